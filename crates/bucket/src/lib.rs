@@ -1,0 +1,1 @@
+//! Object storage with settled conditional writes.

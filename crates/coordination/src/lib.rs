@@ -1,0 +1,1 @@
+//! Who is alive, who leads and where meta is.

@@ -1,0 +1,1 @@
+//! Loads CSV and TSV files into Staffa.

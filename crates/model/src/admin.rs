@@ -1,0 +1,174 @@
+//! Administration: what can be asked of the master, and what it tells.
+
+use bytes::Bytes;
+
+use crate::limits::check_row_key;
+use crate::name::check_namespace;
+use crate::{
+    Error, ErrorKind, LogId, MAX_SPLIT_KEYS, Printable, Result, SchemaChange, ServerLoad, Settings, TableId, TableName,
+    TableSchema,
+};
+
+/// A group of tables. Its properties are stored and shown, and have no effect.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Namespace {
+    pub name: String,
+    pub properties: Settings,
+}
+
+impl Namespace {
+    /// Refuses a bad name.
+    pub fn new(name: impl Into<String>, properties: Settings) -> Result<Self> {
+        let name = name.into();
+        check_namespace(&name)?;
+        Ok(Self { name, properties })
+    }
+}
+
+/// Whether a table is served.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, prost::Enumeration)]
+#[repr(i32)]
+pub enum TableState {
+    Enabled = 0,
+    Disabled = 1,
+    Disabling = 2,
+    Enabling = 3,
+}
+
+/// A table that exists.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct TableInfo {
+    pub id: TableId,
+    pub schema: TableSchema,
+    /// Rises with every `alter`.
+    pub schema_version: u64,
+    pub state: TableState,
+}
+
+impl TableInfo {
+    pub fn new(id: TableId, schema: TableSchema, schema_version: u64, state: TableState) -> Self {
+        Self { id, schema, schema_version, state }
+    }
+}
+
+/// Something for the master to do. It answers when it is done.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum AdminCommand {
+    CreateNamespace(Namespace),
+    AlterNamespace {
+        name: String,
+        set: Settings,
+        unset: Vec<String>,
+    },
+    /// Only an empty namespace.
+    DropNamespace {
+        name: String,
+    },
+    /// Each split key, in any order, starts a region.
+    CreateTable {
+        schema: TableSchema,
+        split_keys: Vec<Bytes>,
+    },
+    /// All the changes or none, while the table serves.
+    AlterTable {
+        table: TableName,
+        changes: Vec<SchemaChange>,
+    },
+    DisableTable {
+        table: TableName,
+    },
+    EnableTable {
+        table: TableName,
+    },
+    /// Empties a table, enabled or not, and leaves it enabled.
+    TruncateTable {
+        table: TableName,
+        preserve_splits: bool,
+    },
+    /// Only a disabled table.
+    DropTable {
+        table: TableName,
+    },
+    /// Writes the table's MemStores to StoreFiles.
+    Flush {
+        table: TableName,
+    },
+    /// Merges StoreFiles, of one family or all. A major compaction also drops deleted and expired data.
+    ///
+    /// Without `wait`, it answers once the compactions are queued.
+    Compact {
+        table: TableName,
+        family: Option<Bytes>,
+        major: bool,
+        wait: bool,
+    },
+}
+
+impl AdminCommand {
+    /// Sorts the split keys of a new table, and refuses empty, repeated or too many keys.
+    pub fn sorted_split_keys(keys: &[Bytes]) -> Result<Vec<Bytes>> {
+        check_split_count(keys.len())?;
+        keys.iter().try_for_each(|key| check_row_key(key)).map_err(|error| error.context("split key"))?;
+        let mut keys = keys.to_vec();
+        keys.sort();
+        match keys.windows(2).find(|pair| pair[0] == pair[1]) {
+            Some(pair) => Err(Error::invalid(format!("the split key '{:.64}' is repeated", Printable(&pair[0])))),
+            None => Ok(keys),
+        }
+    }
+}
+
+fn check_split_count(keys: usize) -> Result<()> {
+    if keys > MAX_SPLIT_KEYS {
+        return Err(ErrorKind::TooLarge.error(format!("{keys} split keys are too many; the limit is {MAX_SPLIT_KEYS}")));
+    }
+    Ok(())
+}
+
+/// HBase's ways to divide a key space evenly.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SplitAlgorithm {
+    /// Keys from `00000000` to `ffffffff`.
+    HexString,
+    /// Keys from `00000000` to `99999999`.
+    DecimalString,
+    /// Keys of eight arbitrary bytes.
+    Uniform,
+}
+
+impl SplitAlgorithm {
+    /// The keys that make `regions` regions.
+    pub fn split_keys(self, regions: usize) -> Result<Vec<Bytes>> {
+        let splits = regions.checked_sub(1).ok_or_else(|| Error::invalid("a table needs at least one region"))?;
+        check_split_count(splits)?;
+        let key = |index: u128| -> Bytes {
+            let boundary = |space: u128| space / regions as u128 * index;
+            match self {
+                Self::HexString => format!("{:08x}", boundary(1 << 32)).into(),
+                Self::DecimalString => format!("{:08}", boundary(100_000_000)).into(),
+                Self::Uniform => (boundary(1 << 64) as u64).to_be_bytes().to_vec().into(),
+            }
+        };
+        Ok((1..=splits as u128).map(key).collect())
+    }
+}
+
+/// The cluster as the master sees it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ClusterStatus {
+    pub cluster_id: String,
+    /// The master's release.
+    pub version: String,
+    /// The active master's address.
+    pub master: String,
+    pub servers: Vec<ServerLoad>,
+    /// Servers whose regions are being recovered.
+    pub dead_servers: Vec<LogId>,
+    /// A sentence for each region that should be served and is not, with the cause.
+    pub regions_in_transition: Vec<String>,
+}

@@ -1,0 +1,139 @@
+//! Regions, servers and the ids that name them. No id is ever reused.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::{KeyRange, TableName};
+
+macro_rules! id {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(pub u64);
+
+        /// Sixteen hexadecimal digits, as in the bucket's paths.
+        impl fmt::Display for $name {
+            fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+                write!(out, "{:016x}", self.0)
+            }
+        }
+
+        impl fmt::Debug for $name {
+            fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+                fmt::Display::fmt(self, out)
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = std::num::ParseIntError;
+
+            fn from_str(text: &str) -> Result<Self, Self::Err> {
+                u64::from_str_radix(text, 16).map(Self)
+            }
+        }
+    };
+}
+
+id!(
+    /// One life of a table: truncating it, or creating it again, gives another.
+    TableId
+);
+id!(
+    /// One region.
+    RegionId
+);
+id!(
+    /// One run of one region server, and its log.
+    LogId
+);
+
+/// A StoreFile: the run that wrote it, and its number in that run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct FileId {
+    pub log: LogId,
+    pub number: u64,
+}
+
+/// A stretch of one table's rows.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RegionInfo {
+    pub id: RegionId,
+    pub table: TableName,
+    pub table_id: TableId,
+    pub range: KeyRange,
+}
+
+/// A place in a table's key space.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RowTarget<'a> {
+    /// This key; the empty key is the table's start.
+    At(&'a [u8]),
+    /// Just below this key; the empty key is the table's end.
+    Before(&'a [u8]),
+}
+
+impl RowTarget<'_> {
+    /// Whether a region that starts at `start` starts at or below this place.
+    pub fn reaches(self, start: &[u8]) -> bool {
+        match self {
+            Self::At(key) => start <= key,
+            Self::Before(key) => key.is_empty() || start < key,
+        }
+    }
+
+    pub fn is_in(self, range: &KeyRange) -> bool {
+        self.reaches(&range.start) && (range.stop.is_empty() || !self.reaches(&range.stop))
+    }
+}
+
+/// One run of a region server.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ServerInfo {
+    pub log: LogId,
+    /// `HOST:PORT`, as others reach it.
+    pub address: String,
+}
+
+/// A region and where it is served.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RegionLocation {
+    pub region: RegionInfo,
+    /// None while no server has it.
+    pub server: Option<ServerInfo>,
+}
+
+/// What an open region holds and has done since it opened.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct RegionLoad {
+    pub region: RegionInfo,
+    pub memstore_bytes: u64,
+    pub files: u64,
+    pub file_bytes: u64,
+    pub reads: u64,
+    pub writes: u64,
+    pub compacting: bool,
+}
+
+impl RegionLoad {
+    /// An empty, idle region.
+    pub fn new(region: RegionInfo) -> Self {
+        Self { region, memstore_bytes: 0, files: 0, file_bytes: 0, reads: 0, writes: 0, compacting: false }
+    }
+}
+
+/// A live region server and its open regions.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ServerLoad {
+    pub server: ServerInfo,
+    pub regions: Vec<RegionLoad>,
+    /// Rises whenever the server lets go of a file or an old log, which gives the cleaner work.
+    pub releases: u64,
+}
+
+impl ServerLoad {
+    pub fn new(server: ServerInfo, regions: Vec<RegionLoad>, releases: u64) -> Self {
+        Self { server, regions, releases }
+    }
+}

@@ -1,0 +1,122 @@
+//! The syntax tree of a filter. `staffa-filter` parses text into it and runs it.
+
+use std::cmp::Ordering;
+
+use bytes::Bytes;
+
+use crate::KeyRange;
+
+/// How two byte strings must compare.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CompareOp {
+    Less,
+    LessOrEqual,
+    Equal,
+    NotEqual,
+    GreaterOrEqual,
+    Greater,
+}
+
+impl CompareOp {
+    /// Whether `left OP right` holds, given how `left` compares with `right`.
+    pub fn holds(self, order: Ordering) -> bool {
+        match self {
+            Self::Less => order.is_lt(),
+            Self::LessOrEqual => order.is_le(),
+            Self::Equal => order.is_eq(),
+            Self::NotEqual => order.is_ne(),
+            Self::GreaterOrEqual => order.is_ge(),
+            Self::Greater => order.is_gt(),
+        }
+    }
+}
+
+/// What stored bytes are compared with.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Comparator {
+    /// Byte by byte.
+    Binary(Bytes),
+    /// Byte by byte, over the operand's length only.
+    BinaryPrefix(Bytes),
+    /// An unanchored search with a Java pattern. Only `=` and `!=`.
+    Regex { pattern: String, ignore_case: bool },
+    /// Contains the text, ignoring case. Only `=` and `!=`.
+    Substring(String),
+}
+
+/// The test `stored OP given`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Comparison {
+    pub op: CompareOp,
+    pub comparator: Comparator,
+}
+
+/// A row key pattern: a key matches where it has the same bytes at every fixed position.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FuzzyKey {
+    pub key: Bytes,
+    /// One byte for each byte of `key`: 0 is fixed, and 1 matches anything.
+    pub mask: Bytes,
+}
+
+/// A filter, named as HBase's class is without the word `Filter`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Filter {
+    And(Vec<Filter>),
+    Or(Vec<Filter>),
+    /// Drops a row when the inner filter rejects any of its cells.
+    Skip(Box<Filter>),
+    /// Ends the scan of a region at the first row or cell that the inner filter rejects.
+    While(Box<Filter>),
+    KeyOnly {
+        length_as_value: bool,
+    },
+    FirstKeyOnly,
+    Prefix(Bytes),
+    InclusiveStop(Bytes),
+    /// At most this many rows from each region.
+    Page(u64),
+    Row(Comparison),
+    Family(Comparison),
+    Qualifier(Comparison),
+    Value(Comparison),
+    ColumnPrefix(Bytes),
+    MultipleColumnPrefix(Vec<Bytes>),
+    /// An empty end is open.
+    ColumnRange {
+        min: Bytes,
+        min_included: bool,
+        max: Bytes,
+        max_included: bool,
+    },
+    ColumnCountGet(u32),
+    ColumnPagination {
+        limit: u32,
+        offset: u32,
+    },
+    Timestamps(Vec<i64>),
+    /// With `exclude_column`, this is `SingleColumnValueExcludeFilter`.
+    SingleColumnValue {
+        family: Bytes,
+        qualifier: Bytes,
+        test: Comparison,
+        filter_if_missing: bool,
+        latest_version_only: bool,
+        exclude_column: bool,
+    },
+    ColumnValue {
+        family: Bytes,
+        qualifier: Bytes,
+        test: Comparison,
+    },
+    DependentColumn {
+        family: Bytes,
+        qualifier: Bytes,
+        drop_column: bool,
+        test: Option<Comparison>,
+    },
+    FuzzyRow(Vec<FuzzyKey>),
+    MultiRowRange(Vec<KeyRange>),
+}

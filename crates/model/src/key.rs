@@ -1,0 +1,117 @@
+//! Row keys: ranges of them, and how they are shown.
+
+use std::fmt::{self, Write};
+
+use bytes::Bytes;
+
+/// The first key that sorts after `key`.
+pub fn key_after(key: &[u8]) -> Bytes {
+    [key, &[0]].concat().into()
+}
+
+/// The row keys from `start`, included, to `stop`, excluded. An empty `stop` is no bound.
+#[derive(Clone, PartialEq, Eq, prost::Message)]
+pub struct KeyRange {
+    #[prost(bytes = "bytes", tag = "1")]
+    pub start: Bytes,
+    #[prost(bytes = "bytes", tag = "2")]
+    pub stop: Bytes,
+}
+
+impl KeyRange {
+    pub fn new(start: impl Into<Bytes>, stop: impl Into<Bytes>) -> Self {
+        Self { start: start.into(), stop: stop.into() }
+    }
+
+    /// Every key.
+    pub fn all() -> Self {
+        Self::default()
+    }
+
+    /// Exactly one key.
+    pub fn row(key: impl Into<Bytes>) -> Self {
+        let start = key.into();
+        Self { stop: key_after(&start), start }
+    }
+
+    /// The keys that begin with `prefix`.
+    pub fn prefix(prefix: impl Into<Bytes>) -> Self {
+        let start = prefix.into();
+        let kept = start.iter().rposition(|&byte| byte != 0xFF).map_or(0, |last| last + 1);
+        let mut stop = start[..kept].to_vec();
+        if let Some(last) = stop.last_mut() {
+            *last += 1;
+        }
+        Self::new(start, stop)
+    }
+
+    /// The keys between two bounds, each with whether it is included. An empty bound is open.
+    pub fn between((low, low_included): (Bytes, bool), (high, high_included): (Bytes, bool)) -> Self {
+        Self {
+            start: if low_included || low.is_empty() { low } else { key_after(&low) },
+            stop: if !high_included || high.is_empty() { high } else { key_after(&high) },
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.ends_by(&self.start)
+    }
+
+    /// Whether the range holds no key at or after `key`.
+    pub fn ends_by(&self, key: &[u8]) -> bool {
+        !self.stop.is_empty() && *key >= *self.stop
+    }
+
+    pub fn contains(&self, key: &[u8]) -> bool {
+        *key >= *self.start && !self.ends_by(key)
+    }
+
+    /// The keys in both ranges.
+    pub fn intersect(&self, other: &Self) -> Self {
+        let stop = if self.stop.is_empty() || other.ends_by(&self.stop) { &other.stop } else { &self.stop };
+        Self { start: (&self.start).max(&other.start).clone(), stop: stop.clone() }
+    }
+}
+
+/// Shows bytes as HBase does: printable ASCII as it is, and the backslash and all else as `\xHH`.
+///
+/// A precision, as in `{:.64}`, cuts the input to that many bytes and marks the cut.
+pub struct Printable<'a>(pub &'a [u8]);
+
+impl fmt::Display for Printable<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let shown = out.precision().unwrap_or(usize::MAX).min(self.0.len());
+        for &byte in &self.0[..shown] {
+            match byte {
+                b' '..=b'~' if byte != b'\\' => out.write_char(byte as char)?,
+                _ => write!(out, "\\x{byte:02X}")?,
+            }
+        }
+        if shown < self.0.len() { out.write_str("...") } else { Ok(()) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_prefix_range_carries_over_trailing_0xff() {
+        assert_eq!(KeyRange::prefix(&b"a\xFF"[..]), KeyRange::new(&b"a\xFF"[..], "b"));
+        assert_eq!(KeyRange::prefix(&b"\xFF\xFF"[..]), KeyRange::new(&b"\xFF\xFF"[..], ""));
+        assert_eq!(KeyRange::prefix(""), KeyRange::all());
+    }
+
+    #[test]
+    fn an_empty_stop_is_no_bound_in_an_intersection() {
+        assert_eq!(KeyRange::new("b", "").intersect(&KeyRange::new("a", "c")), KeyRange::new("b", "c"));
+        assert_eq!(KeyRange::new("a", "c").intersect(&KeyRange::new("b", "")), KeyRange::new("b", "c"));
+        assert!(KeyRange::new("a", "b").intersect(&KeyRange::new("b", "c")).is_empty());
+    }
+
+    #[test]
+    fn bytes_print_as_in_hbase() {
+        assert_eq!(Printable(b"a \\\xFF~").to_string(), "a \\x5C\\xFF~");
+        assert_eq!(format!("{:.2}", Printable(b"abc")), "ab...");
+    }
+}

@@ -1,0 +1,30 @@
+//! Staffa's data model, errors and service traits. Nothing here does I/O.
+
+mod admin;
+mod cluster;
+mod error;
+pub mod filter;
+mod key;
+mod limits;
+pub mod meta;
+mod mutation;
+mod name;
+mod read;
+mod row;
+mod schema;
+mod service;
+
+pub use admin::{AdminCommand, ClusterStatus, Namespace, SplitAlgorithm, TableInfo, TableState};
+pub use cluster::{
+    FileId, LogId, RegionId, RegionInfo, RegionLoad, RegionLocation, RowTarget, ServerInfo, ServerLoad, TableId,
+};
+pub use error::{Error, ErrorKind, Result};
+pub use filter::Filter;
+pub use key::{KeyRange, Printable, key_after};
+pub use limits::{Limits, MAX_BATCH_ITEMS, MAX_QUALIFIER_BYTES, MAX_ROW_KEY_BYTES, MAX_SPLIT_KEYS, NONCE_LIFETIME};
+pub use mutation::{Condition, DeleteTarget, Durability, Edit, Mutation, Nonce, Operation, Outcome};
+pub use name::TableName;
+pub use read::{Column, CountPage, Get, Scan, ScanPage, ScanPosition, Selection, TimeRange};
+pub use row::{Cell, CellKind, Cells, Row, RowBuilder};
+pub use schema::{Codec, Family, FamilyId, KeepDeletedCells, SchemaChange, Settings, TableSchema};
+pub use service::{Admin, Call, Locator, Network, OpenOrder, RegionHost, Tables};

@@ -1,0 +1,187 @@
+//! The meta table: its fixed names, and the rows that more than the master reads.
+//!
+//! Every row has one cell, `m:v`, holding a protobuf record. The first bytes of the key say which:
+//!
+//! | Key | Record |
+//! |---|---|
+//! | `epoch` | the newest master's epoch, eight big-endian bytes |
+//! | `t/<table>` | the table's id, state and schema |
+//! | `r/<table> <start key>` | one region and its server |
+//!
+//! The master keeps rows of its own under other prefixes.
+
+use bytes::Bytes;
+use prost::Message;
+
+use crate::{
+    Error, ErrorKind, Family, KeyRange, LogId, Mutation, Printable, RegionId, RegionInfo, RegionLocation, Result, Row,
+    RowTarget, Scan, SchemaChange, ServerInfo, Settings, TableId, TableInfo, TableName, TableSchema, TableState,
+    key_after,
+};
+
+pub const REGION_ID: RegionId = RegionId(1);
+pub const TABLE_ID: TableId = TableId(1);
+pub const FAMILY: &str = "m";
+pub const QUALIFIER: &str = "v";
+pub const EPOCH_KEY: &str = "epoch";
+pub const TABLE_PREFIX: &str = "t/";
+pub const REGION_PREFIX: &str = "r/";
+const TABLE_NAME: &str = "hbase:catalog";
+
+/// Meta's own name. Anyone can read it; only the master writes.
+pub fn table_name() -> TableName {
+    TableName::trusted(TABLE_NAME)
+}
+
+/// Meta's schema.
+pub fn table() -> Result<TableInfo> {
+    let schema = TableSchema::new(table_name()).with_family(FAMILY, &[("IN_MEMORY", "true")])?;
+    Ok(TableInfo::new(TABLE_ID, schema, 1, TableState::Enabled))
+}
+
+/// Meta's only region.
+pub fn region() -> RegionInfo {
+    RegionInfo { id: REGION_ID, table: table_name(), table_id: TABLE_ID, range: KeyRange::all() }
+}
+
+/// Writes `record` as the row `key`.
+pub fn put(key: impl Into<Bytes>, record: &impl Message) -> Mutation {
+    Mutation::new(key).put(FAMILY, QUALIFIER, record.encode_to_vec())
+}
+
+/// The record in `row`.
+pub fn record<M: Message + Default>(row: &Row) -> Result<M> {
+    let value = row.value(FAMILY, QUALIFIER).ok_or_else(|| damaged(row, "it has no value"))?;
+    M::decode(value).map_err(|error| damaged(row, error))
+}
+
+fn damaged(row: &Row, problem: impl std::fmt::Display) -> Error {
+    ErrorKind::Corrupt.error(format!("row '{:.128}' of {TABLE_NAME} is damaged: {problem}", Printable(row.key())))
+}
+
+pub fn table_key(table: &TableName) -> Bytes {
+    format!("{TABLE_PREFIX}{table}").into()
+}
+
+pub fn put_table(table: &TableInfo) -> Mutation {
+    put(table_key(table.schema.name()), &TableRecord::from(table))
+}
+
+pub fn parse_table(row: &Row) -> Result<TableInfo> {
+    record::<TableRecord>(row)?.into_table().map_err(|error| damaged(row, error))
+}
+
+/// The space cannot be in a table's name, so one table's regions are together and in key order.
+pub fn region_key(table: &TableName, start: &[u8]) -> Bytes {
+    [REGION_PREFIX.as_bytes(), table.as_str().as_bytes(), b" ", start].concat().into()
+}
+
+pub fn put_region(location: &RegionLocation) -> Mutation {
+    let RegionLocation { region, server } = location;
+    let record = RegionRecord {
+        id: region.id.0,
+        table: region.table.to_string(),
+        table_id: region.table_id.0,
+        range: region.range.clone(),
+        log: server.as_ref().map(|server| server.log.0),
+        address: server.as_ref().map(|server| server.address.clone()).unwrap_or_default(),
+    };
+    put(region_key(&region.table, &region.range.start), &record)
+}
+
+pub fn parse_region(row: &Row) -> Result<RegionLocation> {
+    let RegionRecord { id, table, table_id, range, log, address } = record(row)?;
+    let table = table.parse().map_err(|error| damaged(row, error))?;
+    Ok(RegionLocation {
+        region: RegionInfo { id: RegionId(id), table, table_id: TableId(table_id), range },
+        server: log.map(|log| ServerInfo { log: LogId(log), address }),
+    })
+}
+
+/// The scan whose only row, if the table exists, is the region at `target`.
+pub fn locate_scan(table: &TableName, target: RowTarget<'_>) -> Scan {
+    let mut range = KeyRange::prefix(region_key(table, b""));
+    match target {
+        RowTarget::At(key) => range.stop = key_after(&region_key(table, key)),
+        RowTarget::Before([]) => {}
+        RowTarget::Before(key) => range.stop = region_key(table, key),
+    }
+    Scan::new(range).reversed().limit(1)
+}
+
+/// A [`TableInfo`] as it is stored.
+#[derive(Clone, PartialEq, Message)]
+pub struct TableRecord {
+    #[prost(uint64, tag = "1")]
+    id: u64,
+    #[prost(string, tag = "2")]
+    name: String,
+    #[prost(enumeration = "TableState", tag = "3")]
+    state: i32,
+    #[prost(uint64, tag = "4")]
+    schema_version: u64,
+    #[prost(message, repeated, tag = "5")]
+    families: Vec<FamilyRecord>,
+    #[prost(uint32, tag = "6")]
+    last_family_id: u32,
+    #[prost(btree_map = "string, string", tag = "7")]
+    settings: Settings,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct FamilyRecord {
+    #[prost(uint32, tag = "1")]
+    id: u32,
+    #[prost(bytes = "bytes", tag = "2")]
+    name: Bytes,
+    #[prost(btree_map = "string, string", tag = "3")]
+    settings: Settings,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct RegionRecord {
+    #[prost(uint64, tag = "1")]
+    id: u64,
+    #[prost(string, tag = "2")]
+    table: String,
+    #[prost(uint64, tag = "3")]
+    table_id: u64,
+    #[prost(message, required, tag = "4")]
+    range: KeyRange,
+    #[prost(fixed64, optional, tag = "5")]
+    log: Option<u64>,
+    #[prost(string, tag = "6")]
+    address: String,
+}
+
+impl From<&TableInfo> for TableRecord {
+    fn from(table: &TableInfo) -> Self {
+        let family = |family: &Family| FamilyRecord {
+            id: family.id(),
+            name: family.name().clone(),
+            settings: family.settings().clone(),
+        };
+        Self {
+            id: table.id.0,
+            name: table.schema.name().to_string(),
+            state: table.state as i32,
+            schema_version: table.schema_version,
+            families: table.schema.families().iter().map(family).collect(),
+            last_family_id: table.schema.last_family_id,
+            settings: table.schema.settings().clone(),
+        }
+    }
+}
+
+impl TableRecord {
+    pub fn into_table(self) -> Result<TableInfo> {
+        let state = TableState::try_from(self.state).map_err(|error| Error::invalid(error.to_string()))?;
+        let mut schema = TableSchema::new(self.name.parse()?);
+        schema.apply(&SchemaChange::SetTable { settings: self.settings })?;
+        schema.last_family_id = self.last_family_id;
+        for family in self.families {
+            schema.families.push(Family::new(family.name, family.id)?.with_settings(&family.settings)?);
+        }
+        Ok(TableInfo::new(TableId(self.id), schema, self.schema_version, state))
+    }
+}

@@ -1,0 +1,183 @@
+//! A column family and its settings.
+
+use bytes::Bytes;
+
+use super::{Settings, value};
+use crate::name::check_family;
+use crate::{Error, Printable, Result};
+
+const FOREVER_SECONDS: u64 = i32::MAX as u64;
+const COMPRESSIONS: &[&str] = &["NONE", "LZ4", "SNAPPY", "LZO", "ZSTD", "GZ", "BZIP2", "LZMA", "BROTLI"];
+const DEFAULTS: &[(&str, &str)] = &[
+    ("VERSIONS", "1"),
+    ("MIN_VERSIONS", "0"),
+    ("TTL", "2147483647"),
+    ("KEEP_DELETED_CELLS", "FALSE"),
+    ("COMPRESSION", "LZ4"),
+    ("DATA_BLOCK_ENCODING", "NONE"),
+    ("BLOOMFILTER", "ROW"),
+    ("BLOCKSIZE", "16384"),
+    ("BLOCKCACHE", "true"),
+    ("IN_MEMORY", "false"),
+    ("REPLICATION_SCOPE", "0"),
+];
+
+/// Names a family's data within its table. Ids start at 1 and are never reused, so a dropped family stays gone.
+pub type FamilyId = u32;
+
+/// Whether deleted cells stay readable through a time range that ends before the delete.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum KeepDeletedCells {
+    #[default]
+    False,
+    True,
+    /// Until the delete marker passes the family's TTL.
+    Ttl,
+}
+
+/// How blocks are compressed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Codec {
+    None,
+    #[default]
+    Lz4,
+    Zstd,
+}
+
+/// A column family.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Family {
+    name: Bytes,
+    id: FamilyId,
+    settings: Settings,
+    versions: u32,
+    min_versions: u32,
+    ttl_ms: Option<i64>,
+    keep_deleted_cells: KeepDeletedCells,
+    new_version_behavior: bool,
+    codec: Codec,
+    bloom_filter: bool,
+    block_bytes: usize,
+    block_cache: bool,
+}
+
+impl Family {
+    /// A family with the default settings.
+    pub fn new(name: Bytes, id: FamilyId) -> Result<Self> {
+        check_family(&name)?;
+        let defaults = DEFAULTS.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+        // A copy, so that the schema does not keep a request's whole buffer alive.
+        Self { name: Bytes::copy_from_slice(&name), id, ..Self::default() }.with_settings(&defaults)
+    }
+
+    /// This family with some settings changed.
+    pub fn with_settings(&self, changes: &Settings) -> Result<Self> {
+        let in_family = |error: Error| error.context(format_args!("family '{}'", Printable(&self.name)));
+        let settings = value::merged(&self.settings, changes, standard_value).map_err(in_family)?;
+        let text = |name: &str| settings.get(name).map_or("", String::as_str);
+        let number = |name: &str| text(name).parse::<u64>().unwrap_or_default();
+        let (versions, min_versions) = (number("VERSIONS") as u32, number("MIN_VERSIONS") as u32);
+        if min_versions > versions {
+            return Err(in_family(Error::invalid(format!("MIN_VERSIONS {min_versions} is above VERSIONS {versions}"))));
+        }
+        Ok(Self {
+            name: self.name.clone(),
+            id: self.id,
+            versions,
+            min_versions,
+            ttl_ms: Some(number("TTL")).filter(|&ttl| ttl != FOREVER_SECONDS).map(|ttl| ttl as i64 * 1000),
+            keep_deleted_cells: match text("KEEP_DELETED_CELLS") {
+                "TRUE" => KeepDeletedCells::True,
+                "TTL" => KeepDeletedCells::Ttl,
+                _ => KeepDeletedCells::False,
+            },
+            new_version_behavior: text("NEW_VERSION_BEHAVIOR") == "true",
+            codec: match text("COMPRESSION") {
+                "NONE" => Codec::None,
+                "LZ4" | "SNAPPY" | "LZO" => Codec::Lz4,
+                _ => Codec::Zstd,
+            },
+            bloom_filter: text("BLOOMFILTER") != "NONE",
+            block_bytes: number("BLOCKSIZE") as usize,
+            block_cache: text("BLOCKCACHE") == "true",
+            settings,
+        })
+    }
+
+    pub fn name(&self) -> &Bytes {
+        &self.name
+    }
+
+    pub fn id(&self) -> FamilyId {
+        self.id
+    }
+
+    /// The settings, defaults included, with their values in standard form.
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    pub fn versions(&self) -> u32 {
+        self.versions
+    }
+
+    pub fn min_versions(&self) -> u32 {
+        self.min_versions
+    }
+
+    /// None is for ever.
+    pub fn ttl_ms(&self) -> Option<i64> {
+        self.ttl_ms
+    }
+
+    pub fn keep_deleted_cells(&self) -> KeepDeletedCells {
+        self.keep_deleted_cells
+    }
+
+    /// Whether a delete hides only earlier writes, and a version that was pushed out never returns.
+    pub fn new_version_behavior(&self) -> bool {
+        self.new_version_behavior
+    }
+
+    pub fn codec(&self) -> Codec {
+        self.codec
+    }
+
+    pub fn has_bloom_filter(&self) -> bool {
+        self.bloom_filter
+    }
+
+    pub fn block_bytes(&self) -> usize {
+        self.block_bytes
+    }
+
+    pub fn caches_blocks(&self) -> bool {
+        self.block_cache
+    }
+}
+
+fn standard_value(name: &str, text: &str) -> Result<String> {
+    match name {
+        "VERSIONS" => value::number(name, text, 1..=i32::MAX as u64),
+        "MIN_VERSIONS" => value::number(name, text, 0..=i32::MAX as u64),
+        "TTL" if text.eq_ignore_ascii_case("FOREVER") => Ok(FOREVER_SECONDS.to_string()),
+        "TTL" => value::seconds(name, text, 1..=FOREVER_SECONDS),
+        "KEEP_DELETED_CELLS" => value::one_of(name, text, &["FALSE", "TRUE", "TTL"]),
+        "COMPRESSION" => value::one_of(name, text, COMPRESSIONS),
+        "DATA_BLOCK_ENCODING" => value::one_of(name, text, &["NONE", "PREFIX", "DIFF", "FAST_DIFF", "ROW_INDEX_V1"]),
+        "BLOOMFILTER" => value::one_of(name, text, &["NONE", "ROW", "ROWCOL", "ROWPREFIX_FIXED_LENGTH"]),
+        "BLOCKSIZE" => value::size(name, text, 1 << 10..=16 << 20),
+        "REPLICATION_SCOPE" => value::number(name, text, 0..=1),
+        "MOB_THRESHOLD" => value::size(name, text, 0..=i64::MAX as u64),
+        "NEW_VERSION_BEHAVIOR"
+        | "BLOCKCACHE"
+        | "IN_MEMORY"
+        | "IS_MOB"
+        | "CACHE_DATA_ON_WRITE"
+        | "CACHE_INDEX_ON_WRITE"
+        | "CACHE_BLOOMS_ON_WRITE"
+        | "EVICT_BLOCKS_ON_CLOSE"
+        | "PREFETCH_BLOCKS_ON_OPEN" => value::boolean(name, text),
+        _ => Err(Error::invalid(format!("a family has no setting {name}"))),
+    }
+}

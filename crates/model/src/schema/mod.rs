@@ -1,0 +1,228 @@
+//! Tables and their families. Settings go by HBase's names, as text, in every protocol and in meta.
+
+mod family;
+mod value;
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+
+pub use family::{Codec, Family, FamilyId, KeepDeletedCells};
+
+use crate::{Durability, Error, ErrorKind, Printable, Result, TableName};
+
+const MAX_FAMILIES: usize = 1000;
+const DURABILITIES: &[&str] = &["USE_DEFAULT", "SKIP_WAL", "ASYNC_WAL", "SYNC_WAL", "FSYNC_WAL"];
+
+/// Settings by name. `METADATA.x` and `CONFIGURATION.x` hold a user's own entries, which have no effect.
+pub type Settings = BTreeMap<String, String>;
+
+/// One part of an `alter`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SchemaChange {
+    /// Changes the named settings of a family, and adds the family if it is new.
+    SetFamily { name: Bytes, settings: Settings },
+    /// Removes a family and its data.
+    DeleteFamily { name: Bytes },
+    /// Changes the named settings of the table.
+    SetTable { settings: Settings },
+    /// Puts settings of the table back to their defaults.
+    UnsetTable { names: Vec<String> },
+}
+
+/// A table's name, families and settings.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TableSchema {
+    name: TableName,
+    /// In order of name.
+    pub(crate) families: Vec<Family>,
+    pub(crate) last_family_id: FamilyId,
+    settings: Settings,
+    read_only: bool,
+    durability: Durability,
+    flush_bytes: Option<u64>,
+    compaction_enabled: bool,
+}
+
+impl TableSchema {
+    /// A table with no family yet.
+    pub fn new(name: TableName) -> Self {
+        Self {
+            name,
+            families: Vec::new(),
+            last_family_id: 0,
+            settings: Settings::new(),
+            read_only: false,
+            durability: Durability::Sync,
+            flush_bytes: None,
+            compaction_enabled: true,
+        }
+    }
+
+    /// Adds a family, with settings such as `[("VERSIONS", "3")]`.
+    pub fn with_family(mut self, name: impl Into<Bytes>, settings: &[(&str, &str)]) -> Result<Self> {
+        let settings = settings.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+        self.apply(&SchemaChange::SetFamily { name: name.into(), settings })?;
+        Ok(self)
+    }
+
+    /// The same families and settings under another name.
+    pub fn renamed(self, name: TableName) -> Self {
+        Self { name, ..self }
+    }
+
+    pub fn name(&self) -> &TableName {
+        &self.name
+    }
+
+    /// The families, in order of name.
+    pub fn families(&self) -> &[Family] {
+        &self.families
+    }
+
+    /// The family called `name`, or an error that lists the table's families.
+    pub fn family(&self, name: &[u8]) -> Result<&Family> {
+        self.position(name).map(|index| &self.families[index]).map_err(|_| self.no_such_family(name))
+    }
+
+    /// The table settings that were set, with their values in standard form.
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        self.read_only
+    }
+
+    /// `Sync` or `Async`: for writes that do not say.
+    pub fn durability(&self) -> Durability {
+        self.durability
+    }
+
+    /// `MEMSTORE_FLUSHSIZE`, if it takes the place of the server's setting.
+    pub fn flush_bytes(&self) -> Option<u64> {
+        self.flush_bytes
+    }
+
+    /// Whether compactions start unasked.
+    pub fn is_compaction_enabled(&self) -> bool {
+        self.compaction_enabled
+    }
+
+    /// Makes one change, or none if it is refused. [`Self::check`] follows the last change.
+    pub fn apply(&mut self, change: &SchemaChange) -> Result<()> {
+        match change {
+            SchemaChange::SetFamily { name, settings } => match self.position(name) {
+                Ok(index) => self.families[index] = self.families[index].with_settings(settings)?,
+                Err(_) if self.families.len() == MAX_FAMILIES => {
+                    return Err(ErrorKind::TooLarge.error(format!("a table has at most {MAX_FAMILIES} families")));
+                }
+                Err(index) => {
+                    let family = Family::new(name.clone(), self.last_family_id + 1)?.with_settings(settings)?;
+                    self.last_family_id = family.id();
+                    self.families.insert(index, family);
+                }
+            },
+            SchemaChange::DeleteFamily { name } => {
+                let index = self.position(name).map_err(|_| self.no_such_family(name))?;
+                self.families.remove(index);
+            }
+            SchemaChange::SetTable { settings } => {
+                self.adopt(value::merged(&self.settings, settings, standard_value)?);
+            }
+            SchemaChange::UnsetTable { names } => {
+                let mut settings = self.settings.clone();
+                for name in names {
+                    if settings.remove(&value::standard_name(name)).is_none() {
+                        return Err(Error::invalid(format!("table {} has no setting {name}", self.name)));
+                    }
+                }
+                self.adopt(settings);
+            }
+        }
+        Ok(())
+    }
+
+    /// Refuses a table without a family.
+    pub fn check(&self) -> Result<()> {
+        if self.families.is_empty() {
+            return Err(Error::invalid(format!("table {} must have at least one column family", self.name)));
+        }
+        Ok(())
+    }
+
+    fn adopt(&mut self, settings: Settings) {
+        let setting = |name: &str| settings.get(name).map(String::as_str);
+        self.read_only = setting("READONLY") == Some("true");
+        self.compaction_enabled = setting("COMPACTION_ENABLED") != Some("false");
+        self.flush_bytes = setting("MEMSTORE_FLUSHSIZE").and_then(|bytes| bytes.parse().ok());
+        self.durability = match setting("DURABILITY") {
+            Some("SKIP_WAL" | "ASYNC_WAL") => Durability::Async,
+            _ => Durability::Sync,
+        };
+        self.settings = settings;
+    }
+
+    fn position(&self, name: &[u8]) -> Result<usize, usize> {
+        self.families.binary_search_by(|family| family.name()[..].cmp(name))
+    }
+
+    fn no_such_family(&self, name: &[u8]) -> Error {
+        let known: Vec<_> = self.families.iter().map(|family| Printable(family.name()).to_string()).collect();
+        ErrorKind::FamilyNotFound.error(format!(
+            "table {} has no column family '{:.127}'; its families are {}",
+            self.name,
+            Printable(name),
+            known.join(", ")
+        ))
+    }
+}
+
+fn standard_value(name: &str, text: &str) -> Result<String> {
+    match name {
+        "READONLY" | "COMPACTION_ENABLED" | "SPLIT_ENABLED" | "MERGE_ENABLED" | "NORMALIZATION_ENABLED" => {
+            value::boolean(name, text)
+        }
+        "DURABILITY" => value::one_of(name, text, DURABILITIES),
+        "MAX_FILESIZE" => value::size(name, text, 2 << 20..=i64::MAX as u64),
+        "MEMSTORE_FLUSHSIZE" => value::size(name, text, 1 << 20..=i64::MAX as u64),
+        "REGION_REPLICATION" => value::number(name, text, 1..=1),
+        _ => Err(Error::invalid(format!("a table has no setting {name}"))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn table() -> TableSchema {
+        TableSchema::new("t".parse().unwrap()).with_family("f", &[("versions", "3"), ("TTL", "1 DAY")]).unwrap()
+    }
+
+    #[test]
+    fn a_change_keeps_the_settings_that_it_does_not_name() {
+        let table = table().with_family("f", &[("MIN_VERSIONS", "2")]).unwrap();
+        let family = table.family(b"f").unwrap();
+        assert_eq!((family.versions(), family.min_versions(), family.ttl_ms()), (3, 2, Some(86_400_000)));
+    }
+
+    #[test]
+    fn a_family_that_returns_has_a_new_id() {
+        let mut table = table();
+        let first = table.families()[0].id();
+        table.apply(&SchemaChange::DeleteFamily { name: "f".into() }).unwrap();
+        assert!(table.check().is_err());
+        assert_ne!(table.with_family("f", &[]).unwrap().families()[0].id(), first);
+    }
+
+    #[test]
+    fn a_bad_setting_is_named() {
+        for (name, value) in
+            [("VERSIONS", "0"), ("MIN_VERSIONS", "4"), ("TTL", "0"), ("COMPRESSION", "SQUEEZE"), ("VERSOINS", "1")]
+        {
+            let error = table().with_family("f", &[(name, value)]).unwrap_err();
+            assert!(error.message().contains(name), "{error}");
+        }
+    }
+}

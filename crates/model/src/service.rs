@@ -1,0 +1,143 @@
+//! The traits through which every part of Staffa calls every other, in one process or across a network.
+//!
+//! Dropping a call's future is always safe: a write then either happens whole or not at all.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use tokio::time::Instant;
+
+use crate::{
+    AdminCommand, ClusterStatus, CountPage, FileId, Get, Mutation, Namespace, Operation, Outcome, RegionId, RegionInfo,
+    RegionLocation, Result, Row, RowTarget, Scan, ScanPage, ScanPosition, ServerLoad, TableInfo, TableName,
+};
+
+/// What travels with every call.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Call {
+    /// When the caller stops waiting. The callee answers by then, naming what it was waiting for.
+    pub deadline: Instant,
+}
+
+impl Call {
+    /// A call that may take `timeout`, or a year if that is less.
+    pub fn within(timeout: Duration) -> Self {
+        Self { deadline: Instant::now() + timeout.min(Duration::from_secs(365 * 86_400)) }
+    }
+
+    pub fn time_left(&self) -> Duration {
+        self.deadline.saturating_duration_since(Instant::now())
+    }
+}
+
+/// Reads and writes.
+///
+/// A region server answers for its own regions, and says `NotServing` for any other row or table. A gateway and the
+/// client answer for all, by routing.
+#[async_trait]
+pub trait Tables: Send + Sync {
+    /// A row that does not exist comes back empty.
+    async fn get(&self, call: &Call, table: &TableName, get: &Get) -> Result<Row>;
+
+    async fn mutate(&self, call: &Call, table: &TableName, mutation: &Mutation) -> Result<Outcome>;
+
+    /// One result for each item, in order. Items for one row run in order; the batch is not atomic.
+    ///
+    /// Items that would make the answer too large get `Busy`, and are to be sent again.
+    async fn batch(&self, call: &Call, table: &TableName, items: &[Operation]) -> Result<Vec<Result<Outcome>>>;
+
+    /// The first page of a scan, or the page at `from`. Asking for a page again is safe.
+    async fn scan(&self, call: &Call, table: &TableName, scan: &Scan, from: Option<&ScanPosition>) -> Result<ScanPage>;
+
+    /// As `scan`, but the rows stay on the server.
+    async fn count(
+        &self,
+        call: &Call,
+        table: &TableName,
+        scan: &Scan,
+        from: Option<&ScanPosition>,
+    ) -> Result<CountPage>;
+}
+
+/// Finds regions.
+#[async_trait]
+pub trait Locator: Send + Sync {
+    /// The region at `target`, from meta and no cache. Fails with `TableNotFound` or `TableDisabled`.
+    async fn locate(&self, call: &Call, table: &TableName, target: RowTarget<'_>) -> Result<RegionLocation>;
+}
+
+/// Administration. The active master answers; a gateway and the client pass it on.
+#[async_trait]
+pub trait Admin: Send + Sync {
+    /// Runs a command to its end. A command sent again with the same `nonce` gets the first one's answer.
+    async fn execute(&self, call: &Call, command: &AdminCommand, nonce: Option<u128>) -> Result<()>;
+
+    /// In order of name.
+    async fn list_namespaces(&self, call: &Call) -> Result<Vec<Namespace>>;
+
+    /// The tables of one namespace or, without one, all but the system's; in order of name.
+    async fn list_tables(&self, call: &Call, namespace: Option<&str>) -> Result<Vec<TableInfo>>;
+
+    async fn describe_table(&self, call: &Call, table: &TableName) -> Result<TableInfo>;
+
+    /// In key order.
+    async fn list_regions(&self, call: &Call, table: &TableName) -> Result<Vec<RegionLocation>>;
+
+    async fn cluster_status(&self, call: &Call) -> Result<ClusterStatus>;
+}
+
+/// The master's order to open a region.
+#[derive(Clone, Debug)]
+pub struct OpenOrder {
+    pub region: RegionInfo,
+    pub table: TableInfo,
+    /// The only version of the region's manifest that the server may claim.
+    pub manifest_version: u64,
+}
+
+/// What the master asks of a region server.
+///
+/// Every order is safe to repeat. One whose `epoch` is below the highest that the server has seen gets `Fenced`.
+#[async_trait]
+pub trait RegionHost: Send + Sync {
+    /// Claims the manifest, replays the logs and serves. `Unavailable` if the manifest is at another version.
+    async fn open_region(&self, call: &Call, epoch: u64, order: &OpenOrder) -> Result<()>;
+
+    /// Stops serving, flushes and releases the manifest. Succeeds if the region is not open here.
+    async fn close_region(&self, call: &Call, epoch: u64, region: RegionId) -> Result<()>;
+
+    /// Gives the table's open regions this schema, unless theirs is newer.
+    async fn update_schema(&self, call: &Call, epoch: u64, table: &TableInfo) -> Result<()>;
+
+    async fn flush_region(&self, call: &Call, region: RegionId) -> Result<()>;
+
+    /// See [`AdminCommand::Compact`].
+    async fn compact_region(
+        &self,
+        call: &Call,
+        region: RegionId,
+        family: Option<Bytes>,
+        major: bool,
+        wait: bool,
+    ) -> Result<()>;
+
+    /// Applies plain puts and deletes to several rows of meta, all or none.
+    ///
+    /// `Fenced` also if meta's epoch row is above `epoch`. A higher `epoch` is written to that row in the same step.
+    async fn write_meta(&self, call: &Call, epoch: u64, mutations: &[Mutation]) -> Result<()>;
+
+    async fn load(&self, call: &Call) -> Result<ServerLoad>;
+
+    /// Every StoreFile that the server is writing or may still read.
+    async fn held_files(&self, call: &Call) -> Result<Vec<FileId>>;
+}
+
+/// Reaches other servers by address. Nothing fails until a call is made.
+pub trait Network: Send + Sync {
+    fn tables(&self, address: &str) -> Arc<dyn Tables>;
+    fn admin(&self, address: &str) -> Arc<dyn Admin>;
+    fn region_host(&self, address: &str) -> Arc<dyn RegionHost>;
+}

@@ -1,0 +1,1 @@
+//! Staffa's gRPC services and stubs.

@@ -1,0 +1,1 @@
+//! HBase's shell commands, for Staffa.

@@ -1,0 +1,1 @@
+//! The storage engine: log, MemStores, StoreFiles and regions.

@@ -1,0 +1,1 @@
+//! One stateless address for the whole API.

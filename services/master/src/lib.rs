@@ -1,0 +1,1 @@
+//! The master: catalog, procedures, assignment, recovery and the cleaner.

@@ -1,0 +1,1 @@
+//! Apache HBase rebuilt in Rust on object storage.
