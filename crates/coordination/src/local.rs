@@ -1,0 +1,140 @@
+//! The coordinator of a cluster that is one process.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use staffa_model::{Error, ErrorKind, LogId, Result, ServerInfo};
+use tokio::sync::{OwnedMutexGuard, watch};
+
+use crate::{Coordinator, Lease};
+
+/// A coordinator in memory. Its leases end only by being dropped.
+#[derive(Default)]
+pub struct LocalCoordinator {
+    servers: watch::Sender<Vec<ServerInfo>>,
+    /// Fair, so candidates are elected in the order in which they stood.
+    election: Arc<tokio::sync::Mutex<()>>,
+    master: watch::Sender<Option<String>>,
+    meta_epoch: Mutex<u64>,
+    meta: watch::Sender<Option<ServerInfo>>,
+}
+
+impl LocalCoordinator {
+    pub fn new() -> Arc<Self> {
+        Arc::default()
+    }
+}
+
+#[async_trait]
+impl Coordinator for LocalCoordinator {
+    async fn register(&self, server: ServerInfo) -> Result<Box<dyn Lease>> {
+        let log = server.log;
+        let added = self.servers.send_if_modified(|servers| {
+            let vacancy = servers.binary_search_by_key(&log, |server| server.log).err();
+            vacancy.map(|index| servers.insert(index, server)).is_some()
+        });
+        if !added {
+            return Err(Error::invalid(format!("a server with log {log} is already registered")));
+        }
+        Ok(Box::new(LocalLease::Server { servers: self.servers.clone(), log }))
+    }
+
+    fn servers(&self) -> watch::Receiver<Vec<ServerInfo>> {
+        self.servers.subscribe()
+    }
+
+    async fn campaign(&self, address: &str) -> Result<Box<dyn Lease>> {
+        let seat = self.election.clone().lock_owned().await;
+        self.master.send_replace(Some(address.into()));
+        Ok(Box::new(LocalLease::Master { master: self.master.clone(), _seat: seat }))
+    }
+
+    fn active_master(&self) -> watch::Receiver<Option<String>> {
+        self.master.subscribe()
+    }
+
+    async fn set_meta_location(&self, epoch: u64, server: Option<ServerInfo>) -> Result<()> {
+        let mut newest = self.meta_epoch.lock();
+        if epoch < *newest {
+            return Err(ErrorKind::Fenced.error(format!("the master of epoch {newest} has replaced that of {epoch}")));
+        }
+        *newest = epoch;
+        self.meta.send_replace(server);
+        Ok(())
+    }
+
+    fn meta_location(&self) -> watch::Receiver<Option<ServerInfo>> {
+        self.meta.subscribe()
+    }
+}
+
+enum LocalLease {
+    Server { servers: watch::Sender<Vec<ServerInfo>>, log: LogId },
+    Master { master: watch::Sender<Option<String>>, _seat: OwnedMutexGuard<()> },
+}
+
+#[async_trait]
+impl Lease for LocalLease {
+    fn is_held(&self) -> bool {
+        true
+    }
+
+    async fn lost(&self) {
+        std::future::pending().await
+    }
+}
+
+impl Drop for LocalLease {
+    fn drop(&mut self) {
+        match self {
+            Self::Server { servers, log } => servers.send_modify(|servers| servers.retain(|server| server.log != *log)),
+            Self::Master { master, .. } => master.send_modify(|master| *master = None),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use tokio::time::timeout;
+
+    use super::*;
+
+    fn server(log: u64) -> ServerInfo {
+        ServerInfo { log: LogId(log), address: format!("server-{log}") }
+    }
+
+    #[tokio::test]
+    async fn a_server_is_listed_while_it_keeps_its_lease() {
+        let coordinator = LocalCoordinator::new();
+        let second = coordinator.register(server(2)).await.unwrap();
+        let _first = coordinator.register(server(1)).await.unwrap();
+        assert!(coordinator.register(server(1)).await.is_err());
+        assert_eq!(*coordinator.servers().borrow(), [server(1), server(2)]);
+        drop(second);
+        assert_eq!(*coordinator.servers().borrow(), [server(1)]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_master_is_elected_only_when_the_last_resigns() {
+        let coordinator = LocalCoordinator::new();
+        let first = coordinator.campaign("first").await.unwrap();
+        let mut second = coordinator.campaign("second");
+        assert!(timeout(Duration::from_secs(60), &mut second).await.is_err());
+        assert_eq!(coordinator.active_master().borrow().as_deref(), Some("first"));
+        drop(first);
+        assert_eq!(*coordinator.active_master().borrow(), None);
+        let _second = second.await.unwrap();
+        assert_eq!(coordinator.active_master().borrow().as_deref(), Some("second"));
+    }
+
+    #[tokio::test]
+    async fn an_older_epoch_cannot_move_meta() {
+        let coordinator = LocalCoordinator::new();
+        coordinator.set_meta_location(2, Some(server(1))).await.unwrap();
+        assert_eq!(coordinator.set_meta_location(1, None).await.unwrap_err().kind(), ErrorKind::Fenced);
+        assert_eq!(*coordinator.meta_location().borrow(), Some(server(1)));
+    }
+}
