@@ -1,0 +1,53 @@
+//! The start-up check that a store honours conditional writes.
+
+use bytes::Bytes;
+use futures::future::join_all;
+use object_store::path::Path;
+use staffa_model::{Error, ErrorKind, Result};
+
+use crate::{Attempt, Bucket, Version};
+
+const RACERS: usize = 4;
+
+impl Bucket {
+    /// Fails with `Unsupported` unless exactly one of several racing creates wins, and one of several racing swaps.
+    pub async fn probe(&self) -> Result<()> {
+        let path = Path::from(format!("probe/{:032x}", self.env().unique_id()));
+        let created = join_all((0..RACERS).map(|_| self.create(&path, self.unique_bytes()))).await;
+        let outcome = match sole_winner("If-None-Match", created) {
+            Ok(version) => {
+                let swapped = join_all((0..RACERS).map(|_| self.swap(&path, self.unique_bytes(), &version))).await;
+                sole_winner("If-Match", swapped).map(drop)
+            }
+            // An unreachable store would only keep the caller waiting through one more request.
+            Err(error) if error.kind() == ErrorKind::Unavailable => return Err(error),
+            Err(error) => Err(error),
+        };
+        outcome.and(self.delete(&path).await)
+    }
+
+    fn unique_bytes(&self) -> Bytes {
+        Bytes::copy_from_slice(&self.env().unique_id().to_le_bytes())
+    }
+}
+
+fn sole_winner(condition: &str, attempts: Vec<Result<Attempt>>) -> Result<Version> {
+    let mut winners = Vec::new();
+    for attempt in attempts {
+        match attempt {
+            Ok(Attempt::Won(version)) => winners.push(version),
+            Ok(Attempt::Lost(_)) => {}
+            Err(error) if error.kind() == ErrorKind::Unsupported => return Err(refusal(condition, error.message())),
+            Err(error) => return Err(error),
+        }
+    }
+    match <[Version; 1]>::try_from(winners) {
+        Ok([version]) => Ok(version),
+        Err(winners) => Err(refusal(condition, &format!("{} of {RACERS} racing writes won", winners.len()))),
+    }
+}
+
+fn refusal(condition: &str, evidence: &str) -> Error {
+    ErrorKind::Unsupported
+        .error(format!("the store does not honour conditional writes ({condition}), so it could lose data: {evidence}"))
+}

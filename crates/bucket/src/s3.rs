@@ -1,0 +1,108 @@
+//! S3, and stores that speak its protocol.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key};
+use object_store::path::Path;
+use object_store::prefix::PrefixStore;
+use object_store::{BackoffConfig, ClientConfigKey, ClientOptions, ObjectStore, RetryConfig};
+use staffa_model::{Error, Result};
+
+// Writers wait on the log, so a request gives up early; its caller knows whether to try again.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
+const RETRY: RetryConfig = RetryConfig {
+    backoff: BackoffConfig { init_backoff: Duration::from_millis(25), max_backoff: Duration::from_secs(1), base: 3.0 },
+    max_retries: 3,
+    retry_timeout: Duration::from_secs(5),
+};
+
+/// How to reach S3. A directory needs none of it.
+#[derive(Clone, Default)]
+pub struct Options {
+    /// `AWS_*` variables, by name.
+    pub variables: BTreeMap<String, String>,
+    /// Whether to ask the cloud's instance metadata service when `variables` name no credentials.
+    pub instance_credentials: bool,
+}
+
+impl Options {
+    /// The `AWS_*` variables of this process.
+    pub fn from_env() -> Self {
+        let text =
+            std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        Self { variables: text.filter(|(name, _)| name.starts_with("AWS_")).collect(), instance_credentials: false }
+    }
+}
+
+/// Opens `BUCKET/PREFIX`, sending no request.
+pub(crate) fn open(location: &str, options: &Options) -> Result<Arc<dyn ObjectStore>> {
+    let invalid = |problem: String| Error::invalid(format!("cannot open s3://{location}: {problem}"));
+    let (bucket, prefix) = location.split_once('/').unwrap_or((location, ""));
+    if !is_host_label(bucket) {
+        return Err(invalid("a bucket's name is made of letters, digits, '.', '-' and '_'".into()));
+    }
+    let prefix = Path::parse(prefix).map_err(|error| invalid(error.to_string()))?;
+    let builder = configure(options).map_err(invalid)?.with_bucket_name(bucket);
+
+    // This fails only if a provider is already installed, which serves as well.
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let store = builder.build().map_err(|error| invalid(error.to_string()))?;
+    Ok(Arc::new(PrefixStore::new(store, prefix)))
+}
+
+/// Also refuses the values on which `object_store` would panic while signing a request.
+fn configure(options: &Options) -> Result<AmazonS3Builder, String> {
+    let client = ClientOptions::new().with_connect_timeout(CONNECT_TIMEOUT).with_timeout(REQUEST_TIMEOUT);
+    let mut builder = AmazonS3Builder::new().with_client_options(client).with_retry(RETRY);
+    for (name, value) in options.variables.iter().filter(|(_, value)| !value.is_empty()) {
+        // Other tools share the prefix, so a name unknown here is no error.
+        let Ok(key) = name.to_ascii_lowercase().parse() else { continue };
+        match key {
+            Key::AccessKeyId | Key::SecretAccessKey | Key::Token if value.contains(char::is_control) => {
+                return Err(format!("{name} holds a line break or another control character"));
+            }
+            Key::Region | Key::DefaultRegion if !is_host_label(value) => {
+                return Err(format!("{name} is '{value}', which is not a region's name"));
+            }
+            Key::Endpoint | Key::S3Endpoint if !is_http_url(value) => {
+                return Err(format!("{name} is '{value}'; it must be like https://HOST or http://HOST:PORT"));
+            }
+            _ => builder = builder.with_config(key, value),
+        }
+    }
+
+    let value = |key| builder.get_config_value(&key);
+    let has = |key| value(key).is_some();
+    let has_keys = has(Key::AccessKeyId) || has(Key::SecretAccessKey);
+    let has_role = has(Key::WebIdentityTokenFile) && has(Key::RoleArn)
+        || has(Key::ContainerCredentialsRelativeUri)
+        || has(Key::ContainerCredentialsFullUri) && has(Key::ContainerAuthorizationTokenFile);
+    if !has_keys && !has_role && !options.instance_credentials {
+        return Err("no credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, \
+                    or choose the machine's own role with --instance-credentials"
+            .into());
+    }
+
+    let is_plain = value(Key::S3Endpoint).or(value(Key::Endpoint)).is_some_and(|url| url.starts_with("http://"));
+    if is_plain && value(Key::Client(ClientConfigKey::AllowHttp)).is_none_or(|allowed| allowed == "false") {
+        return Err("the endpoint is not encrypted: use https://, or set AWS_ALLOW_HTTP=true".into());
+    }
+    if is_plain && has_keys {
+        // Nothing will use TLS, so start without reading, or needing, the system's certificates.
+        builder = builder.with_config(Key::Client(ClientConfigKey::NoSystemCertificates), "true");
+    }
+    Ok(builder)
+}
+
+fn is_host_label(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte))
+}
+
+fn is_http_url(text: &str) -> bool {
+    (text.starts_with("http://") || text.starts_with("https://"))
+        && text.parse::<http::Uri>().is_ok()
+        && reqwest::Url::parse(text).is_ok()
+}
