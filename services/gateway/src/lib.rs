@@ -1,1 +1,109 @@
 //! One stateless address for the whole API.
+
+mod locator;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use staffa_client::routing::{AdminRouter, Router};
+use staffa_coordination::Coordinator;
+use staffa_env::Env;
+use staffa_model::{
+    Admin, AdminCommand, Call, ClusterStatus, CountPage, ErrorKind, Get, Locator, Mutation, Namespace, Network,
+    Operation, Outcome, RegionLocation, Result, Row, RowTarget, Scan, ScanPage, ScanPosition, TableInfo, TableName,
+    Tables,
+};
+
+use locator::MetaLocator;
+
+/// The size at which a batch's answer takes no more rows.
+const MAX_ANSWER_BYTES: usize = 8 << 20;
+/// How long a call waits for a master that is away.
+const MASTER_PATIENCE: Duration = Duration::from_secs(30);
+
+/// Answers any request by passing it to the region server or master that can.
+///
+/// It tries again after passing failures, and gives each write that has no nonce one, so that the write applies once.
+pub struct Gateway {
+    locator: Arc<MetaLocator>,
+    tables: Router,
+    admin: AdminRouter,
+}
+
+impl Gateway {
+    pub fn new(env: Env, coordinator: Arc<dyn Coordinator>, network: Arc<dyn Network>) -> Self {
+        let locator = Arc::new(MetaLocator { meta_location: coordinator.meta_location(), network: network.clone() });
+        let servers = network.clone();
+        let tables = Router::new(env.clone(), locator.clone(), move |address| servers.tables(address));
+        let active_master = coordinator.active_master();
+        let admin = AdminRouter::new(env, MASTER_PATIENCE, move || match &*active_master.borrow() {
+            Some(address) => Ok(network.admin(address)),
+            None => Err(ErrorKind::Unavailable.error("no master is active")),
+        });
+        Self { locator, tables: tables.max_answer_bytes(MAX_ANSWER_BYTES), admin }
+    }
+}
+
+#[async_trait]
+impl Tables for Gateway {
+    async fn get(&self, call: &Call, table: &TableName, get: &Get) -> Result<Row> {
+        self.tables.get(call, table, get).await
+    }
+
+    async fn mutate(&self, call: &Call, table: &TableName, mutation: &Mutation) -> Result<Outcome> {
+        self.tables.mutate(call, table, mutation).await
+    }
+
+    async fn batch(&self, call: &Call, table: &TableName, items: &[Operation]) -> Result<Vec<Result<Outcome>>> {
+        self.tables.batch(call, table, items).await
+    }
+
+    async fn scan(&self, call: &Call, table: &TableName, scan: &Scan, from: Option<&ScanPosition>) -> Result<ScanPage> {
+        self.tables.scan(call, table, scan, from).await
+    }
+
+    async fn count(
+        &self,
+        call: &Call,
+        table: &TableName,
+        scan: &Scan,
+        from: Option<&ScanPosition>,
+    ) -> Result<CountPage> {
+        self.tables.count(call, table, scan, from).await
+    }
+}
+
+#[async_trait]
+impl Locator for Gateway {
+    async fn locate(&self, call: &Call, table: &TableName, target: RowTarget<'_>) -> Result<RegionLocation> {
+        self.locator.locate(call, table, target).await
+    }
+}
+
+#[async_trait]
+impl Admin for Gateway {
+    async fn execute(&self, call: &Call, command: &AdminCommand, nonce: Option<u128>) -> Result<()> {
+        self.admin.execute(call, command, nonce).await
+    }
+
+    async fn list_namespaces(&self, call: &Call) -> Result<Vec<Namespace>> {
+        self.admin.list_namespaces(call).await
+    }
+
+    async fn list_tables(&self, call: &Call, namespace: Option<&str>) -> Result<Vec<TableInfo>> {
+        self.admin.list_tables(call, namespace).await
+    }
+
+    async fn describe_table(&self, call: &Call, table: &TableName) -> Result<TableInfo> {
+        self.admin.describe_table(call, table).await
+    }
+
+    async fn list_regions(&self, call: &Call, table: &TableName) -> Result<Vec<RegionLocation>> {
+        self.admin.list_regions(call, table).await
+    }
+
+    async fn cluster_status(&self, call: &Call) -> Result<ClusterStatus> {
+        self.admin.cluster_status(call).await
+    }
+}

@@ -1,0 +1,173 @@
+//! Finds the server for each request and tries again when that can help. Clients and gateways share it.
+
+mod admin;
+mod batch;
+mod cache;
+mod retry;
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use staffa_env::Env;
+use staffa_model::{
+    Call, CountPage, Error, ErrorKind, Get, Locator, Mutation, Nonce, Operation, Outcome, Printable, Result, Row,
+    RowTarget, Scan, ScanPage, ScanPosition, TableName, Tables,
+};
+
+pub use admin::AdminRouter;
+use cache::{LocationCache, Route};
+use retry::{Retry, write_call};
+
+type Dial = Box<dyn Fn(&str) -> Arc<dyn Tables> + Send + Sync>;
+
+enum Servers {
+    /// One server that answers for every row.
+    Gateway(Arc<Route>),
+    Located {
+        locator: Arc<dyn Locator>,
+        dial: Dial,
+        cache: LocationCache,
+    },
+}
+
+/// Answers for every row, by sending each request to the right server until it succeeds or its deadline is near.
+///
+/// It sets no timer of its own around a call, since every [`Tables`] answers by the deadline.
+pub struct Router {
+    env: Env,
+    servers: Servers,
+    max_answer_bytes: usize,
+}
+
+impl Router {
+    /// Routes to region servers, which `locator` finds and `dial` reaches by address.
+    pub fn new(
+        env: Env,
+        locator: Arc<dyn Locator>,
+        dial: impl Fn(&str) -> Arc<dyn Tables> + Send + Sync + 'static,
+    ) -> Self {
+        let servers = Servers::Located { locator, dial: Box::new(dial), cache: LocationCache::default() };
+        Self { env, servers, max_answer_bytes: usize::MAX }
+    }
+
+    /// Sends everything to one server, which routes in its turn.
+    pub fn through(env: Env, gateway: Arc<dyn Tables>) -> Self {
+        Self { env, servers: Servers::Gateway(Arc::new(Route::everywhere(gateway))), max_answer_bytes: usize::MAX }
+    }
+
+    /// Once a batch's answer is this large, its remaining items get `Busy`.
+    pub fn max_answer_bytes(self, max_answer_bytes: usize) -> Self {
+        Self { max_answer_bytes, ..self }
+    }
+
+    async fn route(&self, call: &Call, table: &TableName, target: RowTarget<'_>) -> Result<Arc<Route>> {
+        let (locator, dial, cache) = match &self.servers {
+            Servers::Gateway(route) => return Ok(route.clone()),
+            Servers::Located { locator, dial, cache } => (locator, dial, cache),
+        };
+        if let Some(route) = cache.find(table, target) {
+            return Ok(route);
+        }
+        let location = locator.locate(call, table, target).await?;
+        let range = location.region.range;
+        let server = location.server.ok_or_else(|| {
+            let start = Printable(&range.start);
+            ErrorKind::NotServing.error(format!("no server has the region of {table} that starts at '{start:.64}'"))
+        })?;
+        let route = Arc::new(Route::new(&range, dial(&server.address), server.address));
+        cache.insert(table, route.clone());
+        Ok(route)
+    }
+
+    /// Forgets a location that `error` casts doubt on.
+    fn doubt(&self, table: &TableName, route: &Arc<Route>, error: &Error) {
+        if let Servers::Located { cache, .. } = &self.servers
+            && matches!(error.kind(), ErrorKind::NotServing | ErrorKind::Unavailable | ErrorKind::DeadlineExceeded)
+        {
+            cache.remove(table, route);
+        }
+    }
+
+    /// Calls `send` with the route to `target`, and with whether it was called before, until it has an answer.
+    async fn send<T, F: Future<Output = Result<T>>>(
+        &self,
+        call: &Call,
+        table: &TableName,
+        target: RowTarget<'_>,
+        send: impl Fn(Arc<Route>, bool) -> F,
+    ) -> Result<T> {
+        let mut retry = Retry::new(&self.env, call.deadline);
+        let mut sent = false;
+        loop {
+            let error = match self.route(call, table, target).await {
+                Ok(route) => match send(route.clone(), std::mem::replace(&mut sent, true)).await {
+                    Ok(answer) => return Ok(answer),
+                    Err(error) => {
+                        self.doubt(table, &route, &error);
+                        error
+                    }
+                },
+                Err(error) => error,
+            };
+            // Boxed, so that the timer does not enlarge the future of every request that needs none.
+            Box::pin(retry.after(error)).await?;
+        }
+    }
+}
+
+/// Gives `mutation` a nonce, unless it has one.
+pub(crate) fn mint_nonce(env: &Env, mutation: &mut Mutation) {
+    mutation.nonce.get_or_insert_with(|| Nonce { id: env.unique_id(), first_attempt: true });
+}
+
+fn mark_as_resent(mutation: &mut Mutation) {
+    if let Some(nonce) = &mut mutation.nonce {
+        nonce.first_attempt = false;
+    }
+}
+
+#[async_trait]
+impl Tables for Router {
+    async fn get(&self, call: &Call, table: &TableName, get: &Get) -> Result<Row> {
+        let send = |route: Arc<Route>, _| async move { route.server.get(call, table, get).await };
+        self.send(call, table, RowTarget::At(&get.row), send).await
+    }
+
+    async fn mutate(&self, call: &Call, table: &TableName, mutation: &Mutation) -> Result<Outcome> {
+        let call = &write_call(call);
+        let mut mutation = Cow::Borrowed(mutation);
+        if mutation.nonce.is_none() {
+            mint_nonce(&self.env, mutation.to_mut());
+        }
+        let mutation = &*mutation;
+        let send = |route: Arc<Route>, sent_before| async move {
+            let mut mutation = Cow::Borrowed(mutation);
+            if sent_before {
+                mark_as_resent(mutation.to_mut());
+            }
+            route.server.mutate(call, table, &mutation).await
+        };
+        self.send(call, table, RowTarget::At(&mutation.row), send).await
+    }
+
+    async fn batch(&self, call: &Call, table: &TableName, items: &[Operation]) -> Result<Vec<Result<Outcome>>> {
+        batch::run(self, &write_call(call), table, items).await
+    }
+
+    async fn scan(&self, call: &Call, table: &TableName, scan: &Scan, from: Option<&ScanPosition>) -> Result<ScanPage> {
+        let send = |route: Arc<Route>, _| async move { route.server.scan(call, table, scan, from).await };
+        self.send(call, table, scan.target(from), send).await
+    }
+
+    async fn count(
+        &self,
+        call: &Call,
+        table: &TableName,
+        scan: &Scan,
+        from: Option<&ScanPosition>,
+    ) -> Result<CountPage> {
+        let send = |route: Arc<Route>, _| async move { route.server.count(call, table, scan, from).await };
+        self.send(call, table, scan.target(from), send).await
+    }
+}

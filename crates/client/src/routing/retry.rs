@@ -1,0 +1,66 @@
+//! When to try again, and what to say on giving up.
+
+use std::time::Duration;
+
+use staffa_env::{Backoff, Env};
+use staffa_model::{Call, Error, ErrorKind, NONCE_LIFETIME, Result};
+use tokio::time::Instant;
+
+const FIRST_PAUSE: Duration = Duration::from_millis(5);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+
+/// A write's call, cut short so that no attempt outlives the servers' memory of its nonce.
+///
+/// The deadline travels with the request, so it also binds the retries of a gateway on the way.
+pub(super) fn write_call(call: &Call) -> Call {
+    let mut limited = Call::within(NONCE_LIFETIME / 2);
+    limited.deadline = limited.deadline.min(call.deadline);
+    limited
+}
+
+/// The failures of one request so far.
+pub(super) struct Retry<'a> {
+    env: &'a Env,
+    give_up_at: Instant,
+    backoff: Option<Backoff>,
+    last_cause: Option<Error>,
+}
+
+impl<'a> Retry<'a> {
+    pub fn new(env: &'a Env, give_up_at: Instant) -> Self {
+        Self { env, give_up_at, backoff: None, last_cause: None }
+    }
+
+    /// Returns when it is time for another attempt, or with the error to report.
+    pub async fn after(&mut self, error: Error) -> Result<()> {
+        if !error.kind().is_retryable() {
+            return Err(self.explain(error));
+        }
+        let pause = if self.last_cause.is_none() && error.kind() == ErrorKind::NotServing {
+            // Most often the cached location was old, and the right server is ready.
+            Duration::ZERO
+        } else {
+            self.backoff.get_or_insert_with(|| self.env.backoff(FIRST_PAUSE, LONGEST_PAUSE)).next_pause()
+        };
+        if Instant::now() + pause >= self.give_up_at {
+            return Err(ErrorKind::DeadlineExceeded.error(format!("timed out retrying: {error}")));
+        }
+        self.last_cause = Some(error);
+        if !pause.is_zero() {
+            tokio::time::sleep(pause).await;
+        }
+        Ok(())
+    }
+
+    /// An attempt that ran out of time says less than the failure that used the time up.
+    fn explain(&self, error: Error) -> Error {
+        match &self.last_cause {
+            Some(cause)
+                if error.kind() == ErrorKind::DeadlineExceeded && !error.message().contains(cause.message()) =>
+            {
+                error.kind().error(format!("{error}; before that: {cause}"))
+            }
+            _ => error,
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! Reads and writes.
+
+use staffa_model::{
+    Call, CountPage, Get, Mutation, Operation, Outcome, Result, Row, Scan, ScanPage, ScanPosition, TableName, Tables,
+};
+
+use crate::routing::mint_nonce;
+use crate::{Client, CountPages, Scanner, Writer};
+
+/// One table. Cheap to clone.
+#[derive(Clone)]
+pub struct Table {
+    client: Client,
+    name: TableName,
+}
+
+impl Table {
+    pub(crate) fn new(client: Client, name: TableName) -> Self {
+        Self { client, name }
+    }
+
+    pub fn name(&self) -> &TableName {
+        &self.name
+    }
+
+    /// Reads one row. A row that does not exist comes back empty.
+    pub async fn get(&self, get: Get) -> Result<Row> {
+        self.client.router.get(&self.call(), &self.name, &get).await
+    }
+
+    /// Changes one row, atomically.
+    pub async fn mutate(&self, mut mutation: Mutation) -> Result<Outcome> {
+        mint_nonce(&self.client.env, &mut mutation);
+        self.client.router.mutate(&self.call(), &self.name, &mutation).await
+    }
+
+    /// Runs any number of gets and mutations, and gives one result for each, in order.
+    ///
+    /// Items for one row run in order; the batch is not atomic. The outer error is one that every item shares, such
+    /// as a missing table.
+    pub async fn batch(&self, items: impl IntoIterator<Item: Into<Operation>>) -> Result<Vec<Result<Outcome>>> {
+        let mut items: Vec<Operation> = items.into_iter().map(Into::into).collect();
+        for item in &mut items {
+            if let Operation::Mutate(mutation) = item {
+                mint_nonce(&self.client.env, mutation);
+            }
+        }
+        self.client.router.batch(&self.call(), &self.name, &items).await
+    }
+
+    /// Reads rows in key order. Nothing is sent until the first is asked for.
+    pub fn scan(&self, scan: Scan) -> Scanner {
+        Scanner::new(self.clone(), scan)
+    }
+
+    /// How many rows the scan would give. The servers count them.
+    pub async fn count(&self, scan: Scan) -> Result<u64> {
+        let (mut pages, mut rows) = (self.count_pages(scan), 0);
+        while let Some(page) = pages.next().await? {
+            rows += page.rows;
+        }
+        Ok(rows)
+    }
+
+    /// As [`Self::count`], a stretch at a time, for showing progress.
+    pub fn count_pages(&self, scan: Scan) -> CountPages {
+        CountPages::new(self.clone(), scan)
+    }
+
+    /// Writes many rows in batches. Each write carries a `T`, which names it if it fails.
+    pub fn writer<T>(&self) -> Writer<T> {
+        Writer::new(self.clone())
+    }
+
+    pub(crate) async fn scan_page(&self, scan: &Scan, from: Option<&ScanPosition>) -> Result<ScanPage> {
+        self.client.router.scan(&self.call(), &self.name, scan, from).await
+    }
+
+    pub(crate) async fn count_page(&self, scan: &Scan, from: Option<&ScanPosition>) -> Result<CountPage> {
+        self.client.router.count(&self.call(), &self.name, scan, from).await
+    }
+
+    fn call(&self) -> Call {
+        Call::within(self.client.timeout)
+    }
+}

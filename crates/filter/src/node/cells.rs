@@ -1,0 +1,146 @@
+//! What each filter says of a cell.
+
+use staffa_model::Cell;
+
+use super::{Branch, Node, SingleColumn};
+use crate::Advance::{NextCell, NextColumn, NextFamily, ToColumn};
+use crate::Verdict;
+use crate::compare::Failure;
+
+const NEWEST_ONLY: Verdict = Verdict { include: true, advance: NextColumn };
+
+fn include_if(passes: bool, otherwise: crate::Advance) -> Verdict {
+    if passes { Verdict::INCLUDE } else { Verdict::exclude(otherwise) }
+}
+
+impl Node {
+    pub fn check_cell(&mut self, cell: &Cell<'_>, failure: &mut Failure) -> Verdict {
+        match self {
+            Self::And(nodes) => check_all(nodes, cell, failure),
+            Self::Or(branches) => check_any(branches, cell, failure),
+            Self::Skip { inner, rejected } => {
+                let verdict = inner.check_cell(cell, failure);
+                *rejected |= verdict != Verdict::INCLUDE;
+                verdict
+            }
+            Self::While { inner, rejections } => {
+                let verdict = inner.check_cell(cell, failure);
+                *rejections += u64::from(verdict != Verdict::INCLUDE);
+                verdict
+            }
+            Self::Key(filter) => include_if(!filter.rejected, NextFamily),
+            Self::Page { .. } | Self::KeyOnly(_) => Verdict::INCLUDE,
+            Self::FirstKeyOnly { found } => include_if(!std::mem::replace(found, true), NextFamily),
+            Self::Family(test) => include_if(test.passes(cell.family, failure), NextFamily),
+            Self::Qualifier(test) => include_if(test.passes(cell.qualifier, failure), NextCell),
+            Self::Value(test) => include_if(test.passes(cell.value, failure), NextCell),
+            Self::ColumnPrefixes(prefixes) => {
+                let (reached, ahead) =
+                    prefixes.split_at(prefixes.partition_point(|prefix| **prefix <= *cell.qualifier));
+                match (reached.last(), ahead.first()) {
+                    (None, None) => Verdict::INCLUDE,
+                    (Some(prefix), _) if cell.qualifier.starts_with(prefix) => Verdict::INCLUDE,
+                    (_, Some(next)) => Verdict::exclude(ToColumn(next.clone())),
+                    (_, None) => Verdict::exclude(NextFamily),
+                }
+            }
+            Self::ColumnRange { min, min_included, up_to_max } => match cell.qualifier.cmp(min) {
+                std::cmp::Ordering::Less => Verdict::exclude(ToColumn(min.clone())),
+                std::cmp::Ordering::Equal if !*min_included => Verdict::exclude(NextColumn),
+                _ => include_if(!up_to_max.ends_by(cell.qualifier), NextFamily),
+            },
+            Self::ColumnCount { limit, seen } => {
+                *seen = seen.saturating_add(1);
+                if seen > limit { Verdict::exclude(NextColumn) } else { NEWEST_ONLY }
+            }
+            Self::ColumnPage { end, seen, .. } if *seen >= *end => Verdict::exclude(NextFamily),
+            Self::ColumnPage { offset, seen, .. } => {
+                *seen += 1;
+                if seen > offset { NEWEST_ONLY } else { Verdict::exclude(NextColumn) }
+            }
+            Self::Timestamps(wanted) => {
+                let is_past_all = wanted.first().is_none_or(|&oldest| cell.timestamp < oldest);
+                include_if(wanted.contains(&cell.timestamp), if is_past_all { NextColumn } else { NextCell })
+            }
+            Self::SingleColumn(filter) => filter.check_cell(cell, failure),
+            Self::ColumnValue { column, test, found } if column.is_of(cell) => {
+                *found = true;
+                include_if(test.passes(cell.value, failure), NextCell)
+            }
+            Self::ColumnValue { found, .. } => Verdict::exclude(if *found { NextFamily } else { NextColumn }),
+            Self::Dependent { column, drop_column, test, timestamps } if column.is_of(cell) => {
+                let passes = test.as_ref().is_none_or(|test| test.passes(cell.value, failure));
+                if passes {
+                    timestamps.insert(cell.timestamp);
+                }
+                include_if(passes && !*drop_column, NextCell)
+            }
+            Self::Dependent { .. } => Verdict::INCLUDE,
+        }
+    }
+}
+
+/// Stops at the first part that excludes the cell, so a counting filter after it counts only what passed.
+fn check_all(nodes: &mut [Node], cell: &Cell<'_>, failure: &mut Failure) -> Verdict {
+    let mut advance = NextCell;
+    for node in nodes {
+        if node.is_done() {
+            return Verdict::exclude(NextFamily);
+        }
+        let verdict = node.check_cell(cell, failure);
+        if let ToColumn(_) = verdict.advance {
+            return verdict;
+        }
+        advance = advance.max(verdict.advance);
+        if !verdict.include {
+            return Verdict::exclude(advance);
+        }
+    }
+    Verdict { include: true, advance }
+}
+
+fn check_any(branches: &mut [Branch], cell: &Cell<'_>, failure: &mut Failure) -> Verdict {
+    let mut merged = Verdict::exclude(NextFamily);
+    for branch in branches {
+        let verdict = branch.check_cell(cell, failure);
+        branch.included = verdict.include;
+        merged = Verdict { include: merged.include || verdict.include, advance: merged.advance.min(verdict.advance) };
+    }
+    merged
+}
+
+impl Branch {
+    fn check_cell(&mut self, cell: &Cell<'_>, failure: &mut Failure) -> Verdict {
+        if self.node.is_done() {
+            return Verdict::exclude(NextFamily);
+        }
+        let is_passed_over = match &self.passing_over {
+            NextCell => false,
+            _ if self.family != cell.family => false,
+            NextColumn => self.qualifier == cell.qualifier,
+            ToColumn(qualifier) => *cell.qualifier < **qualifier,
+            NextFamily => true,
+        };
+        if is_passed_over {
+            return Verdict::exclude(self.passing_over.clone());
+        }
+        let verdict = self.node.check_cell(cell, failure);
+        self.passing_over = verdict.advance.clone();
+        if verdict.advance != NextCell {
+            cell.family.clone_into(&mut self.family);
+            cell.qualifier.clone_into(&mut self.qualifier);
+        }
+        verdict
+    }
+}
+
+impl SingleColumn {
+    fn check_cell(&mut self, cell: &Cell<'_>, failure: &mut Failure) -> Verdict {
+        let is_settled = self.matched || (self.found && self.latest_version_only);
+        if !is_settled && self.column.is_of(cell) {
+            self.found = true;
+            self.matched = self.test.passes(cell.value, failure);
+        }
+        include_if(self.matched || !self.found || !self.latest_version_only, NextFamily)
+    }
+}

@@ -1,0 +1,1 @@
+//! Tests of the `staffa` program, run as its users run it. `make test` builds it and installs the tools first.
