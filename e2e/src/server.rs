@@ -6,7 +6,7 @@ use std::process::{Command, ExitStatus};
 
 use anyhow::{Context, Result};
 use rustix::process::Signal;
-//CLIENT use staffa_client::Client;
+use staffa_client::Client;
 use tempfile::TempDir;
 
 use crate::process::{Log, Process, isolated_command};
@@ -146,10 +146,10 @@ impl Server {
         self.show_log = false;
     }
 
-    //CLIENT /// A new client with default settings.
-    //CLIENT pub async fn client(&self) -> Result<Client> {
-    //CLIENT     Ok(Client::connect(&self.address).await?)
-    //CLIENT }
+    /// A new client with default settings.
+    pub async fn client(&self) -> Result<Client> {
+        Ok(Client::connect(&self.address).await?)
+    }
 
     /// `staffa SUBCOMMAND --connect ADDRESS`, to add arguments to and [`run`].
     pub fn command(&self, subcommand: &str) -> Result<Command> {

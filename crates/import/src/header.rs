@@ -1,0 +1,113 @@
+//! Finds the header: the first line that names every key column.
+
+use std::collections::HashSet;
+
+use bytes::Bytes;
+use staffa_model::{Error, MAX_QUALIFIER_BYTES, Printable, Result};
+
+use crate::records::{Dialect, Record, Records};
+
+pub const DELIMITERS: [u8; 4] = *b",\t;|";
+/// How far down the header may be.
+const MAX_LINE: u64 = 100;
+const NAMES_SHOWN: usize = 30;
+
+/// The columns of a file.
+pub struct Header {
+    /// The qualifier of each field, up to the last that has a name.
+    pub names: Vec<Bytes>,
+    /// How many fields the header has, nameless ones at its end included.
+    pub width: usize,
+    /// The fields that make the row key.
+    pub key_fields: Vec<usize>,
+    /// What the user should know about how it was read.
+    pub notes: Vec<String>,
+}
+
+/// The dialect in which the start of a file has a header, and the header's line.
+pub fn locate(start: &[u8], dialects: impl Iterator<Item = Dialect>, key: &[String]) -> Result<(Dialect, u64)> {
+    let candidates = dialects.enumerate().flat_map(|(preference, dialect)| {
+        let mut records = Records::new(start, dialect);
+        let records = std::iter::from_fn(move || records.next().ok()?);
+        records.take_while(|record| record.first_line <= MAX_LINE).map(move |record| (preference, dialect, record))
+    });
+    // Of lines with as many of the key's columns, the earliest wins, but a lone word is more likely a title.
+    let best = candidates.min_by_key(|(preference, _, record)| {
+        let missing = key.iter().filter(|name| find(&record.fields, name).is_none()).count();
+        (missing, record.fields.len() == 1, record.first_line, usize::MAX - record.fields.len(), *preference)
+    });
+    let Some((_, dialect, record)) = best else {
+        return Err(Error::invalid(format!("it has no header: there is no text in its first {MAX_LINE} lines")));
+    };
+    match key.iter().find(|name| find(&record.fields, name).is_none()) {
+        None => Ok((dialect, record.first_line)),
+        Some(_) if !record.fields.iter().all(|field| is_text(field)) => Err(not_text()),
+        Some(name) => Err(Error::invalid(format!(
+            "no header in its first {MAX_LINE} lines has the key column '{name}'; line {} has {}{}",
+            record.first_line,
+            list(&record.fields),
+            if record.fields.len() == 1 { " (if that is several columns, give --delimiter)" } else { "" }
+        ))),
+    }
+}
+
+impl Header {
+    pub fn new(record: Record, key: &[String]) -> Result<Self> {
+        let refuse = |problem: String| Error::invalid(format!("the header, on line {}: {problem}", record.first_line));
+        if let Some(flaw) = record.flaw {
+            return Err(refuse(flaw));
+        }
+        if !record.fields.iter().all(|field| is_text(field)) {
+            return Err(not_text());
+        }
+        let mut names: Vec<Bytes> = record.fields.iter().map(|field| field.slice_ref(field.trim_ascii())).collect();
+        let width = names.len();
+        names.truncate(names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1));
+
+        let (mut notes, mut seen) = (Vec::new(), HashSet::new());
+        for (number, name) in (1..).zip(&mut names) {
+            if name.is_empty() {
+                *name = format!("column{number}").into();
+                notes.push(format!("column {number} has no name, so it is stored as 'column{number}'"));
+            }
+            if name.len() > MAX_QUALIFIER_BYTES {
+                return Err(Error::too_large(&format!("the name of column {number}"), name.len(), MAX_QUALIFIER_BYTES));
+            }
+            if !seen.insert(name.clone()) {
+                return Err(refuse(format!("two columns are named '{}'", String::from_utf8_lossy(name))));
+            }
+        }
+        let mut key_fields = Vec::new();
+        for wanted in key {
+            let field = find(&names, wanted).ok_or_else(|| refuse(format!("there is no column '{wanted}'")))?;
+            let found = String::from_utf8_lossy(&names[field]);
+            if found != wanted.trim() {
+                notes.push(format!(
+                    "the key column '{wanted}' is '{found}' here; columns keep the header's letter case"
+                ));
+            }
+            key_fields.push(field);
+        }
+        Ok(Self { names, width, key_fields, notes })
+    }
+}
+
+/// The field with exactly this name, or else with this name in another letter case.
+fn find(fields: &[Bytes], name: &str) -> Option<usize> {
+    let (name, folded) = (name.trim(), name.trim().to_lowercase());
+    let names = || fields.iter().map(|field| String::from_utf8_lossy(field.trim_ascii()));
+    names().position(|field| field == name).or_else(|| names().position(|field| field.to_lowercase() == folded))
+}
+
+fn is_text(field: &[u8]) -> bool {
+    str::from_utf8(field).is_ok() && !field.contains(&0)
+}
+
+fn not_text() -> Error {
+    Error::invalid("it is not UTF-8 text: unpack an archive, save a spreadsheet as CSV, or give --encoding")
+}
+
+fn list(fields: &[Bytes]) -> String {
+    let shown: Vec<_> = fields.iter().take(NAMES_SHOWN).map(|field| format!("'{:.60}'", Printable(field))).collect();
+    shown.join(", ") + if fields.len() > NAMES_SHOWN { ", ..." } else { "" }
+}

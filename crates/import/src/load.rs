@@ -1,0 +1,85 @@
+//! One import, from opening the file to the last write.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use staffa_client::{Client, WriteError};
+use staffa_model::{Error, ErrorKind, Result, TableSchema, TableState};
+
+use crate::Args;
+use crate::report::Report;
+use crate::rows::{Line, Rows};
+use crate::shared_keys::Keys;
+
+/// Returns how many lines were refused. It blocks on the file, so it needs a thread of its own.
+pub async fn load(args: &Args) -> Result<u64> {
+    let schema = TableSchema::new(args.table.clone()).with_family(args.family.clone(), &[])?;
+    let is_stdin = args.file == Path::new("-");
+    let name = if is_stdin { "standard input".into() } else { args.file.display().to_string() };
+    let in_file = |error: Error| error.context(format_args!("cannot import {name}"));
+
+    let (input, length): (Box<dyn Read>, _) = if is_stdin {
+        (Box::new(io::stdin()), None)
+    } else {
+        let file = File::open(&args.file).map_err(|error| in_file(Error::invalid(error.to_string())))?;
+        let length = file.metadata().ok().filter(|metadata| metadata.is_file()).map(|metadata| metadata.len());
+        (Box::new(file), length)
+    };
+    let mut report = Report::new(length);
+    // The header comes first, so that a file that cannot be read leaves no table behind.
+    let mut rows = Rows::open(report.follow(input), args).map_err(in_file)?;
+    rows.notes().iter().for_each(|note| report.note(note));
+    let client = Client::connect(&args.connect).await?;
+    ensure_table(&client, schema, &args.family).await?;
+
+    let (mut writer, mut keys) = (client.table(args.table.clone()).writer(), Keys::new());
+    let ending = loop {
+        let Line { number, row } = match rows.next() {
+            Ok(Some(line)) => line,
+            Ok(None) => break Ok(()),
+            Err(error) => break Err(in_file(error)),
+        };
+        report.count_line();
+        match row {
+            Ok(row) => {
+                keys.add(&row.row, number).map_err(no_scratch_space)?;
+                settle(writer.write(row, number).await, &mut report)?;
+            }
+            Err(reason) => report.refuse(number, &reason),
+        }
+    };
+    // Even if the file broke off, the lines before the break are stored and counted.
+    settle(writer.flush().await, &mut report)?;
+    let refused = report.finish(&args.table, &keys.finish().map_err(no_scratch_space)?);
+    ending.map(|()| refused)
+}
+
+async fn ensure_table(client: &Client, schema: TableSchema, family: &str) -> Result<()> {
+    let (admin, name) = (client.admin(), schema.name().clone());
+    match admin.create_table(schema).await {
+        Err(error) if error.kind() == ErrorKind::TableExists => {}
+        created => return created,
+    }
+    let table = admin.describe_table(&name).await?;
+    if table.state != TableState::Enabled {
+        return Err(ErrorKind::TableDisabled.error(format!("table {name} is disabled")));
+    }
+    table.schema.family(family.as_bytes()).map(drop)
+}
+
+/// A write that fails for what it holds is a refused line. Any other failure would meet every later line too.
+fn settle(written: Result<(), WriteError<u64>>, report: &mut Report) -> Result<()> {
+    for (line, error) in written.err().into_iter().flat_map(|error| error.failures) {
+        match error.kind() {
+            ErrorKind::InvalidArgument | ErrorKind::TooLarge => report.refuse(line, error.message()),
+            _ => return Err(error.context(format_args!("stopped at line {line}; importing the file again is safe"))),
+        }
+    }
+    Ok(())
+}
+
+fn no_scratch_space(error: io::Error) -> Error {
+    let folder = std::env::temp_dir();
+    ErrorKind::Unavailable.error(format!("cannot keep the list of keys in {} (set TMPDIR): {error}", folder.display()))
+}

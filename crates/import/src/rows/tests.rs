@@ -1,0 +1,145 @@
+use clap::Parser;
+use staffa_model::Edit;
+
+use super::*;
+
+#[derive(Parser)]
+struct Command {
+    #[command(flatten)]
+    args: Args,
+}
+
+fn open(file: impl Read + 'static, flags: &[&str]) -> Result<Rows> {
+    let key: &[&str] = if flags.contains(&"--key") { &[] } else { &["--key", "id"] };
+    Rows::open(file, &Command::parse_from([&["import", "t", "-", "--family", "f"], key, flags].concat()).args)
+}
+
+/// Each row as `KEY name=value ...`, and each refusal as `LINE: REASON`.
+fn read(file: impl Into<Vec<u8>>, flags: &[&str]) -> Result<Vec<String>> {
+    let (mut rows, mut lines) = (open(Cursor::new(file.into()), flags)?, Vec::new());
+    let text = |bytes: &[u8]| String::from_utf8(bytes.to_vec()).unwrap();
+    while let Some(Line { number, row }) = rows.next()? {
+        lines.push(match row {
+            Err(reason) => format!("{number}: {reason}"),
+            Ok(row) => row.edits.iter().fold(text(&row.row), |line, edit| {
+                let Edit::Put { qualifier, value, .. } = edit else { panic!("{edit:?} is not a put") };
+                format!("{line} {}={}", text(qualifier), text(value))
+            }),
+        });
+    }
+    Ok(lines)
+}
+
+const CLEAN: &str = "id,name,city\n1,\"Hopper, Grace\",New York\n2,Zoë,\n";
+const ROWS: [&str; 2] = ["1 id=1 name=Hopper, Grace city=New York", "2 id=2 name=Zoë"];
+
+#[test]
+fn a_file_gives_the_same_rows_however_it_was_saved() {
+    let utf16 = format!("\u{feff}{CLEAN}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let files: [Vec<u8>; _] = [
+        CLEAN.into(),
+        utf16,
+        format!("\u{feff}{CLEAN}").into(),
+        CLEAN.replace('\n', "\r\n").into(),
+        CLEAN.replace('\n', "\r").into(),
+        CLEAN.trim_end().into(),
+        CLEAN.replace('\n', "\n\n  \n,,\n").into(),
+        CLEAN.replace('\n', ",\n").into(),
+        format!("People, by id\nExported: today\n,,\n{CLEAN}").into(),
+        format!("id\n{CLEAN}").into(),
+        "sep=;\nid;name;city\n1;Hopper, Grace;New York\n2;Zoë;\n".into(),
+        "id\tname\tcity\n1\tHopper, Grace\tNew York\n2\tZoë\t\n".into(),
+        "id|name|city\n1|Hopper, Grace|New York\n2|Zoë|\n".into(),
+        "id , name , city\n1, \"Hopper, Grace\" , New York \n2, Zoë, \n".into(),
+        "\"id\",\"name\",\"city\"\n\"1\",\"Hopper, Grace\",\"New York\"\n\"2\",\"Zoë\",\"\"\n".into(),
+    ];
+    for file in files {
+        assert_eq!(read(file.clone(), &[]).unwrap(), ROWS, "{}", file.escape_ascii());
+    }
+}
+
+#[test]
+fn another_encoding_is_refused_until_it_is_named() {
+    let file = encoding_rs::WINDOWS_1252.encode(CLEAN).0;
+    let refusal = "3: column 'name' is not UTF-8; give --encoding, such as windows-1252";
+    assert_eq!(read(file.clone(), &[]).unwrap(), [ROWS[0], refusal]);
+    assert_eq!(read(file, &["--encoding", "latin1"]).unwrap(), ROWS);
+}
+
+#[test]
+fn the_key_joins_its_columns_in_any_letter_case() {
+    assert_eq!(read("A,b\n1,2\n", &["--key", "B,a"]).unwrap(), ["2#1 A=1 b=2"]);
+    assert_eq!(read("A,a\n1,2\n", &["--key", "a,A", "--key-separator", "::"]).unwrap(), ["2::1 A=1 a=2"]);
+    assert_eq!(read("id\nx\n", &[]).unwrap(), ["x id=x"]);
+}
+
+#[test]
+fn notes_say_what_was_assumed() {
+    let notes = [
+        "the header is on line 2; the text above it is left out",
+        "column 1 has no name, so it is stored as 'column1'",
+        "the key column 'id' is 'ID' here; columns keep the header's letter case",
+    ];
+    assert_eq!(open(&b"Title\n,ID\n"[..], &[]).unwrap().notes(), notes);
+    assert!(open(CLEAN.as_bytes(), &[]).unwrap().notes().is_empty());
+}
+
+#[test]
+fn quotes_keep_spaces_line_breaks_and_quotes() {
+    let long = "x\"".repeat(1000);
+    let file = format!("id,v\n1,\" a \"\n2,\"a\r\n\r\nb\"\n3,5\" nail\n4,\"{}\"\n", long.replace('"', "\"\""));
+    let rows = ["1 id=1 v= a ", "2 id=2 v=a\n\nb", "3 id=3 v=5\" nail", &format!("4 id=4 v={long}")];
+    assert_eq!(read(file, &[]).unwrap(), rows);
+    assert_eq!(read("id\tv\n1\t\"a\" b\n", &["--no-quotes"]).unwrap(), ["1 id=1 v=\"a\" b"]);
+    assert_eq!(read("id:v\n1: a \n", &["--keep-spaces", "--delimiter", ":"]).unwrap(), ["1 id=1 v= a "]);
+}
+
+#[test]
+fn refusals_give_the_line_that_an_editor_shows() {
+    let lines = ["id,v", "", "1,\"two", "lines\"", "2", "3,a,b", ",a", "id,v", "4,\"a\" b", "5,ok", "6,\"open", "7,a"];
+    for end in ["\n", "\r\n", "\r"] {
+        let expected = [
+            "1 id=1 v=two\nlines",
+            "5: it has 1 field, and the header has 2",
+            "6: it has 3 fields, and the header has 2",
+            "7: the key column 'id' is empty",
+            "8: it repeats the header",
+            "9: field 2 goes on after its closing quote; double the inner quotes, or use --no-quotes",
+            "5 id=5 v=ok",
+            "11: the quote that opens field 2 is never closed (a quote carries it on to line 12)",
+        ];
+        assert_eq!(read(lines.join(end), &[]).unwrap(), expected);
+    }
+}
+
+#[test]
+fn a_file_without_a_usable_header_says_why() {
+    let cases: [(&[u8], &str); _] = [
+        (b"", "it has no header"),
+        (b"key,name\n1,a\n", "has the key column 'id'; line 1 has 'key', 'name'"),
+        (b"id:name\n", "give --delimiter"),
+        (b"id,a,a\n", "two columns are named 'a'"),
+        (b"PK\x03\x04\0\0\xff", "it is not UTF-8 text"),
+    ];
+    for (file, cause) in cases {
+        let error = read(file, &[]).unwrap_err();
+        assert!(error.message().contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn an_endless_record_is_cut_off() {
+    let mut rows = open(b"id,v\n1,\"".chain(io::repeat(b'x')), &[]).unwrap();
+    let error = rows.next().err().unwrap();
+    assert!(error.message().contains("line 2 is over the limit"), "{error}");
+}
+
+#[test]
+fn every_short_text_ends_without_a_panic() {
+    const ALPHABET: [&str; 7] = ["a", ",", "\"", " ", "\n", "\r", "\u{feff}"];
+    for number in 0..ALPHABET.len().pow(5) {
+        let text: String = (0..5).map(|place| ALPHABET[number / ALPHABET.len().pow(place) % ALPHABET.len()]).collect();
+        let mut records = Records::new(text.as_bytes(), Dialect { delimiter: b',', quotes: true, keep_spaces: false });
+        assert!(std::iter::from_fn(|| records.next().unwrap()).take(5).count() <= 3, "{text:?}");
+    }
+}
