@@ -1,7 +1,12 @@
-//! Staffa's gRPC services and stubs.
+//! Staffa's gRPC API, as defined in `proto/staffa/v1`: [`serve`] answers it from the model's traits, and [`Remote`]
+//! gives those traits over a connection.
 
+mod http2;
 mod join;
-mod pending;
+mod remote;
+mod server;
+mod wire;
 
 pub use join::RowJoiner;
-pub use pending::{Handlers, Remote, ServerLimits, serve};
+pub use remote::Remote;
+pub use server::{Handlers, ServerLimits, serve};

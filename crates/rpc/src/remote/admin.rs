@@ -1,0 +1,95 @@
+//! Administration, and finding regions.
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use staffa_model::{
+    Admin, AdminCommand, Call, ClusterStatus, Locator, Namespace, RegionLocation, Result, RowTarget, TableInfo,
+    TableName,
+};
+
+use super::Remote;
+use crate::wire::stubs::admin_service_client::AdminServiceClient;
+use crate::wire::stubs::locator_service_client::LocatorServiceClient;
+use crate::wire::{self, each, nonce_bytes, not_in_api, required};
+
+/// Makes one call of `AdminService`.
+macro_rules! ask {
+    ($remote:expr, $call:expr, $method:ident, $message:expr) => {
+        $remote
+            .plain($call, $message, |channel, request| async {
+                AdminServiceClient::new(channel).max_decoding_message_size(usize::MAX).$method(request).await
+            })
+            .await
+    };
+}
+
+#[async_trait]
+impl Admin for Remote {
+    async fn execute(&self, call: &Call, command: &AdminCommand, nonce: Option<u128>) -> Result<()> {
+        macro_rules! run {
+            ($method:ident, $message:ident { $($fields:tt)* }) => {
+                ask!(self, call, $method, wire::$message { $($fields)*, nonce: nonce_bytes(nonce) }).map(drop)
+            };
+        }
+        match command.clone() {
+            AdminCommand::CreateTable { schema, split_keys } => {
+                run!(create_table, CreateTableRequest { schema: Some((&schema).into()), split_keys })
+            }
+            AdminCommand::AlterTable { table, changes } => {
+                run!(alter_table, AlterTableRequest { table: table.to_string(), changes: each(changes)? })
+            }
+            AdminCommand::DisableTable { table } => {
+                run!(disable_table, DisableTableRequest { table: table.to_string() })
+            }
+            AdminCommand::EnableTable { table } => run!(enable_table, EnableTableRequest { table: table.to_string() }),
+            AdminCommand::TruncateTable { table, preserve_splits } => {
+                run!(truncate_table, TruncateTableRequest { table: table.to_string(), preserve_splits })
+            }
+            AdminCommand::DropTable { table } => run!(drop_table, DropTableRequest { table: table.to_string() }),
+            AdminCommand::Flush { table } => run!(flush_table, FlushTableRequest { table: table.to_string() }),
+            AdminCommand::Compact { table, family, major, wait } => {
+                run!(compact_table, CompactTableRequest { table: table.to_string(), family, major, wait })
+            }
+            AdminCommand::CreateNamespace(namespace) => {
+                run!(create_namespace, CreateNamespaceRequest { namespace: Some(namespace.into()) })
+            }
+            AdminCommand::AlterNamespace { name, set, unset } => {
+                run!(alter_namespace, AlterNamespaceRequest { namespace: name, set, unset })
+            }
+            AdminCommand::DropNamespace { name } => run!(drop_namespace, DropNamespaceRequest { namespace: name }),
+            _ => Err(not_in_api("command")),
+        }
+    }
+
+    async fn list_namespaces(&self, call: &Call) -> Result<Vec<Namespace>> {
+        each(ask!(self, call, list_namespaces, wire::ListNamespacesRequest {})?.namespaces)
+    }
+
+    async fn list_tables(&self, call: &Call, namespace: Option<&str>) -> Result<Vec<TableInfo>> {
+        each(ask!(self, call, list_tables, wire::ListTablesRequest { namespace: namespace.map(Into::into) })?.tables)
+    }
+
+    async fn describe_table(&self, call: &Call, table: &TableName) -> Result<TableInfo> {
+        let response = ask!(self, call, describe_table, wire::DescribeTableRequest { table: table.to_string() })?;
+        required(response.table, "the answer's table")?.try_into()
+    }
+
+    async fn list_regions(&self, call: &Call, table: &TableName) -> Result<Vec<RegionLocation>> {
+        each(ask!(self, call, list_regions, wire::ListRegionsRequest { table: table.to_string() })?.regions)
+    }
+
+    async fn cluster_status(&self, call: &Call) -> Result<ClusterStatus> {
+        ask!(self, call, get_cluster_status, wire::GetClusterStatusRequest {})?.try_into()
+    }
+}
+
+#[async_trait]
+impl Locator for Remote {
+    async fn locate(&self, call: &Call, table: &TableName, target: RowTarget<'_>) -> Result<RegionLocation> {
+        let (RowTarget::At(key) | RowTarget::Before(key)) = target;
+        let before = matches!(target, RowTarget::Before(_));
+        let message = wire::LocateRequest { table: table.to_string(), key: Bytes::copy_from_slice(key), before };
+        let send = |channel, request| async { LocatorServiceClient::new(channel).locate(request).await };
+        required(self.plain(call, message, send).await?.location, "the answer's location")?.try_into()
+    }
+}

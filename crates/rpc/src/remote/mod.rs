@@ -1,0 +1,100 @@
+//! The model's traits, over a connection to a server.
+
+mod admin;
+mod stream;
+mod tables;
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use staffa_model::{Call, Error, ErrorKind, Result};
+use tokio::time::{Instant, timeout_at};
+use tonic::transport::{Channel, Endpoint};
+use tonic::{Request, Response, Status};
+
+use crate::http2;
+use crate::wire::{self, answer, call};
+use stream::CallStream;
+
+/// How often a silent server is pinged, and how long it has to answer before its calls fail.
+const KEEP_ALIVE: Duration = Duration::from_secs(10);
+
+/// One server. It connects when first used, and again after a failure.
+///
+/// Reads and writes share one multiplexed stream; the rest are plain calls. When the connection drops, the calls on it
+/// fail with `Unavailable`. Nothing is retried here.
+pub struct Remote {
+    address: Arc<str>,
+    connect_timeout: Duration,
+    channel: OnceLock<Result<Channel>>,
+    stream: Mutex<Option<Arc<CallStream>>>,
+}
+
+impl Remote {
+    /// The server at `HOST:PORT`. A bad address shows at the first call.
+    pub fn new(address: &str, connect_timeout: Duration) -> Self {
+        Self { address: address.into(), connect_timeout, channel: OnceLock::new(), stream: Mutex::new(None) }
+    }
+
+    /// Connects now, to learn whether the server is there.
+    pub async fn connect(&self) -> Result<()> {
+        self.stream()?.opened().await.map(drop)
+    }
+
+    fn channel(&self) -> Result<Channel> {
+        let connect = || {
+            let endpoint = Endpoint::from_shared(format!("http://{}", self.address)).ok();
+            let is_plain = |uri: &http::Uri| uri.port().is_some() && !self.address.contains(['/', '@', '?', '#']);
+            let endpoint = endpoint.filter(|endpoint| is_plain(endpoint.uri())).ok_or_else(|| {
+                Error::invalid(format!("'{}' is not an address: give HOST:PORT, such as 127.0.0.1:16020", self.address))
+            })?;
+            Ok(endpoint
+                .connect_timeout(self.connect_timeout)
+                .tcp_nodelay(true)
+                .initial_stream_window_size(http2::STREAM_WINDOW_BYTES)
+                .initial_connection_window_size(http2::CONNECTION_WINDOW_BYTES)
+                .max_frame_size(http2::FRAME_BYTES)
+                .http2_keep_alive_interval(KEEP_ALIVE)
+                .keep_alive_timeout(KEEP_ALIVE)
+                .connect_lazy())
+        };
+        self.channel.get_or_init(connect).clone()
+    }
+
+    fn stream(&self) -> Result<Arc<CallStream>> {
+        match &mut *self.stream.lock() {
+            Some(stream) if !stream.has_ended() => Ok(stream.clone()),
+            slot => {
+                let stream = CallStream::open(self.channel()?, self.address.clone(), self.connect_timeout);
+                Ok(slot.insert(Arc::new(stream)).clone())
+            }
+        }
+    }
+
+    async fn multiplexed(&self, call: &Call, request: call::Request) -> Result<answer::Result> {
+        let stream = self.stream()?;
+        timeout_at(call.deadline, stream.call(call, request)).await.unwrap_or_else(|_| Err(self.timed_out()))
+    }
+
+    /// Makes a plain call, which `send` starts.
+    async fn plain<M, T, F: Future<Output = Result<Response<T>, Status>>>(
+        &self,
+        call: &Call,
+        message: M,
+        send: impl FnOnce(Channel, Request<M>) -> F,
+    ) -> Result<T> {
+        let mut request = Request::new(message);
+        request.set_timeout(call.time_left());
+        match timeout_at(call.deadline, send(self.channel()?, request)).await {
+            Ok(Ok(response)) => Ok(response.into_inner()),
+            // Tonic has timers too, and reports theirs as a cancellation.
+            Ok(Err(status)) if Instant::now() < call.deadline => Err(wire::from_status(&status, &self.address)),
+            _ => Err(self.timed_out()),
+        }
+    }
+
+    fn timed_out(&self) -> Error {
+        ErrorKind::DeadlineExceeded.error(format!("timed out waiting for the server at {}", self.address))
+    }
+}

@@ -1,0 +1,61 @@
+//! Reads and writes.
+
+use async_trait::async_trait;
+use staffa_model::{
+    Call, CountPage, Error, ErrorKind, Get, Mutation, Operation, Outcome, Result, Row, Scan, ScanPage, ScanPosition,
+    TableName, Tables,
+};
+
+use super::Remote;
+use crate::wire::answer::Result as Answer;
+use crate::wire::call::Request;
+use crate::wire::{self, each};
+
+#[async_trait]
+impl Tables for Remote {
+    async fn get(&self, call: &Call, table: &TableName, get: &Get) -> Result<Row> {
+        let request = Request::Get(wire::GetRequest { table: table.as_str().into(), get: Some(get.try_into()?) });
+        let Answer::Get(response) = self.multiplexed(call, request).await? else { return Err(wrong_answer()) };
+        response.row.unwrap_or_default().try_into()
+    }
+
+    async fn mutate(&self, call: &Call, table: &TableName, mutation: &Mutation) -> Result<Outcome> {
+        let mutation = Some(mutation.try_into()?);
+        let request = Request::Mutate(wire::MutateRequest { table: table.as_str().into(), mutation });
+        let Answer::Mutate(response) = self.multiplexed(call, request).await? else { return Err(wrong_answer()) };
+        response.try_into()
+    }
+
+    async fn batch(&self, call: &Call, table: &TableName, items: &[Operation]) -> Result<Vec<Result<Outcome>>> {
+        let request = Request::Batch(wire::BatchRequest { table: table.as_str().into(), operations: each(items)? });
+        let Answer::Batch(response) = self.multiplexed(call, request).await? else { return Err(wrong_answer()) };
+        Ok(response.results.into_iter().map(TryInto::try_into).collect())
+    }
+
+    async fn scan(&self, call: &Call, table: &TableName, scan: &Scan, from: Option<&ScanPosition>) -> Result<ScanPage> {
+        let request = Request::ScanPage(page_request(table, scan, from)?);
+        let Answer::ScanPage(page) = self.multiplexed(call, request).await? else { return Err(wrong_answer()) };
+        page.try_into()
+    }
+
+    async fn count(
+        &self,
+        call: &Call,
+        table: &TableName,
+        scan: &Scan,
+        from: Option<&ScanPosition>,
+    ) -> Result<CountPage> {
+        let request = Request::CountPage(page_request(table, scan, from)?);
+        let Answer::CountPage(page) = self.multiplexed(call, request).await? else { return Err(wrong_answer()) };
+        page.try_into()
+    }
+}
+
+fn page_request(table: &TableName, scan: &Scan, from: Option<&ScanPosition>) -> Result<wire::PageRequest> {
+    let position = from.cloned().map(Into::into);
+    Ok(wire::PageRequest { table: table.as_str().into(), scan: Some(scan.try_into()?), position })
+}
+
+fn wrong_answer() -> Error {
+    ErrorKind::Internal.error("the server's answer is not of the kind that was asked for")
+}

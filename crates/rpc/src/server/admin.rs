@@ -1,0 +1,130 @@
+//! `AdminService` and `LocatorService`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use staffa_model::{Admin, Call, Locator, RowTarget};
+use tonic::{Request, Response, Status};
+
+use super::deadline::{requested, requested_or_default};
+use super::tables::respond;
+use crate::wire::admin_service_server::AdminService;
+use crate::wire::locator_service_server::LocatorService;
+use crate::wire::{self, CommandRequest, to_status};
+
+/// For a command whose client set no deadline.
+const COMMAND_TIMEOUT: Duration = Duration::from_secs(3600);
+
+type Reply<T> = Result<Response<T>, Status>;
+
+pub(super) struct AdminApi(pub Arc<dyn Admin>);
+
+impl AdminApi {
+    async fn execute<T: Default>(&self, request: Request<impl CommandRequest>) -> Reply<T> {
+        let call = requested(&request).unwrap_or_else(|| Call::within(COMMAND_TIMEOUT));
+        let (command, nonce) = request.into_inner().parse().map_err(to_status)?;
+        respond(self.0.execute(&call, &command, nonce).await.map(|()| T::default()))
+    }
+}
+
+#[async_trait]
+impl AdminService for AdminApi {
+    async fn create_table(&self, request: Request<wire::CreateTableRequest>) -> Reply<wire::CreateTableResponse> {
+        self.execute(request).await
+    }
+
+    async fn alter_table(&self, request: Request<wire::AlterTableRequest>) -> Reply<wire::AlterTableResponse> {
+        self.execute(request).await
+    }
+
+    async fn disable_table(&self, request: Request<wire::DisableTableRequest>) -> Reply<wire::DisableTableResponse> {
+        self.execute(request).await
+    }
+
+    async fn enable_table(&self, request: Request<wire::EnableTableRequest>) -> Reply<wire::EnableTableResponse> {
+        self.execute(request).await
+    }
+
+    async fn truncate_table(&self, request: Request<wire::TruncateTableRequest>) -> Reply<wire::TruncateTableResponse> {
+        self.execute(request).await
+    }
+
+    async fn drop_table(&self, request: Request<wire::DropTableRequest>) -> Reply<wire::DropTableResponse> {
+        self.execute(request).await
+    }
+
+    async fn flush_table(&self, request: Request<wire::FlushTableRequest>) -> Reply<wire::FlushTableResponse> {
+        self.execute(request).await
+    }
+
+    async fn compact_table(&self, request: Request<wire::CompactTableRequest>) -> Reply<wire::CompactTableResponse> {
+        self.execute(request).await
+    }
+
+    async fn create_namespace(
+        &self,
+        request: Request<wire::CreateNamespaceRequest>,
+    ) -> Reply<wire::CreateNamespaceResponse> {
+        self.execute(request).await
+    }
+
+    async fn alter_namespace(
+        &self,
+        request: Request<wire::AlterNamespaceRequest>,
+    ) -> Reply<wire::AlterNamespaceResponse> {
+        self.execute(request).await
+    }
+
+    async fn drop_namespace(&self, request: Request<wire::DropNamespaceRequest>) -> Reply<wire::DropNamespaceResponse> {
+        self.execute(request).await
+    }
+
+    async fn describe_table(&self, request: Request<wire::DescribeTableRequest>) -> Reply<wire::DescribeTableResponse> {
+        let name = request.get_ref().table.parse().map_err(to_status)?;
+        let table = self.0.describe_table(&requested_or_default(&request), &name).await;
+        respond(table.map(|table| wire::DescribeTableResponse { table: Some(table.into()) }))
+    }
+
+    async fn list_tables(&self, request: Request<wire::ListTablesRequest>) -> Reply<wire::ListTablesResponse> {
+        let tables = self.0.list_tables(&requested_or_default(&request), request.get_ref().namespace.as_deref()).await;
+        respond(tables.map(|tables| wire::ListTablesResponse { tables: list(tables) }))
+    }
+
+    async fn list_regions(&self, request: Request<wire::ListRegionsRequest>) -> Reply<wire::ListRegionsResponse> {
+        let name = request.get_ref().table.parse().map_err(to_status)?;
+        let regions = self.0.list_regions(&requested_or_default(&request), &name).await;
+        respond(regions.map(|regions| wire::ListRegionsResponse { regions: list(regions) }))
+    }
+
+    async fn list_namespaces(
+        &self,
+        request: Request<wire::ListNamespacesRequest>,
+    ) -> Reply<wire::ListNamespacesResponse> {
+        let namespaces = self.0.list_namespaces(&requested_or_default(&request)).await;
+        respond(namespaces.map(|namespaces| wire::ListNamespacesResponse { namespaces: list(namespaces) }))
+    }
+
+    async fn get_cluster_status(
+        &self,
+        request: Request<wire::GetClusterStatusRequest>,
+    ) -> Reply<wire::GetClusterStatusResponse> {
+        respond(self.0.cluster_status(&requested_or_default(&request)).await.map(Into::into))
+    }
+}
+
+fn list<A, B: From<A>>(items: Vec<A>) -> Vec<B> {
+    items.into_iter().map(Into::into).collect()
+}
+
+pub(super) struct LocatorApi(pub Arc<dyn Locator>);
+
+#[async_trait]
+impl LocatorService for LocatorApi {
+    async fn locate(&self, request: Request<wire::LocateRequest>) -> Reply<wire::LocateResponse> {
+        let wire::LocateRequest { table, key, before } = request.get_ref();
+        let target = if *before { RowTarget::Before(key) } else { RowTarget::At(key) };
+        let location = self.0.locate(&requested_or_default(&request), &table.parse().map_err(to_status)?, target).await;
+        respond(location.map(|location| wire::LocateResponse { location: Some(location.into()) }))
+    }
+}

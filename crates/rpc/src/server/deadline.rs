@@ -1,0 +1,35 @@
+//! Turns a client's timeout into a call's deadline.
+
+use std::time::Duration;
+
+use staffa_model::Call;
+use tonic::Request;
+
+/// For a call, or one page of a scan, whose client set no deadline.
+pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+const LONGEST_MARGIN: Duration = Duration::from_millis(100);
+
+/// Ends a little before the client stops waiting, so that it hears what the call was waiting for.
+pub(super) fn call_within(timeout: Duration) -> Call {
+    Call::within(timeout - LONGEST_MARGIN.min(timeout / 10))
+}
+
+/// The call that the request's `grpc-timeout` asks for.
+pub(super) fn requested<T>(request: &Request<T>) -> Option<Call> {
+    let text = request.metadata().get("grpc-timeout")?.to_str().ok()?;
+    let (amount, unit) = text.split_at_checked(text.len().checked_sub(1)?)?;
+    let unit = match unit {
+        "H" => Duration::from_secs(3600),
+        "M" => Duration::from_secs(60),
+        "S" => Duration::from_secs(1),
+        "m" => Duration::from_millis(1),
+        "u" => Duration::from_micros(1),
+        "n" => Duration::from_nanos(1),
+        _ => return None,
+    };
+    Some(call_within(unit.checked_mul(amount.parse().ok()?)?))
+}
+
+pub(super) fn requested_or_default<T>(request: &Request<T>) -> Call {
+    requested(request).unwrap_or_else(|| Call::within(DEFAULT_TIMEOUT))
+}

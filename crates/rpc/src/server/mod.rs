@@ -1,0 +1,163 @@
+//! Serves the API from implementations of the model's traits.
+
+mod admin;
+mod budget;
+mod codec;
+mod deadline;
+mod intake;
+mod multiplex;
+mod scan;
+mod tables;
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use staffa_model::{Admin, ErrorKind, Limits, Locator, Result, Tables};
+use tokio::net::{TcpListener, TcpStream};
+use tokio_util::sync::CancellationToken;
+use tonic::server::NamedService;
+use tonic::service::Routes;
+use tonic_health::ServingStatus;
+
+use crate::wire::admin_service_server::AdminServiceServer;
+use crate::wire::locator_service_server::LocatorServiceServer;
+use crate::wire::multiplex_service_server::MultiplexServiceServer;
+use crate::wire::table_service_server::TableServiceServer;
+use crate::{http2, wire};
+use admin::{AdminApi, LocatorApi};
+use budget::Budget;
+pub(crate) use codec::RequestCodec;
+use intake::Intake;
+use multiplex::MultiplexApi;
+use tables::TableApi;
+
+/// How long calls in flight may take to finish when the server stops.
+const GRACE: Duration = Duration::from_secs(5);
+const MAX_STREAMS_PER_CONNECTION: u32 = 1024;
+/// How often a silent client is pinged, and how long it has to answer.
+const KEEP_ALIVE: Duration = Duration::from_secs(60);
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+/// What answers the calls.
+pub struct Handlers {
+    tables: Arc<dyn Tables>,
+    admin: Arc<dyn Admin>,
+    locator: Arc<dyn Locator>,
+}
+
+impl Handlers {
+    /// The whole API from one object, such as a gateway.
+    pub fn all<G: Tables + Admin + Locator + 'static>(gateway: Arc<G>) -> Self {
+        Self { tables: gateway.clone(), admin: gateway.clone(), locator: gateway }
+    }
+}
+
+/// How much the server takes on.
+#[derive(Clone, Copy, Debug)]
+pub struct ServerLimits {
+    sizes: Limits,
+    in_flight_bytes: usize,
+}
+
+impl ServerLimits {
+    /// While requests in flight hold `in_flight_bytes`, further ones get `Busy`.
+    pub fn new(sizes: Limits, in_flight_bytes: usize) -> Self {
+        Self { sizes, in_flight_bytes }
+    }
+}
+
+/// Serves until `stop` completes, then gives the calls in flight a few seconds to finish.
+pub async fn serve(
+    listener: TcpListener,
+    handlers: Handlers,
+    limits: ServerLimits,
+    stop: impl Future<Output = ()> + Send,
+) -> Result<()> {
+    let stopping = CancellationToken::new();
+    // Also ends the streams when this future is dropped.
+    let _stop_on_drop = stopping.clone().drop_guard();
+    let (health, health_service) = tonic_health::server::health_reporter();
+    let routes = with_reflection(routes(handlers, limits, &stopping).add_service(health_service))?;
+    let report = async |status| {
+        for service in SERVICES {
+            health.set_service_status(service, status).await;
+        }
+    };
+    report(ServingStatus::Serving).await;
+
+    let connections = futures::stream::unfold(listener, async |listener| {
+        Some((Ok::<_, std::io::Error>(accept(&listener).await), listener))
+    });
+    let server = tonic::transport::Server::builder()
+        .initial_stream_window_size(http2::STREAM_WINDOW_BYTES)
+        .initial_connection_window_size(http2::CONNECTION_WINDOW_BYTES)
+        .max_frame_size(http2::FRAME_BYTES)
+        .max_concurrent_streams(MAX_STREAMS_PER_CONNECTION)
+        .http2_keepalive_interval(Some(KEEP_ALIVE))
+        .http2_keepalive_timeout(Some(KEEP_ALIVE))
+        .add_routes(routes)
+        .serve_with_incoming_shutdown(connections, stopping.cancelled());
+    let wind_down = async {
+        stop.await;
+        report(ServingStatus::NotServing).await;
+        stopping.cancel();
+        tokio::time::sleep(GRACE).await;
+        tracing::warn!("gRPC calls are still open after {GRACE:?}; stopping without them");
+    };
+    tokio::select! {
+        served = pin!(server) => served.map_err(|error| ErrorKind::Internal.error(format!("serving gRPC: {error}"))),
+        () = wind_down => Ok(()),
+    }
+}
+
+/// The names that health checks can ask about. The empty one is the whole server.
+const SERVICES: [&str; 5] = [
+    "",
+    TableServiceServer::<TableApi>::NAME,
+    MultiplexServiceServer::<MultiplexApi>::NAME,
+    AdminServiceServer::<AdminApi>::NAME,
+    LocatorServiceServer::<LocatorApi>::NAME,
+];
+
+fn routes(handlers: Handlers, limits: ServerLimits, stopping: &CancellationToken) -> Routes {
+    let max_bytes = limits.sizes.max_request_bytes;
+    let budget = Budget::new(limits.in_flight_bytes);
+    let tables = Arc::new(TableApi { tables: handlers.tables, limits: limits.sizes, stopping: stopping.clone() });
+    let multiplex = MultiplexApi { api: tables.clone(), budget: budget.clone() };
+
+    let tables = TableServiceServer::from_arc(tables).max_decoding_message_size(max_bytes);
+    let admin = AdminServiceServer::new(AdminApi(handlers.admin)).max_decoding_message_size(max_bytes);
+    let locator = LocatorServiceServer::new(LocatorApi(handlers.locator)).max_decoding_message_size(max_bytes);
+    Routes::new(MultiplexServiceServer::new(multiplex).max_decoding_message_size(max_bytes))
+        .add_service(Intake::new(tables, budget.clone(), max_bytes))
+        .add_service(Intake::new(admin, budget.clone(), max_bytes))
+        .add_service(Intake::new(locator, budget, max_bytes))
+}
+
+/// Both versions of reflection, since tools differ in which they ask for.
+fn with_reflection(routes: Routes) -> Result<Routes> {
+    let builder = || {
+        tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(wire::DESCRIPTORS)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+    };
+    let failed = |error| ErrorKind::Internal.error(format!("gRPC reflection: {error}"));
+    Ok(routes
+        .add_service(builder().build_v1().map_err(failed)?)
+        .add_service(builder().build_v1alpha().map_err(failed)?))
+}
+
+/// The next connection. Running out of file descriptors passes, so it is waited out.
+async fn accept(listener: &TcpListener) -> TcpStream {
+    loop {
+        match listener.accept().await {
+            Ok((connection, _)) if connection.set_nodelay(true).is_ok() => return connection,
+            Ok(_already_closed) => {}
+            Err(error) => {
+                tracing::warn!("cannot accept a gRPC connection: {error}");
+                tokio::time::sleep(ACCEPT_PAUSE).await;
+            }
+        }
+    }
+}

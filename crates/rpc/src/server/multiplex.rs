@@ -1,0 +1,190 @@
+//! `MultiplexService`.
+//!
+//! One task serves a stream. It runs gets, mutations and short scans itself, since handing one to another thread costs
+//! more than running it, and spawns the rest. It polls running calls even while the client is not reading, because a
+//! call may hold a lock that other clients need.
+
+use std::sync::Arc;
+use std::time::Duration;
+use std::{mem, vec};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use prost::Message;
+use staffa_model::{Call, Error, ErrorKind, Result};
+use tokio::sync::mpsc;
+use tokio::task::coop::consume_budget;
+use tokio_stream::wrappers::ReceiverStream;
+use tokio_util::task::AbortOnDropHandle;
+use tonic::{Code, Request, Response, Status, Streaming};
+
+use super::budget::Budget;
+use super::codec::decode;
+use super::deadline::{DEFAULT_TIMEOUT, call_within};
+use super::tables::TableApi;
+use crate::wire::multiplex_service_server::MultiplexService;
+use crate::wire::{self, answer, call, required, to_status};
+
+const MAX_RUNNING_CALLS: usize = 4096;
+/// No call starts while this much waits to be sent.
+const MESSAGE_BYTES: usize = 256 << 10;
+/// Reads that end while this much waits to be sent get `Busy`, so that many large answers cannot pile up.
+const MAX_UNSENT_BYTES: usize = 16 << 20;
+/// A scan of at most this many rows, with no filter, is short.
+const SHORT_SCAN_ROWS: u64 = 256;
+
+type Output = Result<wire::MultiplexResponse, Status>;
+
+#[derive(Clone)]
+pub(super) struct MultiplexApi {
+    pub api: Arc<TableApi>,
+    pub budget: Arc<Budget>,
+}
+
+#[async_trait]
+impl MultiplexService for MultiplexApi {
+    type MultiplexStream = ReceiverStream<Output>;
+
+    async fn multiplex(
+        &self,
+        request: Request<Streaming<wire::MultiplexRequest>>,
+    ) -> Result<Response<Self::MultiplexStream>, Status> {
+        let (output, receiver) = mpsc::channel(1);
+        let service = self.clone();
+        tokio::spawn(async move {
+            tokio::select! {
+                biased;
+                () = output.closed() => {}
+                ended = service.serve(request.into_inner(), &output) => if let Err(status) = ended {
+                    // This fails only if the client has gone.
+                    let _ = output.send(Err(status)).await;
+                }
+            }
+        });
+        Ok(Response::new(ReceiverStream::new(receiver)))
+    }
+}
+
+impl MultiplexApi {
+    /// Answers every call that it has read, then says why it reads no more.
+    async fn serve(
+        &self,
+        mut input: Streaming<wire::MultiplexRequest>,
+        output: &mpsc::Sender<Output>,
+    ) -> Result<(), Status> {
+        let max_request_bytes = self.api.limits.max_request_bytes;
+        let mut unsent = Unsent::greeting(max_request_bytes);
+        let mut waiting = vec::IntoIter::<Bytes>::default();
+        let mut running = FuturesUnordered::new();
+        let mut end = None;
+        let mut stopping = std::pin::pin!(self.api.stopping.cancelled());
+        loop {
+            let is_waiting = waiting.len() > 0;
+            let has_room = running.len() < MAX_RUNNING_CALLS && unsent.bytes < MESSAGE_BYTES;
+            // Sending comes after all other work that is ready, so that one message carries many answers.
+            tokio::select! {
+                biased;
+                Some(answer) = running.next() => unsent.push(answer),
+                () = consume_budget(), if is_waiting && has_room => {
+                    running.extend(waiting.next().map(|call| self.answer(call)));
+                }
+                () = &mut stopping, if !is_waiting && end.is_none() => {
+                    end = Some(Err(to_status(ErrorKind::Unavailable.error("the server is stopping"))));
+                }
+                message = input.message(), if !is_waiting && end.is_none() => match message {
+                    Ok(Some(message)) => waiting = message.calls.into_iter(),
+                    Ok(None) => end = Some(Ok(())),
+                    Err(status) => end = Some(Err(typed(status, max_request_bytes))),
+                },
+                slot = output.reserve(), if unsent.bytes > 0 => match slot {
+                    Ok(slot) => slot.send(Ok(mem::take(&mut unsent).message)),
+                    Err(_client_has_gone) => return Ok(()),
+                },
+                else => return end.unwrap_or(Ok(())),
+            }
+        }
+    }
+
+    async fn answer(&self, encoded: Bytes) -> wire::Answer {
+        let mut message = wire::Call::default();
+        let decoded = decode(&mut message, encoded);
+        let wire::Call { id, timeout_ms, request } = message;
+        let result = async {
+            let bytes = decoded?;
+            let ticket = self.budget.admit()?;
+            ticket.charge(bytes)?;
+            let timeout = if timeout_ms == 0 { DEFAULT_TIMEOUT } else { Duration::from_millis(timeout_ms.into()) };
+            let (call, request) = (call_within(timeout), required(request, "the call's request")?);
+            if is_short(&request) {
+                return run(&self.api, &call, request).await;
+            }
+            let api = self.api.clone();
+            let task = AbortOnDropHandle::new(tokio::spawn(async move { run(&api, &call, request).await }));
+            task.await.unwrap_or_else(|error| Err(ErrorKind::Internal.error(error.to_string())))
+        };
+        wire::Answer { id, result: Some(result.await.unwrap_or_else(failure)) }
+    }
+}
+
+async fn run(api: &TableApi, call: &Call, request: call::Request) -> Result<answer::Result> {
+    Ok(match request {
+        call::Request::Get(get) => answer::Result::Get(api.run_get(call, get).await?),
+        call::Request::Mutate(mutate) => answer::Result::Mutate(api.run_mutate(call, mutate).await?),
+        // Boxed, so that they do not enlarge the future of every get.
+        call::Request::Batch(batch) => answer::Result::Batch(Box::pin(api.run_batch(call, batch)).await?),
+        call::Request::ScanPage(page) => answer::Result::ScanPage(Box::pin(api.run_scan_page(call, page)).await?),
+        call::Request::CountPage(page) => answer::Result::CountPage(Box::pin(api.run_count_page(call, page)).await?),
+    })
+}
+
+fn is_short(request: &call::Request) -> bool {
+    match request {
+        call::Request::Get(_) | call::Request::Mutate(_) => true,
+        call::Request::ScanPage(wire::PageRequest { scan: Some(scan), .. }) => {
+            scan.limit.is_some_and(|rows| rows <= SHORT_SCAN_ROWS)
+                && scan.select.as_ref().is_none_or(|select| select.filter.is_none())
+        }
+        _ => false,
+    }
+}
+
+fn failure(error: Error) -> answer::Result {
+    answer::Result::Error(error.into())
+}
+
+/// Gives tonic's refusal of a large message the API's form.
+fn typed(status: Status, limit: usize) -> Status {
+    match status.code() {
+        Code::OutOfRange => {
+            to_status(ErrorKind::TooLarge.error(format!("a message is over the limit of {limit} bytes")))
+        }
+        _ => status,
+    }
+}
+
+/// The next message.
+#[derive(Default)]
+struct Unsent {
+    message: wire::MultiplexResponse,
+    bytes: usize,
+}
+
+impl Unsent {
+    fn greeting(max_request_bytes: usize) -> Self {
+        let message = wire::MultiplexResponse { answers: Vec::new(), max_request_bytes: max_request_bytes as u64 };
+        Self { bytes: message.encoded_len(), message }
+    }
+
+    fn push(&mut self, mut answer: wire::Answer) {
+        if self.bytes >= MAX_UNSENT_BYTES
+            && let Some(answer::Result::Get(_) | answer::Result::ScanPage(_)) = answer.result
+        {
+            let problem = format!("the stream is at its limit of {MAX_UNSENT_BYTES} bytes of unsent answers");
+            answer.result = Some(failure(ErrorKind::Busy.error(problem)));
+        }
+        self.bytes += answer.encoded_len();
+        self.message.answers.push(answer);
+    }
+}

@@ -1,0 +1,141 @@
+//! Schemas, namespaces and the commands that change them.
+
+use staffa_model::{
+    AdminCommand, Error, Namespace, Printable, Result, SchemaChange, TableInfo, TableSchema, TableState,
+};
+
+use super::region::parse_id;
+use crate::wire::schema_change::Kind;
+use crate::wire::{self, each, known, not_in_api, parse_nonce, required};
+
+/// The request of a call that changes something.
+pub(crate) trait CommandRequest {
+    /// The command and its nonce.
+    fn parse(self) -> Result<(AdminCommand, Option<u128>)>;
+}
+
+macro_rules! command_requests {
+    ($($message:ident { $($field:ident),* } => $command:expr;)*) => {$(
+        impl CommandRequest for wire::$message {
+            fn parse(self) -> Result<(AdminCommand, Option<u128>)> {
+                let Self { $($field,)* nonce } = self;
+                Ok(($command, parse_nonce(&nonce)?))
+            }
+        }
+    )*};
+}
+
+command_requests! {
+    CreateTableRequest { schema, split_keys } =>
+        AdminCommand::CreateTable { schema: required(schema, "the schema")?.try_into()?, split_keys };
+    AlterTableRequest { table, changes } => AdminCommand::AlterTable { table: table.parse()?, changes: each(changes)? };
+    DisableTableRequest { table } => AdminCommand::DisableTable { table: table.parse()? };
+    EnableTableRequest { table } => AdminCommand::EnableTable { table: table.parse()? };
+    TruncateTableRequest { table, preserve_splits } =>
+        AdminCommand::TruncateTable { table: table.parse()?, preserve_splits };
+    DropTableRequest { table } => AdminCommand::DropTable { table: table.parse()? };
+    FlushTableRequest { table } => AdminCommand::Flush { table: table.parse()? };
+    CompactTableRequest { table, family, major, wait } =>
+        AdminCommand::Compact { table: table.parse()?, family, major, wait };
+    CreateNamespaceRequest { namespace } =>
+        AdminCommand::CreateNamespace(required(namespace, "the namespace")?.try_into()?);
+    AlterNamespaceRequest { namespace, set, unset } => AdminCommand::AlterNamespace { name: namespace, set, unset };
+    DropNamespaceRequest { namespace } => AdminCommand::DropNamespace { name: namespace };
+}
+
+impl From<&TableSchema> for wire::TableSchema {
+    fn from(schema: &TableSchema) -> Self {
+        let families = schema.families().iter();
+        let families =
+            families.map(|family| wire::Family { name: family.name().clone(), settings: family.settings().clone() });
+        Self { name: schema.name().to_string(), families: families.collect(), settings: schema.settings().clone() }
+    }
+}
+
+impl TryFrom<wire::TableSchema> for TableSchema {
+    type Error = Error;
+
+    /// Family ids are the servers' own affair and do not travel, so they are given afresh.
+    fn try_from(wire: wire::TableSchema) -> Result<Self> {
+        let mut schema = Self::new(wire.name.parse()?);
+        schema.apply(&SchemaChange::SetTable { settings: wire.settings })?;
+        for wire::Family { name, settings } in wire.families {
+            if schema.families().iter().any(|family| *family.name() == name) {
+                return Err(Error::invalid(format!("the family '{}' is given twice", Printable(&name))));
+            }
+            schema.apply(&SchemaChange::SetFamily { name, settings })?;
+        }
+        Ok(schema)
+    }
+}
+
+impl TryFrom<SchemaChange> for wire::SchemaChange {
+    type Error = Error;
+
+    fn try_from(change: SchemaChange) -> Result<Self> {
+        let kind = match change {
+            SchemaChange::SetFamily { name, settings } => Kind::SetFamily(wire::Family { name, settings }),
+            SchemaChange::DeleteFamily { name } => Kind::DeleteFamily(name),
+            SchemaChange::SetTable { settings } => Kind::SetTable(wire::SetTableSettings { settings }),
+            SchemaChange::UnsetTable { names } => Kind::UnsetTable(wire::UnsetTableSettings { names }),
+            _ => return Err(not_in_api("change of schema")),
+        };
+        Ok(Self { kind: Some(kind) })
+    }
+}
+
+impl TryFrom<wire::SchemaChange> for SchemaChange {
+    type Error = Error;
+
+    fn try_from(change: wire::SchemaChange) -> Result<Self> {
+        Ok(match required(change.kind, "the change's kind")? {
+            Kind::SetFamily(wire::Family { name, settings }) => Self::SetFamily { name, settings },
+            Kind::DeleteFamily(name) => Self::DeleteFamily { name },
+            Kind::SetTable(wire::SetTableSettings { settings }) => Self::SetTable { settings },
+            Kind::UnsetTable(wire::UnsetTableSettings { names }) => Self::UnsetTable { names },
+        })
+    }
+}
+
+impl From<TableInfo> for wire::Table {
+    fn from(table: TableInfo) -> Self {
+        let state = match table.state {
+            TableState::Enabled => wire::TableState::Enabled,
+            TableState::Disabling => wire::TableState::Disabling,
+            TableState::Disabled => wire::TableState::Disabled,
+            TableState::Enabling => wire::TableState::Enabling,
+        };
+        let schema = Some((&table.schema).into());
+        Self { id: table.id.to_string(), schema, schema_version: table.schema_version, state: state.into() }
+    }
+}
+
+impl TryFrom<wire::Table> for TableInfo {
+    type Error = Error;
+
+    fn try_from(table: wire::Table) -> Result<Self> {
+        let state = match known(table.state, "TableState")? {
+            wire::TableState::Unspecified => return required(None, "the table's state"),
+            wire::TableState::Enabled => TableState::Enabled,
+            wire::TableState::Disabling => TableState::Disabling,
+            wire::TableState::Disabled => TableState::Disabled,
+            wire::TableState::Enabling => TableState::Enabling,
+        };
+        let schema = required(table.schema, "the schema")?.try_into()?;
+        Ok(Self::new(parse_id(&table.id)?, schema, table.schema_version, state))
+    }
+}
+
+impl From<Namespace> for wire::Namespace {
+    fn from(namespace: Namespace) -> Self {
+        Self { name: namespace.name, properties: namespace.properties }
+    }
+}
+
+impl TryFrom<wire::Namespace> for Namespace {
+    type Error = Error;
+
+    fn try_from(namespace: wire::Namespace) -> Result<Self> {
+        Self::new(namespace.name, namespace.properties)
+    }
+}
