@@ -1,7 +1,26 @@
 //! HBase's shell commands, for Staffa.
+//!
+//! The shell is one blocking loop on a thread of its own: [`input`] gives lines, [`syntax`] makes statements of them,
+//! and [`session`] runs each through the table in [`commands`].
 
+mod arguments;
+mod commands;
+mod failure;
+mod format;
+mod input;
+mod output;
+mod session;
+mod syntax;
+
+use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::process::ExitCode;
+
+use staffa_client::Client;
+use tokio::runtime::Handle;
+
+use input::{Script, Terminal};
+use session::Session;
 
 /// The arguments of `staffa shell`.
 #[derive(Clone, Debug, clap::Args)]
@@ -18,7 +37,29 @@ pub struct Args {
 }
 
 /// Runs the shell to its end.
-pub async fn run(_args: Args) -> ExitCode {
-    eprintln!("ERROR: the shell has no commands yet");
-    ExitCode::FAILURE
+pub async fn run(args: Args) -> ExitCode {
+    let runtime = Handle::current();
+    let ended = tokio::task::spawn_blocking(move || Ok(open(&args, runtime)?.run(args.noninteractive))).await;
+    ended.unwrap_or_else(|error| Err(error.to_string())).unwrap_or_else(|problem: String| {
+        eprintln!("ERROR: {problem}");
+        ExitCode::FAILURE
+    })
+}
+
+fn open(args: &Args, runtime: Handle) -> Result<Session, String> {
+    let script = match &args.file {
+        Some(path) => Some(Script::open(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?),
+        None if io::stdin().is_terminal() && io::stdout().is_terminal() => None,
+        None => Some(Script::new("standard input", io::stdin().lock())),
+    };
+    let client = runtime
+        .block_on(Client::connect(&args.connect))
+        .map_err(|error| format!("{error}\nStart a server with `staffa standalone`, or name one with --connect."))?;
+    if let Some(script) = script {
+        return Ok(Session::new(runtime, client, Box::new(script)));
+    }
+    let terminal = Terminal::open(runtime.clone(), &client);
+    let terminal = terminal.map_err(|error| format!("cannot use the terminal: {error}"))?;
+    let session = Session::new(runtime, client, Box::new(terminal));
+    session.on_terminal(&args.connect).map_err(|error| format!("cannot use the terminal: {error}"))
 }

@@ -1,0 +1,116 @@
+//! The commands, in HBase's groups. Each module lists its own, with their help.
+
+mod cells;
+mod describe;
+mod general;
+mod namespaces;
+mod reads;
+mod regions;
+mod schema;
+mod tables;
+mod tools;
+mod writes;
+
+use regex::Regex;
+use staffa_model::TableName;
+
+use crate::arguments::Arguments;
+use crate::failure::{Failure, Result};
+use crate::session::Session;
+
+pub(crate) struct Group {
+    pub name: &'static str,
+    parts: &'static [&'static [Command]],
+}
+
+const GROUPS: &[Group] = &[
+    Group { name: "general", parts: &[general::COMMANDS] },
+    Group { name: "ddl", parts: &[schema::COMMANDS, describe::COMMANDS, tables::COMMANDS, regions::COMMANDS] },
+    Group { name: Group::NAMESPACE, parts: &[namespaces::COMMANDS] },
+    Group { name: "dml", parts: &[reads::COMMANDS, writes::COMMANDS] },
+    Group { name: "tools", parts: &[tools::COMMANDS] },
+];
+
+/// HBase's commands that Staffa lacks, so that they are not taken for typing mistakes.
+const NOT_YET: &str = "processlist snapshot clone_snapshot restore_snapshot delete_snapshot delete_all_snapshot \
+    delete_table_snapshots list_snapshots list_table_snapshots compaction_state compaction_switch split merge_region \
+    truncate_region move assign unassign balancer balance_switch balancer_enabled normalize splitormerge_switch \
+    wal_roll rit list_liveservers list_deadservers decommission_regionservers grant revoke user_permission \
+    list_security_capabilities list_procedures list_locks add_peer list_peers set_quota list_quotas";
+
+pub(crate) struct Command {
+    pub name: &'static str,
+    /// What it does, then examples, indented.
+    help: &'static str,
+    /// The names in its hash of options, in lists separated by spaces.
+    options: &'static [&'static str],
+    pub run: Run,
+}
+
+type Function<T = ()> = fn(&mut Session, Arguments) -> Result<T>;
+
+pub(crate) enum Run {
+    /// Followed by the time that it took.
+    Timed(Function),
+    /// Timed, and its result can be kept as a handle.
+    GivingTable(Function<TableName>),
+    /// About the shell itself.
+    Local(Function),
+}
+
+impl Command {
+    const fn new(name: &'static str, run: Function, help: &'static str) -> Self {
+        Self { name, help, options: &[], run: Run::Timed(run) }
+    }
+
+    const fn local(name: &'static str, run: Function, help: &'static str) -> Self {
+        Self { name, help, options: &[], run: Run::Local(run) }
+    }
+
+    const fn giving_table(name: &'static str, run: Function<TableName>, help: &'static str) -> Self {
+        Self { name, help, options: &[], run: Run::GivingTable(run) }
+    }
+
+    const fn with_options(self, options: &'static [&'static str]) -> Self {
+        Self { options, ..self }
+    }
+
+    pub fn option_names(&self) -> impl Iterator<Item = &'static str> {
+        self.options.iter().flat_map(|list| list.split_whitespace())
+    }
+}
+
+impl Group {
+    pub const NAMESPACE: &str = "namespace";
+
+    fn commands(&self) -> impl Iterator<Item = &'static Command> {
+        self.parts.iter().copied().flatten()
+    }
+}
+
+pub(crate) fn all() -> impl Iterator<Item = &'static Command> {
+    GROUPS.iter().flat_map(Group::commands)
+}
+
+pub(crate) fn find(name: &str) -> Result<(&'static Group, &'static Command)> {
+    let name = match name {
+        "desc" => "describe",
+        "quit" => "exit",
+        "alter_async" => "alter",
+        other => other,
+    };
+    let found = GROUPS.iter().find_map(|group| Some((group, group.commands().find(|command| command.name == name)?)));
+    found.ok_or_else(|| match name {
+        "puts" | "print" | "p" | "sleep" | "require" | "load" | "include" | "import" => Failure::not_ruby(name),
+        _ if NOT_YET.split_whitespace().any(|known| known == name) => Failure::not_available(name),
+        _ => Failure::usage(format!("there is no command called {name:.64}; help lists the commands")),
+    })
+}
+
+/// A regular expression that must match a name from end to end; without one, every name matches.
+fn name_pattern(pattern: Option<&str>) -> Result<Regex> {
+    let pattern = pattern.unwrap_or(".*");
+    // On its own first, so that its brackets cannot close ours and its error shows only what was typed.
+    let whole = Regex::new(pattern).and_then(|_| Regex::new(&format!("^(?:{pattern})$")));
+    whole.map_err(|error| Failure::usage(format!("the pattern is not a regular expression: {error}")))
+}

@@ -1,0 +1,72 @@
+//! Standard output, laid out for a terminal or plain for a pipe.
+
+use std::fmt::Display;
+use std::io::{self, BufWriter, StdoutLock, Write};
+
+use crate::failure::Result;
+
+/// Below this width, two columns would be harder to read than none.
+const NARROWEST_TERMINAL: usize = 40;
+
+pub(crate) struct Output {
+    writer: BufWriter<StdoutLock<'static>>,
+    columns: Option<usize>,
+}
+
+impl Output {
+    pub fn new() -> Self {
+        Self { writer: BufWriter::new(io::stdout().lock()), columns: None }
+    }
+
+    /// Sets the terminal's width, or none for a pipe.
+    pub fn fit(&mut self, columns: Option<usize>) {
+        self.columns = columns.filter(|&columns| columns >= NARROWEST_TERMINAL);
+    }
+
+    pub fn line(&mut self, text: impl Display) -> Result {
+        Ok(writeln!(self.writer, "{text}")?)
+    }
+
+    pub fn lines(&mut self, lines: impl IntoIterator<Item: Display>) -> Result {
+        lines.into_iter().try_for_each(|line| self.line(line))
+    }
+
+    /// The heading of two columns.
+    pub fn heading(&mut self, left: &str, right: &str) -> Result {
+        let width = self.columns.map_or(0, |columns| columns / 4);
+        self.line(format_args!("{left:width$}  {right}"))
+    }
+
+    /// An entry of two columns. On a terminal the first takes a quarter of the width, and both wrap.
+    pub fn entry(&mut self, mut left: &str, mut right: &str) -> Result {
+        let Some(columns) = self.columns else { return self.line(format_args!(" {left} {right}")) };
+        let width = columns / 4;
+        while !left.is_empty() || !right.is_empty() {
+            let (left, right) = (take(&mut left, width), take(&mut right, columns - width - 2));
+            self.line(format_args!(" {left:width$} {right}"))?;
+        }
+        Ok(())
+    }
+
+    pub fn row_count(&mut self, rows: impl Display) -> Result {
+        self.line(format_args!("{rows} row(s)"))
+    }
+
+    /// A heading, a line for each name, and their number.
+    pub fn listing(&mut self, heading: &str, names: &[impl Display]) -> Result {
+        self.line(heading)?;
+        self.lines(names)?;
+        self.row_count(names.len())
+    }
+
+    pub fn flush(&mut self) -> Result {
+        Ok(self.writer.flush()?)
+    }
+}
+
+/// Cuts up to `letters` letters from the start of `text`.
+fn take<'a>(text: &mut &'a str, letters: usize) -> &'a str {
+    let taken;
+    (taken, *text) = text.split_at(text.char_indices().nth(letters).map_or(text.len(), |(at, _)| at));
+    taken
+}
