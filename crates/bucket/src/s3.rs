@@ -48,6 +48,7 @@ pub(crate) fn open(location: &str, options: &Options) -> Result<Arc<dyn ObjectSt
     let builder = configure(options).map_err(invalid)?.with_bucket_name(bucket);
 
     // This fails only if a provider is already installed, which serves as well.
+    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but its successor is a large C build")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let store = builder.build().map_err(|error| invalid(error.to_string()))?;
     Ok(Arc::new(PrefixStore::new(store, prefix)))
