@@ -6,8 +6,10 @@ use std::process::{Command, ExitStatus};
 
 use anyhow::{Context, Result};
 use rustix::process::Signal;
-use staffa_client::Client;
+use staffa_client::{Client, Table, TableSchema};
 use tempfile::TempDir;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
 
 use crate::process::{Log, Process, isolated_command};
 use crate::{Minio, Output, Usage, run, staffa_binary};
@@ -23,6 +25,7 @@ pub fn staffa() -> Result<Command> {
 #[derive(Clone, Default)]
 pub struct ServerBuilder {
     data: Option<OsString>,
+    launcher: Vec<OsString>,
     arguments: Vec<OsString>,
     environment: Vec<(String, String)>,
 }
@@ -43,6 +46,11 @@ impl ServerBuilder {
     pub fn args(mut self, arguments: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
         self.arguments.extend(arguments.into_iter().map(Into::into));
         self
+    }
+
+    /// Starts the server through a command that ends by executing its further arguments, as `nice` does.
+    pub fn launcher(self, command: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        Self { launcher: command.into_iter().map(Into::into).collect(), ..self }
     }
 
     pub fn env(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
@@ -151,6 +159,22 @@ impl Server {
         Ok(Client::connect(&self.address).await?)
     }
 
+    /// Creates a table with the one family `f`.
+    pub async fn create_table(&self, name: &str) -> Result<Table> {
+        let client = self.client().await?;
+        client.admin().create_table(TableSchema::new(name.parse()?).with_family("f", &[])?).await?;
+        Ok(client.table(name.parse()?))
+    }
+
+    /// The status and body of the answer to `GET path`.
+    pub async fn http_get(&self, path: &str) -> Result<(u16, String)> {
+        let (mut stream, mut answer) = (TcpStream::connect(&self.http_address).await?, String::new());
+        stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await?;
+        stream.read_to_string(&mut answer).await?;
+        let (head, body) = answer.split_once("\r\n\r\n").context("the answer is not HTTP")?;
+        Ok((head.split(' ').nth(1).unwrap_or_default().parse()?, body.into()))
+    }
+
     /// `staffa SUBCOMMAND --connect ADDRESS`, to add arguments to and [`run`].
     pub fn command(&self, subcommand: &str) -> Result<Command> {
         let mut command = staffa()?;
@@ -176,7 +200,9 @@ impl Server {
 
     async fn start_on(&mut self, address: &str) -> Result<()> {
         self.process = None;
-        let mut command = staffa()?;
+        let words = [&self.options.launcher[..], &[staffa_binary()?.into()]].concat();
+        let mut command = isolated_command(&words[0]);
+        command.args(&words[1..]);
         command.args(["standalone", "--listen", address, "--http", ANY_PORT, "--data"]).arg(self.data_dir());
         command.args(&self.options.arguments).envs(self.options.environment.iter().cloned());
         let mut process = self.log.spawn(&mut command)?;

@@ -1,1 +1,6 @@
 //! Tests of the `staffa` program, run as its users run it. `make test` builds it and installs the tools first.
+
+mod bucket;
+mod faults;
+mod import;
+mod standalone;
