@@ -1,0 +1,179 @@
+//! A backend that records what it is asked and answers as a test tells it, and a server in front of it.
+
+use std::any::Any;
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use staffa_model::*;
+use staffa_rpc::{Handlers, Remote, ServerLimits, serve};
+use tokio::net::TcpListener;
+use tokio::sync::{oneshot, watch};
+use tokio::task::JoinHandle;
+
+type Anything = Box<dyn Any + Send>;
+
+#[derive(Default)]
+pub struct Backend {
+    asked: Mutex<VecDeque<Anything>>,
+    answers: Mutex<VecDeque<Result<Anything>>>,
+    /// Mutations of rows that start with `held` wait until this is true, or their deadline.
+    pub released: watch::Sender<bool>,
+    pub arrivals: watch::Sender<usize>,
+}
+
+impl Backend {
+    pub fn will_answer<T: Any + Send>(&self, answer: T) {
+        self.answers.lock().push_back(Ok(Box::new(answer)));
+    }
+
+    pub fn will_fail(&self, error: Error) {
+        self.answers.lock().push_back(Err(error));
+    }
+
+    /// The arguments of the oldest call not yet looked at.
+    pub fn asked<T: Any>(&self) -> T {
+        *self.asked.lock().pop_front().expect("a call").downcast().expect("a call of another kind")
+    }
+
+    pub async fn until_arrived(&self, mutations: usize) {
+        self.arrivals.subscribe().wait_for(|&arrived| arrived >= mutations).await.expect("the sender is here");
+    }
+
+    fn scripted<T: Any>(&self, arguments: impl Any + Send) -> Option<Result<T>> {
+        self.asked.lock().push_back(Box::new(arguments));
+        Some(self.answers.lock().pop_front()?.map(|answer| *answer.downcast().expect("an answer of another kind")))
+    }
+
+    fn answer<T: Any>(&self, arguments: impl Any + Send) -> Result<T> {
+        self.scripted(arguments).unwrap_or_else(|| Err(ErrorKind::Internal.error("the test gave no answer")))
+    }
+}
+
+#[async_trait]
+impl Tables for Backend {
+    /// Unless told otherwise, a row whose value is its key.
+    async fn get(&self, _: &Call, table: &TableName, get: &Get) -> Result<Row> {
+        self.scripted((table.clone(), get.clone())).unwrap_or_else(|| Ok(row(&get.row, &[&get.row], false)))
+    }
+
+    async fn mutate(&self, call: &Call, table: &TableName, mutation: &Mutation) -> Result<Outcome> {
+        self.arrivals.send_modify(|arrived| *arrived += 1);
+        let mut released = self.released.subscribe();
+        if mutation.row.starts_with(b"held")
+            && tokio::time::timeout_at(call.deadline, released.wait_for(|&released| released)).await.is_err()
+        {
+            return Err(ErrorKind::DeadlineExceeded.error("waiting for the bucket"));
+        }
+        self.scripted((table.clone(), mutation.clone())).unwrap_or_else(|| Ok(Outcome::new(true, Row::default())))
+    }
+
+    async fn batch(&self, _: &Call, _: &TableName, items: &[Operation]) -> Result<Vec<Result<Outcome>>> {
+        self.answer(items.to_vec())
+    }
+
+    async fn scan(&self, _: &Call, _: &TableName, scan: &Scan, from: Option<&ScanPosition>) -> Result<ScanPage> {
+        self.answer((scan.clone(), from.cloned()))
+    }
+
+    async fn count(&self, _: &Call, _: &TableName, scan: &Scan, from: Option<&ScanPosition>) -> Result<CountPage> {
+        self.answer((scan.clone(), from.cloned()))
+    }
+}
+
+#[async_trait]
+impl Locator for Backend {
+    async fn locate(&self, _: &Call, _: &TableName, target: RowTarget<'_>) -> Result<RegionLocation> {
+        self.answer(format!("{target:?}"))
+    }
+}
+
+#[async_trait]
+impl Admin for Backend {
+    async fn execute(&self, _: &Call, command: &AdminCommand, nonce: Option<u128>) -> Result<()> {
+        self.answer((command.clone(), nonce))
+    }
+
+    async fn list_namespaces(&self, _: &Call) -> Result<Vec<Namespace>> {
+        self.answer(())
+    }
+
+    async fn list_tables(&self, _: &Call, namespace: Option<&str>) -> Result<Vec<TableInfo>> {
+        self.answer(namespace.map(String::from))
+    }
+
+    async fn describe_table(&self, _: &Call, table: &TableName) -> Result<TableInfo> {
+        self.answer(table.clone())
+    }
+
+    async fn list_regions(&self, _: &Call, table: &TableName) -> Result<Vec<RegionLocation>> {
+        self.answer(table.clone())
+    }
+
+    async fn cluster_status(&self, _: &Call) -> Result<ClusterStatus> {
+        self.answer(())
+    }
+}
+
+pub struct Served {
+    pub backend: Arc<Backend>,
+    pub address: String,
+    pub remote: Arc<Remote>,
+    /// Dropping it stops the server.
+    pub stop: oneshot::Sender<()>,
+    pub server: JoinHandle<Result<()>>,
+}
+
+impl Served {
+    pub async fn start() -> Self {
+        Self::with_limits(Limits::default(), 64 << 20).await
+    }
+
+    pub async fn with_limits(limits: Limits, in_flight_bytes: usize) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").await.expect("a free port");
+        let address = listener.local_addr().expect("the port").to_string();
+        let (backend, (stop, stopped)) = (Arc::new(Backend::default()), oneshot::channel());
+        let (handlers, limits) = (Handlers::all(backend.clone()), ServerLimits::new(limits, in_flight_bytes));
+        let server = tokio::spawn(serve(listener, handlers, limits, async { drop(stopped.await) }));
+        Self { backend, remote: remote(&address), address, stop, server }
+    }
+}
+
+pub fn remote(address: &str) -> Arc<Remote> {
+    Arc::new(Remote::new(address, Duration::from_secs(30)))
+}
+
+pub fn call() -> Call {
+    Call::within(Duration::from_secs(60))
+}
+
+pub fn table() -> TableName {
+    "ns:t".parse().expect("a valid name")
+}
+
+pub fn row(key: &[u8], values: &[&[u8]], partial: bool) -> Row {
+    let mut row = RowBuilder::new(key);
+    for value in values {
+        row.push(Cell { family: b"f", qualifier: b"q", timestamp: 1_700_000_000_000, kind: CellKind::Put, value });
+    }
+    row.take(partial)
+}
+
+pub fn page(rows: Vec<Row>, next: Option<ScanPosition>) -> ScanPage {
+    let mut page = ScanPage::default();
+    (page.rows, page.next) = (rows, next);
+    page
+}
+
+pub fn position(start: &'static str) -> ScanPosition {
+    ScanPosition {
+        remaining: KeyRange::new(start, "z"),
+        rows_done: 3,
+        filter_progress: vec![4, 5],
+        scanner: 6,
+        mid_row: true,
+        ..ScanPosition::default()
+    }
+}

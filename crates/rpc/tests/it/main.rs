@@ -1,0 +1,6 @@
+//! The server and `Remote`, over loopback, in front of a scripted backend.
+
+mod backend;
+mod faults;
+mod plain;
+mod round_trip;

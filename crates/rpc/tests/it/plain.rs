@@ -1,0 +1,159 @@
+//! What clients other than `Remote` can send, with messages written out by hand.
+
+use bytes::Bytes;
+use futures::{TryStreamExt, stream};
+use prost::Message;
+use staffa_model::{CountPage, Limits, Row, Scan, ScanPosition};
+use tonic::transport::Endpoint;
+use tonic::{Code, Request, Status};
+
+use crate::backend::{Served, page, position, row};
+
+#[derive(Message)]
+struct ScanRequest {
+    #[prost(string, tag = "1")]
+    table: String,
+    #[prost(bytes = "bytes", tag = "3")]
+    resume_token: Bytes,
+}
+
+#[derive(Message)]
+struct ScanResponse {
+    #[prost(message, repeated, tag = "1")]
+    rows: Vec<RawRow>,
+    #[prost(bytes = "bytes", tag = "2")]
+    resume_token: Bytes,
+}
+
+/// A `Row`, with its cells left encoded.
+#[derive(Message)]
+struct RawRow {
+    #[prost(string, tag = "1")]
+    key: String,
+    #[prost(bytes = "bytes", repeated, tag = "2")]
+    cells: Vec<Bytes>,
+}
+
+/// A `MultiplexRequest`.
+#[derive(Message)]
+struct Calls {
+    #[prost(bytes = "vec", repeated, tag = "1")]
+    calls: Vec<Vec<u8>>,
+}
+
+#[derive(Message)]
+struct Answers {
+    #[prost(message, repeated, tag = "1")]
+    answers: Vec<Answer>,
+}
+
+#[derive(Message)]
+struct Answer {
+    #[prost(uint64, tag = "1")]
+    id: u64,
+    #[prost(message, optional, tag = "2")]
+    error: Option<Failure>,
+}
+
+#[derive(Message)]
+struct Failure {
+    #[prost(string, tag = "2")]
+    message: String,
+}
+
+async fn ask<T: Message + Default + 'static>(
+    served: &Served,
+    path: &'static str,
+    message: impl Message + 'static,
+) -> Result<Vec<T>, Status> {
+    let endpoint = Endpoint::from_shared(format!("http://{}", served.address)).expect("a valid address");
+    let mut grpc = tonic::client::Grpc::new(endpoint.connect().await.expect("a connection"));
+    grpc.ready().await.expect("a connection");
+    let (request, path) = (Request::new(stream::iter([message])), http::uri::PathAndQuery::from_static(path));
+    grpc.streaming(request, path, tonic_prost::ProstCodec::default()).await?.into_inner().try_collect().await
+}
+
+async fn scan(served: &Served, resume_token: Bytes) -> Result<Vec<ScanResponse>, Status> {
+    ask(served, "/staffa.v1.TableService/Scan", ScanRequest { table: "t".into(), resume_token }).await
+}
+
+fn kind(status: &Status) -> Option<&str> {
+    status.metadata().get("staffa-error-kind")?.to_str().ok()
+}
+
+#[tokio::test]
+async fn a_scan_gives_whole_rows_and_resumes_without_its_scanner() {
+    let served = Served::start().await;
+    let piece = |key: &str, cells, partial| row(key.as_bytes(), &vec![&b"v"[..]; cells], partial);
+    let mut restart = page(vec![piece("c", 1, false)], None);
+    restart.restarts_row = true;
+    served.backend.will_answer(page(vec![piece("a", 1, false), piece("b", 2, true)], Some(position("b"))));
+    served.backend.will_answer(page(vec![piece("b", 3, false), piece("c", 4, true)], Some(position("c"))));
+    served.backend.will_answer(restart);
+
+    let responses = scan(&served, Bytes::new()).await.unwrap();
+    let rows = responses.iter().flat_map(|response| &response.rows);
+    assert_eq!(rows.map(|row| (&*row.key, row.cells.len())).collect::<Vec<_>>(), [("a", 1), ("b", 5), ("c", 1)]);
+    assert!(responses[2].resume_token.is_empty());
+
+    served.backend.will_answer(page(Vec::new(), None));
+    scan(&served, responses[0].resume_token.clone()).await.unwrap();
+    let positions = [(); 4].map(|()| served.backend.asked::<(Scan, Option<ScanPosition>)>().1);
+    let resumed = ScanPosition { scanner: 0, ..position("b") };
+    assert_eq!(positions, [None, Some(position("b")), Some(position("c")), Some(resumed)]);
+
+    let status = scan(&served, "not a token".into()).await.unwrap_err();
+    assert_eq!((status.code(), kind(&status)), (Code::InvalidArgument, Some("ERROR_KIND_INVALID_ARGUMENT")));
+}
+
+#[tokio::test]
+async fn a_scan_refuses_to_join_a_row_over_the_limit() {
+    let served = Served::with_limits(Limits { max_row_bytes: 1000, ..Limits::default() }, 1 << 20).await;
+    let piece = || -> Row { row(b"wide", &[&[0; 600]], true) };
+    served.backend.will_answer(page(vec![piece(), piece()], Some(position("wide"))));
+    let status = scan(&served, Bytes::new()).await.unwrap_err();
+    assert_eq!(kind(&status), Some("ERROR_KIND_TOO_LARGE"));
+    assert!(status.message().contains("row 'wide' is over the limit of 1000 bytes"), "{status}");
+}
+
+#[tokio::test]
+async fn a_count_adds_up_its_pages() {
+    let served = Served::start().await;
+    for (rows, next) in [(2, Some(position("m"))), (3, None)] {
+        let mut page = CountPage::default();
+        (page.rows, page.next) = (rows, next);
+        served.backend.will_answer(page);
+    }
+    // A lone scalar is coded as a message with that first field.
+    assert_eq!(ask::<u64>(&served, "/staffa.v1.TableService/Count", String::from("t")).await.unwrap(), [5]);
+}
+
+const MULTIPLEX: &str = "/staffa.v1.MultiplexService/Multiplex";
+
+#[tokio::test]
+async fn a_malformed_call_fails_alone() {
+    let served = Served::start().await;
+    let (cut_short, empty, get) = (b"\x08\x01\x1a\x7f", b"\x08\x02", b"\x08\x03\x1a\x08\x0a\x01t\x12\x03\x0a\x01r");
+    let calls = Calls { calls: vec![cut_short.into(), empty.into(), get.into()] };
+    let messages = ask::<Answers>(&served, MULTIPLEX, calls).await.unwrap();
+    let answers = messages.iter().flat_map(|message| &message.answers);
+    let mut answers: Vec<_> =
+        answers.map(|answer| (answer.id, answer.error.as_ref().map(|error| &*error.message))).collect();
+    answers.sort();
+    let expected = [
+        (1, Some("the request cannot be decoded: buffer underflow")),
+        (2, Some("the call's request is not set")),
+        (3, None),
+    ];
+    assert_eq!(answers, expected);
+}
+
+#[tokio::test]
+async fn an_oversized_message_ends_the_stream_and_names_the_limit() {
+    let served = Served::with_limits(Limits { max_request_bytes: 1000, ..Limits::default() }, 1 << 20).await;
+    let status = ask::<Answers>(&served, MULTIPLEX, Calls { calls: vec![vec![0; 1000]] }).await.unwrap_err();
+    assert_eq!(
+        (kind(&status), status.message()),
+        (Some("ERROR_KIND_TOO_LARGE"), "a message is over the limit of 1000 bytes")
+    );
+}
