@@ -3,4 +3,7 @@
 mod bucket;
 mod faults;
 mod import;
+mod shell;
 mod standalone;
+mod terminal;
+mod transcripts;
