@@ -160,6 +160,18 @@ impl Batch<'_> {
         let (_, first_route) = request.first()?;
         let items = self.take_items(request);
         let results = first_route.server.batch(self.call, self.table, &items).await;
+        if request.len() > 1 && results.as_ref().is_err_and(|error| error.kind() == ErrorKind::TooLarge) {
+            // The server's limit on a request is lower than ours.
+            drop(items);
+            let (first, second) = request.split_at(request.len() / 2);
+            return Box::pin(async {
+                match self.send(first).await {
+                    None => self.send(second).await,
+                    setback => setback,
+                }
+            })
+            .await;
+        }
         let mut progress = self.progress.lock();
         let results = match results {
             Ok(results) if results.len() == request.len() => {

@@ -38,6 +38,11 @@ impl Backend {
         *self.asked.lock().pop_front().expect("a call").downcast().expect("a call of another kind")
     }
 
+    /// How many calls have not been looked at.
+    pub fn calls(&self) -> usize {
+        self.asked.lock().len()
+    }
+
     pub async fn until_arrived(&self, mutations: usize) {
         self.arrivals.subscribe().wait_for(|&arrived| arrived >= mutations).await.expect("the sender is here");
     }

@@ -1,11 +1,13 @@
 //! What clients other than `Remote` can send, with messages written out by hand.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use futures::{TryStreamExt, stream};
 use prost::Message;
 use staffa_model::{CountPage, Limits, Row, Scan, ScanPosition};
 use tonic::transport::Endpoint;
-use tonic::{Code, Request, Status};
+use tonic::{Code, Request, Status, Streaming};
 
 use crate::backend::{Served, page, position, row};
 
@@ -61,16 +63,24 @@ struct Failure {
     message: String,
 }
 
+async fn open<T: Message + Default + 'static>(
+    served: &Served,
+    path: &'static str,
+    message: impl Message + 'static,
+) -> Result<Streaming<T>, Status> {
+    let endpoint = Endpoint::from_shared(format!("http://{}", served.address)).expect("a valid address");
+    let mut grpc = tonic::client::Grpc::new(endpoint.connect().await.expect("a connection"));
+    grpc.ready().await.expect("a connection");
+    let (request, path) = (Request::new(stream::iter([message])), http::uri::PathAndQuery::from_static(path));
+    Ok(grpc.streaming(request, path, tonic_prost::ProstCodec::default()).await?.into_inner())
+}
+
 async fn ask<T: Message + Default + 'static>(
     served: &Served,
     path: &'static str,
     message: impl Message + 'static,
 ) -> Result<Vec<T>, Status> {
-    let endpoint = Endpoint::from_shared(format!("http://{}", served.address)).expect("a valid address");
-    let mut grpc = tonic::client::Grpc::new(endpoint.connect().await.expect("a connection"));
-    grpc.ready().await.expect("a connection");
-    let (request, path) = (Request::new(stream::iter([message])), http::uri::PathAndQuery::from_static(path));
-    grpc.streaming(request, path, tonic_prost::ProstCodec::default()).await?.into_inner().try_collect().await
+    open(served, path, message).await?.try_collect().await
 }
 
 async fn scan(served: &Served, resume_token: Bytes) -> Result<Vec<ScanResponse>, Status> {
@@ -155,5 +165,22 @@ async fn an_oversized_message_ends_the_stream_and_names_the_limit() {
     assert_eq!(
         (kind(&status), status.message()),
         (Some("ERROR_KIND_TOO_LARGE"), "a message is over the limit of 1000 bytes")
+    );
+}
+
+#[tokio::test]
+async fn a_client_that_stops_reading_stops_its_calls() {
+    let served = Served::start().await;
+    let large = row(b"r", &[&vec![0; 1 << 20]], false);
+    (0..100).for_each(|_| served.backend.will_answer(large.clone()));
+    let get = |id| [&[8, id][..], b"\x1a\x08\x0a\x01t\x12\x03\x0a\x01r"].concat();
+    let answers = open::<Answers>(&served, MULTIPLEX, Calls { calls: (0..100).map(get).collect() }).await.unwrap();
+    tokio::time::sleep(Duration::from_millis(500)).await;
+    assert!(served.backend.calls() < 10, "{} calls ran", served.backend.calls());
+
+    let messages: Vec<_> = answers.try_collect().await.unwrap();
+    assert_eq!(
+        messages.iter().flat_map(|message| &message.answers).filter(|answer| answer.error.is_none()).count(),
+        100
     );
 }
