@@ -1,1 +1,24 @@
-//! The storage engine: log, MemStores, StoreFiles and regions.
+//! The storage engine: one log for a server, and for each region its MemStores, StoreFiles and manifest.
+//!
+//! It talks to nothing but the bucket, and starts no flush or compaction by itself: the region server decides when.
+
+mod block;
+mod compaction;
+mod engine;
+mod entry;
+pub mod layout;
+mod manifest;
+mod memory;
+mod memstore;
+mod merge;
+mod metrics;
+mod packing;
+mod read;
+mod region;
+mod storefile;
+mod wal;
+
+pub use engine::{Engine, LogSize, Options};
+pub use manifest::Manifest;
+pub use region::{Applied, Backlog, Compaction, Region};
+pub use wal::{LogState, takeover};

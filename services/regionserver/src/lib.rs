@@ -1,1 +1,163 @@
-//! The region server.
+//! The region server: hosts regions, answers reads and writes, and schedules flushes and compactions.
+
+mod batch;
+mod config;
+mod hosted;
+mod lease;
+mod metrics;
+mod orders;
+mod tables;
+mod upkeep;
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use prometheus::Registry;
+use staffa_bucket::Bucket;
+use staffa_coordination::Coordinator;
+use staffa_model::{Error, ErrorKind, RegionId, Result, ServerInfo};
+use staffa_storage::{Engine, Options, takeover};
+use tokio::sync::{Mutex, MutexGuard, Semaphore};
+
+pub use config::Config;
+
+use self::hosted::Hosted;
+use self::lease::Leases;
+use self::metrics::Metrics;
+use self::upkeep::Upkeep;
+
+/// Regions share this many locks, under which they open and close.
+const REGION_LOCKS: usize = 64;
+const PARALLEL_CLOSES: usize = 8;
+/// After this, a clean stop leaves the rest to the log.
+const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(25);
+/// One scan page may be in the making for each this much of the memory budget.
+const BUDGET_PER_SCAN_BYTES: usize = 16 << 20;
+
+pub struct RegionServer {
+    this: Weak<Self>,
+    config: Config,
+    info: ServerInfo,
+    bucket: Bucket,
+    engine: Arc<Engine>,
+    leases: Leases,
+    hosted: Hosted,
+    upkeep: Upkeep,
+    metrics: Metrics,
+    scans: Semaphore,
+    /// The highest of any master that has given an order.
+    epoch: AtomicU64,
+    region_locks: Vec<Mutex<()>>,
+    meta_writer: Mutex<()>,
+    draining: AtomicBool,
+}
+
+impl RegionServer {
+    /// Starts a log, registers, and waits for the master's orders. It runs until [`Self::shutdown`] or [`Self::abort`].
+    pub async fn start(
+        config: Config,
+        bucket: Bucket,
+        coordinator: Arc<dyn Coordinator>,
+        address: String,
+    ) -> Result<Arc<Self>> {
+        let metrics = Metrics::new().map_err(|error| ErrorKind::Internal.error(error.to_string()))?;
+        let Config { memory_bytes, limits, max_log_requests_per_second, .. } = config;
+        let engine =
+            Engine::start(bucket.clone(), Options { memory_bytes, limits, max_log_requests_per_second }).await?;
+        let info = ServerInfo { log: engine.log_id(), address };
+        let leases = async {
+            let registration = coordinator.register(info.clone()).await?;
+            let sent = bucket.env().boot_time();
+            engine.touch_head().await?;
+            Ok(Leases::new(bucket.env().clone(), registration, (!bucket.is_exclusive()).then(|| sent + config.lease)))
+        };
+        let leases = leases.await.map_err(|error| engine.stop(error))?;
+
+        let server = Arc::new_cyclic(|this| Self {
+            this: this.clone(),
+            scans: Semaphore::new((memory_bytes / BUDGET_PER_SCAN_BYTES).max(4)),
+            config,
+            info,
+            bucket,
+            engine,
+            leases,
+            hosted: Hosted::default(),
+            upkeep: Upkeep::default(),
+            metrics,
+            epoch: AtomicU64::new(0),
+            region_locks: (0..REGION_LOCKS).map(|_| Mutex::new(())).collect(),
+            meta_writer: Mutex::new(()),
+            draining: AtomicBool::new(false),
+        });
+        tokio::spawn(server.clone().run());
+        Ok(server)
+    }
+
+    async fn run(self: Arc<Self>) {
+        let reads_head = !self.bucket.is_exclusive();
+        tokio::select! {
+            biased;
+            _ = self.engine.stopped() => {}
+            () = self.leases.lost() => drop(self.engine.stop(ErrorKind::Fenced.error("the server's lease has ended"))),
+            () = self.leases.keep_reading_head(&self.engine, self.config.lease), if reads_head => {}
+            () = self.keep_up() => {}
+        }
+        self.leave();
+    }
+
+    pub fn info(&self) -> &ServerInfo {
+        &self.info
+    }
+
+    /// Fails, with the cause, while the server cannot take writes.
+    pub fn health(&self) -> Result<()> {
+        self.engine.health()?;
+        self.leases.check()
+    }
+
+    pub fn register_metrics(&self, registry: &Registry) -> prometheus::Result<()> {
+        self.engine.register_metrics(registry)?;
+        self.metrics.register(registry)
+    }
+
+    /// Flushes and releases every region and seals the log, so that the next owner replays and waits for nothing.
+    ///
+    /// An error loses no write: the log is then taken over as after a crash.
+    pub async fn shutdown(&self) -> Result<()> {
+        self.draining.store(true, Ordering::Relaxed);
+        let drain = async {
+            self.health()?;
+            let closes = stream::iter(self.engine.regions()).map(|region| self.close(region.info().id));
+            closes.buffer_unordered(PARALLEL_CLOSES).boxed().try_collect::<()>().await?;
+            self.engine.trim_log().await?;
+            self.engine.stop(ErrorKind::Unavailable.error("it was shut down"));
+            takeover::split(&self.bucket, self.info.log).await
+        };
+        let late = |_| Err(ErrorKind::DeadlineExceeded.error(format!("the flushes took over {SHUTDOWN_PATIENCE:?}")));
+        let drained = tokio::time::timeout(SHUTDOWN_PATIENCE, drain).await.unwrap_or_else(late);
+        self.abort();
+        drained
+    }
+
+    /// Stops at once, as a crash would.
+    pub fn abort(&self) {
+        self.engine.stop(ErrorKind::Unavailable.error("it was shut down"));
+        self.leave();
+    }
+
+    /// Waits for the server to stop, and returns why it did.
+    pub async fn stopped(&self) -> Error {
+        self.engine.stopped().await
+    }
+
+    fn leave(&self) {
+        self.leases.give_up();
+        self.hosted.clear();
+    }
+
+    async fn lock_region(&self, region: RegionId) -> MutexGuard<'_, ()> {
+        self.region_locks[region.0 as usize % REGION_LOCKS].lock().await
+    }
+}

@@ -86,6 +86,11 @@ impl TableSchema {
         self.position(name).map(|index| &self.families[index]).map_err(|_| self.no_such_family(name))
     }
 
+    /// The highest id that any family of the table has had.
+    pub fn last_family_id(&self) -> FamilyId {
+        self.last_family_id
+    }
+
     /// The table settings that were set, with their values in standard form.
     pub fn settings(&self) -> &Settings {
         &self.settings

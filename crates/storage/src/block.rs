@@ -1,0 +1,198 @@
+//! A sorted run of cells, grouped by row. StoreFiles are made of blocks, and MemStores are read through them.
+//!
+//! ```text
+//! (row length | row | cells)... | each group's offset (4)... | number of groups (4)
+//! ```
+
+use std::ops::Range;
+
+use bytes::Bytes;
+
+use crate::entry::{Entry, Key};
+use crate::packing::{Packer, Unpacker, put_bytes, take_bytes, u32_at};
+
+#[derive(Default)]
+pub struct BlockBuilder {
+    bytes: Vec<u8>,
+    offsets: Vec<u32>,
+    row: Range<usize>,
+    first_cell_at: usize,
+    packer: Packer,
+}
+
+impl BlockBuilder {
+    pub fn with_capacity(bytes: usize) -> Self {
+        Self { bytes: Vec::with_capacity(bytes), ..Self::default() }
+    }
+
+    /// The row of the last group; empty if there is none.
+    #[inline]
+    pub fn last_row(&self) -> &[u8] {
+        &self.bytes[self.row.clone()]
+    }
+
+    #[inline]
+    pub fn start_group(&mut self, row: &[u8]) {
+        self.offsets.push(self.bytes.len() as u32);
+        put_bytes(&mut self.bytes, row);
+        self.row = self.bytes.len() - row.len()..self.bytes.len();
+        if self.offsets.len() == 1 {
+            self.first_cell_at = self.bytes.len();
+        }
+        self.packer = Packer::default();
+    }
+
+    /// Adds a cell to the last group.
+    #[inline]
+    pub fn push(&mut self, entry: &Entry<'_>) {
+        self.packer.pack(&mut self.bytes, entry);
+    }
+
+    pub fn groups(&self) -> usize {
+        self.offsets.len()
+    }
+
+    /// The size without the first row key, so that a long key does not leave each block one cell.
+    #[inline]
+    pub fn filled(&self) -> usize {
+        self.bytes.len() - self.first_cell_at
+    }
+
+    /// Ends the block and gives its bytes, to which the caller may add. [`Self::clear`] starts the next.
+    pub fn seal(&mut self) -> &mut Vec<u8> {
+        self.bytes.extend(self.offsets.iter().flat_map(|offset| offset.to_le_bytes()));
+        self.bytes.extend_from_slice(&(self.offsets.len() as u32).to_le_bytes());
+        &mut self.bytes
+    }
+
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+        self.offsets.clear();
+        (self.row, self.first_cell_at) = (0..0, 0);
+    }
+
+    pub fn finish(mut self) -> Block {
+        Block::new(std::mem::take(self.seal()).into())
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Block {
+    bytes: Bytes,
+    groups: usize,
+    offsets_at: usize,
+}
+
+impl Block {
+    pub fn new(bytes: Bytes) -> Self {
+        let groups = u32_at(&bytes, bytes.len() - 4) as usize;
+        Self { groups, offsets_at: bytes.len() - 4 - 4 * groups, bytes }
+    }
+
+    pub fn groups(&self) -> usize {
+        self.groups
+    }
+
+    #[inline]
+    fn offset(&self, group: usize) -> usize {
+        if group < self.groups { u32_at(&self.bytes, self.offsets_at + 4 * group) as usize } else { self.offsets_at }
+    }
+
+    #[inline]
+    pub fn row(&self, group: usize) -> &[u8] {
+        take_bytes(&self.bytes, &mut self.offset(group))
+    }
+
+    pub fn first_entry(&self, group: usize) -> Entry<'_> {
+        let mut at = self.offset(group);
+        let row = take_bytes(&self.bytes, &mut at);
+        let mut cell = Unpacker::default();
+        cell.unpack(&self.bytes, at);
+        cell.entry(row, &self.bytes)
+    }
+
+    /// The first group, from `low` on, that is not `before`.
+    #[inline]
+    pub fn partition_point(&self, mut low: usize, before: impl Fn(usize) -> bool) -> usize {
+        let mut high = self.groups;
+        while low < high {
+            let middle = low.midpoint(high);
+            if before(middle) { low = middle + 1 } else { high = middle }
+        }
+        low
+    }
+}
+
+/// Walks forward through a block in which each row has one group.
+#[derive(Default)]
+pub struct BlockCursor {
+    block: Block,
+    group: usize,
+    group_end: usize,
+    row: Range<usize>,
+    cell: Unpacker,
+}
+
+impl BlockCursor {
+    pub fn new(block: Block) -> Self {
+        let mut cursor = Self { block, ..Self::default() };
+        cursor.enter(0);
+        cursor
+    }
+
+    #[inline]
+    pub fn has_ended(&self) -> bool {
+        self.group >= self.block.groups
+    }
+
+    #[inline]
+    pub fn row(&self) -> &[u8] {
+        &self.block.bytes[self.row.clone()]
+    }
+
+    #[inline]
+    pub fn key(&self) -> Key<'_> {
+        self.cell.key(self.row(), &self.block.bytes)
+    }
+
+    #[inline]
+    pub fn entry(&self) -> Entry<'_> {
+        self.cell.entry(self.row(), &self.block.bytes)
+    }
+
+    /// Moves to the next cell, and says whether it is in the same row.
+    #[inline]
+    pub fn step(&mut self) -> bool {
+        let same_row = self.cell.end < self.group_end;
+        if same_row {
+            self.cell.unpack(&self.block.bytes, self.cell.end);
+        } else {
+            self.enter(self.group + 1);
+        }
+        same_row
+    }
+
+    /// Moves forward to the first cell at or after `target`.
+    pub fn seek(&mut self, target: &Key<'_>) {
+        if !self.has_ended() && self.row() < target.row {
+            let before = |group: usize| self.block.row(group) < target.row;
+            let next = self.group + 1;
+            let is_near = next == self.block.groups || !before(next);
+            self.enter(if is_near { next } else { self.block.partition_point(next + 1, before) });
+        }
+        if !self.has_ended() && self.row() == target.row {
+            while self.key().cmp_in_row(target).is_lt() && self.step() {}
+        }
+    }
+
+    fn enter(&mut self, group: usize) {
+        self.group = group;
+        if !self.has_ended() {
+            let mut at = self.block.offset(group);
+            let row_bytes = take_bytes(&self.block.bytes, &mut at).len();
+            self.row = at - row_bytes..at;
+            self.group_end = self.block.offset(group + 1);
+            self.cell.unpack(&self.block.bytes, at);
+        }
+    }
+}

@@ -1,0 +1,46 @@
+//! Writing merged cells to a new StoreFile, as flushes and compactions both do.
+
+pub mod policy;
+mod sieve;
+
+use staffa_model::{Family, Result};
+
+pub use sieve::{Depth, Sieve};
+
+use crate::Engine;
+use crate::entry::Key;
+use crate::merge::Merge;
+use crate::storefile::{FileWriter, StoreFile};
+
+/// Requests share the thread, so a rewrite pauses after about this much input.
+const BYTES_PER_TURN: usize = 128 << 10;
+
+/// Writes the cells of `merge` that pass `sieve`. There is no file if none do.
+pub async fn rewrite(
+    engine: &Engine,
+    family: &Family,
+    mut merge: Merge<'_>,
+    sieve: &mut Sieve,
+) -> Result<Option<StoreFile>> {
+    let mut writer = FileWriter::new(engine, family)?;
+    merge.restart(Key::row_start(&[]), &[]);
+    let mut turn_bytes = 0;
+    loop {
+        if merge.is_stalled() {
+            merge.settle().await?;
+        }
+        let Some(entry) = merge.peek() else { return writer.finish().await };
+        if sieve.keeps(&entry) {
+            writer.push(&entry);
+        }
+        turn_bytes += 64 + entry.value.len();
+        merge.step();
+        if writer.is_full() {
+            writer.send().await?;
+        }
+        if turn_bytes >= BYTES_PER_TURN {
+            turn_bytes = 0;
+            tokio::task::yield_now().await;
+        }
+    }
+}

@@ -1,0 +1,231 @@
+//! What the regions of one server share: the log, the memory budget and the bucket.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use prometheus::Registry;
+use staffa_bucket::{Attempt, Bucket, Path, Version};
+use staffa_env::Env;
+use staffa_model::{Error, ErrorKind, FileId, Limits, LogId, RegionId, Result};
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+
+use crate::Region;
+use crate::memory::Memory;
+use crate::metrics::Metrics;
+use crate::read::Parking;
+use crate::region::{RetriedNonces, RowLocks};
+use crate::storefile::{HeldFiles, Hold};
+use crate::wal::{self, Log};
+
+/// How many rows of over a mebibyte may be gathered whole at once.
+const LARGE_ROWS: usize = 2;
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub memory_bytes: usize,
+    pub limits: Limits,
+    pub max_log_requests_per_second: u32,
+}
+
+/// How much of the log a takeover would have to read.
+#[derive(Clone, Copy, Debug)]
+pub struct LogSize {
+    pub slots: usize,
+    pub bytes: usize,
+    /// Once every edit up to this sequence number is flushed, half of the slots can go.
+    pub midpoint: u64,
+}
+
+/// One run of a server's storage. It works until it is [stopped](Self::stop), by its owner or by a takeover.
+pub struct Engine {
+    pub(crate) bucket: Bucket,
+    pub(crate) options: Options,
+    pub(crate) log: Log,
+    pub(crate) memory: Arc<Memory>,
+    pub(crate) metrics: Metrics,
+    pub(crate) held: HeldFiles,
+    pub(crate) parking: Parking,
+    pub(crate) row_locks: RowLocks,
+    pub(crate) retried_nonces: RetriedNonces,
+    pub(crate) large_rows: Semaphore,
+    /// Every region that may have unflushed edits in the log.
+    pub(crate) regions: Mutex<BTreeMap<RegionId, Arc<Region>>>,
+    last_file: AtomicU64,
+    stop_cause: OnceLock<Error>,
+    stopping: CancellationToken,
+}
+
+impl Engine {
+    /// Starts a new log.
+    pub async fn start(bucket: Bucket, options: Options) -> Result<Arc<Self>> {
+        let engine = Arc::new(Self {
+            log: Log::create(&bucket).await?,
+            memory: Memory::new(options.memory_bytes),
+            metrics: Metrics::new().map_err(|error| ErrorKind::Internal.error(error.to_string()))?,
+            held: HeldFiles::default(),
+            parking: Parking::new(bucket.env().random_u64()),
+            row_locks: RowLocks::default(),
+            retried_nonces: RetriedNonces::default(),
+            large_rows: Semaphore::new(LARGE_ROWS),
+            regions: Mutex::default(),
+            last_file: AtomicU64::new(0),
+            stop_cause: OnceLock::new(),
+            stopping: CancellationToken::new(),
+            bucket,
+            options,
+        });
+        let sender = engine.clone();
+        engine.spawn(async move { drop(sender.stop(wal::send_batches(&sender).await)) });
+        Ok(engine)
+    }
+
+    pub fn env(&self) -> &Env {
+        self.bucket.env()
+    }
+
+    pub fn log_id(&self) -> LogId {
+        self.log.id
+    }
+
+    pub fn register_metrics(&self, registry: &Registry) -> prometheus::Result<()> {
+        self.metrics.register(registry)
+    }
+
+    /// Ends all work at once, as a crash would. Returns the first cause that was given.
+    pub fn stop(&self, cause: Error) -> Error {
+        let cause = self.stop_cause.get_or_init(|| cause).clone();
+        self.stopping.cancel();
+        self.log.stall(&cause);
+        self.note_room();
+        let regions = std::mem::take(&mut *self.regions.lock());
+        drop(regions);
+        cause
+    }
+
+    /// Waits for the engine to stop, and returns why it did.
+    pub async fn stopped(&self) -> Error {
+        self.stopping.cancelled().await;
+        self.stop_cause.wait().clone()
+    }
+
+    #[inline]
+    pub fn check_running(&self) -> Result<()> {
+        self.stop_cause.get().map_or(Ok(()), |cause| Err(has_stopped(cause)))
+    }
+
+    /// Fails while writes cannot be made durable.
+    pub fn health(&self) -> Result<()> {
+        self.check_running()?;
+        self.log.health()
+    }
+
+    /// Runs `work` in the background until it ends or the engine stops.
+    pub fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
+        tokio::spawn(self.stopping.clone().run_until_cancelled_owned(work));
+    }
+
+    /// Runs `work` to its end even if the caller goes away, as anything that swaps an object must.
+    pub async fn run_to_end<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Result<T> {
+        match tokio::spawn(self.stopping.clone().run_until_cancelled_owned(work)).await {
+            Ok(Some(result)) => result,
+            Ok(None) => Err(has_stopped(self.stop_cause.wait())),
+            Err(error) => Err(ErrorKind::Internal.error(format!("a task failed: {error}"))),
+        }
+    }
+
+    /// The open regions, and those that are closing.
+    pub fn regions(&self) -> Vec<Arc<Region>> {
+        self.regions.lock().values().cloned().collect()
+    }
+
+    /// Every StoreFile that is being written or may still be read.
+    pub fn held_files(&self) -> Vec<FileId> {
+        self.held.list()
+    }
+
+    /// Rises whenever a file or an earlier log may have become garbage.
+    pub fn releases(&self) -> u64 {
+        self.held.releases()
+    }
+
+    /// By how many bytes the MemStores are over the size at which they should be flushed.
+    pub fn memstore_excess(&self) -> usize {
+        self.memory.memstore_bytes().saturating_sub(self.memory.memstore_target())
+    }
+
+    /// Returns when the MemStores have grown or shrunk noticeably. For one caller only.
+    pub async fn memory_changed(&self) {
+        self.memory.pressure.notified().await;
+    }
+
+    pub fn log_size(&self) -> LogSize {
+        let (slots, bytes) = self.log.live_size();
+        LogSize { slots, bytes, midpoint: self.log.midpoint() }
+    }
+
+    /// Deletes the slots whose edits are all flushed.
+    pub async fn trim_log(self: &Arc<Self>) -> Result<()> {
+        // Read first: an edit that is confirmed by now is also counted by its region.
+        let confirmed = self.log.confirmed();
+        let unflushed = self.regions().into_iter().filter_map(|region| region.backlog().oldest_sequence);
+        let flushed = unflushed.map(|sequence| sequence - 1).fold(confirmed, u64::min);
+        // A stop empties the list of regions, which must not pass for their being flushed.
+        self.check_running()?;
+        let engine = self.clone();
+        self.run_to_end(async move { engine.log.trim(&engine, flushed).await }).await
+    }
+
+    /// Proves that no takeover has begun, and foils one that has read the head and not yet closed it.
+    pub async fn touch_head(self: &Arc<Self>) -> Result<()> {
+        let engine = self.clone();
+        self.run_to_end(async move { engine.log.touch_head(&engine).await }).await
+    }
+
+    /// Reads the log's head, and stops the engine if a takeover has begun.
+    pub async fn check_head(&self) -> Result<()> {
+        self.log.check_head(self).await
+    }
+
+    /// Drops idle scanners and brings the gauges up to date. To be called about once a second.
+    pub fn tidy(&self) {
+        self.parking.expire();
+        self.metrics.cache_bytes.set(self.memory.cache.bytes() as i64);
+        self.metrics.memstore_bytes.set(self.memory.memstore_bytes() as i64);
+        self.metrics.live_log_bytes.set(self.log.live_size().1 as i64);
+    }
+
+    pub(crate) fn note_room(&self) {
+        self.memory.room.notify_waiters();
+    }
+
+    pub(crate) fn new_file(&self) -> Hold {
+        self.held.hold(FileId { log: self.log.id, number: self.last_file.fetch_add(1, Ordering::Relaxed) + 1 })
+    }
+
+    /// Sends a swap until it is known to have won, which gives the new version, or lost.
+    pub(crate) async fn settle_swap(&self, path: &Path, object: Bytes, version: &Version) -> Option<Version> {
+        let mut backoff = self.env().backoff(Duration::from_millis(20), Duration::from_secs(1));
+        let mut has_warned = false;
+        loop {
+            match self.bucket.swap(path, object.clone(), version).await {
+                Ok(Attempt::Won(version)) => return Some(version),
+                Ok(Attempt::Lost(_)) => return None,
+                Err(error) if !std::mem::replace(&mut has_warned, true) => tracing::warn!(%error, "trying again"),
+                Err(_) => {}
+            }
+            backoff.wait().await;
+        }
+    }
+}
+
+fn has_stopped(cause: &Error) -> Error {
+    ErrorKind::Unavailable.error(format!("the server has stopped: {cause}"))
+}

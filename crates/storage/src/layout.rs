@@ -1,0 +1,60 @@
+//! Where each object lives in the bucket.
+
+use staffa_bucket::{Bucket, Path};
+use staffa_model::{FileId, LogId, RegionId, Result};
+
+pub fn cluster() -> Path {
+    Path::from("cluster")
+}
+
+pub fn master() -> Path {
+    Path::from("master")
+}
+
+pub fn log(log: LogId) -> Path {
+    format!("wal/{log}").into()
+}
+
+pub fn head(log: LogId) -> Path {
+    format!("wal/{log}/head").into()
+}
+
+pub fn slot(log: LogId, slot: u64) -> Path {
+    format!("wal/{log}/{slot:016x}").into()
+}
+
+/// The number of the slot at `path`, if it is one.
+pub fn slot_at(path: &Path) -> Option<u64> {
+    u64::from_str_radix(path.parts().nth(2)?.as_ref(), 16).ok()
+}
+
+pub fn split_part(log: LogId, attempt: u64, region: RegionId, part: u32) -> Path {
+    format!("wal/{log}/split/{attempt:016x}-{region}-{part}").into()
+}
+
+pub fn manifest(region: RegionId) -> Path {
+    format!("regions/{region}").into()
+}
+
+pub fn file(file: FileId) -> Path {
+    format!("files/{}/{:016x}", file.log, file.number).into()
+}
+
+/// Every log that has ever been started.
+pub async fn list_logs(bucket: &Bucket) -> Result<Vec<LogId>> {
+    Ok(bucket.list_children(&"wal".into()).await?.iter().filter_map(|name| name.parse().ok()).collect())
+}
+
+/// Every region that has ever been created.
+pub async fn list_regions(bucket: &Bucket) -> Result<Vec<RegionId>> {
+    Ok(bucket.list_children(&"regions".into()).await?.iter().filter_map(|name| name.parse().ok()).collect())
+}
+
+/// Every StoreFile, in use or not.
+pub async fn list_files(bucket: &Bucket) -> Result<Vec<FileId>> {
+    let parse = |path: &Path| {
+        let (log, number) = path.as_ref().strip_prefix("files/")?.split_once('/')?;
+        Some(FileId { log: log.parse().ok()?, number: u64::from_str_radix(number, 16).ok()? })
+    };
+    Ok(bucket.list(&"files".into()).await?.iter().filter_map(|object| parse(&object.location)).collect())
+}

@@ -1,0 +1,164 @@
+//! One family's cells in order, from all its MemStores and StoreFiles.
+//!
+//! Moving is synchronous, which keeps the per-cell loop tight. A source that runs off its block stalls until
+//! [`Merge::settle`] fetches the next.
+
+use staffa_model::Result;
+
+use crate::block::{Block, BlockCursor};
+use crate::entry::{Entry, Key, KeyBuf, is_past};
+use crate::memstore::MemFeed;
+use crate::storefile::FileFeed;
+
+/// Where a source's blocks come from.
+pub enum Feed<'a> {
+    Memory(MemFeed<'a>),
+    File(FileFeed<'a>),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Need {
+    NextBlock,
+    BlockAtTarget,
+}
+
+struct Source<'a> {
+    feed: Feed<'a>,
+    cursor: BlockCursor,
+    /// The rows of a file that its region may see.
+    start: &'a [u8],
+    stop: &'a [u8],
+}
+
+impl Source<'_> {
+    async fn fetch(&mut self, need: Need, target: &Key<'_>, stop: &[u8]) -> Result<Option<Block>> {
+        match (&mut self.feed, need) {
+            (Feed::Memory(feed), Need::NextBlock) => Ok(feed.next_block(stop)),
+            (Feed::Memory(feed), Need::BlockAtTarget) => Ok(feed.block_at(target, stop)),
+            (Feed::File(feed), Need::NextBlock) => feed.next_block(stop).await,
+            (Feed::File(feed), Need::BlockAtTarget) => feed.block_at(target).await,
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Merge<'a> {
+    sources: Vec<Source<'a>>,
+    /// Sources that are at a cell; the last is at the lowest.
+    ready: Vec<usize>,
+    stalled: Vec<(usize, Need)>,
+    target: KeyBuf,
+    stop: Vec<u8>,
+}
+
+impl<'a> Merge<'a> {
+    pub fn add(&mut self, feed: Feed<'a>) {
+        let (start, stop) = match &feed {
+            Feed::Memory(_) => (&[][..], &[][..]),
+            Feed::File(feed) => (&feed.visible().start[..], &feed.visible().stop[..]),
+        };
+        self.sources.push(Source { feed, cursor: BlockCursor::default(), start, stop });
+    }
+
+    /// Starts afresh at `from`, which may lie behind, and ends before the row `stop`.
+    pub fn restart(&mut self, from: Key<'_>, stop: &[u8]) {
+        self.target.set(from);
+        stop.clone_into(&mut self.stop);
+        self.ready.clear();
+        self.stalled.clear();
+        self.stalled.extend((0..self.sources.len()).map(|source| (source, Need::BlockAtTarget)));
+    }
+
+    #[inline]
+    pub fn is_stalled(&self) -> bool {
+        !self.stalled.is_empty()
+    }
+
+    /// The lowest cell. Only for a merge that is not stalled.
+    #[inline]
+    pub fn peek(&self) -> Option<Entry<'_>> {
+        debug_assert!(!self.is_stalled());
+        self.ready.last().map(|&source| self.sources[source].cursor.entry())
+    }
+
+    /// Moves past the lowest cell.
+    #[inline]
+    pub fn step(&mut self) {
+        let Some(&source) = self.ready.last() else { return };
+        if self.sources[source].cursor.step() {
+            self.sift();
+        } else {
+            self.ready.pop();
+            self.place(source, Need::NextBlock);
+        }
+    }
+
+    /// Moves forward to the first cell at or after `target`.
+    pub fn seek(&mut self, target: Key<'_>) {
+        self.stalled.iter_mut().for_each(|(_, need)| *need = Need::BlockAtTarget);
+        while let Some(source) = self.ready.pop_if(|source| self.sources[*source].cursor.key() < target) {
+            self.sources[source].cursor.seek(&target);
+            self.place(source, Need::BlockAtTarget);
+        }
+        if self.is_stalled() {
+            self.target.set(target);
+        }
+    }
+
+    /// Fetches the blocks that stalled sources wait for.
+    pub async fn settle(&mut self) -> Result<()> {
+        while let Some((index, need)) = self.stalled.pop() {
+            let source = &mut self.sources[index];
+            let target = self.target.get().max(Key::row_start(source.start));
+            if need == Need::BlockAtTarget && (is_past(target.row, &self.stop) || is_past(target.row, source.stop)) {
+                continue;
+            }
+            if let Some(block) = source.fetch(need, &target, &self.stop).await? {
+                source.cursor = BlockCursor::new(block);
+                if need == Need::BlockAtTarget {
+                    source.cursor.seek(&target);
+                }
+                self.place(index, Need::NextBlock);
+            }
+        }
+        // A long read of cached blocks would otherwise never give up its thread.
+        tokio::task::coop::consume_budget().await;
+        Ok(())
+    }
+
+    /// The last row below `stop`. The merge must be restarted afterwards.
+    pub async fn row_before(&mut self, stop: &[u8]) -> Result<Option<Vec<u8>>> {
+        let mut last = None;
+        for source in &mut self.sources {
+            let stop = if stop.is_empty() || is_past(stop, source.stop) { source.stop } else { stop };
+            let row = match &mut source.feed {
+                Feed::Memory(feed) => feed.row_before(stop),
+                Feed::File(feed) => feed.row_before(stop).await?,
+            };
+            last = last.max(row.filter(|row| **row >= *source.start));
+        }
+        Ok(last)
+    }
+
+    /// Files a source that has moved as ready, stalled or ended.
+    fn place(&mut self, index: usize, need: Need) {
+        let Source { cursor, stop, .. } = &self.sources[index];
+        if cursor.has_ended() {
+            self.stalled.push((index, need));
+        } else if !is_past(cursor.row(), &self.stop) && !is_past(cursor.row(), stop) {
+            self.ready.push(index);
+            self.sift();
+        }
+    }
+
+    /// Moves the last ready source to its place. There are few sources, and it most often stays.
+    #[inline]
+    fn sift(&mut self) {
+        for at in (1..self.ready.len()).rev() {
+            if self.sources[self.ready[at]].cursor.key() <= self.sources[self.ready[at - 1]].cursor.key() {
+                break;
+            }
+            self.ready.swap(at, at - 1);
+        }
+    }
+}

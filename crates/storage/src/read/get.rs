@@ -1,0 +1,67 @@
+//! Reading one row.
+
+use bytes::Bytes;
+use staffa_model::{Family, KeyRange, Result, Row, RowBuilder, Selection, TimeRange};
+
+use super::Moment;
+use super::matcher::{Action, Matcher};
+use super::rows::{Query, RowReader};
+use crate::Engine;
+use crate::entry::Key;
+use crate::region::View;
+use crate::storefile::{Access, hash_row};
+
+pub async fn get(engine: &Engine, view: &View, key: &Bytes, query: Query) -> Result<Row> {
+    let range = KeyRange::row(key.clone());
+    let mut reader = RowReader::new(engine, view, query, &range, Some(hash_row(key)));
+    let mut row = RowBuilder::new(key);
+    if reader.start_row(key)? {
+        reader.restart(key, &range.stop);
+        reader.read_whole_row(key, &mut row).await?;
+    }
+    Ok(row.finish())
+}
+
+/// A value with what a write that builds on it needs.
+pub struct Newest {
+    pub timestamp: i64,
+    pub ttl_ms: Option<i64>,
+    pub value: Vec<u8>,
+}
+
+/// A column's newest value within `times`. The family need not be in the schema.
+pub async fn newest(
+    engine: &Engine,
+    view: &View,
+    row: &Bytes,
+    family: &Family,
+    qualifier: &Bytes,
+    times: TimeRange,
+    moment: Moment,
+) -> Result<Option<Newest>> {
+    let Some(store) = view.store(family.id()) else { return Ok(None) };
+    let mut select = Selection::default();
+    select.time_range = times;
+    let mut matcher = Matcher::new(family, vec![qualifier.clone()], &select, false, moment);
+    let range = KeyRange::row(row.clone());
+    let mut merge = store.merge(engine, &range, times, Access { cache_blocks: true, only_row: Some(hash_row(row)) });
+    merge.restart(Key::row_start(row), &range.stop);
+    loop {
+        if merge.is_stalled() {
+            merge.settle().await?;
+        }
+        let Some(entry) = merge.peek() else { return Ok(None) };
+        match matcher.check(&entry, None) {
+            Action::Step => merge.step(),
+            Action::Seek => merge.seek(Key::column_start(row, matcher.target())),
+            Action::EndRow => return Ok(None),
+            Action::Include => {
+                return Ok(Some(Newest {
+                    timestamp: entry.key.timestamp,
+                    ttl_ms: entry.ttl_ms,
+                    value: entry.value.into(),
+                }));
+            }
+        }
+    }
+}

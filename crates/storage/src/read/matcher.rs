@@ -1,0 +1,237 @@
+//! Decides which of one family's stored cells a read returns.
+//!
+//! The tests run in HBase's order: TTL, markers, time range, columns, versions, filter, versions again.
+
+use bytes::Bytes;
+use staffa_filter::{Advance, CompiledFilter};
+use staffa_model::{Cell, CellKind, Family, FamilyId, KeepDeletedCells, Selection, TimeRange};
+
+use super::markers::{Fate, Markers};
+use crate::entry::Entry;
+
+/// What the reader does at a cell.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Action {
+    Include,
+    Step,
+    /// Go to the column [`Matcher::target`].
+    Seek,
+    /// Nothing more of this family is wanted in this row.
+    EndRow,
+}
+
+/// The moment at which a read sees the region.
+#[derive(Clone, Copy)]
+pub struct Moment {
+    pub sequence: u64,
+    pub now_ms: i64,
+}
+
+/// What is being passed over.
+#[derive(Clone, Copy, PartialEq)]
+enum Skip {
+    Nothing,
+    Column,
+    ToTarget,
+    Row,
+}
+
+pub struct Matcher {
+    pub family: FamilyId,
+    name: Bytes,
+    /// In order; none means all.
+    qualifiers: Vec<Bytes>,
+    moment: Moment,
+    pub time_range: TimeRange,
+    raw: bool,
+    sees_past_markers: bool,
+    oldest_unexpired: i64,
+    min_versions: u32,
+    /// How many versions the filter is offered, and how many of those that pass are returned.
+    offered_versions: u32,
+    returned_versions: u32,
+
+    markers: Markers,
+    in_column: bool,
+    column: Vec<u8>,
+    last_version: Option<(i64, CellKind)>,
+    offered: u32,
+    returned: u32,
+    /// The first of `qualifiers` that is not behind.
+    wanted: usize,
+    skip: Skip,
+    target: Vec<u8>,
+}
+
+impl Matcher {
+    pub fn new(family: &Family, qualifiers: Vec<Bytes>, select: &Selection, raw: bool, moment: Moment) -> Self {
+        let stored_versions = if raw { u32::MAX } else { family.versions() };
+        let returned_versions = select.versions.min(stored_versions);
+        Self {
+            family: family.id(),
+            name: family.name().clone(),
+            qualifiers,
+            moment,
+            time_range: select.time_range,
+            raw,
+            sees_past_markers: family.keep_deleted_cells() != KeepDeletedCells::False,
+            oldest_unexpired: family.ttl_ms().map_or(i64::MIN, |ttl| moment.now_ms - ttl),
+            min_versions: family.min_versions(),
+            offered_versions: if select.filter.is_some() { stored_versions } else { returned_versions },
+            returned_versions,
+            markers: Markers::for_family(family),
+            in_column: false,
+            column: Vec::new(),
+            last_version: None,
+            offered: 0,
+            returned: 0,
+            wanted: 0,
+            skip: Skip::Nothing,
+            target: Vec::new(),
+        }
+    }
+
+    #[inline]
+    pub fn start_row(&mut self) {
+        self.markers.start_row();
+        (self.in_column, self.wanted, self.skip) = (false, 0, Skip::Nothing);
+    }
+
+    pub fn target(&self) -> &[u8] {
+        &self.target
+    }
+
+    #[inline]
+    pub fn cell<'a>(&'a self, entry: &Entry<'a>) -> Cell<'a> {
+        let key = entry.key;
+        Cell {
+            family: &self.name,
+            qualifier: key.qualifier,
+            timestamp: key.timestamp,
+            kind: key.kind,
+            value: entry.value,
+        }
+    }
+
+    #[inline]
+    pub fn check(&mut self, entry: &Entry<'_>, filter: Option<&mut CompiledFilter>) -> Action {
+        let key = &entry.key;
+        if !self.in_column || *self.column != *key.qualifier {
+            self.start_column(key.qualifier);
+        }
+        if self.skip == Skip::Row {
+            return Action::EndRow;
+        }
+        if key.sequence > self.moment.sequence {
+            return Action::Step;
+        }
+        if self.skip != Skip::Nothing && !key.is_family_marker() {
+            return self.pass_over();
+        }
+
+        if key.timestamp < self.oldest_unexpired && self.min_versions == 0 {
+            return self.end_column();
+        }
+        if entry.has_lapsed(self.moment.now_ms) {
+            return Action::Step;
+        }
+        if !self.raw {
+            if key.kind != CellKind::Put {
+                if !self.sees_past_markers || key.timestamp < self.time_range.max() {
+                    self.markers.add(key);
+                }
+                return Action::Step;
+            }
+            match self.markers.judge(key) {
+                Fate::Live => {}
+                Fate::Hidden => return Action::Step,
+                Fate::RestHidden => return self.end_column(),
+            }
+        }
+        if key.timestamp >= self.time_range.max() {
+            return Action::Step;
+        }
+        if key.timestamp < self.time_range.min() {
+            return self.end_column();
+        }
+
+        // Of two writes at one timestamp, the later sorts first and wins.
+        if self.last_version.replace((key.timestamp, key.kind)) == Some((key.timestamp, key.kind)) {
+            return Action::Step;
+        }
+        self.offered += u32::from(key.kind == CellKind::Put);
+        let has_expired = key.timestamp < self.oldest_unexpired && self.offered > self.min_versions;
+        if self.offered > self.offered_versions || has_expired || (self.skip != Skip::Nothing && self.raw) {
+            return self.end_column();
+        }
+        if self.offered == self.offered_versions && !self.raw {
+            self.skip = Skip::Column;
+        }
+        filter.map_or(Action::Include, |filter| self.ask(filter, entry))
+    }
+
+    fn ask(&mut self, filter: &mut CompiledFilter, entry: &Entry<'_>) -> Action {
+        let verdict = filter.check_cell(&self.cell(entry));
+        match verdict.advance {
+            Advance::NextCell => {}
+            Advance::ToColumn(qualifier) if *qualifier > *entry.key.qualifier => self.skip_to(&qualifier),
+            Advance::NextColumn | Advance::ToColumn(_) => self.skip = Skip::Column,
+            Advance::NextFamily => self.skip = Skip::Row,
+        }
+        if !verdict.include {
+            return Action::Step;
+        }
+        self.returned += 1;
+        if self.returned > self.returned_versions { self.end_column() } else { Action::Include }
+    }
+
+    #[inline]
+    fn start_column(&mut self, qualifier: &[u8]) {
+        self.in_column = true;
+        qualifier.clone_into(&mut self.column);
+        self.markers.start_column();
+        (self.last_version, self.offered, self.returned) = (None, 0, 0);
+        match self.skip {
+            Skip::Row => return,
+            Skip::ToTarget if *qualifier < *self.target => return,
+            _ => self.skip = Skip::Nothing,
+        }
+        if !self.qualifiers.is_empty() {
+            self.wanted += self.qualifiers[self.wanted..].partition_point(|wanted| **wanted < *qualifier);
+            match self.qualifiers.get(self.wanted) {
+                None => self.skip = Skip::Row,
+                Some(wanted) if **wanted != *qualifier => {
+                    wanted[..].clone_into(&mut self.target);
+                    self.skip = Skip::ToTarget;
+                }
+                Some(_) => {}
+            }
+        }
+    }
+
+    fn skip_to(&mut self, qualifier: &[u8]) {
+        qualifier.clone_into(&mut self.target);
+        self.skip = Skip::ToTarget;
+    }
+
+    fn end_column(&mut self) -> Action {
+        if self.skip == Skip::Nothing {
+            self.skip = Skip::Column;
+        }
+        self.pass_over()
+    }
+
+    fn pass_over(&mut self) -> Action {
+        match self.skip {
+            Skip::Row => Action::EndRow,
+            // The family's markers lie among the cells of the empty qualifier, so none of those is jumped.
+            _ if self.column.is_empty() => Action::Step,
+            Skip::Column => {
+                self.target.clone_from(&self.column);
+                self.target.push(0);
+                Action::Seek
+            }
+            _ => Action::Seek,
+        }
+    }
+}

@@ -1,0 +1,14 @@
+//! Reading rows: from stored cells to HBase's answers.
+
+mod get;
+pub mod markers;
+mod matcher;
+mod parking;
+mod rows;
+mod scan;
+
+pub use get::{get, newest};
+pub use matcher::Moment;
+pub use parking::Parking;
+pub use rows::Query;
+pub use scan::{Wanted, scan_page};

@@ -1,0 +1,66 @@
+//! Scans that wait for their next page.
+//!
+//! Losing one costs nothing but its snapshot, so past the limits the oldest go.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::scan::Scanner;
+
+const MAX_SCANNERS: usize = 10_000;
+const MAX_BYTES: usize = 32 << 20;
+const IDLE_LIMIT: Duration = Duration::from_secs(60);
+
+struct Parked {
+    scanner: Box<Scanner>,
+    since: Instant,
+}
+
+struct Lot {
+    /// Ids rise, so the first is the oldest.
+    scanners: BTreeMap<u64, Parked>,
+    last_id: u64,
+    bytes: usize,
+}
+
+impl Lot {
+    fn evict_while(&mut self, must_go: impl Fn(&Self, &Parked) -> bool) {
+        while self.scanners.first_key_value().is_some_and(|(_, oldest)| must_go(self, oldest)) {
+            self.bytes -= self.scanners.pop_first().map_or(0, |(_, oldest)| oldest.scanner.size_bytes());
+        }
+    }
+}
+
+pub struct Parking(Mutex<Lot>);
+
+impl Parking {
+    /// `random` keeps ids apart from those of other servers and runs.
+    pub fn new(random: u64) -> Self {
+        Self(Mutex::new(Lot { scanners: BTreeMap::new(), last_id: random >> 1, bytes: 0 }))
+    }
+
+    /// Each page gets a new id, so a page that is asked for twice cannot find a scanner that has moved on.
+    pub(super) fn park(&self, scanner: Scanner) -> u64 {
+        let mut lot = self.0.lock();
+        lot.evict_while(|lot, _| lot.scanners.len() >= MAX_SCANNERS || lot.bytes > MAX_BYTES);
+        lot.last_id += 1;
+        lot.bytes += scanner.size_bytes();
+        let id = lot.last_id;
+        lot.scanners.insert(id, Parked { scanner: Box::new(scanner), since: Instant::now() });
+        id
+    }
+
+    pub(super) fn take(&self, id: u64) -> Option<Box<Scanner>> {
+        let mut lot = self.0.lock();
+        let scanner = lot.scanners.remove(&id)?.scanner;
+        lot.bytes -= scanner.size_bytes();
+        Some(scanner)
+    }
+
+    pub fn expire(&self) {
+        self.0.lock().evict_while(|_, oldest| oldest.since.elapsed() > IDLE_LIMIT);
+    }
+}

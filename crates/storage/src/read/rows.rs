@@ -1,0 +1,238 @@
+//! Reads one row at a time across a region's families.
+
+use bytes::Bytes;
+use staffa_filter::{CompiledFilter, ValueForm};
+use staffa_model::{Cell, ErrorKind, Family, KeyRange, Printable, Result, RowBuilder, Selection, TableSchema};
+use tokio::sync::SemaphorePermit;
+
+use super::matcher::{Action, Matcher, Moment};
+use crate::Engine;
+use crate::entry::{Key, KeyBuf};
+use crate::merge::Merge;
+use crate::region::View;
+use crate::storefile::Access;
+
+/// A row that must be held whole needs one of the engine's few permits to grow past this.
+const LARGE_ROW_BYTES: usize = 1 << 20;
+
+/// What a read wants and how far into a row it is. It holds no MemStore or file, so it can wait between pages.
+pub struct Query {
+    /// In order of family name.
+    matchers: Vec<Matcher>,
+    pub filter: Option<CompiledFilter>,
+    /// The family being read.
+    family: usize,
+    cache_blocks: bool,
+}
+
+impl Query {
+    pub fn new(schema: &TableSchema, select: &Selection, raw: bool, reversed: bool, moment: Moment) -> Result<Self> {
+        for column in &select.columns {
+            schema.family(&column.family)?;
+        }
+        let matcher = |family: &Family| {
+            let named = select.columns.iter().filter(|column| column.family == family.name());
+            if !select.columns.is_empty() && named.clone().next().is_none() {
+                return None;
+            }
+            let qualifiers = named.map(|column| column.qualifier.clone()).collect::<Option<Vec<Bytes>>>();
+            let mut qualifiers = qualifiers.unwrap_or_default();
+            qualifiers.sort_unstable();
+            Some(Matcher::new(family, qualifiers, select, raw, moment))
+        };
+        Ok(Self {
+            matchers: schema.families().iter().filter_map(matcher).collect(),
+            filter: select.filter.as_ref().map(|filter| CompiledFilter::compile(filter, reversed)).transpose()?,
+            family: 0,
+            cache_blocks: select.cache_blocks,
+        })
+    }
+
+    /// A query of one column, in a family that need not be in the schema.
+    pub fn of_column(family: &Family, qualifier: Bytes, select: &Selection, moment: Moment) -> Self {
+        let matchers = vec![Matcher::new(family, vec![qualifier], select, false, moment)];
+        Self { matchers, filter: None, family: 0, cache_blocks: true }
+    }
+
+    pub fn needs_whole_row(&self) -> bool {
+        self.filter.as_ref().is_some_and(CompiledFilter::needs_whole_row)
+    }
+
+    /// Whether the filter lets nothing more of this region pass.
+    #[inline]
+    pub fn is_done(&self) -> bool {
+        self.filter.as_ref().is_some_and(CompiledFilter::is_done)
+    }
+}
+
+/// Takes a row's cells.
+pub trait Sink {
+    /// Returns false to pause after this cell.
+    fn push(&mut self, cell: Cell<'_>) -> bool;
+}
+
+/// Collects cells until they pass `pause_bytes`.
+struct Collect<'a> {
+    row: &'a mut RowBuilder,
+    pause_bytes: usize,
+}
+
+impl Sink for Collect<'_> {
+    #[inline]
+    fn push(&mut self, cell: Cell<'_>) -> bool {
+        self.row.push(cell);
+        self.row.size_bytes() <= self.pause_bytes
+    }
+}
+
+pub struct RowReader<'a> {
+    engine: &'a Engine,
+    pub query: Query,
+    /// One for each matcher.
+    merges: Vec<Merge<'a>>,
+    /// Where the row goes on after a pause.
+    pub paused_at: KeyBuf,
+    large_row: Option<SemaphorePermit<'a>>,
+}
+
+impl<'a> RowReader<'a> {
+    /// A reader of `range`, which [`Self::restart`] sets going.
+    pub fn new(engine: &'a Engine, view: &'a View, query: Query, range: &KeyRange, only_row: Option<u64>) -> Self {
+        let access = Access { cache_blocks: query.cache_blocks, only_row };
+        let merge = |matcher: &Matcher| {
+            let store = view.store(matcher.family);
+            store.map(|store| store.merge(engine, range, matcher.time_range, access)).unwrap_or_default()
+        };
+        let merges = query.matchers.iter().map(merge).collect();
+        Self { engine, query, merges, paused_at: KeyBuf::default(), large_row: None }
+    }
+
+    /// Goes to the row `start`, which may lie behind, and ends before the row `stop`.
+    pub fn restart(&mut self, start: &[u8], stop: &[u8]) {
+        self.merges.iter_mut().for_each(|merge| merge.restart(Key::row_start(start), stop));
+    }
+
+    /// Goes back to where an earlier reader of the same query paused.
+    pub fn resume(&mut self, paused_at: Key<'_>, stop: &[u8]) {
+        self.restart(paused_at.row, stop);
+        if let Some(merge) = self.merges.get_mut(self.query.family) {
+            merge.restart(paused_at, stop);
+        }
+    }
+
+    /// Goes forward to the row `start`.
+    pub fn seek(&mut self, start: &[u8]) {
+        self.merges.iter_mut().for_each(|merge| merge.seek(Key::row_start(start)));
+    }
+
+    /// The lowest row that has a stored cell.
+    pub async fn next_row(&mut self) -> Result<Option<&[u8]>> {
+        for merge in self.merges.iter_mut().filter(|merge| merge.is_stalled()) {
+            merge.settle().await?;
+        }
+        Ok(self.merges.iter().filter_map(|merge| Some(merge.peek()?.key.row)).min())
+    }
+
+    /// The highest row below `stop` that has a stored cell. [`Self::restart`] must follow.
+    pub async fn row_before(&mut self, stop: &[u8]) -> Result<Option<Vec<u8>>> {
+        let mut last = None;
+        for merge in &mut self.merges {
+            last = last.max(merge.row_before(stop).await?);
+        }
+        Ok(last)
+    }
+
+    /// Begins the row `key`, unless the filter rejects it.
+    pub fn start_row(&mut self, key: &[u8]) -> Result<bool> {
+        self.query.family = 0;
+        self.query.matchers.iter_mut().for_each(Matcher::start_row);
+        self.query.filter.as_mut().map_or(Ok(true), |filter| filter.start_row(key))
+    }
+
+    /// Gives `sink` the rest of the row. Returns true at its end, where some families may still be in the row, and
+    /// false at a pause.
+    pub async fn read_cells(&mut self, row: &[u8], sink: &mut impl Sink) -> Result<bool> {
+        while let Some(merge) = self.merges.get_mut(self.query.family) {
+            let Query { matchers, filter, family, .. } = &mut self.query;
+            match read_family(merge, &mut matchers[*family], filter, row, sink, &mut self.paused_at) {
+                Stop::Stalled => merge.settle().await?,
+                Stop::Paused => return Ok(false),
+                Stop::EndOfFamily => *family += 1,
+                Stop::FilterDone => break,
+            }
+        }
+        Ok(true)
+    }
+
+    /// Reads all of the row `key` into `row`, which is started, and lets the filter judge it.
+    pub async fn read_whole_row(&mut self, key: &[u8], row: &mut RowBuilder) -> Result<()> {
+        let limit = self.engine.options.limits.max_row_bytes;
+        let mut sink = Collect { row, pause_bytes: LARGE_ROW_BYTES.min(limit) };
+        while !self.read_cells(key, &mut sink).await? {
+            if sink.row.size_bytes() > limit {
+                return Err(ErrorKind::TooLarge.error(format!(
+                    "row '{:.64}' is over the limit of {limit} bytes for a row read whole; ask for fewer columns, or \
+                     scan it without a filter that judges whole rows",
+                    Printable(key)
+                )));
+            }
+            if self.large_row.is_none() {
+                self.large_row = self.engine.large_rows.acquire().await.ok();
+            }
+            sink.pause_bytes = limit;
+        }
+        self.finish_row(sink.row)
+    }
+
+    pub fn finish_row(&mut self, row: &mut RowBuilder) -> Result<()> {
+        self.query.filter.as_mut().map_or(Ok(()), |filter| filter.finish_row(row))
+    }
+}
+
+enum Stop {
+    Stalled,
+    Paused,
+    EndOfFamily,
+    FilterDone,
+}
+
+#[inline]
+fn read_family(
+    merge: &mut Merge<'_>,
+    matcher: &mut Matcher,
+    filter: &mut Option<CompiledFilter>,
+    row: &[u8],
+    sink: &mut impl Sink,
+    paused_at: &mut KeyBuf,
+) -> Stop {
+    loop {
+        if merge.is_stalled() {
+            return Stop::Stalled;
+        }
+        let Some(entry) = merge.peek().filter(|entry| entry.key.row == row) else { return Stop::EndOfFamily };
+        if filter.as_ref().is_some_and(CompiledFilter::is_done) {
+            return Stop::FilterDone;
+        }
+        match matcher.check(&entry, filter.as_mut()) {
+            Action::Step => merge.step(),
+            Action::Seek => merge.seek(Key::column_start(row, matcher.target())),
+            Action::EndRow => return Stop::EndOfFamily,
+            Action::Include => {
+                let length = (entry.value.len() as u32).to_be_bytes();
+                let value = match filter.as_ref().map_or(ValueForm::Whole, CompiledFilter::value_form) {
+                    ValueForm::Whole => entry.value,
+                    ValueForm::Empty => &[],
+                    ValueForm::Length => &length,
+                };
+                let goes_on = sink.push(Cell { value, ..matcher.cell(&entry) });
+                if !goes_on {
+                    paused_at.set(entry.key.successor());
+                }
+                merge.step();
+                if !goes_on {
+                    return Stop::Paused;
+                }
+            }
+        }
+    }
+}

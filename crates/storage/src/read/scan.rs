@@ -1,0 +1,340 @@
+//! One page of a scan, or of a count, in one region.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use staffa_filter::{CompiledFilter, Leap};
+use staffa_model::{Cell, Error, KeyRange, Result, Row, RowBuilder, Scan, ScanPosition};
+use tokio::time::Instant;
+
+use super::Moment;
+use super::rows::{Query, RowReader, Sink};
+use crate::Region;
+use crate::entry::KeyBuf;
+use crate::region::Snapshot;
+
+const PAGE_BYTES: usize = 1 << 20;
+const MAX_PAGE_BYTES: usize = 8 << 20;
+/// A page ends after this long even if it is empty, so that a choosy filter meets no deadline and can be stopped.
+const PAGE_TIME: Duration = Duration::from_millis(500);
+const ROWS_PER_CLOCK_CHECK: u32 = 64;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Wanted {
+    Rows,
+    Count,
+}
+
+#[derive(Default)]
+pub struct Page {
+    pub pieces: Vec<Row>,
+    pub whole_rows: u64,
+    /// Kept only for a count.
+    pub last_row: Vec<u8>,
+    pub restarts_row: bool,
+    pub next: Option<ScanPosition>,
+}
+
+/// What a scan keeps between two pages of one region.
+pub(super) struct Scanner {
+    snapshot: Snapshot,
+    query: Query,
+    mid_row: Option<MidRow>,
+    /// What the next request must ask for to get this scanner.
+    expects: (KeyRange, bool, Wanted),
+}
+
+struct MidRow {
+    resume_at: KeyBuf,
+    /// The cell that showed the last piece to be partial.
+    held: RowBuilder,
+    batch_cells: usize,
+}
+
+impl Scanner {
+    pub fn size_bytes(&self) -> usize {
+        1024 + self.mid_row.as_ref().map_or(0, |mid_row| mid_row.held.size_bytes())
+    }
+}
+
+/// Why a page ended.
+#[derive(Clone, Copy, PartialEq)]
+enum End {
+    Full,
+    MidRow,
+    Region,
+    FilterDone,
+    Scan,
+}
+
+pub async fn scan_page(region: &Region, scan: &Scan, from: Option<&ScanPosition>, wanted: Wanted) -> Result<Page> {
+    let (engine, bounds) = (&*region.engine, &region.info().range);
+    let start = ScanPosition { remaining: scan.range.clone(), ..ScanPosition::default() };
+    let from = from.unwrap_or(&start);
+    let expected = |parked: &Scanner| {
+        parked.snapshot.is_of(region) && parked.expects == (from.remaining.clone(), scan.reversed, wanted)
+    };
+    let parked = Some(from.scanner).filter(|&id| id != 0).and_then(|id| engine.parking.take(id));
+    let (snapshot, query, mid_row) = match parked.filter(|parked| expected(parked)) {
+        Some(parked) => (parked.snapshot, Some(parked.query), parked.mid_row),
+        None => (region.snapshot(), None, None),
+    };
+    // The view is taken after the snapshot, so it holds every cell that the snapshot sees.
+    let view = region.serving_view()?;
+    let query = match query {
+        Some(query) => query,
+        None => {
+            let moment = Moment { sequence: snapshot.sequence(), now_ms: engine.env().now_ms() };
+            let mut query = Query::new(&view.table.schema, &scan.select, scan.raw, scan.reversed, moment)?;
+            if scan.batch.is_some() && query.needs_whole_row() {
+                return Err(Error::invalid("a scan cannot have both BATCH and a filter that judges whole rows"));
+            }
+            query.filter.iter_mut().for_each(|filter| filter.restore(&from.filter_progress));
+            query
+        }
+    };
+    let passable = query.filter.as_ref().map(CompiledFilter::key_range).unwrap_or_default();
+    let mut remaining = from.remaining.intersect(&passable);
+    let range = remaining.intersect(bounds);
+
+    let mut pager = Pager {
+        reader: RowReader::new(engine, &view, query, &range, None),
+        out: Output::new(scan, from, wanted),
+        reversed: scan.reversed,
+        start: range.start.to_vec(),
+        stop: range.stop.to_vec(),
+        key: Vec::new(),
+        after_key: Vec::new(),
+    };
+    pager.out.page.restarts_row = from.mid_row && mid_row.is_none();
+    let end = if range.is_empty() { End::Region } else { pager.fill(mid_row).await? };
+    let Pager { mut reader, out: Output { mut page, row, batch_cells, .. }, start, stop, .. } = pager;
+
+    let rows_done = from.rows_done + page.whole_rows;
+    let region_gave_rows = from.region_gave_rows || page.whole_rows > 0;
+    let region_edge = if scan.reversed { &bounds.start } else { &bounds.stop };
+    let mut next = ScanPosition { rows_done, ..ScanPosition::default() };
+    match end {
+        End::Scan => return Ok(page),
+        // As in HBase, a filter that is done before a region's first row ends the whole scan.
+        End::FilterDone if !region_gave_rows => return Ok(page),
+        End::Region | End::FilterDone if region_edge.is_empty() => return Ok(page),
+        End::Region | End::FilterDone => {
+            let edge = region_edge.clone();
+            let beyond = if scan.reversed { KeyRange::new("", edge) } else { KeyRange::new(edge, "") };
+            remaining = remaining.intersect(&beyond);
+        }
+        End::Full | End::MidRow => {
+            if scan.reversed {
+                remaining.stop = stop.into()
+            } else {
+                remaining.start = start.into()
+            }
+            next.filter_progress = reader.query.filter.as_mut().map(CompiledFilter::progress).unwrap_or_default();
+            (next.mid_row, next.region_gave_rows) = (end == End::MidRow, region_gave_rows);
+            if remaining.intersect(bounds).is_empty() {
+                // The next page is another region's, whose filter starts afresh.
+                next = ScanPosition { rows_done, ..ScanPosition::default() };
+            } else {
+                let mid_row = next.mid_row.then_some(MidRow { resume_at: reader.paused_at, held: row, batch_cells });
+                let expects = (remaining.clone(), scan.reversed, wanted);
+                next.scanner = engine.parking.park(Scanner { snapshot, query: reader.query, mid_row, expects });
+            }
+        }
+    }
+    page.next = (!remaining.is_empty()).then_some(ScanPosition { remaining, ..next });
+    Ok(page)
+}
+
+/// Cuts rows into pieces and counts them against the page's limits.
+struct Output {
+    page: Page,
+    wanted: Wanted,
+    row: RowBuilder,
+    batch: usize,
+    /// The cells of the current batch, in this piece and earlier ones.
+    batch_cells: usize,
+    bytes_left: usize,
+    page_rows: u64,
+    rows_allowed: u64,
+}
+
+impl Output {
+    fn new(scan: &Scan, from: &ScanPosition, wanted: Wanted) -> Self {
+        Self {
+            page: Page::default(),
+            wanted,
+            row: RowBuilder::default(),
+            batch: scan.batch.map_or(usize::MAX, |cells| cells as usize),
+            batch_cells: 0,
+            bytes_left: scan.page_bytes.map_or(PAGE_BYTES, |bytes| MAX_PAGE_BYTES.min(bytes as usize)),
+            page_rows: scan.page_rows.map_or(u64::MAX, u64::from),
+            rows_allowed: scan.limit.map_or(u64::MAX, |limit| limit.saturating_sub(from.rows_done)),
+        }
+    }
+
+    fn is_full(&self) -> bool {
+        self.bytes_left == 0 || self.page.whole_rows.max(self.page.pieces.len() as u64) >= self.page_rows
+    }
+
+    fn take_piece(&mut self, partial: bool) {
+        self.bytes_left = self.bytes_left.saturating_sub(self.row.size_bytes());
+        self.page.pieces.push(self.row.take(partial));
+    }
+
+    fn end_row(&mut self) {
+        if !self.row.is_empty() {
+            self.page.whole_rows += 1;
+            match self.wanted {
+                Wanted::Rows => self.take_piece(false),
+                Wanted::Count => self.row.key().clone_into(&mut self.page.last_row),
+            }
+        }
+    }
+}
+
+impl Sink for Output {
+    /// A piece is cut only on meeting the cell after it, so "partial" is never said of a row's last piece.
+    #[inline]
+    fn push(&mut self, cell: Cell<'_>) -> bool {
+        let ends_batch = self.batch_cells == self.batch;
+        let cuts = ends_batch || (self.row.size_bytes() >= self.bytes_left && !self.row.is_empty());
+        if cuts {
+            self.take_piece(true);
+        }
+        self.batch_cells = if ends_batch { 1 } else { self.batch_cells + 1 };
+        self.row.push(cell);
+        !(cuts && self.is_full())
+    }
+}
+
+/// Keeps only that the row has a cell.
+struct Witness<'a> {
+    row: &'a mut RowBuilder,
+    /// A filter must be shown the rest of the row.
+    reads_on: bool,
+}
+
+impl Sink for Witness<'_> {
+    #[inline]
+    fn push(&mut self, cell: Cell<'_>) -> bool {
+        if self.row.is_empty() {
+            self.row.push(Cell { value: &[], ..cell });
+        }
+        self.reads_on
+    }
+}
+
+struct Pager<'a> {
+    reader: RowReader<'a>,
+    out: Output,
+    reversed: bool,
+    /// The keys of this region that are not yet read in full.
+    start: Vec<u8>,
+    stop: Vec<u8>,
+    key: Vec<u8>,
+    after_key: Vec<u8>,
+}
+
+impl Pager<'_> {
+    async fn fill(&mut self, mid_row: Option<MidRow>) -> Result<End> {
+        let started = Instant::now();
+        if let Some(MidRow { resume_at, held, batch_cells }) = mid_row {
+            held.key().clone_into(&mut self.key);
+            self.note_key();
+            (self.out.row, self.out.batch_cells) = (held, batch_cells);
+            self.reader.resume(resume_at.get(), if self.reversed { &self.after_key } else { &self.stop });
+            if !self.read_row().await? {
+                return Ok(End::MidRow);
+            }
+            self.pass(Leap::NextRow);
+        } else if !self.reversed {
+            self.reader.restart(&self.start, &self.stop);
+        }
+
+        for rows_met in 1u32.. {
+            if self.out.page.whole_rows >= self.out.rows_allowed {
+                return Ok(End::Scan);
+            }
+            if self.reader.query.is_done() {
+                return Ok(End::FilterDone);
+            }
+            if self.out.is_full() || (rows_met % ROWS_PER_CLOCK_CHECK == 0 && started.elapsed() > PAGE_TIME) {
+                break;
+            }
+            if !self.find_row().await? {
+                return Ok(End::Region);
+            }
+            let leap = if self.reader.start_row(&self.key)? {
+                self.out.row.start(&self.key);
+                self.out.batch_cells = 0;
+                if !self.read_row().await? {
+                    return Ok(End::MidRow);
+                }
+                Leap::NextRow
+            } else {
+                self.reader.query.filter.as_ref().map_or(Leap::NextRow, |filter| filter.leap(&self.key))
+            };
+            if leap == Leap::End {
+                return Ok(End::Scan);
+            }
+            self.pass(leap);
+        }
+        Ok(End::Full)
+    }
+
+    /// Makes the next row in the scan's direction the current one.
+    async fn find_row(&mut self) -> Result<bool> {
+        if self.reversed {
+            let Some(row) = self.reader.row_before(&self.stop).await?.filter(|row| *row >= self.start) else {
+                return Ok(false);
+            };
+            self.key = row;
+            self.note_key();
+            self.reader.restart(&self.key, &self.after_key);
+        } else {
+            let Some(row) = self.reader.next_row().await? else { return Ok(false) };
+            row.clone_into(&mut self.key);
+            self.note_key();
+        }
+        Ok(true)
+    }
+
+    /// Narrows what is left so that it begins with the current row.
+    fn note_key(&mut self) {
+        self.after_key.clone_from(&self.key);
+        self.after_key.push(0);
+        if self.reversed { self.stop.clone_from(&self.after_key) } else { self.start.clone_from(&self.key) }
+    }
+
+    /// Returns false if the page filled in the middle of the row.
+    async fn read_row(&mut self) -> Result<bool> {
+        let (reader, out, key) = (&mut self.reader, &mut self.out, &self.key[..]);
+        let filter = reader.query.filter.as_ref();
+        if out.wanted == Wanted::Count && !filter.is_some_and(CompiledFilter::edits_rows) {
+            let reads_on = filter.is_some();
+            reader.read_cells(key, &mut Witness { row: &mut out.row, reads_on }).await?;
+            reader.finish_row(&mut out.row)?;
+        } else if reader.query.needs_whole_row() {
+            reader.read_whole_row(key, &mut out.row).await?;
+        } else if reader.read_cells(key, out).await? {
+            reader.finish_row(&mut out.row)?;
+        } else {
+            return Ok(false);
+        }
+        out.end_row();
+        Ok(true)
+    }
+
+    /// Leaves the current row.
+    fn pass(&mut self, leap: Leap) {
+        let target = if let Leap::To(target) = leap { target } else { Bytes::new() };
+        if self.reversed {
+            let is_further = !target.is_empty() && *target < *self.key;
+            (if is_further { &target[..] } else { &self.key }).clone_into(&mut self.stop);
+        } else {
+            Ord::max(&target[..], &self.after_key[..]).clone_into(&mut self.start);
+            self.reader.seek(&self.start);
+        }
+    }
+}

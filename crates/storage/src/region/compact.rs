@@ -1,0 +1,175 @@
+//! Merging a family's StoreFiles.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use bytes::Bytes;
+use staffa_model::{ErrorKind, FileId, Result};
+
+use super::view::Store;
+use super::{Region, nonce};
+use crate::compaction::{Depth, Sieve, policy, rewrite};
+use crate::merge::{Feed, Merge};
+use crate::read::Moment;
+use crate::storefile::{Access, FileFeed, StoreFile};
+
+/// While a family has this many files beyond the threshold and they are being merged, writers wait.
+const CROWDED_FILES: usize = 32;
+
+/// Which files a compaction takes.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Compaction {
+    /// Whatever is due: expired files, files past `threshold`, and families that have had no major compaction for
+    /// `major_period`.
+    Due { threshold: usize, major_period: Option<Duration> },
+    /// Files of like size, in one family or all.
+    Minor { family: Option<Bytes> },
+    /// Every file, in one family or all. It drops markers with what they hide.
+    Major { family: Option<Bytes> },
+}
+
+enum Job<'a> {
+    Drop(Vec<Arc<StoreFile>>),
+    Minor(&'a [Arc<StoreFile>]),
+    Major,
+}
+
+impl Region {
+    /// Whether [`Self::compact`] would find work.
+    pub fn can_compact(&self, compaction: &Compaction) -> bool {
+        let view = self.view();
+        view.stores.iter().any(|store| self.choose(store, compaction).is_some())
+    }
+
+    /// Compacts each family at most once.
+    pub async fn compact(self: &Arc<Self>, compaction: Compaction) -> Result<()> {
+        if let Compaction::Minor { family: Some(family) } | Compaction::Major { family: Some(family) } = &compaction {
+            self.table().schema.family(family)?;
+        }
+        let region = self.clone();
+        let work = async move {
+            let _turn = region.compacting.lock().await;
+            let done = region.compact_stores(&compaction).await;
+            region.crowded.store(false, Ordering::Relaxed);
+            region.engine.note_room();
+            done.map_err(|error| error.context(format_args!("cannot compact {region}")))
+        };
+        self.engine.run_to_end(work).await
+    }
+
+    /// The number of files in the family that has most.
+    pub fn file_count(&self) -> usize {
+        self.view().stores.iter().map(|store| store.files.len()).max().unwrap_or(0)
+    }
+
+    /// Holds writers back if flushes have far outrun a compaction that is running.
+    pub fn check_crowding(&self, threshold: usize) {
+        let is_crowded = self.file_count() >= threshold + CROWDED_FILES;
+        // Without a compaction nothing would let the writers go, so look again after setting it.
+        self.crowded.store(is_crowded && self.compacting.try_lock().is_err(), Ordering::Relaxed);
+        if self.compacting.try_lock().is_ok() && self.crowded.swap(false, Ordering::Relaxed) {
+            self.engine.note_room();
+        }
+    }
+
+    async fn compact_stores(&self, compaction: &Compaction) -> Result<()> {
+        let families: Vec<_> = self.view().stores.iter().map(|store| store.family.id()).collect();
+        for family in families {
+            // Only the files are kept, since a view would also keep its MemStores alive for the whole merge.
+            let store = self.serving_view()?.store(family).map(|store| Store {
+                active: Arc::default(),
+                frozen: None,
+                ..store.clone()
+            });
+            let Some(store) = store else { continue };
+            match self.choose(&store, compaction) {
+                None => {}
+                Some(Job::Drop(expired)) => self.swap_files(&expired, None).await?,
+                Some(Job::Minor(inputs)) => self.merge_files(&store, inputs, Depth::Some).await?,
+                Some(Job::Major) => {
+                    let min_put_timestamp = store.files.iter().map(|file| file.info.min_put_timestamp).min();
+                    let depth = Depth::All { min_put_timestamp: min_put_timestamp.unwrap_or(i64::MAX) };
+                    self.merge_files(&store, &store.files, depth).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn choose<'a>(&self, store: &'a Store, compaction: &Compaction) -> Option<Job<'a>> {
+        let (family, now_ms) = (&*store.family, self.engine.env().now_ms());
+        let is_nonces = family.id() == nonce::FAMILY_ID;
+        let is_named = |name: &Option<Bytes>| !is_nonces && name.as_ref().is_none_or(|name| name == family.name());
+        let minor = |threshold: usize| {
+            let sizes: Vec<u64> = store.files.iter().map(|file| file.info.bytes).collect();
+            policy::pick_minor(&sizes, threshold.max(2)).map(|run| Job::Minor(&store.files[run]))
+        };
+        match compaction {
+            _ if store.files.is_empty() => None,
+            Compaction::Major { family } => is_named(family).then_some(Job::Major),
+            Compaction::Minor { family } => minor(2).filter(|_| is_named(family)),
+            Compaction::Due { threshold, major_period } => {
+                let table = self.table();
+                if !table.schema.is_compaction_enabled() && !is_nonces {
+                    return None;
+                }
+                let expired = store.files.iter().filter(|file| policy::has_expired(&file.info, family, now_ms));
+                if expired.clone().next().is_some() {
+                    return Some(Job::Drop(expired.cloned().collect()));
+                }
+                let files: Vec<_> = store.files.iter().map(|file| &file.info).collect();
+                let is_old = |period: Duration| {
+                    files.iter().any(|file| file.unswept_since_ms.saturating_add(period.as_millis() as i64) <= now_ms)
+                };
+                if major_period.is_some_and(is_old)
+                    && policy::may_hold_garbage(&files, family, table.schema_version, now_ms)
+                {
+                    return Some(Job::Major);
+                }
+                minor(*threshold)
+            }
+        }
+    }
+
+    async fn merge_files(&self, store: &Store, inputs: &[Arc<StoreFile>], depth: Depth) -> Result<()> {
+        let engine = &*self.engine;
+        let mut merge = Merge::default();
+        for file in inputs {
+            merge.add(Feed::File(FileFeed::new(engine, file, Access { cache_blocks: false, only_row: None })));
+        }
+        // The family's settings were read earlier, so a later schema version must not be claimed for them.
+        let view = self.view();
+        let is_current = view.store(store.family.id()).is_some_and(|now| now.family == store.family);
+        let schema_version = if is_current { view.table.schema_version } else { 0 };
+        drop(view);
+
+        let moment = Moment { sequence: self.oldest_read_point(), now_ms: engine.env().now_ms() };
+        let mut sieve = Sieve::new(&store.family, depth, moment);
+        let merged = self.closing.run_until_cancelled(rewrite(engine, &store.family, merge, &mut sieve)).await;
+        let mut output = merged.ok_or_else(|| ErrorKind::NotServing.error("it is closing"))??;
+        if let Some(StoreFile { info, .. }) = &mut output {
+            if depth == Depth::Some {
+                info.unswept_since_ms = inputs.iter().map(|file| file.info.unswept_since_ms).min().unwrap_or(0);
+            } else if !sieve.spared_for_readers {
+                info.swept_under_schema = schema_version;
+            }
+            engine.metrics.compacted_bytes.inc_by(info.bytes);
+        }
+        engine.metrics.compactions.inc();
+        self.swap_files(inputs, output.map(Arc::new)).await
+    }
+
+    async fn swap_files(&self, inputs: &[Arc<StoreFile>], output: Option<Arc<StoreFile>>) -> Result<()> {
+        let gone: Vec<FileId> = inputs.iter().map(|file| file.info.id()).collect();
+        let mut claim = self.claim.lock().await;
+        self.commit(&mut claim, |manifest| {
+            manifest.files.retain(|file| !gone.contains(&file.id()));
+            manifest.files.extend(output.iter().map(|file| file.info.clone()));
+        })
+        .await?;
+        self.change_view(&mut self.state.lock(), |view| view.replace_files(inputs, output.as_slice()));
+        self.engine.memory.cache.forget(&gone);
+        Ok(())
+    }
+}

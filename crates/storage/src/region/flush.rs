@@ -1,0 +1,157 @@
+//! Writing MemStores out as StoreFiles.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use staffa_model::Result;
+use tokio::time::Instant;
+
+use super::Region;
+use crate::compaction::{Depth, Sieve, rewrite};
+use crate::memory::{Charge, Memory};
+use crate::memstore::MemFeed;
+use crate::merge::{Feed, Merge};
+use crate::read::Moment;
+
+/// One generation of a region's MemStores.
+pub(super) struct Unflushed {
+    charge: Charge,
+    /// The sequence number and arrival of its first edit.
+    first: Option<(u64, Instant)>,
+}
+
+impl Unflushed {
+    pub fn new(memory: &Arc<Memory>) -> Self {
+        Self { charge: Charge::new(memory), first: None }
+    }
+
+    #[inline]
+    pub fn add(&mut self, sequence: u64, bytes: usize) {
+        self.first.get_or_insert_with(|| (sequence, Instant::now()));
+        self.charge.add(bytes);
+    }
+}
+
+pub(super) struct Frozen {
+    edits: Unflushed,
+    cut: Cut,
+}
+
+/// Where a flush cuts all families.
+#[derive(Clone, Copy)]
+struct Cut {
+    sequence: u64,
+    clock_ms: i64,
+}
+
+/// What a region has not yet flushed.
+#[derive(Clone, Copy, Debug)]
+pub struct Backlog {
+    pub active_bytes: usize,
+    /// In a flush that is running, or has failed.
+    pub frozen_bytes: usize,
+    pub oldest_sequence: Option<u64>,
+    pub oldest_arrival: Option<Instant>,
+}
+
+impl Region {
+    pub fn backlog(&self) -> Backlog {
+        let state = self.state.lock();
+        let frozen = state.frozen.as_ref().map(|frozen| &frozen.edits);
+        let first = frozen.and_then(|edits| edits.first).or(state.active.first);
+        Backlog {
+            active_bytes: state.active.charge.bytes(),
+            frozen_bytes: frozen.map_or(0, |edits| edits.charge.bytes()),
+            oldest_sequence: first.map(|(sequence, _)| sequence),
+            oldest_arrival: first.map(|(_, arrival)| arrival),
+        }
+    }
+
+    /// Whether a flush is wanted to free the logs of earlier owners, and none is committing.
+    pub fn names_earlier_logs(&self) -> bool {
+        self.claim.try_lock().is_ok_and(|claim| !claim.manifest.earlier_logs.is_empty())
+    }
+
+    /// Puts every edit so far in StoreFiles, and frees the logs of earlier owners.
+    pub async fn flush(self: &Arc<Self>) -> Result<()> {
+        let region = self.clone();
+        self.engine.run_to_end(async move { region.flush_through_now().await }).await
+    }
+
+    /// Not to be dropped half way.
+    pub(super) async fn flush_through_now(&self) -> Result<()> {
+        let wanted = self.applied.load(Ordering::Acquire);
+        let _turn = self.flushing.lock().await;
+        while self.backlog().oldest_sequence.is_some_and(|oldest| oldest <= wanted) {
+            let flushed = self.flush_once(true).await;
+            *self.flush_failure.lock() = flushed.as_ref().err().cloned();
+            self.engine.note_room();
+            flushed.map_err(|error| error.context(format_args!("cannot flush {self}")))?;
+        }
+        // The logs that were replayed may have held nothing to flush.
+        let mut claim = self.claim.lock().await;
+        if !claim.manifest.earlier_logs.is_empty() {
+            self.commit(&mut claim, |manifest| manifest.earlier_logs.clear()).await?;
+            self.engine.held.note_release();
+        }
+        Ok(())
+    }
+
+    /// Flushes what is frozen or, failing that, what is active. `has_replayed` says that no earlier log holds more.
+    pub(super) async fn flush_once(&self, has_replayed: bool) -> Result<()> {
+        let (engine, cut) = (&*self.engine, self.freeze());
+        self.wait_until_durable(cut.sequence).await?;
+
+        let moment = Moment { sequence: self.oldest_read_point(), now_ms: engine.env().now_ms() };
+        let mut files = Vec::new();
+        for store in &self.view().stores {
+            let Some(frozen) = store.frozen.as_ref().filter(|frozen| !frozen.is_empty()) else { continue };
+            let mut merge = Merge::default();
+            merge.add(Feed::Memory(MemFeed::new(frozen)));
+            let sieve = &mut Sieve::new(&store.family, Depth::Some, moment);
+            files.extend(rewrite(engine, &store.family, merge, sieve).await?.map(Arc::new));
+        }
+
+        let mut claim = self.claim.lock().await;
+        let frees_logs = has_replayed && !claim.manifest.earlier_logs.is_empty();
+        self.commit(&mut claim, |manifest| {
+            manifest.files.extend(files.iter().map(|file| file.info.clone()));
+            (manifest.flushed_sequence, manifest.clock_ms) = (cut.sequence, cut.clock_ms);
+            if frees_logs {
+                manifest.earlier_logs.clear();
+            }
+        })
+        .await?;
+
+        let flushed = {
+            let state = &mut *self.state.lock();
+            let view = self.change_view(state, |view| {
+                view.stores.iter_mut().for_each(|store| store.frozen = None);
+                view.replace_files(&[], &files);
+            });
+            (view, state.frozen.take())
+        };
+        drop(flushed);
+        if frees_logs {
+            engine.held.note_release();
+        }
+        engine.metrics.flushes.inc();
+        engine.metrics.flushed_bytes.inc_by(files.iter().map(|file| file.info.bytes).sum());
+        Ok(())
+    }
+
+    /// Sets the active MemStores aside, unless a failed flush has left some there.
+    fn freeze(&self) -> Cut {
+        let state = &mut *self.state.lock();
+        if let Some(frozen) = &state.frozen {
+            return frozen.cut;
+        }
+        self.change_view(state, |view| {
+            view.stores.iter_mut().for_each(|store| store.frozen = Some(std::mem::take(&mut store.active)));
+        });
+        let cut = Cut { sequence: self.applied.load(Ordering::Acquire), clock_ms: state.clock.last_ms() };
+        let edits = std::mem::replace(&mut state.active, Unflushed::new(&self.engine.memory));
+        state.frozen = Some(Frozen { edits, cut });
+        cut
+    }
+}

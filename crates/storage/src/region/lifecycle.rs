@@ -1,0 +1,202 @@
+//! Opening a region, changing its schema and closing it.
+//!
+//! The caller runs one of these at a time for a region.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use futures::TryStreamExt;
+use parking_lot::{Mutex, RwLock};
+use staffa_model::{Error, ErrorKind, FamilyId, LogId, OpenOrder, RegionId, Result, TableInfo};
+
+use super::clock::RegionClock;
+use super::flush::Unflushed;
+use super::{Claim, Region, View, WriteState, nonce};
+use crate::storefile::StoreFile;
+use crate::wal::record::records;
+use crate::{Engine, LogState, Manifest, layout, takeover};
+
+impl Region {
+    /// Claims the manifest and replays earlier owners' logs. A [flush](Self::flush) should follow, to free those.
+    ///
+    /// After an error this server may still own the manifest: open again, or [release](Self::release) it.
+    pub async fn open(engine: &Arc<Engine>, order: OpenOrder) -> Result<Arc<Self>> {
+        let owner = engine.clone();
+        let open = async move {
+            let claim = claim(&owner, order.region.id, order.manifest_version).await?;
+            let logs = claim.manifest.earlier_logs.clone();
+            let region = Arc::new(Self::new(owner, order, claim)?);
+            for log in logs {
+                region.replay(LogId(log)).await?;
+            }
+            region.start_serving()?;
+            Ok(region)
+        };
+        engine.run_to_end(open).await
+    }
+
+    fn new(engine: Arc<Engine>, order: OpenOrder, claim: Claim) -> Result<Self> {
+        let manifest = &claim.manifest;
+        manifest.files.iter().try_for_each(|file| check_known(&order.table, file.family))?;
+        let files = manifest.files.iter().map(|file| StoreFile::new(file.clone(), engine.held.hold(file.id())).into());
+        let mut view = View::new(order.table, &[])?;
+        view.replace_files(&[], &files.collect::<Vec<_>>());
+        let (clock, active) = (RegionClock::after(manifest.clock_ms), Unflushed::new(&engine.memory));
+        Ok(Self {
+            info: order.region,
+            view: RwLock::new(view.into()),
+            state: Mutex::new(WriteState { clock, active, frozen: None }),
+            closed: false.into(),
+            applied: manifest.flushed_sequence.into(),
+            inherited: manifest.flushed_sequence.into(),
+            answered_early: 0.into(),
+            inherited_nonces_until_ms: 0.into(),
+            snapshots: Arc::default(),
+            compacting: Default::default(),
+            flushing: Default::default(),
+            claim: claim.into(),
+            crowded: false.into(),
+            flush_failure: Mutex::default(),
+            closing: Default::default(),
+            reads: 0.into(),
+            writes: 0.into(),
+            engine,
+        })
+    }
+
+    async fn replay(&self, log: LogId) -> Result<()> {
+        let table = self.table();
+        let mut parts = pin!(takeover::read_parts(&self.engine.bucket, log, self.info.id).await?);
+        while let Some(part) = parts.try_next().await? {
+            for record in records(&part).filter(|record| record.sequence > self.applied.load(Ordering::Relaxed)) {
+                let edits = record.edits();
+                edits.iter().try_for_each(|edit| check_known(&table, edit.family))?;
+                let state = &mut *self.state.lock();
+                self.insert(state, record.sequence, &edits);
+                self.inherited.store(record.sequence, Ordering::Relaxed);
+                state.clock = RegionClock::after(record.clock_ms);
+            }
+            if self.engine.memory.memstore_bytes() > self.engine.memory.memstore_limit() {
+                self.flush_once(false).await?;
+            }
+        }
+        Ok(())
+    }
+
+    fn start_serving(self: &Arc<Self>) -> Result<()> {
+        let last_write_ms = self.state.lock().clock.last_ms();
+        self.inherited_nonces_until_ms.store((last_write_ms + nonce::LIFETIME_MS) as u64, Ordering::Relaxed);
+        self.engine.log.skip_past(self.applied.load(Ordering::Relaxed));
+        let mut regions = self.engine.regions.lock();
+        self.engine.check_running()?;
+        regions.insert(self.info.id, self.clone());
+        Ok(())
+    }
+
+    /// Adopts a newer schema. A dropped family's data is gone at once, and its files soon after.
+    pub async fn update_schema(self: &Arc<Self>, table: TableInfo) -> Result<()> {
+        let region = self.clone();
+        let update = async move {
+            let mut claim = region.claim.lock().await;
+            {
+                let state = &mut *region.state.lock();
+                let view = region.serving_view()?;
+                if table.schema_version <= view.table.schema_version {
+                    return Ok(());
+                }
+                let updated = View::new(table, &view.stores)?;
+                region.change_view(state, |view| *view = updated);
+            }
+            let view = region.view();
+            if claim.manifest.files.iter().any(|file| view.store(file.family).is_none()) {
+                region.commit(&mut claim, |_| {}).await?;
+                region.engine.held.note_release();
+            }
+            Ok(())
+        };
+        self.engine.run_to_end(update).await
+    }
+
+    /// Stops serving, flushes and gives up the manifest. After an error it still serves nothing; close it again.
+    pub async fn close(self: &Arc<Self>) -> Result<()> {
+        let region = self.clone();
+        let close = async move {
+            // Most of the backlog goes while the region still serves.
+            region.flush_through_now().await?;
+            {
+                let _no_write_in_progress = region.state.lock();
+                region.closed.store(true, Ordering::Release);
+            }
+            region.closing.cancel();
+            region.engine.note_room();
+            let _no_compaction = region.compacting.lock().await;
+            region.flush_through_now().await?;
+
+            let mut claim = region.claim.lock().await;
+            if claim.manifest.owner_log.is_some() {
+                region.commit(&mut claim, |manifest| manifest.owner_log = None).await?;
+            }
+            region.engine.regions.lock().remove(&region.info.id);
+            region.engine.memory.cache.forget(&claim.manifest.file_ids().collect::<Vec<_>>());
+            Ok(())
+        };
+        self.engine.run_to_end(close).await
+    }
+
+    /// Whether [`Self::close`] has stopped it serving.
+    pub fn is_closed(&self) -> bool {
+        self.closed.load(Ordering::Acquire)
+    }
+
+    /// Gives up the manifest of a region that failed to open, if this server has it.
+    pub async fn release(engine: &Arc<Engine>, region: RegionId) -> Result<()> {
+        let owner = engine.clone();
+        let release = async move {
+            let (manifest, version) = Manifest::read_versioned(&owner.bucket, region).await?;
+            if manifest.owner() == Some(owner.log.id) && !owner.regions.lock().contains_key(&region) {
+                let released = Manifest { version: manifest.version + 1, owner_log: None, ..manifest };
+                // Losing means that another has it, which is as good.
+                owner.settle_swap(&layout::manifest(region), released.encode_for(&owner.bucket), &version).await;
+            }
+            Ok(())
+        };
+        engine.run_to_end(release).await
+    }
+}
+
+async fn claim(engine: &Engine, region: RegionId, expected_version: u64) -> Result<Claim> {
+    let refusal = |why: String| ErrorKind::Unavailable.error(format!("cannot claim region {region}: {why}"));
+    let (mut manifest, version) = Manifest::read_versioned(&engine.bucket, region).await?;
+    if engine.regions.lock().contains_key(&region) {
+        return Err(refusal("it is still open here".into()));
+    }
+    match manifest.owner() {
+        _ if manifest.is_retired() => return Err(Error::invalid(format!("region {region} is retired"))),
+        // An earlier attempt got this far. The region has not served since, so this server's log holds none of it.
+        Some(owner) if owner == engine.log.id => return Ok(Claim { manifest, version }),
+        _ if manifest.version != expected_version => {
+            return Err(refusal(format!("its manifest is at version {}, not {expected_version}", manifest.version)));
+        }
+        Some(owner) if takeover::state(&engine.bucket, owner).await? != LogState::Split => {
+            return Err(refusal(format!("its owner's log {owner} is not split")));
+        }
+        Some(owner) => manifest.earlier_logs.push(owner.0),
+        None => {}
+    }
+    manifest.owner_log = Some(engine.log.id.0);
+    manifest.version += 1;
+    let swapped = engine.settle_swap(&layout::manifest(region), manifest.encode_for(&engine.bucket), &version).await;
+    Ok(Claim { manifest, version: swapped.ok_or_else(|| refusal("another server was first".into()))? })
+}
+
+/// A family that the schema has never had is not a dropped one: the schema is stale, and the data must stay.
+fn check_known(table: &TableInfo, family: FamilyId) -> Result<()> {
+    if family > table.schema.last_family_id() {
+        let name = table.schema.name();
+        return Err(
+            ErrorKind::Unavailable.error(format!("the region has data that is newer than this schema of {name}"))
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,205 @@
+//! A stretch of one table's rows, open on this server.
+
+mod clock;
+mod compact;
+mod flush;
+mod lifecycle;
+mod locks;
+mod nonce;
+mod plan;
+mod snapshot;
+mod view;
+mod write;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use parking_lot::{Mutex, RwLock};
+use staffa_bucket::Version;
+use staffa_model::{
+    CountPage, Error, ErrorKind, Get, Printable, RegionInfo, RegionLoad, Result, Row, Scan, ScanPage, ScanPosition,
+    TableInfo,
+};
+
+pub use compact::Compaction;
+pub use flush::Backlog;
+pub(crate) use locks::RowLocks;
+pub(crate) use nonce::RetriedNonces;
+pub(crate) use snapshot::Snapshot;
+pub(crate) use view::View;
+pub use write::Applied;
+
+use self::clock::RegionClock;
+use self::flush::{Frozen, Unflushed};
+use self::snapshot::Snapshots;
+use crate::read::{self, Moment, Query, Wanted};
+use crate::{Engine, Manifest, layout};
+
+/// What changes with each write. Its lock makes stamping, logging and inserting one step.
+struct WriteState {
+    clock: RegionClock,
+    active: Unflushed,
+    frozen: Option<Frozen>,
+}
+
+/// The manifest as this owner last stored it.
+struct Claim {
+    manifest: Manifest,
+    version: Version,
+}
+
+pub struct Region {
+    pub(crate) engine: Arc<Engine>,
+    info: RegionInfo,
+    /// Replaced only under `state`'s lock.
+    view: RwLock<Arc<View>>,
+    state: Mutex<WriteState>,
+    /// Set under `state`'s lock.
+    closed: AtomicBool,
+
+    /// The last edit that is whole in the MemStores.
+    applied: AtomicU64,
+    /// The last edit of earlier owners. All of those are durable, whatever this server's log has confirmed.
+    inherited: AtomicU64,
+    /// The last write that was answered before it was durable. Readers wait for it, since its sender expects to see it.
+    answered_early: AtomicU64,
+    /// Until this time, a retry that an earlier owner saw can still be followed by its first attempt.
+    inherited_nonces_until_ms: AtomicU64,
+    snapshots: Snapshots,
+
+    // Taken in this order.
+    compacting: tokio::sync::Mutex<()>,
+    flushing: tokio::sync::Mutex<()>,
+    claim: tokio::sync::Mutex<Claim>,
+
+    /// Writers wait while a compaction works off too many files.
+    crowded: AtomicBool,
+    /// Why the last flush failed, if it did.
+    flush_failure: Mutex<Option<Error>>,
+    closing: tokio_util::sync::CancellationToken,
+    reads: AtomicU64,
+    writes: AtomicU64,
+}
+
+impl Region {
+    pub fn info(&self) -> &RegionInfo {
+        &self.info
+    }
+
+    pub fn table(&self) -> Arc<TableInfo> {
+        self.view.read().table.clone()
+    }
+
+    pub fn load(&self) -> RegionLoad {
+        let (view, backlog) = (self.view(), self.backlog());
+        let files = || view.files().filter(|file| file.info.family != nonce::FAMILY_ID);
+        let mut load = RegionLoad::new(self.info.clone());
+        load.memstore_bytes = (backlog.active_bytes + backlog.frozen_bytes) as u64;
+        (load.files, load.file_bytes) = (files().count() as u64, files().map(|file| file.info.bytes).sum());
+        (load.reads, load.writes) = (self.reads.load(Ordering::Relaxed), self.writes.load(Ordering::Relaxed));
+        load.compacting = self.compacting.try_lock().is_err();
+        load
+    }
+
+    pub async fn get(&self, get: &Get) -> Result<Row> {
+        get.check()?;
+        self.check_row(&get.row)?;
+        self.start_read().await?;
+        // The view comes first. Its files then kept all that this or any later read point sees, and an edit that it
+        // lacks, having gone to a newer MemStore, is missing from every family alike.
+        let view = self.serving_view()?;
+        let moment = Moment { sequence: self.read_point(), now_ms: self.engine.env().now_ms() };
+        let query = Query::new(&view.table.schema, &get.select, false, false, moment)?;
+        read::get(&self.engine, &view, &get.row, query).await
+    }
+
+    /// The page at `from`, whose [target](Scan::target) is in this region.
+    pub async fn scan(&self, scan: &Scan, from: Option<&ScanPosition>) -> Result<ScanPage> {
+        scan.check()?;
+        self.start_read().await?;
+        let read = read::scan_page(self, scan, from, Wanted::Rows).await?;
+        let mut page = ScanPage::default();
+        (page.rows, page.restarts_row, page.next) = (read.pieces, read.restarts_row, read.next);
+        Ok(page)
+    }
+
+    /// As [`Self::scan`], without the rows.
+    pub async fn count(&self, scan: &Scan, from: Option<&ScanPosition>) -> Result<CountPage> {
+        scan.check()?;
+        self.start_read().await?;
+        let read = read::scan_page(self, scan, from, Wanted::Count).await?;
+        let mut page = CountPage::default();
+        (page.rows, page.last_row, page.next) = (read.whole_rows, read.last_row.into(), read.next);
+        Ok(page)
+    }
+
+    async fn start_read(&self) -> Result<()> {
+        self.reads.fetch_add(1, Ordering::Relaxed);
+        self.wait_until_durable(self.answered_early.load(Ordering::Acquire)).await
+    }
+
+    /// Waits until the edits up to `sequence`, which this region gave, are in the bucket and can be read.
+    pub async fn wait_until_durable(&self, sequence: u64) -> Result<()> {
+        if sequence <= self.inherited.load(Ordering::Relaxed) {
+            return Ok(());
+        }
+        self.engine.log.wait_for(sequence).await
+    }
+
+    /// The last edit that is both durable and whole in memory.
+    fn read_point(&self) -> u64 {
+        let durable = self.engine.log.confirmed().max(self.inherited.load(Ordering::Relaxed));
+        durable.min(self.applied.load(Ordering::Acquire))
+    }
+
+    fn view(&self) -> Arc<View> {
+        self.view.read().clone()
+    }
+
+    pub(crate) fn serving_view(&self) -> Result<Arc<View>> {
+        let view = self.view();
+        self.check_serving().map(|()| view)
+    }
+
+    fn check_serving(&self) -> Result<()> {
+        if self.closed.load(Ordering::Acquire) {
+            return Err(ErrorKind::NotServing.error(format!("{self} is closed")));
+        }
+        self.engine.check_running()
+    }
+
+    fn check_row(&self, row: &[u8]) -> Result<()> {
+        if !self.info.range.contains(row) {
+            return Err(ErrorKind::NotServing.error(format!("row '{:.64}' is not in {self}", Printable(row))));
+        }
+        Ok(())
+    }
+
+    fn change_view(&self, _locked: &mut WriteState, change: impl FnOnce(&mut View)) -> Arc<View> {
+        let mut view = View::clone(&self.view());
+        change(&mut view);
+        // Returned, so that a MemStore is not freed under the lock.
+        std::mem::replace(&mut self.view.write(), view.into())
+    }
+
+    /// Stores the next version of the manifest. Not to be dropped half way.
+    async fn commit(&self, claim: &mut Claim, change: impl FnOnce(&mut Manifest)) -> Result<()> {
+        let mut manifest = Manifest { version: claim.manifest.version + 1, ..claim.manifest.clone() };
+        change(&mut manifest);
+        let view = self.view();
+        manifest.files.retain(|file| view.store(file.family).is_some());
+
+        let (path, object) = (layout::manifest(self.info.id), manifest.encode_for(&self.engine.bucket));
+        let Some(version) = self.engine.settle_swap(&path, object, &claim.version).await else {
+            return Err(self.engine.stop(ErrorKind::Fenced.error(format!("another server has taken over {self}"))));
+        };
+        *claim = Claim { manifest, version };
+        Ok(())
+    }
+}
+
+impl std::fmt::Display for Region {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "region {} of table {}", self.info.id, self.info.table)
+    }
+}

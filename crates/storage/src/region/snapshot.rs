@@ -1,0 +1,51 @@
+//! The sequence numbers at which scans are reading, so that flushes and compactions keep what they see.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::Region;
+
+/// How many scans read at each sequence number.
+pub(super) type Snapshots = Arc<Mutex<BTreeMap<u64, usize>>>;
+
+pub struct Snapshot {
+    all: Snapshots,
+    sequence: u64,
+}
+
+impl Snapshot {
+    pub fn sequence(&self) -> u64 {
+        self.sequence
+    }
+
+    pub fn is_of(&self, region: &Region) -> bool {
+        Arc::ptr_eq(&self.all, &region.snapshots)
+    }
+}
+
+impl Drop for Snapshot {
+    fn drop(&mut self) {
+        let mut all = self.all.lock();
+        match all.get_mut(&self.sequence) {
+            Some(readers @ 2..) => *readers -= 1,
+            _ => drop(all.remove(&self.sequence)),
+        }
+    }
+}
+
+// Both read the read point under the lock, so no snapshot is ever older than an answer of `oldest_read_point`.
+impl Region {
+    pub(crate) fn snapshot(&self) -> Snapshot {
+        let mut all = self.snapshots.lock();
+        let sequence = self.read_point();
+        *all.entry(sequence).or_default() += 1;
+        Snapshot { all: self.snapshots.clone(), sequence }
+    }
+
+    pub(super) fn oldest_read_point(&self) -> u64 {
+        let all = self.snapshots.lock();
+        all.keys().next().copied().unwrap_or_else(|| self.read_point())
+    }
+}

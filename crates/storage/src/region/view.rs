@@ -1,0 +1,82 @@
+//! A region's schema, MemStores and files at one time. A reader keeps one view for a whole request.
+
+use std::sync::Arc;
+
+use staffa_model::{Family, FamilyId, KeyRange, Result, TableInfo, TimeRange};
+
+use super::nonce;
+use crate::Engine;
+use crate::memstore::{MemFeed, MemStore};
+use crate::merge::{Feed, Merge};
+use crate::storefile::{Access, FileFeed, FileRef, StoreFile};
+
+/// One family's share of a region.
+#[derive(Clone)]
+pub struct Store {
+    pub family: Arc<Family>,
+    pub active: Arc<MemStore>,
+    /// What a flush is writing out.
+    pub frozen: Option<Arc<MemStore>>,
+    /// From oldest to newest.
+    pub files: Vec<Arc<StoreFile>>,
+}
+
+impl Store {
+    /// A merge of all that can matter to a read of these rows and times.
+    pub fn merge<'a>(&'a self, engine: &'a Engine, range: &KeyRange, times: TimeRange, access: Access) -> Merge<'a> {
+        let access = Access { cache_blocks: access.cache_blocks && self.family.caches_blocks(), ..access };
+        let matters = |file: &FileRef| {
+            // Newer cells can hide older ones, if they are markers or push versions out.
+            let can_hide = file.has_markers || self.family.new_version_behavior();
+            let in_time = file.max_timestamp >= times.min() && (can_hide || file.min_put_timestamp < times.max());
+            in_time && !range.ends_by(&file.range.start) && !file.range.ends_by(&range.start)
+        };
+        let mut merge = Merge::default();
+        for memstore in std::iter::once(&self.active).chain(&self.frozen) {
+            merge.add(Feed::Memory(MemFeed::new(memstore)));
+        }
+        for file in self.files.iter().filter(|file| matters(&file.info)) {
+            merge.add(Feed::File(FileFeed::new(engine, file, access)));
+        }
+        merge
+    }
+}
+
+#[derive(Clone)]
+pub struct View {
+    pub table: Arc<TableInfo>,
+    /// In order of family id, so the nonces come first.
+    pub stores: Vec<Store>,
+}
+
+impl View {
+    /// A view of `table` that keeps what `earlier` stores hold of its families.
+    pub fn new(table: TableInfo, earlier: &[Store]) -> Result<Self> {
+        let families = std::iter::once(nonce::family()?).chain(table.schema.families().iter().cloned());
+        let store = |family: Family| match earlier.iter().find(|store| store.family.id() == family.id()) {
+            Some(store) => Store { family: family.into(), ..store.clone() },
+            None => Store { family: family.into(), active: Arc::default(), frozen: None, files: Vec::new() },
+        };
+        let mut stores: Vec<Store> = families.map(store).collect();
+        stores.sort_by_key(|store| store.family.id());
+        Ok(Self { table: table.into(), stores })
+    }
+
+    #[inline]
+    pub fn store(&self, family: FamilyId) -> Option<&Store> {
+        self.stores.binary_search_by_key(&family, |store| store.family.id()).ok().map(|index| &self.stores[index])
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = &Arc<StoreFile>> {
+        self.stores.iter().flat_map(|store| &store.files)
+    }
+
+    /// Puts `added` in the place of `removed`. Files of a dropped family are ignored.
+    pub fn replace_files(&mut self, removed: &[Arc<StoreFile>], added: &[Arc<StoreFile>]) {
+        for store in &mut self.stores {
+            store.files.retain(|file| !removed.iter().any(|gone| Arc::ptr_eq(gone, file)));
+            store.files.extend(added.iter().filter(|file| file.info.family == store.family.id()).cloned());
+            store.files.sort_by_key(|file| file.info.max_sequence);
+        }
+    }
+}

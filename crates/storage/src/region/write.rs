@@ -1,0 +1,171 @@
+//! Applying a mutation: lock the row, plan its cells, then log and insert them in one step.
+
+use std::sync::atomic::Ordering;
+
+use bytes::Bytes;
+use staffa_model::{CellKind, Durability, Error, ErrorKind, Mutation, Nonce, Outcome, Result, TimeRange, meta};
+
+use super::clock::StampRequest;
+use super::plan::Plan;
+use super::{Region, View, WriteState, nonce};
+use crate::entry::{Entry, Key};
+use crate::read::{self, Moment};
+use crate::storefile::hash_row;
+use crate::wal::record::Edit;
+
+/// A write that is in memory and on its way to the bucket.
+#[must_use]
+pub struct Applied {
+    pub outcome: Outcome,
+    /// The outcome may be given once [`Region::wait_until_durable`] returns for this.
+    pub sequence: u64,
+}
+
+impl Region {
+    pub async fn mutate(&self, mutation: &Mutation) -> Result<Outcome> {
+        let Applied { outcome, sequence } = self.apply(mutation).await?;
+        self.wait_until_durable(sequence).await.map(|()| outcome)
+    }
+
+    /// The first half of [`Self::mutate`], so that the writes of a batch can share one wait.
+    pub async fn apply(&self, mutation: &Mutation) -> Result<Applied> {
+        mutation.check(&self.engine.options.limits)?;
+        self.check_row(&mutation.row)?;
+        if self.obstacle().is_some() {
+            Box::pin(self.wait_for_room()).await?;
+        }
+        self.engine.log.health()?;
+
+        let row_hash = hash_row(&mutation.row);
+        let _row = self.engine.row_locks.lock(row_hash ^ self.info.id.0).await;
+        let view = self.serving_view()?;
+        let schema = &view.table.schema;
+        if schema.is_read_only() {
+            return Err(ErrorKind::ReadOnly.error(format!("table {} is read-only", self.info.table)));
+        }
+        // The row's earlier writes are seen here though they may be unconfirmed; the answer waits for them.
+        let moment = Moment { sequence: self.applied.load(Ordering::Acquire), now_ms: self.engine.env().now_ms() };
+        if let Some(nonce) = mutation.nonce.filter(|&nonce| self.may_repeat(nonce, moment.now_ms))
+            && let Some(outcome) = Box::pin(self.earlier_answer(&view, &mutation.row, nonce, moment)).await?
+        {
+            return Ok(Applied { outcome, sequence: moment.sequence });
+        }
+        let plan = Plan::make(&self.engine, &view, mutation, moment).await?;
+        // Only a retry's failed check needs remembering: its first attempt may yet arrive.
+        if !plan.applies && mutation.nonce.is_none_or(|nonce| nonce.first_attempt) {
+            return Ok(Applied { outcome: Outcome::new(false, Default::default()), sequence: moment.sequence });
+        }
+
+        let state = &mut *self.state.lock();
+        self.check_serving()?;
+        let request = StampRequest { row_hash, ..plan.request };
+        let server_ms = state.clock.stamp(request, moment.now_ms, self.engine.log.confirmed());
+        let outcome = Outcome::new(plan.applies, plan.answer(server_ms));
+        let remembered = mutation.nonce.map(|nonce| (nonce.id.to_be_bytes(), nonce::encode_answer(&outcome)));
+        let mut edits = plan.edits(server_ms);
+        edits.extend(remembered.as_ref().map(|(qualifier, value)| {
+            let key = Key { row: &mutation.row, qualifier, timestamp: server_ms, kind: CellKind::Put, sequence: 0 };
+            Edit { family: nonce::FAMILY_ID, entry: Entry { key, ttl_ms: None, value } }
+        }));
+        let sequence = self.log_and_insert(state, &edits);
+        state.clock.note(request, sequence);
+
+        let durability =
+            if mutation.durability == Durability::UseDefault { schema.durability() } else { mutation.durability };
+        if durability == Durability::Async && !plan.has_read {
+            self.answered_early.store(sequence, Ordering::Release);
+            return Ok(Applied { outcome, sequence: 0 });
+        }
+        Ok(Applied { outcome, sequence })
+    }
+
+    /// Applies plain puts and deletes, one mutation to a row, all or none.
+    ///
+    /// It takes no row locks and never waits for memory, which suits meta alone: nothing else writes there.
+    pub async fn mutate_rows(&self, mutations: &[Mutation]) -> Result<()> {
+        self.engine.log.health()?;
+        let view = self.serving_view()?;
+        let moment = Moment { sequence: self.applied.load(Ordering::Acquire), now_ms: self.engine.env().now_ms() };
+        let mut plans = Vec::with_capacity(mutations.len());
+        for mutation in mutations {
+            self.check_row(&mutation.row)?;
+            plans.push(Plan::make(&self.engine, &view, mutation, moment).await?);
+        }
+        if self.info.id != meta::REGION_ID || plans.iter().any(|plan| plan.has_read) {
+            return Err(Error::invalid("only plain puts and deletes to meta can change several rows at once"));
+        }
+        let sequence = {
+            let state = &mut *self.state.lock();
+            self.check_serving()?;
+            // All such writes count as deleting one and the same row, so each gets a timestamp of its own.
+            let request = StampRequest { row_hash: 0, puts: true, deletes: true, builds_on_row: false };
+            let server_ms = state.clock.stamp(request, moment.now_ms, 0);
+            let edits: Vec<_> = plans.iter().flat_map(|plan| plan.edits(server_ms)).collect();
+            let sequence = self.log_and_insert(state, &edits);
+            state.clock.note(request, sequence);
+            sequence
+        };
+        self.wait_until_durable(sequence).await
+    }
+
+    fn log_and_insert(&self, state: &mut WriteState, edits: &[Edit<'_>]) -> u64 {
+        let sequence = self.engine.log.append(self.info.id, state.clock.last_ms(), edits);
+        self.insert(state, sequence, edits);
+        self.writes.fetch_add(1, Ordering::Relaxed);
+        sequence
+    }
+
+    pub(super) fn insert(&self, state: &mut WriteState, sequence: u64, edits: &[Edit<'_>]) {
+        let view = self.view.read();
+        let mut grown = 0;
+        for run in edits.chunk_by(|one, other| one.family == other.family && one.entry.key.row == other.entry.key.row) {
+            // A family that has been dropped since takes its cells with it.
+            if let Some(store) = view.store(run[0].family) {
+                grown += store.active.insert(run[0].entry.key.row, run.iter().map(|edit| edit.entry_at(sequence)));
+            }
+        }
+        state.active.add(sequence, grown);
+        self.applied.store(sequence, Ordering::Release);
+    }
+
+    fn may_repeat(&self, nonce: Nonce, now_ms: i64) -> bool {
+        self.engine.retried_nonces.may_repeat(nonce, now_ms)
+            || now_ms as u64 <= self.inherited_nonces_until_ms.load(Ordering::Relaxed)
+    }
+
+    async fn earlier_answer(&self, view: &View, row: &Bytes, nonce: Nonce, moment: Moment) -> Result<Option<Outcome>> {
+        let (family, qualifier) = (&view.stores[0].family, Bytes::copy_from_slice(&nonce.id.to_be_bytes()));
+        let found = read::newest(&self.engine, view, row, family, &qualifier, TimeRange::ALL, moment).await?;
+        Ok(found.map(|answer| nonce::decode_answer(row, &answer.value)))
+    }
+
+    /// What a write would have to wait for.
+    pub fn obstacle(&self) -> Option<&'static str> {
+        let memory = &self.engine.memory;
+        if memory.memstore_bytes() > memory.memstore_limit() {
+            Some("flushes to free memory")
+        } else if self.engine.log.unconfirmed_bytes() > memory.log_limit() {
+            Some("the log to catch up")
+        } else if self.crowded.load(Ordering::Relaxed) {
+            Some("a compaction to merge the region's files")
+        } else {
+            None
+        }
+    }
+
+    async fn wait_for_room(&self) -> Result<()> {
+        self.engine.metrics.held_writes.inc();
+        loop {
+            let room = self.engine.memory.room.notified();
+            self.check_serving()?;
+            self.engine.log.health()?;
+            if self.obstacle().is_none() {
+                return Ok(());
+            }
+            if let Some(cause) = self.flush_failure.lock().as_ref() {
+                return Err(ErrorKind::Busy.error(format!("memory is full and cannot be flushed: {cause}")));
+            }
+            room.await;
+        }
+    }
+}

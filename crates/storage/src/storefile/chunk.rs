@@ -1,0 +1,102 @@
+//! How a data block or a section is stored.
+//!
+//! ```text
+//! payload | codec (1) | uncompressed length (4) | CRC-32 of all that precedes, started from the chunk's offset (4)
+//! ```
+
+use bytes::Bytes;
+use staffa_model::Codec;
+
+use crate::packing::u32_at;
+
+const TRAILER_BYTES: usize = 9;
+const PLAIN: u8 = 0;
+const LZ4: u8 = 1;
+const ZSTD: u8 = 2;
+const ZSTD_LEVEL: i32 = 3;
+
+/// Compresses chunks, reusing its memory.
+pub struct ChunkEncoder {
+    codec: Codec,
+    zstd: Option<zstd::bulk::Compressor<'static>>,
+    scratch: Vec<u8>,
+}
+
+impl ChunkEncoder {
+    pub fn new(codec: Codec) -> std::io::Result<Self> {
+        let zstd = (codec == Codec::Zstd).then(|| zstd::bulk::Compressor::new(ZSTD_LEVEL)).transpose()?;
+        Ok(Self { codec, zstd, scratch: Vec::new() })
+    }
+
+    /// Appends the chunk that will lie at `offset`.
+    pub fn encode(&mut self, plain: &[u8], offset: u64, out: &mut Vec<u8>) {
+        let start = out.len();
+        // Saving less than an eighth is not worth decompressing for.
+        let packed = self.compress(plain).filter(|&(_, length)| length < plain.len() - plain.len() / 8);
+        let (codec, payload) = packed.map_or((PLAIN, plain), |(codec, length)| (codec, &self.scratch[..length]));
+        out.extend_from_slice(payload);
+        out.push(codec);
+        out.extend_from_slice(&(plain.len() as u32).to_le_bytes());
+        let checksum = checksum(&out[start..], offset);
+        out.extend_from_slice(&checksum.to_le_bytes());
+    }
+
+    fn compress(&mut self, plain: &[u8]) -> Option<(u8, usize)> {
+        if self.codec == Codec::None {
+            return None;
+        }
+        let room = lz4_flex::block::get_maximum_output_size(plain.len());
+        if self.scratch.len() < room {
+            self.scratch.resize(room, 0);
+        }
+        match &mut self.zstd {
+            Some(zstd) => Some((ZSTD, zstd.compress_to_buffer(plain, &mut self.scratch[..]).ok()?)),
+            None => Some((LZ4, lz4_flex::block::compress_into(plain, &mut self.scratch).ok()?)),
+        }
+    }
+}
+
+/// The chunk's contents, which may share `stored`'s memory, or what is wrong with it.
+pub fn decode(stored: Bytes, offset: u64) -> Result<Bytes, String> {
+    let payload_bytes = stored.len().checked_sub(TRAILER_BYTES).ok_or("is too short")?;
+    if checksum(&stored[..stored.len() - 4], offset) != u32_at(&stored, stored.len() - 4) {
+        return Err("does not match its checksum".into());
+    }
+    let (payload, length) = (&stored[..payload_bytes], u32_at(&stored, payload_bytes + 1) as usize);
+    let plain = match stored[payload_bytes] {
+        PLAIN => return Ok(stored.slice(..payload_bytes)),
+        LZ4 => lz4_flex::block::decompress(payload, length).map_err(|error| error.to_string()),
+        ZSTD => zstd::bulk::decompress(payload, length).map_err(|error| error.to_string()),
+        codec => Err(format!("codec {codec} is unknown")),
+    };
+    plain.map(Bytes::from).map_err(|error| format!("cannot be decompressed: {error}"))
+}
+
+/// Starting from the offset also catches an intact chunk in the wrong place.
+fn checksum(bytes: &[u8], offset: u64) -> u32 {
+    let mut hasher = crc32fast::Hasher::new_with_initial(offset as u32);
+    hasher.update(bytes);
+    hasher.finalize()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_codec_round_trips_and_shows_damage() {
+        let plain = b"abcdefgh".repeat(100);
+        for codec in [Codec::None, Codec::Lz4, Codec::Zstd] {
+            let mut stored = Vec::new();
+            ChunkEncoder::new(codec).unwrap().encode(&plain, 7, &mut stored);
+            assert_eq!(stored.len() < plain.len(), codec != Codec::None);
+            assert_eq!(decode(stored.clone().into(), 7).unwrap(), plain);
+            assert!(decode(stored.clone().into(), 8).is_err());
+            for byte in 0..stored.len() {
+                let mut damaged = stored.clone();
+                damaged[byte] ^= 1;
+                assert!(decode(damaged.into(), 7).is_err());
+            }
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! Indexes of chunks. An index is a block with one group for each chunk.
+//!
+//! A chunk's key is above all its cells and at or below all those of the next. Its value is its offset and length.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+
+use crate::block::{Block, BlockBuilder};
+use crate::entry::{Entry, Key};
+use crate::packing::{put_varint, take_varint, u32_at};
+
+pub fn add(index: &mut BlockBuilder, bound: Key<'_>, chunk: Range<u64>) {
+    let mut value = Vec::new();
+    put_varint(&mut value, chunk.start);
+    put_varint(&mut value, chunk.end - chunk.start);
+    index.start_group(bound.row);
+    index.push(&Entry { key: bound, ttl_ms: None, value: &value });
+}
+
+pub struct Index(pub Block);
+
+impl Index {
+    pub fn len(&self) -> usize {
+        self.0.groups()
+    }
+
+    /// The first chunk that can hold a cell at or after `key`; `len` if there is none.
+    pub fn find(&self, key: &Key<'_>) -> usize {
+        let ends_by_key = |chunk: usize| self.0.row(chunk).cmp(key.row).then_with(|| self.bound(chunk).cmp_in_row(key));
+        self.0.partition_point(0, |chunk| ends_by_key(chunk).is_le())
+    }
+
+    pub fn bound(&self, chunk: usize) -> Key<'_> {
+        self.0.first_entry(chunk).key
+    }
+
+    pub fn place(&self, chunk: usize) -> Range<u64> {
+        let (value, mut at) = (self.0.first_entry(chunk).value, 0);
+        let offset = take_varint(value, &mut at);
+        offset..offset + take_varint(value, &mut at)
+    }
+}
+
+/// `index | Bloom filter | length of the filter (4)`.
+pub struct Section {
+    pub index: Index,
+    pub bloom: Bytes,
+}
+
+impl Section {
+    pub fn new(mut bytes: Bytes) -> Self {
+        let end = bytes.len() - 4;
+        let index = bytes.split_to(end - u32_at(&bytes, end) as usize);
+        bytes.truncate(bytes.len() - 4);
+        Self { index: Index(Block::new(index)), bloom: bytes }
+    }
+
+    pub fn seal<'a>(index: &'a mut BlockBuilder, bloom: &[u8]) -> &'a [u8] {
+        let bytes = index.seal();
+        bytes.extend_from_slice(bloom);
+        bytes.extend_from_slice(&(bloom.len() as u32).to_le_bytes());
+        bytes
+    }
+}

@@ -1,0 +1,109 @@
+//! Immutable, sorted files of one family's cells.
+//!
+//! ```text
+//! (data block... | section)... | top index | offset of the top index (8)
+//! ```
+//!
+//! A section indexes the data blocks before it and holds the Bloom filter of their rows. The top index, which lists
+//! the sections, is all that an open file keeps in memory.
+
+mod bloom;
+mod cache;
+mod chunk;
+mod feed;
+mod held;
+mod index;
+mod writer;
+
+use staffa_bucket::Path;
+use staffa_bucket::envelope::Format;
+use staffa_model::{Error, FamilyId, FileId, KeyRange, LogId, Result};
+use tokio::sync::OnceCell;
+
+pub use bloom::hash_row;
+pub use cache::BlockCache;
+pub use feed::{Access, FileFeed};
+pub use held::{HeldFiles, Hold};
+pub use writer::FileWriter;
+
+use self::index::Index;
+use crate::block::Block;
+use crate::{Engine, layout};
+
+const FORMAT: Format = Format { magic: *b"STSF", version: 1 };
+const TRAILER_BYTES: u64 = 8;
+
+/// A StoreFile as a manifest lists it.
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct FileRef {
+    #[prost(fixed64, tag = "1")]
+    log: u64,
+    #[prost(uint64, tag = "2")]
+    number: u64,
+    #[prost(uint32, tag = "3")]
+    pub family: FamilyId,
+    #[prost(uint64, tag = "4")]
+    pub bytes: u64,
+    #[prost(uint64, tag = "5")]
+    index_offset: u64,
+    /// The rows that the region may see, never wider than those in the file.
+    #[prost(message, required, tag = "6")]
+    pub range: KeyRange,
+    /// The lowest timestamp of a value; `i64::MAX` if there are only markers.
+    #[prost(int64, tag = "7")]
+    pub min_put_timestamp: i64,
+    #[prost(int64, tag = "8")]
+    pub max_timestamp: i64,
+    #[prost(uint64, tag = "9")]
+    pub max_sequence: u64,
+    #[prost(bool, tag = "10")]
+    pub has_markers: bool,
+    #[prost(bool, tag = "11")]
+    pub has_cell_ttls: bool,
+    /// When the oldest of its data was flushed or last went through a major compaction.
+    #[prost(int64, tag = "12")]
+    pub unswept_since_ms: i64,
+    /// The schema version under which a major compaction left nothing to drop; otherwise 0.
+    #[prost(uint64, tag = "13")]
+    pub swept_under_schema: u64,
+}
+
+impl FileRef {
+    pub fn id(&self) -> FileId {
+        FileId { log: LogId(self.log), number: self.number }
+    }
+}
+
+/// A file that a region reads. The cleaner leaves it alone for as long as this lives.
+pub struct StoreFile {
+    pub info: FileRef,
+    path: Path,
+    top: OnceCell<Index>,
+    _hold: Hold,
+}
+
+impl StoreFile {
+    /// Reads nothing, so that a region opens at once however many files it has.
+    pub fn new(info: FileRef, hold: Hold) -> Self {
+        Self { path: layout::file(info.id()), info, top: OnceCell::new(), _hold: hold }
+    }
+
+    async fn top(&self, engine: &Engine) -> Result<&Index> {
+        match self.top.get() {
+            Some(top) => Ok(top),
+            None => Box::pin(self.top.get_or_try_init(|| self.read_top(engine))).await,
+        }
+    }
+
+    async fn read_top(&self, engine: &Engine) -> Result<Index> {
+        let object =
+            engine.bucket.get_range(&self.path, self.info.index_offset..self.info.bytes - TRAILER_BYTES).await?;
+        let is_ours = object.starts_with(&FORMAT.begin(write_id(self.info.id())));
+        let top = FORMAT.open(&self.path, object)?;
+        if is_ours { Ok(Index(Block::new(top))) } else { Err(Error::corrupt(&self.path, "it is another file")) }
+    }
+}
+
+fn write_id(file: FileId) -> u128 {
+    u128::from(file.log.0) << 64 | u128::from(file.number)
+}

@@ -1,0 +1,152 @@
+//! Writes a StoreFile as a stream, in memory that does not grow with its rows.
+
+use std::ops::Range;
+
+use staffa_bucket::Upload;
+use staffa_model::{CellKind, ErrorKind, Family, Result, key_after};
+
+use super::chunk::ChunkEncoder;
+use super::index::{self, Section};
+use super::{FORMAT, FileRef, Hold, StoreFile, bloom, write_id};
+use crate::block::BlockBuilder;
+use crate::entry::{Entry, Key};
+use crate::{Engine, layout};
+
+/// A section ends at this many blocks or rows, which keeps it near 16 KiB for small rows and large.
+const SECTION_BLOCKS: usize = 256;
+const SECTION_ROWS: usize = 16 << 10;
+const SEND_BYTES: usize = 256 << 10;
+
+pub struct FileWriter {
+    upload: Upload,
+    hold: Hold,
+    /// `bytes` counts what is sent and unsent alike.
+    pub info: FileRef,
+    unsent: Vec<u8>,
+    encoder: ChunkEncoder,
+    block_bytes: usize,
+    has_bloom_filter: bool,
+    block: BlockBuilder,
+    section: BlockBuilder,
+    section_rows: Vec<u64>,
+    top: BlockBuilder,
+}
+
+impl FileWriter {
+    pub fn new(engine: &Engine, family: &Family) -> Result<Self> {
+        let encoder = ChunkEncoder::new(family.codec())
+            .map_err(|error| ErrorKind::Internal.error(format!("cannot start the compressor: {error}")))?;
+        let hold = engine.new_file();
+        let info = FileRef {
+            log: hold.file.log.0,
+            number: hold.file.number,
+            family: family.id(),
+            min_put_timestamp: i64::MAX,
+            unswept_since_ms: engine.env().now_ms(),
+            ..FileRef::default()
+        };
+        Ok(Self {
+            upload: engine.bucket.upload(&layout::file(hold.file)),
+            hold,
+            info,
+            unsent: Vec::new(),
+            encoder,
+            block_bytes: family.block_bytes(),
+            has_bloom_filter: family.has_bloom_filter(),
+            block: BlockBuilder::default(),
+            section: BlockBuilder::default(),
+            section_rows: Vec::new(),
+            top: BlockBuilder::default(),
+        })
+    }
+
+    /// Adds a cell that sorts after all those before.
+    #[inline]
+    pub fn push(&mut self, entry: &Entry<'_>) {
+        let key = entry.key;
+        if self.block.last_row() != key.row {
+            self.start_row(key.row);
+        } else if self.block.filled() >= 2 * self.block_bytes {
+            // Only a wide row is cut, so that most gets read one block.
+            self.end_block(key, false);
+            self.start_row(key.row);
+        }
+        self.block.push(entry);
+
+        let info = &mut self.info;
+        match key.kind {
+            CellKind::Put => info.min_put_timestamp = info.min_put_timestamp.min(key.timestamp),
+            _ => info.has_markers = true,
+        }
+        info.max_timestamp = info.max_timestamp.max(key.timestamp);
+        info.max_sequence = info.max_sequence.max(key.sequence);
+        info.has_cell_ttls |= entry.ttl_ms.is_some();
+    }
+
+    /// Whether it is time to [`Self::send`].
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.unsent.len() >= SEND_BYTES
+    }
+
+    pub async fn send(&mut self) -> Result<()> {
+        let unsent = std::mem::replace(&mut self.unsent, Vec::with_capacity(SEND_BYTES + SEND_BYTES / 4));
+        self.upload.write(unsent.into()).await
+    }
+
+    /// Stores the file, unless it has no cells.
+    pub async fn finish(mut self) -> Result<Option<StoreFile>> {
+        if self.block.groups() == 0 {
+            return Ok(None);
+        }
+        let stop = key_after(self.block.last_row());
+        self.end_block(Key::row_start(&stop), true);
+        self.info.range.stop = stop;
+
+        let mut top = FORMAT.begin(write_id(self.hold.file));
+        top.extend_from_slice(self.top.seal());
+        self.info.index_offset = self.info.bytes;
+        let tail = [&FORMAT.finish(top)[..], &self.info.index_offset.to_le_bytes()].concat();
+        self.info.bytes += tail.len() as u64;
+        self.unsent.extend_from_slice(&tail);
+        self.upload.write(self.unsent.into()).await?;
+        self.upload.finish().await?;
+        Ok(Some(StoreFile::new(self.info, self.hold)))
+    }
+
+    fn start_row(&mut self, row: &[u8]) {
+        if self.info.range.start.is_empty() {
+            self.info.range.start = row.to_vec().into();
+        }
+        if self.block.filled() >= self.block_bytes {
+            // The shortest key between the two rows keeps the index small.
+            let shared = std::iter::zip(self.block.last_row(), row).take_while(|(last, next)| last == next).count();
+            self.end_block(Key::row_start(&row[..=shared]), false);
+        }
+        self.block.start_group(row);
+        if self.has_bloom_filter {
+            self.section_rows.push(bloom::hash_row(row));
+        }
+    }
+
+    fn end_block(&mut self, bound: Key<'_>, is_last: bool) {
+        let place = append(&mut self.encoder, self.block.seal(), &mut self.unsent, &mut self.info.bytes);
+        self.block.clear();
+        index::add(&mut self.section, bound, place);
+
+        if is_last || self.section.groups() >= SECTION_BLOCKS || self.section_rows.len() >= SECTION_ROWS {
+            let section = Section::seal(&mut self.section, &bloom::build(&self.section_rows));
+            let place = append(&mut self.encoder, section, &mut self.unsent, &mut self.info.bytes);
+            self.section.clear();
+            self.section_rows.clear();
+            index::add(&mut self.top, bound, place);
+        }
+    }
+}
+
+fn append(encoder: &mut ChunkEncoder, plain: &[u8], unsent: &mut Vec<u8>, file_bytes: &mut u64) -> Range<u64> {
+    let (offset, before) = (*file_bytes, unsent.len());
+    encoder.encode(plain, offset, unsent);
+    *file_bytes += (unsent.len() - before) as u64;
+    offset..*file_bytes
+}

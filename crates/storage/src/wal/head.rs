@@ -1,0 +1,64 @@
+//! A log's head: whether the log is live, and which of its slots count.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use staffa_bucket::envelope::Format;
+use staffa_bucket::{Bucket, Version};
+use staffa_model::{ErrorKind, LogId, Result};
+
+use crate::layout;
+
+const FORMAT: Format = Format { magic: *b"STWH", version: 1 };
+
+/// A log passes through these in order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, prost::Enumeration)]
+#[repr(i32)]
+pub enum LogState {
+    Open = 0,
+    /// The floor is frozen.
+    Closing = 1,
+    /// The end is known.
+    Sealed = 2,
+    /// Each region's edits are in objects of their own.
+    Split = 3,
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Head {
+    /// Rises with every swap.
+    #[prost(uint64, tag = "1")]
+    pub version: u64,
+    #[prost(enumeration = "LogState", tag = "2")]
+    pub state: i32,
+    /// The first slot that may hold unflushed edits.
+    #[prost(uint64, tag = "3")]
+    pub floor: u64,
+    /// The seal's slot.
+    #[prost(uint64, tag = "4")]
+    pub end: u64,
+    /// Which of perhaps several racing splits counts.
+    #[prost(fixed64, tag = "5")]
+    pub split_attempt: u64,
+    /// For each region with edits, how many objects hold them.
+    #[prost(btree_map = "uint64, uint32", tag = "6")]
+    pub split_parts: BTreeMap<u64, u32>,
+}
+
+impl Head {
+    pub async fn read(bucket: &Bucket, log: LogId) -> Result<(Self, Version)> {
+        let path = layout::head(log);
+        let missing = || ErrorKind::Corrupt.error(format!("object {path} is missing"));
+        let (object, version) = bucket.try_get(&path).await?.ok_or_else(missing)?;
+        Ok((FORMAT.decode(&path, object)?, version))
+    }
+
+    /// The next version, in `state`.
+    pub fn next(&self, state: LogState) -> Self {
+        Self { version: self.version + 1, state: state as i32, ..self.clone() }
+    }
+
+    pub fn encode_for(&self, bucket: &Bucket) -> Bytes {
+        FORMAT.encode(bucket.env().unique_id(), self)
+    }
+}

@@ -1,0 +1,137 @@
+//! Group commit: sends each batch to the next slot, and confirms slots in order.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::StreamExt;
+use futures::stream::FuturesOrdered;
+use staffa_bucket::{Attempt, Path};
+use staffa_model::{Error, ErrorKind, Result};
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::record::{BATCH_HEADER_BYTES, Batch};
+use super::{BATCH_BYTES, EAGER_BYTES, LiveSlot, Log};
+use crate::{Engine, layout};
+
+const MAX_IN_FLIGHT: usize = 4;
+/// A small batch waits this long for the one before, and fills meanwhile.
+const OVERLAP_AFTER: Duration = Duration::from_millis(10);
+/// The cap on requests is an average over this long.
+const BURST: Duration = Duration::from_millis(100);
+const MIN_HEDGE_AFTER: Duration = Duration::from_millis(50);
+/// A slot that takes this long counts as a stall, though its request goes on.
+const STALL_AFTER: Duration = Duration::from_secs(10);
+
+/// Runs until the log is taken over, and returns why.
+pub async fn send_batches(engine: &Engine) -> Error {
+    let log = &engine.log;
+    let spacing = Duration::from_secs(1) / engine.options.max_log_requests_per_second.max(1);
+    let mut in_flight = FuturesOrdered::new();
+    let (mut next_slot, mut last_sent, mut paid_until) = (0, Instant::now(), Instant::now());
+    let mut usual_time = Duration::ZERO;
+    loop {
+        let busy = in_flight.len();
+        let due = async {
+            wait_for_batch(log, (busy > 0).then_some(last_sent + OVERLAP_AFTER)).await;
+            match paid_until.checked_sub(BURST).filter(|&allowed| allowed > Instant::now()) {
+                Some(allowed) => sleep_until(allowed).await,
+                // Writes that arrived together get into one batch.
+                None => tokio::task::yield_now().await,
+            }
+        };
+        tokio::select! {
+            biased;
+            Some(landed) = in_flight.next() => match landed {
+                Ok((slot, time)) => {
+                    usual_time = (usual_time * 7 + time) / 8;
+                    log.confirm(slot);
+                    engine.note_room();
+                }
+                Err(error) => return error,
+            },
+            () = due, if busy < MAX_IN_FLIGHT => {
+                let Some(batch) = take_batch(log) else { continue };
+                let bytes = batch.buffer.len() - BATCH_HEADER_BYTES;
+                let slot = LiveSlot { slot: next_slot, last_sequence: batch.last_sequence, bytes };
+                let object = Batch::seal(batch.buffer, engine.env().unique_id(), next_slot, next_slot - busy as u64);
+                in_flight.push_back(send(engine, slot, object, MIN_HEDGE_AFTER.max(usual_time * 4)));
+                next_slot += 1;
+                last_sent = Instant::now();
+                paid_until = paid_until.max(last_sent) + spacing;
+            }
+        }
+    }
+}
+
+/// Returns when a batch is large, or there is one and `patience` is over.
+async fn wait_for_batch(log: &Log, patience: Option<Instant>) {
+    loop {
+        let bytes = log.queue.lock().batches.front().map(|batch| batch.buffer.len());
+        match (bytes, patience) {
+            (None, _) => log.queued.notified().await,
+            (Some(..EAGER_BYTES), Some(until)) => {
+                if tokio::time::timeout_at(until, log.queued.notified()).await.is_err() {
+                    return;
+                }
+            }
+            _ => return,
+        }
+    }
+}
+
+fn take_batch(log: &Log) -> Option<super::Unsent> {
+    let mut queue = log.queue.lock();
+    let batch = queue.batches.pop_front()?;
+    queue.usual_bytes = batch.buffer.len().min(BATCH_BYTES) * 5 / 4;
+    Some(batch)
+}
+
+/// Sends the same bytes until they land or the slot is another's: a slot is never skipped.
+async fn send(engine: &Engine, slot: LiveSlot, object: Bytes, hedge_after: Duration) -> Result<(LiveSlot, Duration)> {
+    let path = layout::slot(engine.log.id, slot.slot);
+    let mut backoff = engine.env().backoff(Duration::from_millis(20), Duration::from_millis(500));
+    loop {
+        let started = Instant::now();
+        match create_hedged(engine, &path, &object, hedge_after).await {
+            Ok(Attempt::Won(_)) => {
+                engine.metrics.log_seconds.observe(started.elapsed().as_secs_f64());
+                engine.metrics.log_bytes.inc_by(object.len() as u64);
+                return Ok((slot, started.elapsed()));
+            }
+            Ok(Attempt::Lost(_)) => return Err(super::trim::taken_over(engine.log.id)),
+            Err(error) => {
+                if engine.log.health().is_ok() {
+                    tracing::warn!(%error, "the log cannot be written; writes fail until it can");
+                }
+                engine.log.stall(&error);
+                engine.note_room();
+            }
+        }
+        backoff.wait().await;
+    }
+}
+
+async fn create_hedged(engine: &Engine, path: &Path, object: &Bytes, hedge_after: Duration) -> Result<Attempt> {
+    let mut first = pin!(engine.bucket.create(path, object.clone()));
+    let hedge = async {
+        // A second request to a slow local disk would only queue behind the first.
+        if engine.bucket.is_exclusive() {
+            std::future::pending::<()>().await;
+        }
+        sleep(hedge_after).await;
+        engine.bucket.create(path, object.clone()).await
+    };
+    let watchdog = async {
+        sleep(STALL_AFTER).await;
+        engine.log.stall(&ErrorKind::Unavailable.error(format!("the bucket has not answered for {STALL_AFTER:?}")));
+        engine.note_room();
+        std::future::pending().await
+    };
+    tokio::select! {
+        biased;
+        result = &mut first => result,
+        Ok(attempt) = hedge => Ok(attempt),
+        never = watchdog => never,
+    }
+}

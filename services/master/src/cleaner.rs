@@ -1,0 +1,125 @@
+//! Deletes the files and logs that nothing refers to. Age plays no part in that.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use futures::future::try_join_all;
+use staffa_model::{ErrorKind, FileId, LogId, RegionId, Result, ServerInfo};
+use staffa_storage::{LogState, Manifest, layout, takeover};
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::{Master, identity, in_parallel, order_call};
+
+/// How often the servers are asked whether they have let go of anything.
+const POLL_EVERY: Duration = Duration::from_secs(1);
+const RETRY_AFTER: Duration = Duration::from_secs(10);
+/// A pass reads every manifest, so the cleaner rests this many times as long as the last one took.
+const REST_FACTOR: u32 = 20;
+/// A server creates its log before it registers. One that has not after this many leases is taken for dead.
+const LEASES_TO_REGISTER: u32 = 5;
+
+/// What earlier passes learnt that cannot change.
+#[derive(Default)]
+struct Known {
+    split: BTreeSet<LogId>,
+    discarded: BTreeSet<LogId>,
+    retired: BTreeSet<RegionId>,
+    /// When each open log with no server was first seen so.
+    unregistered: BTreeMap<LogId, Instant>,
+}
+
+impl Master {
+    pub(crate) async fn keep_clean(&self) {
+        let (mut known, mut cleaned_at) = (Known::default(), None);
+        loop {
+            let was_told = timeout(POLL_EVERY, self.garbage.notified()).await.is_ok();
+            let Ok(loads) = self.loads(&order_call()).await else { continue };
+            let releases = Some(loads.iter().map(|load| (load.server.log, load.releases)).collect::<Vec<_>>());
+            if !was_told && releases == cleaned_at && known.unregistered.is_empty() {
+                continue;
+            }
+            let started = Instant::now();
+            match self.clean(&mut known).await {
+                Ok(()) => cleaned_at = releases,
+                Err(error) => {
+                    self.note_failure(&error.context("the cleaner deleted nothing more"));
+                    cleaned_at = None;
+                    sleep(RETRY_AFTER).await;
+                    continue;
+                }
+            }
+            sleep(started.elapsed().min(RETRY_AFTER) * REST_FACTOR).await;
+        }
+    }
+
+    /// The order matters: candidates, heads, manifests, epoch. Anything that appears later is no candidate, and
+    /// anything that a log's server could still commit is kept by the state that its head had earlier.
+    async fn clean(&self, known: &mut Known) -> Result<()> {
+        let files = layout::list_files(&self.bucket).await?;
+        let servers = self.live_servers();
+        self.read_heads(known, &servers).await?;
+
+        // Asked before for files that are about to enter a manifest, and after for those that have just left one.
+        let mut kept = self.held_files(&servers).await?;
+        let manifests = self.read_manifests(known).await?;
+        kept.extend(self.held_files(&servers).await?);
+        kept.extend(manifests.iter().flat_map(Manifest::file_ids));
+        let was_asked = |log: LogId| servers.iter().any(|server| server.log == log);
+        let owners: BTreeSet<LogId> = manifests.iter().filter_map(Manifest::owner).collect();
+        if let Some(owner) = owners.iter().find(|&&owner| !was_asked(owner) && !known.split.contains(&owner)) {
+            return Err(ErrorKind::Unavailable.error(format!("the server of log {owner} may still be reading files")));
+        }
+        identity::check_epoch(&self.bucket, self.epoch).await?;
+
+        let is_given_up = |log: LogId| was_asked(log) || (known.split.contains(&log) && !owners.contains(&log));
+        let garbage = files.into_iter().filter(|file| !kept.contains(file) && is_given_up(file.log));
+        self.bucket.delete_many(garbage.map(layout::file).collect()).await?;
+
+        let named: BTreeSet<LogId> = manifests.iter().flat_map(Manifest::named_logs).collect();
+        let unused: Vec<LogId> = (&(&known.split - &known.discarded) - &named).into_iter().collect();
+        in_parallel(unused.iter().map(|&log| takeover::discard(&self.bucket, log)).collect()).await?;
+        known.discarded.extend(unused);
+        Ok(())
+    }
+
+    /// Learns which logs are split. A dead server that owned no region has its log taken over here.
+    async fn read_heads(&self, known: &mut Known, servers: &[ServerInfo]) -> Result<()> {
+        let mut logs = layout::list_logs(&self.bucket).await?;
+        logs.retain(|log| !known.split.contains(log) && servers.iter().all(|server| server.log != *log));
+        let states = in_parallel(logs.iter().map(|&log| takeover::state(&self.bucket, log)).collect()).await?;
+        let last_seen = std::mem::take(&mut known.unregistered);
+        for (log, state) in logs.into_iter().zip(states) {
+            let since = last_seen.get(&log).copied();
+            let is_overdue = since.is_some_and(|since| since.elapsed() >= self.config.lease * LEASES_TO_REGISTER);
+            if state == LogState::Open && !is_overdue {
+                known.unregistered.insert(log, since.unwrap_or_else(Instant::now));
+            } else {
+                self.recover(log).await?;
+                known.split.insert(log);
+            }
+        }
+        Ok(())
+    }
+
+    async fn read_manifests(&self, known: &mut Known) -> Result<Vec<Manifest>> {
+        let mut regions: BTreeSet<RegionId> = layout::list_regions(&self.bucket).await?.into_iter().collect();
+        {
+            // A manifest that has gone missing must stop the pass, or its files would follow it.
+            let catalog = self.catalog.read();
+            let settled =
+                catalog.all_regions().filter(|location| !catalog.procedures.contains_key(&location.region.table));
+            regions.extend(settled.map(|location| location.region.id).chain([staffa_model::meta::REGION_ID]));
+        }
+        let regions: Vec<RegionId> = regions.difference(&known.retired).copied().collect();
+        let manifests =
+            in_parallel(regions.iter().map(|&region| Manifest::read(&self.bucket, region)).collect()).await?;
+        let retired = regions.iter().zip(&manifests).filter(|(_, manifest)| manifest.is_retired());
+        known.retired.extend(retired.map(|(region, _)| region));
+        Ok(manifests)
+    }
+
+    async fn held_files(&self, servers: &[ServerInfo]) -> Result<BTreeSet<FileId>> {
+        let (call, hosts) = (order_call(), servers.iter().map(|server| self.host(server)).collect::<Vec<_>>());
+        Ok(try_join_all(hosts.iter().map(|host| host.held_files(&call))).await?.into_iter().flatten().collect())
+    }
+}

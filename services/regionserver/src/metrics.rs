@@ -1,0 +1,48 @@
+//! What the region server publishes to Prometheus, beside the engine's figures.
+
+use prometheus::{
+    Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, Opts, Registry, exponential_buckets,
+};
+
+/// One kind of request.
+pub struct Meter {
+    pub seconds: Histogram,
+    pub failures: IntCounter,
+}
+
+pub struct Metrics {
+    seconds: HistogramVec,
+    failures: IntCounterVec,
+    pub get: Meter,
+    pub mutate: Meter,
+    pub batch: Meter,
+    pub scan: Meter,
+    pub count: Meter,
+    pub regions: IntGauge,
+    pub files: IntGauge,
+    pub file_bytes: IntGauge,
+}
+
+impl Metrics {
+    pub fn new() -> prometheus::Result<Self> {
+        let options = HistogramOpts::new("staffa_request_seconds", "Time to answer a request, or a page of a scan");
+        let seconds = HistogramVec::new(options.buckets(exponential_buckets(0.000_025, 2.5, 15)?), &["operation"])?;
+        let options = Opts::new("staffa_request_failures_total", "Requests that the region server failed or refused");
+        let failures = IntCounterVec::new(options, &["operation"])?;
+        let [get, mutate, batch, scan, count] = ["get", "mutate", "batch", "scan", "count"].map(|operation| Meter {
+            seconds: seconds.with_label_values(&[operation]),
+            failures: failures.with_label_values(&[operation]),
+        });
+        let regions = IntGauge::new("staffa_regions", "Open regions")?;
+        let files = IntGauge::new("staffa_storefiles", "StoreFiles of open regions")?;
+        let file_bytes = IntGauge::new("staffa_storefile_bytes", "Bytes in the StoreFiles of open regions")?;
+        Ok(Self { seconds, failures, get, mutate, batch, scan, count, regions, files, file_bytes })
+    }
+
+    pub fn register(&self, registry: &Registry) -> prometheus::Result<()> {
+        registry.register(Box::new(self.seconds.clone()))?;
+        registry.register(Box::new(self.failures.clone()))?;
+        let gauges = [&self.regions, &self.files, &self.file_bytes];
+        gauges.into_iter().try_for_each(|gauge| registry.register(Box::new(gauge.clone())))
+    }
+}

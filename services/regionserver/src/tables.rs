@@ -1,0 +1,103 @@
+//! Reads and writes: find the region, and answer by the deadline and under the lease.
+
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use staffa_model::{
+    Call, CountPage, Error, ErrorKind, Get, Mutation, Operation, Outcome, Result, Row, RowTarget, Scan, ScanPage,
+    ScanPosition, TableName, Tables, meta,
+};
+use staffa_storage::Region;
+use tokio::sync::SemaphorePermit;
+use tokio::time::{Instant, timeout_at};
+
+use crate::RegionServer;
+use crate::metrics::Meter;
+
+impl RegionServer {
+    async fn answer<T>(
+        &self,
+        call: &Call,
+        meter: &Meter,
+        work: Pin<&mut impl Future<Output = Result<T>>>,
+    ) -> Result<T> {
+        let started = Instant::now();
+        let mut result = match self.leases.check() {
+            Ok(()) => timeout_at(call.deadline, work).await.unwrap_or_else(|_| Err(self.too_late())),
+            Err(error) => Err(self.engine.check_running().err().unwrap_or(error)),
+        };
+        // What was read counts only if the lease outlasted the reading.
+        if result.is_ok() {
+            result = self.leases.check().and(result);
+        }
+        if result.is_err() {
+            meter.failures.inc();
+        }
+        meter.seconds.observe(started.elapsed().as_secs_f64());
+        result
+    }
+
+    pub(crate) fn too_late(&self) -> Error {
+        let obstacle = self.engine.regions().iter().find_map(|region| region.obstacle());
+        ErrorKind::DeadlineExceeded.error(match (self.health(), obstacle) {
+            (Err(cause), _) => format!("timed out: {cause}"),
+            (Ok(()), Some(obstacle)) => format!("timed out while the server was waiting for {obstacle}"),
+            (Ok(()), None) => "timed out in the region server, which is busy or waiting for the bucket".into(),
+        })
+    }
+
+    pub(crate) fn writable_region(&self, table: &TableName, row: &[u8]) -> Result<Arc<Region>> {
+        let region = self.hosted.find(table, RowTarget::At(row))?;
+        if region.info().id == meta::REGION_ID {
+            return Err(ErrorKind::ReadOnly.error(format!("only the master writes to {table}")));
+        }
+        Ok(region)
+    }
+
+    /// Bounds the memory in pages. Meta is exempt, so that busy scans do not hold up finding regions.
+    async fn turn_to_scan(&self, region: &Region) -> Option<SemaphorePermit<'_>> {
+        if region.info().id == meta::REGION_ID { None } else { self.scans.acquire().await.ok() }
+    }
+}
+
+#[async_trait]
+impl Tables for RegionServer {
+    async fn get(&self, call: &Call, table: &TableName, get: &Get) -> Result<Row> {
+        let work = pin!(async { self.hosted.find(table, RowTarget::At(&get.row))?.get(get).await });
+        self.answer(call, &self.metrics.get, work).await
+    }
+
+    async fn mutate(&self, call: &Call, table: &TableName, mutation: &Mutation) -> Result<Outcome> {
+        let work = pin!(async { self.writable_region(table, &mutation.row)?.mutate(mutation).await });
+        self.answer(call, &self.metrics.mutate, work).await
+    }
+
+    async fn batch(&self, call: &Call, table: &TableName, items: &[Operation]) -> Result<Vec<Result<Outcome>>> {
+        self.answer(call, &self.metrics.batch, pin!(crate::batch::run(self, table, items))).await
+    }
+
+    async fn scan(&self, call: &Call, table: &TableName, scan: &Scan, from: Option<&ScanPosition>) -> Result<ScanPage> {
+        let work = pin!(async {
+            let region = self.hosted.find(table, scan.target(from))?;
+            let _turn = self.turn_to_scan(&region).await;
+            region.scan(scan, from).await
+        });
+        self.answer(call, &self.metrics.scan, work).await
+    }
+
+    async fn count(
+        &self,
+        call: &Call,
+        table: &TableName,
+        scan: &Scan,
+        from: Option<&ScanPosition>,
+    ) -> Result<CountPage> {
+        let work = pin!(async {
+            let region = self.hosted.find(table, scan.target(from))?;
+            let _turn = self.turn_to_scan(&region).await;
+            region.count(scan, from).await
+        });
+        self.answer(call, &self.metrics.count, work).await
+    }
+}

@@ -1,0 +1,193 @@
+//! Decides when to flush, compact and trim the log.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
+use parking_lot::Mutex;
+use staffa_model::{ErrorKind, RegionId, Result, meta};
+use staffa_storage::{Compaction, Region};
+use tokio::sync::{Notify, Semaphore};
+use tokio::time::{Instant, MissedTickBehavior};
+
+use crate::RegionServer;
+
+const TICK: Duration = Duration::from_secs(1);
+const FLUSHES_AT_ONCE: usize = 2;
+const COMPACTIONS_AT_ONCE: usize = 2;
+const FLUSH_RETRY: Duration = Duration::from_millis(500);
+const COMPACTION_RETRY: Duration = Duration::from_secs(30);
+
+/// What the scheduler shares with the master's orders.
+pub struct Upkeep {
+    flush_turns: Semaphore,
+    compaction_turns: Semaphore,
+    /// At most one of each kind for a region.
+    requested: Mutex<BTreeSet<(RegionId, Compaction)>>,
+    wake: Notify,
+}
+
+impl Default for Upkeep {
+    fn default() -> Self {
+        Self {
+            flush_turns: Semaphore::new(FLUSHES_AT_ONCE),
+            compaction_turns: Semaphore::new(COMPACTIONS_AT_ONCE),
+            requested: Mutex::default(),
+            wake: Notify::new(),
+        }
+    }
+}
+
+impl Upkeep {
+    pub fn request(&self, region: RegionId, compaction: Compaction) {
+        self.requested.lock().insert((region, compaction));
+        self.wake.notify_one();
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Job {
+    Flush(RegionId),
+    Compact(RegionId),
+    Trim,
+}
+
+#[derive(Default)]
+struct Jobs<'a> {
+    futures: FuturesUnordered<BoxFuture<'a, (Job, Result<()>)>>,
+    running: BTreeSet<Job>,
+    /// Jobs that failed, and when they may run again.
+    resting: BTreeMap<Job, Instant>,
+}
+
+impl<'a> Jobs<'a> {
+    fn may_start(&self, job: Job) -> bool {
+        !self.running.contains(&job) && !self.resting.contains_key(&job)
+    }
+
+    fn start(&mut self, job: Job, work: impl Future<Output = Result<()>> + Send + 'a) {
+        self.running.insert(job);
+        self.futures.push(work.map(move |result| (job, result)).boxed());
+    }
+
+    fn count(&self, is_kind: impl Fn(&Job) -> bool) -> usize {
+        self.running.iter().filter(|job| is_kind(job)).count()
+    }
+
+    fn end(&mut self, job: Job, result: Result<()>) {
+        self.running.remove(&job);
+        if let Err(error) = result {
+            if error.kind() != ErrorKind::NotServing {
+                tracing::warn!(%error, "upkeep failed, and will be tried again");
+            }
+            let rest = if matches!(job, Job::Compact(_)) { COMPACTION_RETRY } else { FLUSH_RETRY };
+            self.resting.insert(job, Instant::now() + rest);
+        }
+    }
+}
+
+impl RegionServer {
+    pub(crate) async fn flush_in_turn(&self, region: &Arc<Region>) -> Result<()> {
+        let _turn = match region.info().id {
+            meta::REGION_ID => None,
+            _ => self.upkeep.flush_turns.acquire().await.ok(),
+        };
+        region.flush().await
+    }
+
+    pub(crate) async fn compact_in_turn(&self, region: &Arc<Region>, compaction: Compaction) -> Result<()> {
+        let _turn = self.upkeep.compaction_turns.acquire().await;
+        region.compact(compaction).await
+    }
+
+    pub(crate) async fn keep_up(&self) {
+        let mut jobs = Jobs::default();
+        let mut ticks = tokio::time::interval(TICK);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            tokio::select! {
+                biased;
+                Some((job, result)) = jobs.futures.next() => jobs.end(job, result),
+                _ = ticks.tick() => {
+                    self.publish_gauges();
+                    if jobs.may_start(Job::Trim) && self.engine.health().is_ok() {
+                        jobs.start(Job::Trim, self.engine.trim_log());
+                    }
+                }
+                () = self.engine.memory_changed() => {}
+                () = self.upkeep.wake.notified() => {}
+            }
+            jobs.resting.retain(|_, until| *until > Instant::now());
+            let regions = self.engine.regions();
+            self.start_flushes(&regions, &mut jobs);
+            self.start_compactions(&regions, &mut jobs);
+        }
+    }
+
+    fn start_flushes<'a>(&'a self, regions: &[Arc<Region>], jobs: &mut Jobs<'a>) {
+        let log = self.engine.log_size();
+        let log_is_long = log.slots > self.config.max_log_slots || log.bytes > self.config.memory_bytes / 2;
+        let mut backlogs: Vec<_> = regions.iter().map(|region| (region, region.backlog())).collect();
+        backlogs.sort_by_key(|(_, backlog)| std::cmp::Reverse(backlog.active_bytes));
+
+        let being_freed: usize = backlogs.iter().map(|(_, backlog)| backlog.frozen_bytes).sum();
+        let mut excess = self.engine.memstore_excess().saturating_sub(being_freed);
+        for (region, backlog) in backlogs {
+            let job = Job::Flush(region.info().id);
+            let flush_bytes = region.table().schema.flush_bytes().unwrap_or(self.config.flush_bytes as u64);
+            let is_due = (excess > 0 && backlog.active_bytes > 0)
+                || backlog.active_bytes as u64 >= flush_bytes
+                || backlog.frozen_bytes > 0
+                || backlog.oldest_arrival.is_some_and(|arrival| arrival.elapsed() >= self.config.flush_age)
+                || (log_is_long && backlog.oldest_sequence.is_some_and(|oldest| oldest <= log.midpoint))
+                || region.names_earlier_logs();
+            // A large region that is already being flushed will be next; small ones are not flushed in its place.
+            excess = excess.saturating_sub(backlog.active_bytes);
+            if is_due && jobs.may_start(job) && jobs.count(|job| matches!(job, Job::Flush(_))) < FLUSHES_AT_ONCE {
+                let region = region.clone();
+                jobs.start(job, async move { self.flush_in_turn(&region).await });
+            }
+        }
+    }
+
+    fn start_compactions<'a>(&'a self, regions: &[Arc<Region>], jobs: &mut Jobs<'a>) {
+        let mut requested = self.upkeep.requested.lock();
+        requested.retain(|(id, _)| self.hosted.get(*id).is_ok());
+        let threshold = self.config.compaction_threshold;
+        // The regions with most files go first.
+        let mut regions = regions.to_vec();
+        regions.sort_by_cached_key(|region| std::cmp::Reverse(region.file_count()));
+        for region in regions {
+            let id = region.info().id;
+            region.check_crowding(threshold);
+            if !jobs.may_start(Job::Compact(id))
+                || jobs.count(|job| matches!(job, Job::Compact(_))) >= COMPACTIONS_AT_ONCE
+            {
+                continue;
+            }
+            let asked = requested.iter().find(|(region, _)| *region == id).cloned();
+            let asked = asked.and_then(|request| requested.take(&request)).map(|(_, compaction)| compaction);
+            let due = || Some(Compaction::Due { threshold, major_period: self.major_period(id) });
+            if let Some(compaction) = asked.or_else(|| due().filter(|due| region.can_compact(due))) {
+                jobs.start(Job::Compact(id), async move { self.compact_in_turn(&region, compaction).await });
+            }
+        }
+    }
+
+    /// Up to a quarter less than the setting, so that regions loaded together are not all rewritten together.
+    fn major_period(&self, region: RegionId) -> Option<Duration> {
+        let period = Some(self.config.major_compaction_period).filter(|period| !period.is_zero())?;
+        Some(period - period / 64 * (region.0 % 16) as u32)
+    }
+
+    fn publish_gauges(&self) {
+        self.engine.tidy();
+        let loads: Vec<_> = self.engine.regions().iter().map(|region| region.load()).collect();
+        self.metrics.regions.set(loads.len() as i64);
+        self.metrics.files.set(loads.iter().map(|load| load.files as i64).sum());
+        self.metrics.file_bytes.set(loads.iter().map(|load| load.file_bytes as i64).sum());
+    }
+}
