@@ -1,1 +1,14 @@
 //! Apache HBase rebuilt in Rust on object storage.
+//!
+//! This is the `staffa` program, and [`Standalone`]: the same database with no sockets, for tests.
+
+mod cli;
+mod http;
+mod network;
+mod server;
+mod settings;
+mod standalone;
+
+pub use cli::main;
+pub use staffa_regionserver::Config;
+pub use standalone::Standalone;

@@ -1,0 +1,77 @@
+//! A master, a region server and a gateway in one process.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use staffa_bucket::Bucket;
+use staffa_client::Client;
+use staffa_coordination::LocalCoordinator;
+use staffa_env::Env;
+use staffa_gateway::Gateway;
+use staffa_master::Master;
+use staffa_model::Result;
+use staffa_regionserver::{Config, RegionServer};
+
+use crate::network::LocalNetwork;
+
+/// A whole database on one bucket. It opens no socket.
+pub struct Standalone {
+    env: Env,
+    region_server: Arc<RegionServer>,
+    master: Arc<Master>,
+    gateway: Arc<Gateway>,
+}
+
+impl Standalone {
+    /// Checks the bucket, takes over from the last run, and returns once every region is open.
+    ///
+    /// `address` is what the database tells clients that ask where a region is.
+    pub async fn start(config: Config, bucket: Bucket, address: &str) -> Result<Self> {
+        bucket.probe().await?;
+        let cluster = staffa_master::ensure_cluster(&bucket).await?;
+        tracing::info!(%cluster, ?bucket, "opening the database");
+
+        let (env, coordinator) = (bucket.env().clone(), LocalCoordinator::new());
+        // Holding a directory's lock proves the last run dead, so there is no lease to wait out.
+        let lease = if bucket.is_exclusive() { Duration::ZERO } else { config.lease };
+        let region_server = RegionServer::start(config, bucket.clone(), coordinator.clone(), address.into()).await?;
+
+        let network = Arc::new(LocalNetwork::without_master(env.clone(), region_server.clone()));
+        let config = staffa_master::Config::new(lease);
+        let started = tokio::select! {
+            master = Master::start(config, bucket, coordinator.clone(), network, address.into()) => master,
+            error = region_server.stopped() => Err(error),
+        };
+        let master = started.inspect_err(|_| region_server.abort())?;
+
+        let network = Arc::new(LocalNetwork { region_server: region_server.clone(), master: master.clone() });
+        let gateway = Arc::new(Gateway::new(env.clone(), coordinator, network));
+        Ok(Self { env, region_server, master, gateway })
+    }
+
+    /// A client that calls the database directly.
+    pub fn client(&self) -> Client {
+        Client::in_process(self.env.clone(), self.gateway.clone())
+    }
+
+    pub fn gateway(&self) -> &Arc<Gateway> {
+        &self.gateway
+    }
+
+    pub fn region_server(&self) -> &Arc<RegionServer> {
+        &self.region_server
+    }
+
+    /// Stops cleanly: flushes every region, so that the next start has nothing to replay.
+    pub async fn shutdown(&self) -> Result<()> {
+        // The master goes first, or it would reopen the regions that close.
+        self.master.shutdown().await;
+        self.region_server.shutdown().await
+    }
+
+    /// Stops as a crash would, with nothing flushed.
+    pub async fn abort(&self) {
+        self.region_server.abort();
+        self.master.shutdown().await;
+    }
+}
