@@ -75,7 +75,8 @@ impl Matcher {
             time_range: select.time_range,
             raw,
             sees_past_markers: family.keep_deleted_cells() != KeepDeletedCells::False,
-            oldest_unexpired: family.ttl_ms().map_or(i64::MIN, |ttl| moment.now_ms - ttl),
+            // As in HBase, a raw scan shows what the family's TTL has expired, for as long as it is stored.
+            oldest_unexpired: family.ttl_ms().filter(|_| !raw).map_or(i64::MIN, |ttl| moment.now_ms - ttl),
             min_versions: family.min_versions(),
             offered_versions: if select.filter.is_some() { stored_versions } else { returned_versions },
             returned_versions,
