@@ -82,7 +82,7 @@ async fn a_server_whose_prefix_another_has_taken_exits() -> Result<()> {
     let second = builder.start().await?;
     first.process()?.signal(Signal::CONT)?;
     assert_eq!(first.process()?.wait().await?.code(), Some(1));
-    assert_says(first.log()?, &["ERROR: the region server stopped"]);
+    assert_says(first.log()?, &["ERROR: the ", " stopped: "]);
     assert!(!second.client().await?.table(table.name().clone()).get(Get::new("first")).await?.is_empty());
     Ok(())
 }
@@ -96,10 +96,10 @@ async fn a_damaged_or_missing_store_file_is_named_and_never_read_as_no_data() ->
         let of_meta = files_below(&files)?;
         put(&table, "row").await?;
         server.client().await?.admin().execute(AdminCommand::Flush { table: table.name().clone() }).await?;
-        let file = files_below(&files)?.into_iter().find(|file| !of_meta.contains(file)).expect("nothing was flushed");
         server.kill().await?;
-        harm(&file)?;
-        assert_named_after_restart(&mut server, &file).await?;
+        let flushed = files_since(&files, &of_meta)?;
+        flushed.iter().try_for_each(|file| harm(file))?;
+        assert_named_after_restart(&mut server, &flushed).await?;
     }
     Ok(())
 }
@@ -111,11 +111,11 @@ async fn a_damaged_log_object_is_named_and_never_read_as_no_data() -> Result<()>
     let logs = server.data_dir().join("wal");
     let earlier = files_below(&logs)?;
     put(&table, "row").await?;
-    let slot = files_below(&logs)?.into_iter().find(|file| !earlier.contains(file)).expect("nothing was logged");
+    let slots = files_since(&logs, &earlier)?;
     put(&table, "later").await?;
     server.kill().await?;
-    flip_first_bytes(&slot)?;
-    assert_named_after_restart(&mut server, &slot).await
+    slots.iter().try_for_each(|slot| flip_first_bytes(slot))?;
+    assert_named_after_restart(&mut server, &slots).await
 }
 
 #[tokio::test]
@@ -188,15 +188,23 @@ async fn readiness(server: &Server, wanted: u16) -> Result<String> {
 }
 
 /// The server may refuse to start, or start and refuse the reads.
-async fn assert_named_after_restart(server: &mut Server, file: &Path) -> Result<()> {
-    let object = file.strip_prefix(server.data_dir())?.display().to_string();
-    match server.restart().await {
-        Err(refusal) => assert_says(refusal, &["ended before it was ready", &object]),
+async fn assert_named_after_restart(server: &mut Server, harmed: &[PathBuf]) -> Result<()> {
+    let errors = match server.restart().await {
+        Err(refusal) => {
+            assert_says(&refusal, &["ended before it was ready"]);
+            vec![refusal.to_string()]
+        }
         Ok(()) => {
             let table = table_of(server, BRIEF).await?;
-            assert_says(table.get(Get::new("row")).await.expect_err("the get succeeded"), &[&object]);
-            assert_says(table.count(Scan::all()).await.expect_err("the count succeeded"), &[&object]);
+            let get = table.get(Get::new("row")).await.expect_err("the get succeeded");
+            let count = table.count(Scan::all()).await.expect_err("the count succeeded");
+            vec![get.to_string(), count.to_string()]
         }
+    };
+    let objects: Vec<_> =
+        harmed.iter().filter_map(|file| file.strip_prefix(server.data_dir()).ok()?.to_str()).collect();
+    for error in errors {
+        assert!(objects.iter().any(|object| error.contains(object)), "none of {objects:?} is in: {error}");
     }
     Ok(())
 }
@@ -216,4 +224,8 @@ fn files_below(path: &Path) -> Result<Vec<PathBuf>> {
         return Ok(path.exists().then(|| path.into()).into_iter().collect());
     }
     Ok(fs::read_dir(path)?.map(|entry| files_below(&entry?.path())).collect::<Result<Vec<_>>>()?.concat())
+}
+
+fn files_since(path: &Path, earlier: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    Ok(files_below(path)?.into_iter().filter(|file| !earlier.contains(file)).collect())
 }

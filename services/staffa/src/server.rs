@@ -2,7 +2,6 @@
 
 use std::io::{self, IsTerminal, Write};
 use std::net::SocketAddr;
-use std::time::Duration;
 
 use prometheus::Registry;
 use staffa_bucket::{Bucket, Options};
@@ -12,16 +11,12 @@ use staffa_rpc::{Handlers, ServerLimits};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
-use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tracing_subscriber::prelude::*;
 
 use crate::Standalone;
 use crate::http::{self, Phase};
 use crate::settings::Settings;
-
-/// How long the last flush may take. Whatever it leaves undone, the next start replays from the log.
-const FLUSH_TIME: Duration = Duration::from_secs(60);
 
 /// Serves until a signal says to stop, or the database fails.
 pub async fn run(settings: Settings) -> Result<()> {
@@ -61,7 +56,7 @@ pub async fn run(settings: Settings) -> Result<()> {
 
     tokio::select! {
         () = signals.next() => {}
-        error = database.region_server().stopped() => return Err(error.context("the region server stopped")),
+        error = database.stopped() => return Err(error),
         ended = &mut grpc => return ended.map_err(internal)?.and(Err(internal("the gRPC listener stopped"))),
     }
 
@@ -73,8 +68,7 @@ pub async fn run(settings: Settings) -> Result<()> {
         if let Err(error) = grpc.await.unwrap_or_else(|lost| Err(internal(lost))) {
             tracing::warn!(%error, "the gRPC listener did not stop cleanly");
         }
-        let late = || ErrorKind::DeadlineExceeded.error(format!("the last flush took over {FLUSH_TIME:?}"));
-        timeout(FLUSH_TIME, database.shutdown()).await.unwrap_or_else(|_| Err(late()))
+        database.shutdown().await
     };
     let stopped = tokio::select! {
         stopped = stopping => stopped,

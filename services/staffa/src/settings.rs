@@ -108,7 +108,7 @@ impl Settings {
         Ok(self)
     }
 
-    /// The share of the budget for requests that are being received or answered.
+    /// For requests in flight, out of the quarter of the budget that MemStores and the cache leave free.
     pub fn request_memory_bytes(&self) -> usize {
         self.memory / 8
     }
@@ -119,7 +119,7 @@ impl Settings {
                 *field = value.into();
             }
         }
-        let mut config = Config::new(self.memory - self.request_memory_bytes());
+        let mut config = Config::new(self.memory);
         set(&mut config.flush_bytes, self.flush_size);
         set(&mut config.flush_age, self.flush_age);
         set(&mut config.compaction_threshold, self.compaction_threshold);

@@ -9,7 +9,7 @@ use staffa_coordination::LocalCoordinator;
 use staffa_env::Env;
 use staffa_gateway::Gateway;
 use staffa_master::Master;
-use staffa_model::Result;
+use staffa_model::{Error, Result};
 use staffa_regionserver::{Config, RegionServer};
 
 use crate::network::LocalNetwork;
@@ -60,6 +60,14 @@ impl Standalone {
 
     pub fn region_server(&self) -> &Arc<RegionServer> {
         &self.region_server
+    }
+
+    /// Waits for the region server or the master to stop, as when another server takes the bucket, and returns why.
+    pub async fn stopped(&self) -> Error {
+        tokio::select! {
+            error = self.region_server.stopped() => error.context("the region server stopped"),
+            error = self.master.stopped() => error.context("the master stopped"),
+        }
     }
 
     /// Stops cleanly: flushes every region, so that the next start has nothing to replay.
