@@ -1,0 +1,8 @@
+#![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
+
+mod damage;
+mod harness;
+mod log;
+mod model;
+mod reads;
+mod writes;

@@ -1,0 +1,130 @@
+//! Reads of large things, how much of the bucket a read touches, and what compactions free.
+
+use std::time::Duration;
+
+use staffa_filter::parse;
+use staffa_model::{ErrorKind, Filter, Get, KeyRange, MAX_ROW_KEY_BYTES, Mutation, Scan};
+use staffa_storage::Compaction;
+
+use crate::harness::Rig;
+
+const SMALL_BLOCKS: &[(&str, &str)] = &[("BLOCKSIZE", "1024"), ("BLOCKCACHE", "false"), ("COMPRESSION", "NONE")];
+
+async fn write_all(rig: &Rig, mutations: impl Iterator<Item = Mutation>) {
+    let mut last = 0;
+    for mutation in mutations {
+        last = rig.region.apply(&mutation).await.unwrap().sequence;
+    }
+    rig.region.wait_until_durable(last).await.unwrap();
+}
+
+/// The number of cells that a scan returns, and of requests that it makes.
+async fn cost(rig: &Rig, scan: Scan) -> (usize, u64) {
+    let before = rig.store.requests();
+    let cells = rig.scan(&scan).await.unwrap().iter().map(|row| row.len()).sum();
+    (cells, rig.store.requests() - before)
+}
+
+fn filtered(text: &str) -> Scan {
+    Scan::all().filter(parse(text.as_bytes()).unwrap())
+}
+
+#[tokio::test(start_paused = true)]
+async fn row_filters_seek_and_scans_read_ahead() {
+    let rig = Rig::simple(SMALL_BLOCKS).await;
+    write_all(&rig, (0..20_000).map(|row| Mutation::new(format!("{row:05}")).put("f", "q", vec![0; 100]))).await;
+    rig.region.flush().await.unwrap();
+
+    let (cells, requests) = cost(&rig, Scan::all()).await;
+    assert!(cells == 20_000 && requests < 300, "{requests} requests for some 2,000 blocks");
+    let backwards = rig.scan(&Scan::new(KeyRange::new("01000", "07000")).reversed()).await.unwrap();
+    assert!(
+        backwards
+            .iter()
+            .map(|row| row.key().to_vec())
+            .eq((1000..7000).rev().map(|row| format!("{row:05}").into_bytes()))
+    );
+
+    let ranges = Filter::MultiRowRange(vec![KeyRange::prefix("0001"), KeyRange::prefix("1999")]);
+    for (scan, expected) in [(filtered("PrefixFilter('1234')"), 10), (Scan::all().filter(ranges), 20)] {
+        let (cells, requests) = cost(&rig, scan).await;
+        assert!(cells == expected && requests < 8, "{cells} cells in {requests} requests");
+    }
+    let before = rig.store.requests();
+    for row in 0..1000 {
+        assert!(rig.region.get(&Get::new(format!("{row:05}x"))).await.unwrap().is_empty());
+    }
+    assert!(rig.store.requests() - before < 50, "the Bloom filter spares most reads of absent rows");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_wide_row_is_paged_and_its_columns_are_found_by_seeking() {
+    let rig = Rig::simple(SMALL_BLOCKS).await;
+    let stripe = |stripe: usize| {
+        let columns = (stripe..40_000).step_by(40).map(|column| format!("{column:05}"));
+        columns.fold(Mutation::new("wide"), |row, column| row.put("f", column, vec![0; 100]))
+    };
+    write_all(&rig, (0..40).map(stripe)).await;
+    for is_flushed in [false, true] {
+        let pieces = rig.scan(&Scan::all().batch(7000)).await.unwrap();
+        let columns = pieces.iter().flat_map(|piece| piece.cells()).map(|cell| cell.qualifier.to_vec());
+        assert!(columns.eq((0..40_000).map(|column| format!("{column:05}").into_bytes())));
+
+        for (scan, expected) in [
+            (Scan::all().column("f", "31234"), 1),
+            (filtered("ColumnPrefixFilter('2000')"), 10),
+            (filtered("ColumnRangeFilter('39990', true, '39995', false)"), 5),
+        ] {
+            let (cells, requests) = cost(&rig, scan).await;
+            assert!(cells == expected && requests < 8 && (requests > 0) == is_flushed, "{cells} in {requests}");
+        }
+        let error = rig.region.get(&Get::new("wide")).await.unwrap_err();
+        assert!(error.kind() == ErrorKind::TooLarge && error.message().contains("4194304"), "{error}");
+        rig.region.flush().await.unwrap();
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_longest_keys_round_trip() {
+    let mut rig = Rig::simple(&[]).await;
+    let key = |last: u8| [vec![b'k'; MAX_ROW_KEY_BYTES - 1], vec![last]].concat();
+    write_all(&rig, (0..=255).map(|last| Mutation::new(key(last)).put("f", "q", vec![last; 9000]))).await;
+    rig.crash_and_reopen().await.unwrap();
+    rig.region.flush().await.unwrap();
+    assert!(rig.scan(&Scan::all()).await.unwrap().iter().map(|row| row.key().to_vec()).eq((0..=255).map(key)));
+    assert_eq!(rig.region.get(&Get::new(key(200))).await.unwrap().value("f", "q").unwrap(), [200; 9000]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_page_that_is_asked_for_again_is_the_same() {
+    let rig = Rig::simple(&[]).await;
+    write_all(&rig, (0..9).map(|row| Mutation::new(row.to_string()).put("f", "q", "v"))).await;
+    let mut scan = filtered("PageFilter(5)");
+    scan.page_rows = Some(3);
+    let position = rig.region.scan(&scan, None).await.unwrap().next;
+    for _ in 0..2 {
+        let page = rig.region.scan(&scan, position.as_ref()).await.unwrap();
+        assert_eq!(page.rows.iter().map(|row| row.key()).collect::<Vec<_>>(), [b"3", b"4"]);
+        assert_eq!(page.next, None);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn expired_and_deleted_data_fall_due_for_compaction_once() {
+    let due = Compaction::Due { threshold: 4, major_period: Some(Duration::from_secs(100)) };
+    for (settings, wait_ms, files_left) in [(&[("TTL", "10")][..], 11_000, 0), (&[], 100_000, 1)] {
+        let rig = Rig::simple(settings).await;
+        write_all(&rig, ["gone", "kept"].into_iter().map(|row| Mutation::new(row).put("f", "q", "v"))).await;
+        rig.region.flush().await.unwrap();
+        rig.region.mutate(&Mutation::new("gone").delete_row()).await.unwrap();
+        rig.region.flush().await.unwrap();
+        assert!(!rig.region.can_compact(&due));
+
+        rig.clock.step(wait_ms);
+        rig.region.compact(due.clone()).await.unwrap();
+        assert_eq!((rig.region.load().files, rig.engine.held_files().len() as u64), (files_left, files_left));
+        assert_eq!(rig.scan(&Scan::all().raw()).await.unwrap().len() as u64, files_left);
+        rig.clock.step(1_000_000);
+        assert!(!rig.region.can_compact(&due));
+    }
+}
