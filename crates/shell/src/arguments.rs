@@ -78,7 +78,7 @@ macro_rules! integers {
         }
     )*};
 }
-integers!(u8, u32, i64);
+integers!(u32, i64);
 
 /// One value stands for a list of one.
 impl<T: FromValue> FromValue for Vec<T> {

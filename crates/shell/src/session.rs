@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use futures::FutureExt;
 use jiff::tz::TimeZone;
 use staffa_client::{AdminClient, Client};
-use staffa_model::{AdminCommand, Error, ErrorKind, Printable, TableInfo, TableName};
+use staffa_model::{AdminCommand, Error, ErrorKind, Printable, TableInfo, TableName, meta};
 use tokio::runtime::Handle;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::Instant;
@@ -144,6 +144,9 @@ impl Session {
     /// The errors whose words people and their scripts know. `subject` is the command's first argument.
     fn in_hbase_words(&mut self, error: &Error, command: &str, subject: &str) -> Option<String> {
         Some(match error.kind() {
+            ErrorKind::TableNotFound if subject == "hbase:meta" => {
+                format!("Unknown table {subject}! The catalog is {}; list_regions reads it.", meta::table_name())
+            }
             ErrorKind::TableNotFound => format!("Unknown table {subject}!"),
             ErrorKind::TableExists if command == "create" => format!("Table already exists: {subject}!"),
             ErrorKind::TableNotDisabled => format!("Table {subject} is enabled. Disable it first."),
@@ -153,7 +156,8 @@ impl Session {
             ErrorKind::FamilyNotFound => {
                 let table = self.describe(&subject.parse().ok()?).ok()?;
                 let families = table.schema.families().iter().map(|family| format!("{}:*", Printable(family.name())));
-                format!("Unknown column family! Valid column names: {}", families.collect::<Vec<_>>().join(", "))
+                let families = families.collect::<Vec<_>>().join(", ");
+                format!("Unknown column family! Valid column names: {families}\n{error}")
             }
             _ => return None,
         })

@@ -51,8 +51,8 @@ async fn n_stops_at_the_first_error_and_without_it_the_script_goes_on() -> Resul
     assert_eq!(finished.stderr, stopped.stderr);
     assert_eq!(untimed(&finished.success()?), "Created table t\n");
 
-    let left = server.shell("exit 3\nlist").await?;
-    assert_eq!((left.status.code(), left.stdout.as_str()), (Some(3), ""));
+    let left = server.shell("exit -1\nlist").await?;
+    assert_eq!((left.status.code(), left.stdout.as_str()), (Some(255), ""));
     Ok(())
 }
 
@@ -71,6 +71,8 @@ async fn an_error_names_its_cause_and_changes_nothing() -> Result<()> {
         ("alter 't', 'h', {NAME => 'f', VERSOINS => 3}", "VERSOINS"),
         ("drop 't'", "Table t is enabled. Disable it first."),
         ("put 't', 'r', 'h:q', 'v'", "Unknown column family! Valid column names: f:*, g:*"),
+        ("get 't', 'r', 'h'", "no column family 'h'"),
+        ("scan 'hbase:meta'", "The catalog is hbase:catalog"),
         ("put 't', 'r', 'f:q'", "the value is missing\nAt line 1 of standard input\nFor usage try 'help \"put\"'"),
         ("put 't', 'r', 'f:q', 'v', 'noon'", "the timestamp must be a whole number, not 'noon'"),
         ("put 't', 'r', 'f:q', 'v', 1, 2", "2 is one argument too many"),
@@ -190,6 +192,7 @@ async fn regions_namespaces_and_the_cluster_are_described() -> Result<()> {
         ("status 'simple'", "numberOfOnlineRegions=4,"),
         ("status 'detailed'", "\"n:t,\\xFF,"),
         ("version", env!("CARGO_PKG_VERSION")),
+        ("t = get_table 'n:t'; t.help", "give a handle"),
         ("whoami", " (auth:SIMPLE)\n"),
         ("show_filters", "\nPrefixFilter\n"),
     ] {

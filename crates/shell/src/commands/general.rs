@@ -6,9 +6,10 @@ use staffa_model::{ClusterStatus, RegionLoad};
 
 use super::regions::region_name;
 use super::{Command, GROUPS, find};
-use crate::arguments::Arguments;
+use crate::arguments::{Arguments, FromValue};
 use crate::failure::{Failure, Result};
 use crate::session::Session;
+use crate::syntax::Value;
 
 pub(super) const COMMANDS: &[Command] = &[
     Command::new(
@@ -40,9 +41,13 @@ const HANDLES: &str =
   t.scan LIMIT => 10";
 
 fn help(session: &mut Session, mut arguments: Arguments) -> Result {
-    let topic: Option<String> = arguments.optional("the topic")?;
+    let topic: Option<Value> = arguments.optional("the topic")?;
     arguments.end()?;
     let out = &mut session.out;
+    if let Some(Value::Table(_)) = topic {
+        return out.line(HANDLES);
+    }
+    let topic = topic.map(|topic| String::from_value(topic, "the topic")).transpose()?;
     let Some(topic) = topic else {
         for group in GROUPS {
             out.line(format_args!("{}:", group.name))?;
@@ -83,9 +88,10 @@ fn table_help(session: &mut Session, arguments: Arguments) -> Result {
 }
 
 fn exit(_: &mut Session, mut arguments: Arguments) -> Result {
-    let status = arguments.optional("the status")?;
+    let status: Option<i64> = arguments.optional("the status")?;
     arguments.end()?;
-    Err(Failure::Exit(status.unwrap_or(0)))
+    // Only the low byte reaches the caller, so -1 is 255.
+    Err(Failure::Exit(status.unwrap_or(0) as u8))
 }
 
 fn version(session: &mut Session, arguments: Arguments) -> Result {

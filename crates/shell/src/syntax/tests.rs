@@ -29,7 +29,8 @@ fn a_command_can_be_written_in_many_ways() {
     for script in [
         "scan 'a', {LIMIT => 1, FILTER => 'ab'}",
         "scan('a', 'LIMIT'=>1, FILTER: \"ab\");;",
-        "\u{FEFF}# it's a comment\r\n\r\nscan\u{A0}'a',\r\n  { LIMIT =>\r\n 1, # {\r\n FILTER => 'a' +\r\n 'b',\r\n}\r\n",
+        "\u{FEFF}# it's a comment\r\n\r\n\
+         scan\u{A0}'a',\r\n  { LIMIT =>\r\n 1, # {\r\n FILTER => 'a' +\r\n 'b',\r\n}\r\n",
         "# an old Mac\rscan \\\n 'a', LIMIT => 1, FILTER => 'ab'\r",
     ] {
         assert_eq!(parse(script), [command("scan", vec![text(b"a"), options.clone()])], "{script}");
