@@ -1,0 +1,153 @@
+//! Tables and namespaces through their lives, with crashes at every point.
+
+use std::time::Duration;
+
+use staffa_bucket::faults::Faults;
+use staffa_model::{
+    Admin, AdminCommand, Call, ErrorKind, Mutation, Namespace, Scan, SchemaChange, Settings, TableState, meta,
+};
+use staffa_storage::{Manifest, layout};
+
+use crate::harness::{World, create, name, pass, put};
+
+fn disable() -> AdminCommand {
+    AdminCommand::DisableTable { table: name("t") }
+}
+
+fn enable() -> AdminCommand {
+    AdminCommand::EnableTable { table: name("t") }
+}
+
+fn drop_table() -> AdminCommand {
+    AdminCommand::DropTable { table: name("t") }
+}
+
+fn truncate(preserve_splits: bool) -> AdminCommand {
+    AdminCommand::TruncateTable { table: name("t"), preserve_splits }
+}
+
+fn add_family() -> AdminCommand {
+    let change = SchemaChange::SetFamily { name: "g".into(), settings: Settings::new() };
+    AdminCommand::AlterTable { table: name("t"), changes: vec![change] }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_command_in_the_wrong_state_is_refused_by_kind() {
+    let world = World::new().await;
+    world.three_regions().await;
+    let namespace = || AdminCommand::CreateNamespace(Namespace::new("n", Settings::new()).unwrap());
+    let drop_namespace = |name: &str| AdminCommand::DropNamespace { name: name.into() };
+    let last_family = vec![SchemaChange::DeleteFamily { name: "f".into() }];
+    for (command, refusal) in [
+        (create("t", &[], &[]), Some(ErrorKind::TableExists)),
+        (create("u", &[], &["a", "a"]), Some(ErrorKind::InvalidArgument)),
+        (create("n:t", &[], &[]), Some(ErrorKind::NamespaceNotFound)),
+        (create("hbase:t", &[], &[]), Some(ErrorKind::InvalidArgument)),
+        (AdminCommand::DisableTable { table: meta::table_name() }, Some(ErrorKind::InvalidArgument)),
+        (AdminCommand::AlterTable { table: name("t"), changes: last_family }, Some(ErrorKind::InvalidArgument)),
+        (enable(), Some(ErrorKind::TableNotDisabled)),
+        (drop_table(), Some(ErrorKind::TableNotDisabled)),
+        (disable(), None),
+        (disable(), Some(ErrorKind::TableDisabled)),
+        (AdminCommand::Flush { table: name("t") }, Some(ErrorKind::TableDisabled)),
+        (drop_table(), None),
+        (drop_table(), Some(ErrorKind::TableNotFound)),
+        (namespace(), None),
+        (namespace(), Some(ErrorKind::NamespaceExists)),
+        (create("n:t", &[], &[]), None),
+        (drop_namespace("n"), Some(ErrorKind::NamespaceNotEmpty)),
+        (drop_namespace("default"), Some(ErrorKind::InvalidArgument)),
+    ] {
+        assert_eq!(world.run(command.clone()).await.err().map(|error| error.kind()), refusal, "{command:?}");
+    }
+    let write = world.table("hbase:catalog").mutate(Mutation::new("t/x").put("m", "v", "")).await;
+    assert_eq!(write.unwrap_err().kind(), ErrorKind::ReadOnly);
+}
+
+#[tokio::test(start_paused = true)]
+async fn data_outlives_disabling_but_not_dropping() {
+    let mut world = World::new().await;
+    world.three_regions().await;
+    world.run(disable()).await.unwrap();
+    world.run(add_family()).await.unwrap();
+    world.crash().await;
+    assert_eq!(world.keys("t", Scan::all()).await.unwrap_err().kind(), ErrorKind::TableDisabled);
+    world.run(enable()).await.unwrap();
+    world.table("t").mutate(Mutation::new("b").put("g", "q", "v")).await.unwrap();
+    assert_eq!(world.keys("t", Scan::all()).await.unwrap(), "a b k z");
+
+    for command in [disable(), drop_table(), create("t", &[], &[])] {
+        world.run(command).await.unwrap();
+    }
+    assert_eq!(world.keys("t", Scan::all()).await.unwrap(), "");
+}
+
+/// Everything that a user can see of `t`, and how many regions the bucket has not retired.
+async fn describe(world: &World) -> String {
+    let mut live = 0;
+    for region in layout::list_regions(&world.bucket).await.unwrap() {
+        live += usize::from(!Manifest::read(&world.bucket, region).await.unwrap().is_retired());
+    }
+    let admin = world.database.client().admin();
+    let Ok(table) = admin.describe_table(&name("t")).await else { return format!("no table, {live} live") };
+    let (families, regions) = (table.schema.families().len(), admin.list_regions(&name("t")).await.unwrap().len());
+    let rows =
+        if table.state == TableState::Enabled { world.keys("t", Scan::all()).await.unwrap() } else { "-".into() };
+    format!("{:?}, {families} families, {regions} regions, {live} live, rows {rows}", table.state)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_command_cut_off_at_any_point_happens_whole_or_not_at_all_and_once() {
+    let cases = [
+        (vec![disable(), drop_table()], create("t", &[], &["m"]), "Enabled, 1 families, 2 regions, 3 live, rows "),
+        (vec![], add_family(), "Enabled, 2 families, 3 regions, 4 live, rows a k z"),
+        (vec![], disable(), "Disabled, 1 families, 3 regions, 4 live, rows -"),
+        (vec![disable()], enable(), "Enabled, 1 families, 3 regions, 4 live, rows a k z"),
+        (vec![], truncate(false), "Enabled, 1 families, 1 regions, 2 live, rows "),
+        (vec![], truncate(true), "Enabled, 1 families, 3 regions, 4 live, rows "),
+        (vec![disable()], drop_table(), "no table, 1 live"),
+    ];
+    for (earlier, command, expected) in cases {
+        let mut resumed = 0;
+        for cut_ms in (0..).step_by(7) {
+            let mut world = World::with(cut_ms, |_| {}).await;
+            world.three_regions().await;
+            for command in &earlier {
+                world.run(command.clone()).await.unwrap();
+            }
+            let before = describe(&world).await;
+            world.store.set(Faults { max_delay: Duration::from_millis(10), ..Faults::default() });
+            let call = Call::within(Duration::from_millis(cut_ms));
+            let finished = world.database.gateway().execute(&call, &command, Some(1)).await.is_ok();
+            world.crash().await;
+            pass(5).await;
+
+            let after = describe(&world).await;
+            assert!(after == expected || (after == before && !finished), "{command:?} cut at {cut_ms} ms: {after}");
+            resumed += usize::from(after == expected && !finished);
+            world.database.gateway().execute(&Call::within(Duration::from_secs(60)), &command, Some(1)).await.unwrap();
+            assert_eq!(describe(&world).await, expected);
+            world.database.abort().await;
+            if finished {
+                break;
+            }
+        }
+        assert!(resumed > 0, "no crash came in the middle of {command:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn writes_go_on_through_an_alter() {
+    let world = World::new().await;
+    world.three_regions().await;
+    world.store.set(Faults { max_delay: Duration::from_millis(10), ..Faults::default() });
+    let writes = async {
+        for row in 0..50 {
+            world.table("t").mutate(put(row.to_string())).await.unwrap();
+        }
+    };
+    let ((), altered) = tokio::join!(writes, world.run(add_family()));
+    altered.unwrap();
+    world.table("t").mutate(Mutation::new("y").put("g", "q", "v")).await.unwrap();
+    assert_eq!(world.table("t").count(Scan::all()).await.unwrap(), 54);
+}

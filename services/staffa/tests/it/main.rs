@@ -1,0 +1,9 @@
+//! The whole database in one process, on a store in memory and Tokio's paused clock.
+
+#![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
+
+mod admin;
+mod harness;
+mod recovery;
+mod requests;
+mod upkeep;

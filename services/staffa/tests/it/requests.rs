@@ -1,0 +1,60 @@
+//! Scans and batches across regions.
+
+use staffa_filter::parse;
+use staffa_model::{ErrorKind, Get, KeyRange, Mutation, Operation, Scan};
+
+use crate::harness::{World, create, put};
+
+#[tokio::test(start_paused = true)]
+async fn scans_cross_regions_in_both_directions() {
+    let world = World::new().await;
+    world.run(create("t", &[], &["c", "e", "ea", "g"])).await.unwrap();
+    world.table("t").batch(["a", "b", "c", "d", "f", "g", "h"].map(put)).await.unwrap();
+    let filtered = |text: &str| Scan::all().filter(parse(text.as_bytes()).unwrap());
+    for (scan, expected) in [
+        (Scan::all(), "a b c d f g h"),
+        (Scan::all().reversed(), "h g f d c b a"),
+        (Scan::new(KeyRange::new("b", "g")), "b c d f"),
+        (Scan::new(KeyRange::new("c", "g")).reversed(), "f d c"),
+        (Scan::new(KeyRange::new("g", "c")), ""),
+        (Scan::all().limit(5), "a b c d f"),
+        (Scan::all().reversed().limit(3), "h g f"),
+        (filtered("PrefixFilter('f')"), "f"),
+        (filtered("PrefixFilter('c')").reversed(), "c"),
+        (filtered("InclusiveStopFilter('c')"), "a b c"),
+        (filtered("PageFilter(1)"), "a c f g"),
+    ] {
+        for page_rows in [None, Some(1)] {
+            let mut scan = scan.clone();
+            scan.page_rows = page_rows;
+            assert_eq!(world.keys("t", scan.clone()).await.unwrap(), expected, "{scan:?}");
+            assert_eq!(world.table("t").count(scan).await.unwrap(), expected.split_whitespace().count() as u64);
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_batch_answers_each_item_and_keeps_a_rows_order() {
+    let world = World::new().await;
+    world.three_regions().await;
+    let add = || Operation::from(Mutation::new("n").increment("f", "q", 1));
+    let read = || Operation::from(Get::new("n"));
+    let bad = Operation::from(Mutation::new("a").increment("f", "q", 1));
+    let results = world.table("t").batch([read(), add(), bad, read(), add(), read()]).await.unwrap();
+    let counts = results.into_iter().map(|result| match result {
+        Ok(outcome) => Ok(outcome.row.cell("f", "q").and_then(|cell| cell.counter())),
+        Err(error) => Err(error.kind()),
+    });
+    let expected = [Ok(None), Ok(Some(1)), Err(ErrorKind::NotACounter), Ok(Some(1)), Ok(Some(2)), Ok(Some(2))];
+    assert_eq!(counts.collect::<Vec<_>>(), expected);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_batch_whose_answer_is_larger_than_one_reply_is_answered_whole() {
+    let world = World::new().await;
+    world.three_regions().await;
+    world.table("t").mutate(Mutation::new("big").put("f", "q", vec![7; 1 << 20])).await.unwrap();
+    let results = world.table("t").batch(vec![Get::new("big"); 30]).await.unwrap();
+    let sizes = results.iter().map(|result| result.as_ref().unwrap().row.value("f", "q").unwrap().len());
+    assert_eq!(sizes.collect::<Vec<_>>(), [1 << 20; 30]);
+}

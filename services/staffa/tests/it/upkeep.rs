@@ -1,0 +1,143 @@
+//! What the database does unasked: flushing, compacting, trimming, cleaning and holding writers back.
+
+use std::time::Duration;
+
+use staffa::Config;
+use staffa_bucket::faults::Faults;
+use staffa_model::{AdminCommand, Mutation, Result, Scan};
+
+use crate::harness::{World, create, name, pass, put};
+
+const PLAIN: &[(&str, &str)] = &[("COMPRESSION", "NONE")];
+
+fn large(row: usize) -> Mutation {
+    Mutation::new(format!("{row:04}")).put("f", "q", vec![1; 100_000])
+}
+
+async fn load(world: &World, rows: std::ops::Range<usize>) -> Result<()> {
+    for row in rows {
+        world.table("t").mutate(large(row)).await?;
+    }
+    Ok(())
+}
+
+async fn flush(world: &World) {
+    world.run(AdminCommand::Flush { table: name("t") }).await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn size_age_and_log_length_each_start_a_flush_and_the_log_is_trimmed() {
+    let triggers: [(fn(&mut Config), bool); 4] = [
+        (|_| {}, false),
+        (|config| config.flush_bytes = 1 << 20, true),
+        (|config| config.flush_age = Duration::from_secs(20), true),
+        (|config| config.max_log_slots = 10, true),
+    ];
+    for (configure, flushes) in triggers {
+        let world = World::with(0, configure).await;
+        world.run(create("t", PLAIN, &[])).await.unwrap();
+        world.run(AdminCommand::Flush { table: name("hbase:catalog") }).await.unwrap();
+        load(&world, 0..20).await.unwrap();
+        pass(30).await;
+        assert_eq!(world.loads().await[0].files > 0, flushes);
+        assert_eq!(world.objects("wal").await.len() < 12, flushes);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn files_past_the_threshold_are_merged_and_the_inputs_deleted() {
+    let world = World::new().await;
+    world.run(create("t", PLAIN, &[])).await.unwrap();
+    for (row, files) in [1, 2, 3, 1].into_iter().enumerate() {
+        load(&world, row..row + 1).await.unwrap();
+        flush(&world).await;
+        pass(5).await;
+        assert_eq!(world.loads().await[0].files, files);
+    }
+    assert!((400_000..410_000).contains(&world.file_bytes().await));
+}
+
+#[tokio::test(start_paused = true)]
+async fn deleted_expired_and_dropped_data_free_their_space_unasked() {
+    for way in ["delete", "expire", "truncate"] {
+        let configure = |config: &mut Config| {
+            (config.flush_age, config.major_compaction_period) = (Duration::from_secs(60), Duration::from_secs(300));
+        };
+        let world = World::with(0, configure).await;
+        let ttl = if way == "expire" { "100" } else { "FOREVER" };
+        world.run(create("t", &[PLAIN[0], ("TTL", ttl)], &[])).await.unwrap();
+        load(&world, 0..5).await.unwrap();
+        flush(&world).await;
+        assert!(world.file_bytes().await > 500_000);
+
+        if way == "delete" {
+            world.table("t").batch((0..5).map(|row| Mutation::new(format!("{row:04}")).delete_row())).await.unwrap();
+        } else if way == "truncate" {
+            world.run(AdminCommand::TruncateTable { table: name("t"), preserve_splits: false }).await.unwrap();
+        }
+        pass(400).await;
+        assert!(world.file_bytes().await < 5000, "after {way}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn of_a_crashed_run_only_the_head_the_seal_and_the_files_in_use_remain() {
+    let mut world = World::new().await;
+    world.three_regions().await;
+    // Files are written, but no manifest can take them.
+    world.store.set(Faults { prefix: "regions".into(), ..Faults::outage() });
+    assert!(tokio::time::timeout(Duration::from_secs(5), flush(&world)).await.is_err());
+    let (orphans, log) = (world.objects("files").await, world.database.region_server().info().log);
+    assert!(!orphans.is_empty());
+    world.database.abort().await;
+    world.store.heal();
+    world.replace().await.unwrap();
+    pass(30).await;
+
+    assert_eq!(world.objects(&format!("wal/{log}")).await.len(), 2);
+    assert!(world.objects("files").await.iter().all(|file| !orphans.contains(file)));
+    assert_eq!(world.keys("t", Scan::all()).await.unwrap(), "a k z");
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_cleaner_never_takes_a_file_that_is_being_written_or_read() {
+    for seed in 0..3 {
+        let mut world =
+            World::with(seed, |config| (config.flush_age, config.compaction_threshold) = (Duration::ZERO, 2)).await;
+        world.run(create("t", &[("BLOCKCACHE", "false"), ("BLOCKSIZE", "1024")], &["5"])).await.unwrap();
+        // Files are so slow that whole passes of the cleaner fit within one read or write.
+        world.store.set(Faults { max_delay: Duration::from_secs(2), prefix: "files/".into(), ..Faults::default() });
+        let patient = world.database.client().with_timeout(Duration::from_secs(600)).table(name("t"));
+        let write = async {
+            for row in 0..100 {
+                patient.mutate(put(row.to_string())).await.unwrap();
+                pass(1).await;
+            }
+        };
+        let read = async {
+            while patient.count(Scan::all()).await.unwrap() < 100 {
+                pass(1).await;
+            }
+        };
+        tokio::join!(write, read);
+        world.store.heal();
+        world.crash().await;
+        pass(60).await;
+        assert_eq!(world.table("t").count(Scan::all()).await.unwrap(), 100);
+        assert!(world.objects("files").await.len() < 12);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn writers_are_held_within_the_budget_while_flushes_fail_and_go_on_afterwards() {
+    let world = World::with(0, |config| config.memory_bytes = 16 << 20).await;
+    world.run(create("t", PLAIN, &[])).await.unwrap();
+    world.store.set(Faults { prefix: "files".into(), ..Faults::outage() });
+    let error = load(&world, 0..200).await.unwrap_err();
+    assert!(error.message().contains("memory is full") && error.message().contains("files/"), "{error}");
+    assert!(world.loads().await[0].memstore_bytes < 8 << 20);
+
+    world.store.heal();
+    load(&world, 0..200).await.unwrap();
+    assert_eq!(world.table("t").count(Scan::all()).await.unwrap(), 200);
+}
