@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use staffa_client::{Client, WriteError};
-use staffa_model::{Error, ErrorKind, Result, TableSchema, TableState};
+use staffa_model::{Error, ErrorKind, Printable, Result, TableSchema, TableState};
 
 use crate::Args;
 use crate::report::Report;
@@ -34,6 +34,7 @@ pub async fn load(args: &Args) -> Result<u64> {
     ensure_table(&client, schema, &args.family).await?;
 
     let (mut writer, mut keys) = (client.table(args.table.clone()).writer(), Keys::new());
+    let mut last = None;
     let ending = loop {
         let Line { number, row } = match rows.next() {
             Ok(Some(line)) => line,
@@ -43,6 +44,7 @@ pub async fn load(args: &Args) -> Result<u64> {
         report.count_line();
         match row {
             Ok(row) => {
+                last = Some((number, row.row.clone()));
                 keys.add(&row.row, number).map_err(no_scratch_space)?;
                 settle(writer.write(row, number).await, &mut report)?;
             }
@@ -51,6 +53,10 @@ pub async fn load(args: &Args) -> Result<u64> {
     };
     // Even if the file broke off, the lines before the break are stored and counted.
     settle(writer.flush().await, &mut report)?;
+    if let Some((line, key)) = last.filter(|(_, key)| looks_like_totals(key)) {
+        report
+            .note(&format!("line {line} is stored as the row '{:.64}'; delete it if it holds totals", Printable(&key)));
+    }
     let refused = report.finish(&args.table, &keys.finish().map_err(no_scratch_space)?);
     ending.map(|()| refused)
 }
@@ -77,6 +83,11 @@ fn settle(written: Result<(), WriteError<u64>>, report: &mut Report) -> Result<(
         }
     }
     Ok(())
+}
+
+/// Spreadsheets end with such a line, but it could as well be data.
+fn looks_like_totals(key: &[u8]) -> bool {
+    [&b"total"[..], b"totals", b"grand total", b"sum"].iter().any(|word| key.eq_ignore_ascii_case(word))
 }
 
 fn no_scratch_space(error: io::Error) -> Error {

@@ -41,6 +41,16 @@ async fn a_file_makes_its_table_and_a_pipe_adds_to_it() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_title_and_a_line_of_totals_get_a_note() -> Result<()> {
+    let server = Server::start().await?;
+    let output = import(&server, "Sales\n\nid;n\na;1\nTotal;1\n", "f", "id").await?;
+    assert_says(&output.stderr, &["Note: the header is on line 3", "Note: line 5 is stored as the row 'Total'"]);
+    output.success()?;
+    assert_eq!(rows(&server).await?, ["Total f:id=Total f:n=1", "a f:id=a f:n=1"]);
+    Ok(())
+}
+
+#[tokio::test]
 async fn refused_lines_are_numbered_and_fail_the_import_but_not_the_other_lines() -> Result<()> {
     let server = Server::builder().args(["--max-cell-size", "1KiB"]).start().await?;
     let output = import(&server, &format!("id,v\n1,a\n2\n3,{}\n4,b\n", "x".repeat(2000)), "f", "id").await?;

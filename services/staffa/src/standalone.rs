@@ -15,6 +15,26 @@ use staffa_regionserver::{Config, RegionServer};
 use crate::network::LocalNetwork;
 
 /// A whole database on one bucket. It opens no socket.
+///
+/// ```
+/// use staffa::{Config, Standalone};
+/// use staffa_bucket::Bucket;
+/// use staffa_client::{Get, Mutation, TableSchema};
+///
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let bucket = Bucket::in_memory(staffa_env::Env::system()?);
+/// let database = Standalone::start(Config::new(64 << 20), bucket.clone(), "test").await?;
+/// database.client().admin().create_table(TableSchema::new("t".parse()?).with_family("f", &[])?).await?;
+/// database.client().table("t".parse()?).mutate(Mutation::new("row").put("f", "q", "kept")).await?;
+/// database.abort().await;
+///
+/// let database = Standalone::start(Config::new(64 << 20), bucket, "test").await?;
+/// let row = database.client().table("t".parse()?).get(Get::new("row")).await?;
+/// assert_eq!(row.value("f", "q"), Some(&b"kept"[..]));
+/// # Ok(database.shutdown().await?)
+/// # }
+/// ```
 pub struct Standalone {
     env: Env,
     region_server: Arc<RegionServer>,
