@@ -26,6 +26,10 @@ pub fn put_varint(out: &mut Vec<u8>, mut number: u64) {
 
 #[inline]
 pub fn take_varint(bytes: &[u8], at: &mut usize) -> u64 {
+    if let small @ ..0x80 = bytes[*at] {
+        *at += 1;
+        return small.into();
+    }
     let (mut number, mut shift) = (0, 0);
     loop {
         let byte = bytes[*at];
@@ -107,7 +111,7 @@ impl Default for Unpacker {
 
 impl Unpacker {
     /// Reads the cell that starts at `at`.
-    #[inline]
+    #[inline(always)]
     pub fn unpack(&mut self, bytes: &[u8], mut at: usize) {
         let flags = bytes[at];
         at += 1;

@@ -76,7 +76,14 @@ impl Master {
 
     pub(crate) async fn close_region(&self, location: RegionLocation) -> Result<RegionLocation> {
         let RegionLocation { region, server } = location;
-        let owner = async { self.live_owner(&Manifest::read(&self.bucket, region.id).await?).await };
+        let owner = async {
+            if Manifest::read(&self.bucket, region.id).await?.owner().is_none() {
+                return Ok(None);
+            }
+            // A dead owner's region is opened first: for as long as a manifest names it, its files and log must stay.
+            let table = self.catalog.read().table(&region.table)?.clone();
+            Result::<_>::Ok(Some(self.open_region(&region, &table, self.choose_servers(1)?.remove(0)).await?.server))
+        };
         let holders = match owner.await {
             Ok(owner) => self
                 .live_servers()

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::future::join_all;
-use staffa_model::{Error, ErrorKind, MAX_BATCH_ITEMS, Mutation, Operation, Outcome, Result, RowTarget, TableName};
+use staffa_model::{
+    Edit, Error, ErrorKind, MAX_BATCH_ITEMS, Mutation, Operation, Outcome, Result, RowTarget, TableName,
+};
 use staffa_storage::Region;
 
 use crate::RegionServer;
@@ -31,6 +33,29 @@ pub async fn run(server: &RegionServer, table: &TableName, items: &[Operation]) 
         let problem = format!("a batch of {} items is too large; the limit is {MAX_BATCH_ITEMS}", items.len());
         return Err(ErrorKind::TooLarge.error(problem));
     }
+    let order = running_order(items);
+    let results = run_in_order(server, table, &order.iter().map(|&place| &items[place]).collect::<Vec<_>>()).await;
+    let mut placed: Vec<_> = order.into_iter().zip(results).collect();
+    placed.sort_by_key(|(place, _)| *place);
+    Ok(placed.into_iter().map(|(_, result)| result).collect())
+}
+
+/// Where there are deletes, every row's first item runs before any row's second.
+///
+/// A put after a delete of its row needs a later timestamp. This way, replacing many rows moves the clock once.
+fn running_order(items: &[Operation]) -> Vec<usize> {
+    let is_delete = |edit: &Edit| matches!(edit, Edit::Delete { .. });
+    let mut order: Vec<usize> = (0..items.len()).collect();
+    if items.iter().any(|item| matches!(item, Operation::Mutate(mutation) if mutation.edits.iter().any(is_delete))) {
+        let mut seen = BTreeMap::new();
+        let turn = |item| *seen.entry(Operation::row(item)).and_modify(|turn| *turn += 1).or_insert(0);
+        let turns: Vec<usize> = items.iter().map(turn).collect();
+        order.sort_by_key(|&place| turns[place]);
+    }
+    order
+}
+
+async fn run_in_order(server: &RegionServer, table: &TableName, items: &[&Operation]) -> Vec<Result<Outcome>> {
     let results = Vec::with_capacity(items.len());
     let mut batch =
         Batch { server, table, results, answer_bytes: 0, unconfirmed: Vec::new(), held_rows: BTreeMap::new() };
@@ -57,7 +82,7 @@ pub async fn run(server: &RegionServer, table: &TableName, items: &[Operation]) 
     batch.confirm(items).await;
     let full = || Err(ErrorKind::Busy.error("the batch's answer is full; send this item again"));
     batch.results.resize_with(items.len(), full);
-    Ok(batch.results)
+    batch.results
 }
 
 impl<'a> Batch<'a> {
@@ -91,7 +116,7 @@ impl<'a> Batch<'a> {
         self.results.push(result);
     }
 
-    async fn confirm(&mut self, items: &'a [Operation]) {
+    async fn confirm(&mut self, items: &[&'a Operation]) {
         for (place, region, sequence) in std::mem::take(&mut self.unconfirmed) {
             if let Err(error) = region.wait_until_durable(sequence).await {
                 self.held_rows.insert(items[place].row(), error.clone());

@@ -9,7 +9,7 @@ use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use parking_lot::Mutex;
 use staffa_model::{ErrorKind, RegionId, Result, meta};
-use staffa_storage::{Compaction, Region};
+use staffa_storage::{Backlog, Compaction, Region};
 use tokio::sync::{Notify, Semaphore};
 use tokio::time::{Instant, MissedTickBehavior};
 
@@ -133,6 +133,17 @@ impl RegionServer {
         let mut backlogs: Vec<_> = regions.iter().map(|region| (region, region.backlog())).collect();
         backlogs.sort_by_key(|(_, backlog)| std::cmp::Reverse(backlog.active_bytes));
 
+        let is_overdue = |region: &Region, backlog: &Backlog| {
+            backlog.oldest_arrival.is_some_and(|arrival| arrival.elapsed() >= self.config.flush_age)
+                || (log_is_long && backlog.oldest_sequence.is_some_and(|oldest| oldest <= log.midpoint))
+                || region.names_earlier_logs()
+        };
+        // One overdue region goes ahead of the large ones, or under a heavy load a small one would pin the log.
+        let overdue = (0..backlogs.len()).filter(|&at| is_overdue(backlogs[at].0, &backlogs[at].1));
+        if let Some(oldest) = overdue.min_by_key(|&at| backlogs[at].1.oldest_sequence) {
+            backlogs[..=oldest].rotate_right(1);
+        }
+
         let being_freed: usize = backlogs.iter().map(|(_, backlog)| backlog.frozen_bytes).sum();
         let mut excess = self.engine.memstore_excess().saturating_sub(being_freed);
         for (region, backlog) in backlogs {
@@ -141,9 +152,7 @@ impl RegionServer {
             let is_due = (excess > 0 && backlog.active_bytes > 0)
                 || backlog.active_bytes as u64 >= flush_bytes
                 || backlog.frozen_bytes > 0
-                || backlog.oldest_arrival.is_some_and(|arrival| arrival.elapsed() >= self.config.flush_age)
-                || (log_is_long && backlog.oldest_sequence.is_some_and(|oldest| oldest <= log.midpoint))
-                || region.names_earlier_logs();
+                || is_overdue(region, &backlog);
             // A large region that is already being flushed will be next; small ones are not flushed in its place.
             excess = excess.saturating_sub(backlog.active_bytes);
             if is_due && jobs.may_start(job) && jobs.count(|job| matches!(job, Job::Flush(_))) < FLUSHES_AT_ONCE {

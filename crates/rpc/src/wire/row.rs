@@ -1,7 +1,7 @@
 //! The `Row` message, coded by hand straight from and into the model's packed form: a cell costs no allocation.
 
 use bytes::{Buf, BufMut, Bytes};
-use prost::encoding::{self, DecodeContext, WireType, decode_varint, encode_varint, encoded_len_varint};
+use prost::encoding::{self, DecodeContext, WireType, decode_varint, encoded_len_varint};
 use prost::{DecodeError, Message};
 use staffa_model::{self as model, Cell, CellKind, RowBuilder};
 
@@ -75,19 +75,28 @@ impl Message for Row {
         if self.encoded_bytes == 0 {
             return;
         }
-        put_sized(sized(KEY), self.outgoing.key(), buf);
+        let mut head = Vec::with_capacity(64);
+        put_field(sized(KEY), self.outgoing.key().len() as u64, &mut head);
+        buf.put_slice(&head);
+        buf.put_slice(self.outgoing.key());
         for cell in self.outgoing.cells() {
-            put_number(sized(CELLS), cell_bytes(&cell) as u64, buf);
-            put_sized(FAMILY, cell.family, buf);
-            put_sized(QUALIFIER, cell.qualifier, buf);
-            put_number(TIMESTAMP, cell.timestamp as u64, buf);
-            put_sized(VALUE, cell.value, buf);
+            // Each write to the buffer costs a check, so the short fields go as one.
+            head.clear();
+            put_field(sized(CELLS), cell_bytes(&cell) as u64, &mut head);
+            for (first, bytes) in [(FAMILY, cell.family), (QUALIFIER, cell.qualifier)] {
+                put_field(first, bytes.len() as u64, &mut head);
+                head.extend_from_slice(bytes);
+            }
+            put_field(TIMESTAMP, cell.timestamp as u64, &mut head);
+            put_field(VALUE, cell.value.len() as u64, &mut head);
+            buf.put_slice(&head);
+            buf.put_slice(cell.value);
             if cell.kind != CellKind::Put {
-                put_number(DELETE_MARKER, marker(cell.kind) as u64, buf);
+                buf.put_slice(&[DELETE_MARKER, marker(cell.kind) as u8]);
             }
         }
         if self.outgoing.is_partial() {
-            put_number(varint(PARTIAL), 1, buf);
+            buf.put_slice(&[varint(PARTIAL), 1]);
         }
     }
 
@@ -168,24 +177,15 @@ fn take_sized<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
     rest.split_off(..length)
 }
 
-/// Writes a field's first byte and a varint. Each write to the buffer costs a check, so short ones go as one.
+/// Writes a field's first byte and a varint.
 #[inline]
-fn put_number(first: u8, number: u64, buf: &mut impl BufMut) {
-    match number {
-        ..0x80 => buf.put_slice(&[first, number as u8]),
-        0x80..0x4000 => buf.put_slice(&[first, number as u8 | 0x80, (number >> 7) as u8]),
-        _ => {
-            let mut field = [first; 11];
-            encode_varint(number, &mut &mut field[1..]);
-            buf.put_slice(&field[..=encoded_len_varint(number)]);
-        }
+fn put_field(first: u8, mut number: u64, out: &mut Vec<u8>) {
+    out.push(first);
+    while number >= 0x80 {
+        out.push(number as u8 | 0x80);
+        number >>= 7;
     }
-}
-
-#[inline]
-fn put_sized(first: u8, bytes: &[u8], buf: &mut impl BufMut) {
-    put_number(first, bytes.len() as u64, buf);
-    buf.put_slice(bytes);
+    out.push(number as u8);
 }
 
 #[inline]

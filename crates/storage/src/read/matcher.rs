@@ -52,6 +52,8 @@ pub struct Matcher {
     returned_versions: u32,
 
     markers: Markers,
+    /// Whether one that matters may follow.
+    has_family_markers_ahead: bool,
     in_column: bool,
     column: Vec<u8>,
     last_version: Option<(i64, CellKind)>,
@@ -81,6 +83,7 @@ impl Matcher {
             offered_versions: if select.filter.is_some() { stored_versions } else { returned_versions },
             returned_versions,
             markers: Markers::for_family(family),
+            has_family_markers_ahead: true,
             in_column: false,
             column: Vec::new(),
             last_version: None,
@@ -95,6 +98,7 @@ impl Matcher {
     #[inline]
     pub fn start_row(&mut self) {
         self.markers.start_row();
+        self.has_family_markers_ahead = true;
         (self.in_column, self.wanted, self.skip) = (false, 0, Skip::Nothing);
     }
 
@@ -138,8 +142,10 @@ impl Matcher {
         }
         if !self.raw {
             if key.kind != CellKind::Put {
-                if !self.sees_past_markers || key.timestamp < self.time_range.max() {
-                    self.markers.add(key);
+                let applies = !self.sees_past_markers || key.timestamp < self.time_range.max();
+                if applies && self.markers.add(key) {
+                    self.has_family_markers_ahead &= !key.is_family_marker();
+                    return self.end_column();
                 }
                 return Action::Step;
             }
@@ -226,7 +232,7 @@ impl Matcher {
         match self.skip {
             Skip::Row => Action::EndRow,
             // The family's markers lie among the cells of the empty qualifier, so none of those is jumped.
-            _ if self.column.is_empty() => Action::Step,
+            _ if self.column.is_empty() && self.has_family_markers_ahead => Action::Step,
             Skip::Column => {
                 self.target.clone_from(&self.column);
                 self.target.push(0);

@@ -1,6 +1,7 @@
 //! Reading rows: from stored cells to HBase's answers.
 
 mod get;
+mod history;
 pub mod markers;
 mod matcher;
 mod parking;

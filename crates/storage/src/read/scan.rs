@@ -17,7 +17,6 @@ const PAGE_BYTES: usize = 1 << 20;
 const MAX_PAGE_BYTES: usize = 8 << 20;
 /// A page ends after this long even if it is empty, so that a choosy filter meets no deadline and can be stopped.
 const PAGE_TIME: Duration = Duration::from_millis(500);
-const ROWS_PER_CLOCK_CHECK: u32 = 64;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Wanted {
@@ -252,14 +251,14 @@ impl Pager<'_> {
             self.reader.restart(&self.start, &self.stop);
         }
 
-        for rows_met in 1u32.. {
+        for rows_met in 0u64.. {
             if self.out.page.whole_rows >= self.out.rows_allowed {
                 return Ok(End::Scan);
             }
             if self.reader.query.is_done() {
                 return Ok(End::FilterDone);
             }
-            if self.out.is_full() || (rows_met % ROWS_PER_CLOCK_CHECK == 0 && started.elapsed() > PAGE_TIME) {
+            if self.out.is_full() || (rows_met > 0 && started.elapsed() > PAGE_TIME) {
                 break;
             }
             if !self.find_row().await? {

@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use staffa_model::filter::CompareOp;
 use staffa_model::{
-    Cell, CellKind, Condition, DeleteTarget, Edit, ErrorKind, Family, Mutation, Printable, Result, Row, RowBuilder,
-    Selection, TimeRange,
+    Cell, CellKind, Condition, DeleteTarget, Edit, Error, ErrorKind, Family, Mutation, Printable, Result, Row,
+    RowBuilder, Selection, TimeRange,
 };
 
 use super::View;
@@ -56,6 +56,8 @@ pub struct Plan<'a> {
     row: &'a Bytes,
     moment: Moment,
     cells: Vec<Planned<'a>>,
+    /// What appends and row deletes write, which a small request can make large.
+    grown_bytes: usize,
     /// False if the condition did not hold, which leaves no cells.
     pub applies: bool,
     /// Whether the plan rests on what the row held, confirmed or not.
@@ -67,7 +69,8 @@ impl<'a> Plan<'a> {
     /// The caller holds the row's lock, and `moment` covers every write to the row.
     pub async fn make(engine: &'a Engine, view: &'a View, mutation: &'a Mutation, moment: Moment) -> Result<Self> {
         let (row, cells, request) = (&mutation.row, Vec::with_capacity(mutation.edits.len()), StampRequest::default());
-        let mut plan = Self { engine, view, row, moment, cells, applies: true, has_read: false, request };
+        let mut plan =
+            Self { engine, view, row, moment, cells, grown_bytes: 0, applies: true, has_read: false, request };
         let mut lowest_put = 0;
         if let Some(condition) = &mutation.condition {
             // A bad family is an error whether or not the condition holds.
@@ -135,6 +138,16 @@ impl<'a> Plan<'a> {
         self.view.table.schema.family(name)
     }
 
+    fn grow(&mut self, bytes: usize) -> Result<()> {
+        self.grown_bytes += bytes;
+        match self.engine.options.limits.max_request_bytes {
+            limit if self.grown_bytes > limit => {
+                Err(Error::too_large("what the mutation writes", self.grown_bytes, limit))
+            }
+            _ => Ok(()),
+        }
+    }
+
     fn mark(&mut self, family: &'a Family, qualifier: &'a [u8], kind: CellKind, timestamp: Option<i64>) {
         let (stamp, value) = (timestamp.map_or(Stamp::AtLeast(0), Stamp::Given), Cow::Borrowed(&[][..]));
         self.cells.push(Planned { family, qualifier, kind, stamp, ttl_ms: None, value, is_answer: false });
@@ -145,6 +158,7 @@ impl<'a> Plan<'a> {
         let (family, qualifier, kind) = match target {
             DeleteTarget::Row => {
                 let families = self.view.table.schema.families();
+                self.grow(families.len() * size_of::<Planned<'_>>())?;
                 families.iter().for_each(|family| self.mark(family, &[], CellKind::DeleteFamily, timestamp));
                 return Ok(());
             }
@@ -186,6 +200,7 @@ impl<'a> Plan<'a> {
             _ => Vec::new(),
         };
         self.engine.options.limits.check_cell(self.row, family.name(), qualifier, value.len())?;
+        self.grow(value.len())?;
 
         (self.request.puts, self.request.builds_on_row) = (true, true);
         let stamp = Stamp::Over(old.as_ref().map_or(0, |old| old.timestamp));

@@ -3,9 +3,10 @@
 use std::sync::atomic::Ordering;
 
 use bytes::Bytes;
+use parking_lot::MutexGuard;
 use staffa_model::{CellKind, Durability, Error, ErrorKind, Mutation, Nonce, Outcome, Result, TimeRange, meta};
 
-use super::clock::StampRequest;
+use super::clock::{self, StampRequest};
 use super::plan::Plan;
 use super::{Region, View, WriteState, nonce};
 use crate::entry::{Entry, Key};
@@ -31,13 +32,17 @@ impl Region {
     pub async fn apply(&self, mutation: &Mutation) -> Result<Applied> {
         mutation.check(&self.engine.options.limits)?;
         self.check_row(&mutation.row)?;
-        if self.obstacle().is_some() {
-            Box::pin(self.wait_for_room()).await?;
-        }
-        self.engine.log.health()?;
-
         let row_hash = hash_row(&mutation.row);
-        let _row = self.engine.row_locks.lock(row_hash ^ self.info.id.0).await;
+        // Room is judged under the lock, or all the writes that queued for a hot row would get in.
+        let _row = loop {
+            let row = self.engine.row_locks.lock(row_hash ^ self.info.id.0).await;
+            if self.obstacle().is_none() {
+                break row;
+            }
+            drop(row);
+            Box::pin(self.wait_for_room()).await?;
+        };
+        self.engine.log.health()?;
         let view = self.serving_view()?;
         let schema = &view.table.schema;
         if schema.is_read_only() {
@@ -56,10 +61,8 @@ impl Region {
             return Ok(Applied { outcome: Outcome::new(false, Default::default()), sequence: moment.sequence });
         }
 
-        let state = &mut *self.state.lock();
-        self.check_serving()?;
         let request = StampRequest { row_hash, ..plan.request };
-        let server_ms = state.clock.stamp(request, moment.now_ms, self.engine.log.confirmed());
+        let (mut state, server_ms) = self.stamp(request).await?;
         let outcome = Outcome::new(plan.applies, plan.answer(server_ms));
         let remembered = mutation.nonce.map(|nonce| (nonce.id.to_be_bytes(), nonce::encode_answer(&outcome)));
         let mut edits = plan.edits(server_ms);
@@ -67,8 +70,7 @@ impl Region {
             let key = Key { row: &mutation.row, qualifier, timestamp: server_ms, kind: CellKind::Put, sequence: 0 };
             Edit { family: nonce::FAMILY_ID, entry: Entry { key, ttl_ms: None, value } }
         }));
-        let sequence = self.log_and_insert(state, &edits);
-        state.clock.note(request, sequence);
+        let sequence = self.log_and_insert(&mut state, request, &edits);
 
         let durability =
             if mutation.durability == Durability::UseDefault { schema.durability() } else { mutation.durability };
@@ -95,22 +97,34 @@ impl Region {
             return Err(Error::invalid("only plain puts and deletes to meta can change several rows at once"));
         }
         let sequence = {
-            let state = &mut *self.state.lock();
-            self.check_serving()?;
             // All such writes count as deleting one and the same row, so each gets a timestamp of its own.
             let request = StampRequest { row_hash: 0, puts: true, deletes: true, builds_on_row: false };
-            let server_ms = state.clock.stamp(request, moment.now_ms, 0);
+            let (mut state, server_ms) = self.stamp(request).await?;
             let edits: Vec<_> = plans.iter().flat_map(|plan| plan.edits(server_ms)).collect();
-            let sequence = self.log_and_insert(state, &edits);
-            state.clock.note(request, sequence);
-            sequence
+            self.log_and_insert(&mut state, request, &edits)
         };
         self.wait_until_durable(sequence).await
     }
 
-    fn log_and_insert(&self, state: &mut WriteState, edits: &[Edit<'_>]) -> u64 {
+    /// A write's timestamp, with the lock under which the write must be made.
+    async fn stamp(&self, request: StampRequest) -> Result<(MutexGuard<'_, WriteState>, i64)> {
+        loop {
+            {
+                let now_ms = self.engine.env().now_ms();
+                let mut state = self.state.lock();
+                self.check_serving()?;
+                if let Some(server_ms) = state.clock.stamp(request, now_ms, self.engine.log.confirmed()) {
+                    return Ok((state, server_ms));
+                }
+            }
+            Box::pin(tokio::time::sleep(clock::TICK)).await;
+        }
+    }
+
+    fn log_and_insert(&self, state: &mut WriteState, request: StampRequest, edits: &[Edit<'_>]) -> u64 {
         let sequence = self.engine.log.append(self.info.id, state.clock.last_ms(), edits);
         self.insert(state, sequence, edits);
+        state.clock.note(request, sequence);
         self.writes.fetch_add(1, Ordering::Relaxed);
         sequence
     }

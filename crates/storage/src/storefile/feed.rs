@@ -34,7 +34,7 @@ pub struct FileFeed<'a> {
 
 impl<'a> FileFeed<'a> {
     pub fn new(engine: &'a Engine, file: &'a StoreFile, access: Access) -> Self {
-        let chunks = Chunks { engine, file, run: 0..0, ahead: Bytes::new(), ahead_at: 0 };
+        let chunks = Chunks { engine, file, run: 0..0, ahead: Bytes::new(), ahead_at: 0, recent: [None, None] };
         Self { chunks, access, section: None, block: 0 }
     }
 
@@ -117,6 +117,8 @@ struct Chunks<'a> {
     run: Range<u64>,
     ahead: Bytes,
     ahead_at: u64,
+    /// The last uncached blocks, by offset. A reversed scan returns to them for each row.
+    recent: [Option<(u64, Bytes)>; 2],
 }
 
 impl Chunks<'_> {
@@ -137,9 +139,14 @@ impl Chunks<'_> {
 
     async fn miss(&mut self, place: Range<u64>, ahead: u64, keep: bool) -> Result<Bytes> {
         let (engine, key) = (self.engine, (self.file.info.id(), place.start));
+        if let Some((_, block)) = self.recent.iter().flatten().find(|(offset, _)| *offset == place.start) {
+            return Ok(block.clone());
+        }
         engine.metrics.cache_misses.inc();
         if !keep {
-            return self.fetch(place, ahead).await;
+            let block = self.fetch(place, ahead).await?;
+            self.recent = [Some((key.1, block.clone())), self.recent[0].take()];
+            return Ok(block);
         }
         let fetch = async {
             let chunk = self.fetch(place, ahead).await?;

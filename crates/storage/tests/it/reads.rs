@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use staffa_filter::parse;
-use staffa_model::{ErrorKind, Filter, Get, KeyRange, MAX_ROW_KEY_BYTES, Mutation, Scan};
+use staffa_model::{DeleteTarget, Edit, ErrorKind, Filter, Get, KeyRange, MAX_ROW_KEY_BYTES, Mutation, Scan};
 use staffa_storage::Compaction;
 
 use crate::harness::Rig;
@@ -37,6 +37,8 @@ async fn row_filters_seek_and_scans_read_ahead() {
 
     let (cells, requests) = cost(&rig, Scan::all()).await;
     assert!(cells == 20_000 && requests < 300, "{requests} requests for some 2,000 blocks");
+    let (cells, requests) = cost(&rig, Scan::prefix("10").reversed()).await;
+    assert!(cells == 1000 && requests < 150, "{requests} requests for some 100 blocks");
     let backwards = rig.scan(&Scan::new(KeyRange::new("01000", "07000")).reversed()).await.unwrap();
     assert!(
         backwards
@@ -127,4 +129,15 @@ async fn expired_and_deleted_data_fall_due_for_compaction_once() {
         rig.clock.step(1_000_000);
         assert!(!rig.region.can_compact(&due));
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_read_jumps_the_markers_behind_a_newer_one() {
+    let rig = Rig::simple(SMALL_BLOCKS).await;
+    let delete = |at| Edit::Delete { target: DeleteTarget::Row, timestamp: Some(at) };
+    write_all(&rig, (0..20_000).map(|at| Mutation::new("lock").edit(delete(at)))).await;
+    write_all(&rig, [Mutation::new("lock").put("f", "holder", "me")].into_iter()).await;
+    rig.region.flush().await.unwrap();
+    let (cells, requests) = cost(&rig, Scan::all()).await;
+    assert!(cells == 1 && requests < 6, "{requests} requests");
 }

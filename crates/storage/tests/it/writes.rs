@@ -1,5 +1,8 @@
 //! Writes that read first, server timestamps and nonces.
 
+use std::time::Duration;
+
+use staffa_bucket::faults::Faults;
 use staffa_model::filter::CompareOp;
 use staffa_model::{
     Condition, DeleteTarget, Edit, ErrorKind, Get, Mutation, NONCE_LIFETIME, Nonce, SchemaChange, TimeRange,
@@ -73,6 +76,7 @@ async fn a_refused_mutation_changes_nothing() {
     for (mutation, kind, names) in [
         (first().increment("f", "text", 1), ErrorKind::NotACounter, "6291456 bytes wide"),
         (first().append("f", "text", vec![b'x'; 6 << 20]), ErrorKind::TooLarge, "10485760"),
+        ((0..20).fold(first(), |many, _| many.append("f", "text", "x")), ErrorKind::TooLarge, "67108864"),
         (first().put("nope", "q", "v"), ErrorKind::FamilyNotFound, "nope"),
         (first().put_at("f", "q", -1, "v"), ErrorKind::InvalidArgument, "negative"),
     ] {
@@ -153,4 +157,17 @@ async fn a_dropped_family_stays_gone_and_a_stale_schema_drops_nothing() {
     rig.take_over().await.unwrap();
     assert_eq!((rig.value("flushed", "q").await, rig.value("logged", "q").await), (None, None));
     assert_eq!(rig.value("row", "q").await.unwrap(), b"new");
+}
+
+#[tokio::test(start_paused = true)]
+async fn writes_that_queue_for_one_row_still_wait_for_memory() {
+    let rig = Rig::simple(&[]).await;
+    rig.region.mutate(&Mutation::new("row").put("f", "q", vec![0; 1 << 20])).await.unwrap();
+    rig.region.flush().await.unwrap();
+    // The first append waits for the file, and the others for it.
+    rig.store.set(Faults { max_delay: Duration::from_millis(10), ..Faults::default() });
+    let append = Mutation::new("row").append("f", "q", "x");
+    let appends = futures::future::join_all((0..100).map(|_| rig.region.mutate(&append)));
+    assert!(tokio::time::timeout(Duration::from_secs(5), appends).await.is_err(), "nothing flushes here");
+    assert!(rig.region.backlog().active_bytes < 32 << 20);
 }

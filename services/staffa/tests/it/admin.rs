@@ -86,7 +86,10 @@ async fn data_outlives_disabling_but_not_dropping() {
 async fn describe(world: &World) -> String {
     let mut live = 0;
     for region in layout::list_regions(&world.bucket).await.unwrap() {
-        live += usize::from(!Manifest::read(&world.bucket, region).await.unwrap().is_retired());
+        let manifest = Manifest::read(&world.bucket, region).await.unwrap();
+        live += usize::from(!manifest.is_retired());
+        let own_log = world.database.region_server().info().log;
+        assert!(manifest.named_logs().all(|log| log == own_log), "a dead run's files and log could never be freed");
     }
     let admin = world.database.client().admin();
     let Ok(table) = admin.describe_table(&name("t")).await else { return format!("no table, {live} live") };

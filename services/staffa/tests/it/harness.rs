@@ -9,6 +9,8 @@ use staffa_client::Table;
 use staffa_env::{Env, SimulatedClock};
 use staffa_model::{AdminCommand, Mutation, RegionLoad, Result, Scan, TableName, TableSchema};
 
+pub const START_MS: i64 = 1_800_000_000_000;
+
 pub struct World {
     pub store: Arc<FaultyStore>,
     pub bucket: Bucket,
@@ -41,7 +43,7 @@ impl World {
     /// On a bucket that other servers could reach, as S3 is.
     pub async fn with(seed: u64, configure: impl FnOnce(&mut Config)) -> Self {
         let store = FaultyStore::in_memory(seed);
-        let bucket = Bucket::new(store.clone(), Env::seeded(SimulatedClock::starting_at(1_800_000_000_000), seed));
+        let bucket = Bucket::new(store.clone(), Env::seeded(SimulatedClock::starting_at(START_MS), seed));
         let mut config = Config::new(64 << 20);
         configure(&mut config);
         let database = Standalone::start(config.clone(), bucket.clone(), "here").await.unwrap();

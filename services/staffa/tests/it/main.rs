@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
 
 mod admin;
+mod formats;
 mod harness;
 mod recovery;
 mod requests;

@@ -58,3 +58,20 @@ async fn a_batch_whose_answer_is_larger_than_one_reply_is_answered_whole() {
     let sizes = results.iter().map(|result| result.as_ref().unwrap().row.value("f", "q").unwrap().len());
     assert_eq!(sizes.collect::<Vec<_>>(), [1 << 20; 30]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn replacing_rows_keeps_their_timestamps_near_the_clock() {
+    let world = World::new().await;
+    world.run(create("t", &[], &[])).await.unwrap();
+    for (distinct_rows, longest_ms) in [(1000, 20), (1, 2000)] {
+        let started_ms = world.bucket.env().now_ms();
+        let rows = (0..1000).map(|row| (row % distinct_rows).to_string());
+        let replacements = rows.flat_map(|row| [Mutation::new(row.clone()).delete_row(), put(row)]);
+        assert!(world.table("t").batch(replacements).await.unwrap().iter().all(Result::is_ok));
+
+        let (rows, now_ms) = (world.table("t").scan(Scan::all()).collect().await.unwrap(), world.bucket.env().now_ms());
+        assert_eq!(rows.len(), 1000);
+        assert!(rows.iter().flat_map(|row| row.cells()).all(|cell| cell.timestamp <= now_ms + 51));
+        assert!(now_ms - started_ms <= longest_ms);
+    }
+}

@@ -27,7 +27,8 @@ async fn flush(world: &World) {
 
 #[tokio::test(start_paused = true)]
 async fn size_age_and_log_length_each_start_a_flush_and_the_log_is_trimmed() {
-    let triggers: [(fn(&mut Config), bool); 4] = [
+    type Configure = fn(&mut Config);
+    let triggers: [(Configure, bool); 4] = [
         (|_| {}, false),
         (|config| config.flush_bytes = 1 << 20, true),
         (|config| config.flush_age = Duration::from_secs(20), true),
@@ -140,4 +141,17 @@ async fn writers_are_held_within_the_budget_while_flushes_fail_and_go_on_afterwa
     world.store.heal();
     load(&world, 0..200).await.unwrap();
     assert_eq!(world.table("t").count(Scan::all()).await.unwrap(), 200);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_quiet_region_does_not_pin_the_log_while_flushes_are_busy() {
+    let world = World::with(0, |config| config.memory_bytes = 16 << 20).await;
+    world.run(create("t", PLAIN, &["1", "2", "3", "4", "5", "6", "7"])).await.unwrap();
+    world.store.set(Faults { max_delay: Duration::from_secs(1), prefix: "files".into(), ..Faults::default() });
+    let patient = world.database.client().with_timeout(Duration::from_secs(300)).table(name("t"));
+    for row in 0..800 {
+        patient.mutate(large(row % 8 * 1000 + row / 8)).await.unwrap();
+    }
+    let logged: u64 = world.bucket.list(&"wal".into()).await.unwrap().iter().map(|object| object.size).sum();
+    assert!(logged < 30_000_000, "{logged} of 80 MB are still in the log");
 }
