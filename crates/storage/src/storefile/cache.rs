@@ -13,8 +13,8 @@ pub struct ByMemory;
 
 impl Weighter<(FileId, u64), Bytes> for ByMemory {
     fn weight(&self, _: &(FileId, u64), block: &Bytes) -> u64 {
-        // The allocator rounds sizes up, by an eighth on average.
-        ENTRY_BYTES + block.len() as u64 * 9 / 8
+        // The allocator rounds sizes up, and most of all a block just past a power of two, as blocks are.
+        ENTRY_BYTES + block.len() as u64 * 5 / 4
     }
 }
 
