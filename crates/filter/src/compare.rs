@@ -5,6 +5,7 @@ use staffa_model::filter::{Comparator, CompareOp, Comparison};
 use staffa_model::{Error, KeyRange, Result, key_after};
 
 use crate::java_regex;
+use crate::limits::Budget;
 
 /// The first failure of a pattern. Filters go on as if it had not matched, and the row's end reports it.
 pub(crate) type Failure = Option<Error>;
@@ -17,7 +18,7 @@ pub(crate) enum Test {
 }
 
 impl Test {
-    pub fn compile(Comparison { op, comparator }: &Comparison) -> Result<Self> {
+    pub fn compile(Comparison { op, comparator }: &Comparison, budget: &mut Budget) -> Result<Self> {
         let wanted = |name: &str| match op {
             CompareOp::Equal => Ok(true),
             CompareOp::NotEqual => Ok(false),
@@ -28,10 +29,15 @@ impl Test {
             Comparator::BinaryPrefix(given) => Self::Prefix(*op, Bytes::copy_from_slice(given)),
             Comparator::Regex { pattern, ignore_case } => Self::Pattern {
                 wanted: wanted("regexstring")?,
-                regex: Box::new(java_regex::compile(pattern, *ignore_case)?),
+                regex: Box::new(java_regex::compile(pattern, *ignore_case, budget)?),
             },
             Comparator::Substring(text) => {
-                let regex = regex::bytes::RegexBuilder::new(&regex::escape(text)).case_insensitive(true).build();
+                let allowance = budget.add_pattern(1, java_regex::literal_bytes(text, true))?;
+                let regex = regex::bytes::RegexBuilder::new(&regex::escape(text))
+                    .case_insensitive(true)
+                    .size_limit(allowance.compiled_bytes)
+                    .dfa_size_limit(allowance.cache_bytes)
+                    .build();
                 let regex = regex.map_err(|error| Error::invalid(format!("the substring cannot be used: {error}")))?;
                 Self::Substring { wanted: wanted("substring")?, regex }
             }

@@ -2,6 +2,7 @@
 
 mod compare;
 mod java_regex;
+mod limits;
 mod node;
 mod parse;
 mod rows;
@@ -9,11 +10,10 @@ mod rows;
 use bytes::Bytes;
 use staffa_model::{Cell, Error, Filter, KeyRange, Result, RowBuilder};
 
+use limits::Budget;
+pub use limits::{MAX_DEPTH, MAX_TEXT_BYTES, too_deep};
 use node::Node;
 pub use parse::{NAMES, parse};
-
-/// How deep filters can be nested.
-pub const MAX_DEPTH: usize = 32;
 
 /// Where a scan goes after a cell. Later variants pass over more.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -78,7 +78,7 @@ pub struct CompiledFilter {
 impl CompiledFilter {
     /// Refuses a filter that cannot run, such as one with a broken pattern.
     pub fn compile(filter: &Filter, reversed: bool) -> Result<Self> {
-        let root = Node::compile(filter, reversed, MAX_DEPTH)?;
+        let root = Node::compile(filter, reversed, 0, &mut Budget::default())?;
         Ok(Self {
             reversed,
             may_leap: !root.any(&|node| matches!(node, Node::While { .. })),

@@ -10,9 +10,9 @@ use std::str::FromStr;
 
 use bytes::Bytes;
 use staffa_model::filter::{Comparator, CompareOp, Comparison};
-use staffa_model::{Error, ErrorKind, Filter, Printable, Result};
+use staffa_model::{Error, Filter, Printable, Result};
 
-use crate::MAX_DEPTH;
+use crate::{MAX_DEPTH, MAX_TEXT_BYTES, too_deep};
 
 /// Each filter of the language, with its arguments.
 pub const NAMES: [(&str, &str); 19] = [
@@ -41,8 +41,11 @@ const SINGLE_COLUMN_ARGUMENTS: &str =
 
 /// Reads text such as `PrefixFilter('a') AND ValueFilter(=, 'binary:b')`.
 pub fn parse(text: &[u8]) -> Result<Filter> {
+    if text.len() > MAX_TEXT_BYTES {
+        return Err(Error::too_large("the filter's text", text.len(), MAX_TEXT_BYTES));
+    }
     let mut parser = Parser { rest: text };
-    let parsed = parser.any(MAX_DEPTH).and_then(|filter| match parser.rest.trim_ascii_start() {
+    let parsed = parser.any(0).and_then(|filter| match parser.rest.trim_ascii_start() {
         [] => Ok(filter),
         _ => Err(parser.expected("AND, OR or the end")),
     });
@@ -59,8 +62,8 @@ enum Argument<'a> {
 }
 
 impl<'a> Parser<'a> {
-    fn any(&mut self, depth_left: usize) -> Result<Filter> {
-        self.list("OR", Filter::Or, |parser| parser.list("AND", Filter::And, |parser| parser.unit(depth_left)))
+    fn any(&mut self, depth: usize) -> Result<Filter> {
+        self.list("OR", Filter::Or, |parser| parser.list("AND", Filter::And, |parser| parser.unit(depth)))
     }
 
     fn list(
@@ -76,17 +79,18 @@ impl<'a> Parser<'a> {
         Ok(<[Filter; 1]>::try_from(items).map_or_else(combine, |[only]| only))
     }
 
-    fn unit(&mut self, depth_left: usize) -> Result<Filter> {
-        let too_deep = || ErrorKind::TooLarge.error(format!("filters can be nested at most {MAX_DEPTH} deep"));
-        let depth_left = depth_left.checked_sub(1).ok_or_else(too_deep)?;
+    fn unit(&mut self, depth: usize) -> Result<Filter> {
+        if depth > MAX_DEPTH {
+            return Err(too_deep());
+        }
         if self.keyword("SKIP") {
-            return Ok(Filter::Skip(Box::new(self.unit(depth_left)?)));
+            return Ok(Filter::Skip(Box::new(self.unit(depth + 1)?)));
         }
         if self.keyword("WHILE") {
-            return Ok(Filter::While(Box::new(self.unit(depth_left)?)));
+            return Ok(Filter::While(Box::new(self.unit(depth + 1)?)));
         }
         if self.symbol(b'(') {
-            let filter = self.any(depth_left)?;
+            let filter = self.any(depth + 1)?;
             return if self.symbol(b')') { Ok(filter) } else { Err(self.expected("AND, OR or ')'")) };
         }
         let word = self.take_while(|byte| byte.is_ascii_alphanumeric());
@@ -267,13 +271,21 @@ fn operator(word: &[u8]) -> Option<CompareOp> {
 fn comparison(op: CompareOp, text: &Bytes) -> Result<Comparison> {
     let colon = text.iter().position(|&byte| byte == b':');
     let (kind, value) = colon.map_or((&[][..], Bytes::new()), |colon| (&text[..colon], text.slice(colon + 1..)));
-    let as_text = || String::from_utf8_lossy(&value).into_owned();
+    let as_text = || {
+        let not_text = |_| {
+            Error::invalid(format!(
+                "'{:.64}' is not UTF-8; to compare bytes, use binary: or binaryprefix:",
+                Printable(text)
+            ))
+        };
+        String::from_utf8(value.to_vec()).map_err(not_text)
+    };
     let comparator = match kind {
         b"binary" => Comparator::Binary(value),
         b"binaryprefix" => Comparator::BinaryPrefix(value),
-        b"regexstring" => Comparator::Regex { pattern: as_text(), ignore_case: false },
-        b"regexstringnocase" => Comparator::Regex { pattern: as_text(), ignore_case: true },
-        b"substring" => Comparator::Substring(as_text()),
+        b"regexstring" => Comparator::Regex { pattern: as_text()?, ignore_case: false },
+        b"regexstringnocase" => Comparator::Regex { pattern: as_text()?, ignore_case: true },
+        b"substring" => Comparator::Substring(as_text()?),
         _ => {
             return Err(Error::invalid(format!(
                 "'{:.64}' must start with binary:, binaryprefix:, regexstring:, regexstringnocase: or substring:",
@@ -298,6 +310,13 @@ mod tests {
     }
 
     #[test]
+    fn an_operand_that_must_be_text_is_not_mended() {
+        for text in [&b"ValueFilter(=, 'substring:\xFF')"[..], b"RowFilter(=, 'regexstring:\xFF')"] {
+            assert!(parse(text).unwrap_err().message().contains("is not UTF-8"));
+        }
+    }
+
+    #[test]
     fn a_mistake_is_named() {
         for (text, cause) in [
             ("", "expected a filter"),
@@ -307,7 +326,7 @@ mod tests {
             ("PrefixFilter('a') and KeyOnlyFilter()", "AND, OR or the end"),
             ("ValueFilter(=, 'red')", "must start with binary:"),
             ("ValueFilter(==, 'binary:a')", "ValueFilter(operator"),
-            (&"(".repeat(100_000), "nested at most"),
+            (&"(".repeat(100_000), "nested too deeply"),
         ] {
             let error = parse(text.as_bytes()).unwrap_err();
             assert!(error.message().contains(cause), "{error}");

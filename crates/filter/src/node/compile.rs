@@ -3,18 +3,21 @@
 use std::collections::BTreeSet;
 
 use bytes::Bytes;
-use staffa_model::{Error, ErrorKind, Filter, KeyRange, Result};
+use staffa_model::{Error, Filter, KeyRange, Result};
 
 use super::{Branch, ColumnName, KeyFilter, Node, SingleColumn};
 use crate::compare::Test;
+use crate::limits::Budget;
 use crate::rows::KeyTest;
-use crate::{Advance, MAX_DEPTH, ValueForm};
+use crate::{Advance, MAX_DEPTH, ValueForm, too_deep};
 
 impl Node {
-    pub fn compile(filter: &Filter, reversed: bool, depth_left: usize) -> Result<Self> {
-        let too_deep = || ErrorKind::TooLarge.error(format!("filters can be nested at most {MAX_DEPTH} deep"));
-        let depth_left = depth_left.checked_sub(1).ok_or_else(too_deep)?;
-        let child = |filter: &Filter| Self::compile(filter, reversed, depth_left);
+    pub fn compile(filter: &Filter, reversed: bool, depth: usize, budget: &mut Budget) -> Result<Self> {
+        if depth > MAX_DEPTH {
+            return Err(too_deep());
+        }
+        budget.add_node()?;
+        let mut child = |filter: &Filter| Self::compile(filter, reversed, depth + 1, budget);
         let key_filter = |test: KeyTest| {
             let rejects_unseen = matches!(filter, Filter::Prefix(_));
             let drops_rows = !matches!(filter, Filter::InclusiveStop(_));
@@ -39,13 +42,13 @@ impl Node {
             Filter::InclusiveStop(last) => {
                 key_filter(KeyTest::ranges(&[KeyRange::new("", staffa_model::key_after(last))]))
             }
-            Filter::Row(test) => key_filter(KeyTest::Compare(Test::compile(test)?)),
+            Filter::Row(test) => key_filter(KeyTest::Compare(Test::compile(test, budget)?)),
             Filter::FuzzyRow(patterns) => key_filter(KeyTest::fuzzy(patterns)?),
             Filter::MultiRowRange(ranges) => key_filter(KeyTest::ranges(ranges)),
             Filter::Page(limit) => Self::Page { limit: *limit, rows: 0 },
-            Filter::Family(test) => Self::Family(Test::compile(test)?),
-            Filter::Qualifier(test) => Self::Qualifier(Test::compile(test)?),
-            Filter::Value(test) => Self::Value(Test::compile(test)?),
+            Filter::Family(test) => Self::Family(Test::compile(test, budget)?),
+            Filter::Qualifier(test) => Self::Qualifier(Test::compile(test, budget)?),
+            Filter::Value(test) => Self::Value(Test::compile(test, budget)?),
             Filter::ColumnPrefix(prefix) => Self::ColumnPrefixes(vec![prefix.clone()]),
             Filter::MultipleColumnPrefix(prefixes) => {
                 let mut prefixes = prefixes.clone();
@@ -75,20 +78,22 @@ impl Node {
                 exclude_column,
             } => Self::SingleColumn(SingleColumn {
                 column: column(family, qualifier),
-                test: Test::compile(test)?,
+                test: Test::compile(test, budget)?,
                 filter_if_missing: *filter_if_missing,
                 latest_version_only: *latest_version_only,
                 exclude_column: *exclude_column,
                 found: false,
                 matched: false,
             }),
-            Filter::ColumnValue { family, qualifier, test } => {
-                Self::ColumnValue { column: column(family, qualifier), test: Test::compile(test)?, found: false }
-            }
+            Filter::ColumnValue { family, qualifier, test } => Self::ColumnValue {
+                column: column(family, qualifier),
+                test: Test::compile(test, budget)?,
+                found: false,
+            },
             Filter::DependentColumn { family, qualifier, drop_column, test } => Self::Dependent {
                 column: column(family, qualifier),
                 drop_column: *drop_column,
-                test: test.as_ref().map(Test::compile).transpose()?,
+                test: test.as_ref().map(|test| Test::compile(test, budget)).transpose()?,
                 timestamps: BTreeSet::new(),
             },
             other => return Err(Error::invalid(format!("the filter {other:?} is not supported"))),

@@ -1,6 +1,6 @@
 //! Filters.
 
-use staffa_filter::MAX_DEPTH;
+use staffa_filter::{MAX_DEPTH, MAX_TEXT_BYTES, too_deep};
 use staffa_model::filter::{Comparator, CompareOp, Comparison, FuzzyKey};
 use staffa_model::{Error, Filter, Result};
 
@@ -13,6 +13,10 @@ impl TryFrom<wire::Filter> for Filter {
 
     /// The decoder has already bounded the depth.
     fn try_from(filter: wire::Filter) -> Result<Self> {
+        let bytes = text_bytes(&filter);
+        if bytes > MAX_TEXT_BYTES {
+            return Err(Error::too_large("the filter's text", bytes, MAX_TEXT_BYTES));
+        }
         let test = |comparison: Option<wire::Comparison>| required(comparison, "the filter's comparison")?.try_into();
         Ok(match required(filter.kind, "the filter's kind")? {
             Kind::Text(text) => staffa_filter::parse(text.as_bytes())?,
@@ -62,6 +66,16 @@ impl TryFrom<wire::Filter> for Filter {
     }
 }
 
+/// The text at all the leaves, which grows tenfold when parsed.
+fn text_bytes(filter: &wire::Filter) -> usize {
+    match &filter.kind {
+        Some(Kind::Text(text)) => text.len(),
+        Some(Kind::AllOf(list) | Kind::AnyOf(list)) => list.filters.iter().map(text_bytes).sum(),
+        Some(Kind::Skip(inner) | Kind::WhileMatch(inner)) => text_bytes(inner),
+        _ => 0,
+    }
+}
+
 impl TryFrom<&Filter> for wire::Filter {
     type Error = Error;
 
@@ -73,7 +87,7 @@ impl TryFrom<&Filter> for wire::Filter {
 fn to_wire(filter: &Filter, depth_left: usize) -> Result<wire::Filter> {
     let inner = |filter| match depth_left.checked_sub(1) {
         Some(depth_left) => to_wire(filter, depth_left),
-        None => Err(Error::invalid(format!("the filter is nested too deeply; the limit is {MAX_DEPTH}"))),
+        None => Err(too_deep()),
     };
     let kind = match filter {
         Filter::And(filters) => {
@@ -175,7 +189,8 @@ impl TryFrom<Comparison> for wire::Comparison {
 
 pub(super) fn parse_operator(number: i32) -> Result<CompareOp> {
     Ok(match known(number, "CompareOperator")? {
-        CompareOperator::Unspecified | CompareOperator::Equal => CompareOp::Equal,
+        CompareOperator::Unspecified => return Err(Error::invalid("the comparison's operator is required")),
+        CompareOperator::Equal => CompareOp::Equal,
         CompareOperator::NotEqual => CompareOp::NotEqual,
         CompareOperator::Less => CompareOp::Less,
         CompareOperator::LessOrEqual => CompareOp::LessOrEqual,
@@ -194,5 +209,25 @@ impl From<CompareOp> for CompareOperator {
             CompareOp::Greater => Self::Greater,
             CompareOp::GreaterOrEqual => Self::GreaterOrEqual,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use staffa_model::ErrorKind;
+
+    use super::*;
+
+    #[test]
+    fn an_operator_is_required() {
+        assert_eq!(parse_operator(0).unwrap_err().kind(), ErrorKind::InvalidArgument);
+    }
+
+    #[test]
+    fn the_leaves_share_the_limit_on_text() {
+        let text = format!("PrefixFilter('{}')", "a".repeat(MAX_TEXT_BYTES / 2));
+        let filters = vec![wire::Filter { kind: Some(Kind::Text(text)) }; 2];
+        let filter = wire::Filter { kind: Some(Kind::AnyOf(wire::FilterList { filters })) };
+        assert_eq!(Filter::try_from(filter).unwrap_err().kind(), ErrorKind::TooLarge);
     }
 }
