@@ -1,11 +1,12 @@
-//! Finds the header: the first line that names every key column.
+//! Finds the header: the first line that names every key column and is not data.
 
 use std::collections::HashSet;
 
 use bytes::Bytes;
+use encoding_rs::{Encoding, UTF_8};
 use staffa_model::{Error, MAX_QUALIFIER_BYTES, Printable, Result};
 
-use crate::records::{Dialect, Record, Records};
+use crate::records::{Dialect, QUOTE_HINT, Record, Records};
 
 pub const DELIMITERS: [u8; 4] = *b",\t;|";
 /// How far down the header may be.
@@ -25,14 +26,25 @@ pub struct Header {
 }
 
 /// The dialect in which the start of a file has a header, and the header's line.
-pub fn locate(start: &[u8], dialects: impl Iterator<Item = Dialect>, key: &[String]) -> Result<(Dialect, u64)> {
-    let candidates = dialects.enumerate().flat_map(|(preference, dialect)| {
-        let mut records = Records::new(start, dialect);
-        let records = std::iter::from_fn(move || records.next().ok()?);
-        records.take_while(|record| record.first_line <= MAX_LINE).map(move |record| (preference, dialect, record))
-    });
+pub fn locate(
+    start: &[u8],
+    dialects: impl Iterator<Item = Dialect>,
+    key: &[String],
+    encoding: &'static Encoding,
+) -> Result<(Dialect, u64)> {
+    let (mut candidates, mut key_in_data) = (Vec::new(), None);
+    for (preference, dialect) in dialects.enumerate() {
+        let (mut records, first) = (Records::new(start, dialect), candidates.len());
+        while let Some(record) = records.next().ok().flatten().filter(|record| record.first_line <= MAX_LINE) {
+            if !candidates[first..].iter().any(|(_, _, above)| is_data_of(above, &record)) {
+                candidates.push((preference, dialect, record));
+            } else if key.iter().all(|name| find(&record.fields, name).is_some()) {
+                key_in_data.get_or_insert(record.first_line);
+            }
+        }
+    }
     // Of lines with as many of the key's columns, the earliest wins, but a lone word is more likely a title.
-    let best = candidates.min_by_key(|(preference, _, record)| {
+    let best = candidates.into_iter().min_by_key(|(preference, _, record)| {
         let missing = key.iter().filter(|name| find(&record.fields, name).is_none()).count();
         (missing, record.fields.len() == 1, record.first_line, usize::MAX - record.fields.len(), *preference)
     });
@@ -41,24 +53,34 @@ pub fn locate(start: &[u8], dialects: impl Iterator<Item = Dialect>, key: &[Stri
     };
     match key.iter().find(|name| find(&record.fields, name).is_none()) {
         None => Ok((dialect, record.first_line)),
-        Some(_) if !record.fields.iter().all(|field| is_text(field)) => Err(not_text()),
+        Some(_) if !record.fields.iter().all(|field| is_text(field)) => Err(not_text(encoding)),
         Some(name) => Err(Error::invalid(format!(
-            "no header in its first {MAX_LINE} lines has the key column '{name}'; line {} has {}{}",
+            "no header in its first {MAX_LINE} lines has the key column '{name}'; line {} has {}{}{}",
             record.first_line,
             list(&record.fields),
-            if record.fields.len() == 1 { " (if that is several columns, give --delimiter)" } else { "" }
+            if record.fields.len() == 1 { " (if that is several columns, give --delimiter)" } else { "" },
+            key_in_data.map_or(String::new(), |line| format!(
+                "; if line {line} is the header and not data, remove the lines above it"
+            ))
         ))),
     }
 }
 
+/// Whether `above` could be a header, and `record` a line of its table. A title is narrower, or mostly empty.
+fn is_data_of(above: &Record, record: &Record) -> bool {
+    let used = |record: &Record| record.fields.iter().rposition(|field| !field.is_empty()).map_or(0, |last| last + 1);
+    let (width, names) = (used(above), above.fields.iter().filter(|field| !field.is_empty()).count());
+    2 * names >= width && used(record) <= width && (width..=above.fields.len()).contains(&record.fields.len())
+}
+
 impl Header {
-    pub fn new(record: Record, key: &[String]) -> Result<Self> {
+    pub fn new(record: Record, key: &[String], encoding: &'static Encoding) -> Result<Self> {
         let refuse = |problem: String| Error::invalid(format!("the header, on line {}: {problem}", record.first_line));
         if let Some(flaw) = record.flaw {
             return Err(refuse(flaw));
         }
         if !record.fields.iter().all(|field| is_text(field)) {
-            return Err(not_text());
+            return Err(not_text(encoding));
         }
         let mut names: Vec<Bytes> = record.fields.iter().map(|field| field.slice_ref(field.trim_ascii())).collect();
         let width = names.len();
@@ -74,14 +96,17 @@ impl Header {
                 return Err(Error::too_large(&format!("the name of column {number}"), name.len(), MAX_QUALIFIER_BYTES));
             }
             if !seen.insert(name.clone()) {
-                return Err(refuse(format!("two columns are named '{}'", String::from_utf8_lossy(name))));
+                return Err(refuse(format!("two columns are named '{}'", shown(name))));
             }
+        }
+        if record.last_line > record.first_line {
+            notes.push(format!("a quote carries the header on to line {}; {QUOTE_HINT}", record.last_line));
         }
         let mut key_fields = Vec::new();
         for wanted in key {
             let field = find(&names, wanted).ok_or_else(|| refuse(format!("there is no column '{wanted}'")))?;
-            let found = String::from_utf8_lossy(&names[field]);
-            if found != wanted.trim() {
+            if names[field] != wanted.trim() {
+                let found = shown(&names[field]);
                 notes.push(format!(
                     "the key column '{wanted}' is '{found}' here; columns keep the header's letter case"
                 ));
@@ -103,7 +128,19 @@ fn is_text(field: &[u8]) -> bool {
     str::from_utf8(field).is_ok() && !field.contains(&0)
 }
 
-fn not_text() -> Error {
+/// A name for a message, without the control characters that a terminal would obey.
+pub fn shown(name: &[u8]) -> String {
+    let letter = |letter: char| match letter.is_control() {
+        true => Printable(letter.to_string().as_bytes()).to_string(),
+        false => letter.to_string(),
+    };
+    String::from_utf8_lossy(name).chars().map(letter).collect()
+}
+
+fn not_text(encoding: &'static Encoding) -> Error {
+    if encoding != UTF_8 {
+        return Error::invalid(format!("it is not {} text: check --encoding", encoding.name()));
+    }
     Error::invalid("it is not UTF-8 text: unpack an archive, save a spreadsheet as CSV, or give --encoding")
 }
 

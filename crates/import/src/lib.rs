@@ -1,6 +1,7 @@
 //! Loads CSV and TSV files into Staffa: `staffa import`.
 
 mod args;
+mod decode;
 mod header;
 mod load;
 mod records;

@@ -9,7 +9,7 @@ use staffa_model::{Error, ErrorKind, Printable, Result, TableSchema, TableState}
 
 use crate::Args;
 use crate::report::Report;
-use crate::rows::{Line, Rows};
+use crate::rows::{Line, Rows, Span};
 use crate::shared_keys::Keys;
 
 /// Returns how many lines were refused. It blocks on the file, so it needs a thread of its own.
@@ -36,19 +36,20 @@ pub async fn load(args: &Args) -> Result<u64> {
     let (mut writer, mut keys) = (client.table(args.table.clone()).writer(), Keys::new());
     let mut last = None;
     let ending = loop {
-        let Line { number, row } = match rows.next() {
+        let Line { span, row } = match rows.next() {
             Ok(Some(line)) => line,
             Ok(None) => break Ok(()),
             Err(error) => break Err(in_file(error)),
         };
-        report.count_line();
+        report.count_record();
         match row {
             Ok(row) => {
-                last = Some((number, row.row.clone()));
-                keys.add(&row.row, number).map_err(no_scratch_space)?;
-                settle(writer.write(row, number).await, &mut report)?;
+                last = Some((span.first, row.row.clone()));
+                keys.add(&row.row, span.first).map_err(no_scratch_space)?;
+                report.note_span(span);
+                settle(writer.write(row, span).await, &mut report)?;
             }
-            Err(reason) => report.refuse(number, &reason),
+            Err(reason) => report.refuse(span, &reason),
         }
     };
     // Even if the file broke off, the lines before the break are stored and counted.
@@ -75,11 +76,15 @@ async fn ensure_table(client: &Client, schema: TableSchema, family: &str) -> Res
 }
 
 /// A write that fails for what it holds is a refused line. Any other failure would meet every later line too.
-fn settle(written: Result<(), WriteError<u64>>, report: &mut Report) -> Result<()> {
-    for (line, error) in written.err().into_iter().flat_map(|error| error.failures) {
+fn settle(written: Result<(), WriteError<Span>>, report: &mut Report) -> Result<()> {
+    for (span, error) in written.err().into_iter().flat_map(|error| error.failures) {
         match error.kind() {
-            ErrorKind::InvalidArgument | ErrorKind::TooLarge => report.refuse(line, error.message()),
-            _ => return Err(error.context(format_args!("stopped at line {line}; importing the file again is safe"))),
+            ErrorKind::InvalidArgument | ErrorKind::TooLarge => report.refuse(span, error.message()),
+            _ => {
+                return Err(
+                    error.context(format_args!("stopped at line {}; importing the file again is safe", span.first))
+                );
+            }
         }
     }
     Ok(())

@@ -10,6 +10,9 @@ const MAX_RECORD_BYTES: usize = 64 << 20;
 /// As many columns as a spreadsheet has, four times over.
 const MAX_FIELDS: usize = 65_536;
 
+/// For a record that spans lines: a stray quote joins lines just as a meant one does.
+pub const QUOTE_HINT: &str = "if quotes are ordinary characters here, use --no-quotes";
+
 /// How fields are written.
 #[derive(Clone, Copy, Debug)]
 pub struct Dialect {
@@ -102,7 +105,8 @@ impl<R: BufRead> Records<R> {
                 break record_end;
             }
             if self.parsed == self.line.len() && !self.read_line(record.first_line)? {
-                record.flaw = Some(format!("the quote that opens field {number} is never closed"));
+                record.flaw =
+                    Some(format!("the quote that opens field {number} is never closed; close it, or use --no-quotes"));
                 return Ok(true);
             }
         };

@@ -7,8 +7,11 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use staffa_model::TableName;
 use tokio::time::Instant;
 
+use crate::records::QUOTE_HINT;
+use crate::rows::Span;
 use crate::shared_keys::Shared;
 
+const SPANS_SHOWN: u64 = 5;
 const ROWS_PER_UPDATE: u64 = 256;
 /// Away from a terminal, progress is a line this often.
 const LINE_PERIOD: Duration = Duration::from_secs(5);
@@ -18,8 +21,11 @@ pub struct Report {
     bar: ProgressBar,
     started: Instant,
     last_line: Instant,
-    lines: u64,
+    records: u64,
     refused: u64,
+    refused_lines: u64,
+    /// Rows that take several lines.
+    spanning: u64,
 }
 
 impl Report {
@@ -29,7 +35,15 @@ impl Report {
         let style = ProgressStyle::with_template(template).expect("the templates are constant and valid");
         let bar = ProgressBar::with_draw_target(file_bytes, ProgressDrawTarget::stderr());
         let bar = bar.with_style(style).with_finish(ProgressFinish::AndClear);
-        Self { bar, started: Instant::now(), last_line: Instant::now(), lines: 0, refused: 0 }
+        Self {
+            bar,
+            started: Instant::now(),
+            last_line: Instant::now(),
+            records: 0,
+            refused: 0,
+            refused_lines: 0,
+            spanning: 0,
+        }
     }
 
     /// Lets the progress follow what is read from `input`.
@@ -41,10 +55,10 @@ impl Report {
         self.say(&format!("Note: {note}"));
     }
 
-    /// Counts a data line, whatever becomes of it.
-    pub fn count_line(&mut self) {
-        self.lines += 1;
-        if !self.lines.is_multiple_of(ROWS_PER_UPDATE) {
+    /// Counts a record, whatever becomes of it.
+    pub fn count_record(&mut self) {
+        self.records += 1;
+        if !self.records.is_multiple_of(ROWS_PER_UPDATE) {
             return;
         }
         let progress = || format!("{}, {:.0} rows/s", counted(self.rows(), "row"), self.rate());
@@ -57,14 +71,28 @@ impl Report {
         }
     }
 
-    pub fn refuse(&mut self, line: u64, reason: &str) {
+    /// Notes a row that takes several lines.
+    pub fn note_span(&mut self, Span { first, last }: Span) {
+        if last > first {
+            self.spanning += 1;
+            if self.spanning <= SPANS_SHOWN {
+                self.note(&format!("a quote joins lines {first} to {last} into one row; {QUOTE_HINT}"));
+            }
+        }
+    }
+
+    pub fn refuse(&mut self, Span { first, last }: Span, reason: &str) {
         self.refused += 1;
-        self.say(&format!("Refused line {line}: {reason}"));
+        self.refused_lines += last - first + 1;
+        self.say(&format!("Refused line {first}: {reason}"));
     }
 
     /// Prints the result, and returns how many lines were refused.
     pub fn finish(self, table: &TableName, shared: &Shared) -> u64 {
         self.bar.finish_and_clear();
+        if self.spanning > SPANS_SHOWN {
+            self.note(&format!("{} rows in all take several lines", self.spanning));
+        }
         for (line, (key, first)) in &shared.examples {
             self.say(&format!("Line {line} shares the key '{key}' with line {first}"));
         }
@@ -75,15 +103,15 @@ impl Report {
             result += &format!("{lines} shared a key with an earlier row, and wrote over its values\n");
         }
         if self.refused > 0 {
-            result += &format!("Refused {}\n", counted(self.refused, "line"));
+            result += &format!("Refused {}\n", counted(self.refused_lines, "line"));
         }
         // The rows are stored whether or not anyone still reads the output.
         let _ = io::stdout().write_all(result.as_bytes());
-        self.refused
+        self.refused_lines
     }
 
     fn rows(&self) -> u64 {
-        self.lines - self.refused
+        self.records - self.refused
     }
 
     fn rate(&self) -> f64 {
@@ -97,4 +125,18 @@ impl Report {
 
 fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_line_of_a_refused_record_is_counted() {
+        let mut report = Report::new(None);
+        (0..2).for_each(|_| report.count_record());
+        report.note_span(Span { first: 2, last: 3 });
+        report.refuse(Span { first: 4, last: 10 }, "the quote is never closed");
+        assert_eq!((report.rows(), report.spanning, report.refused_lines), (1, 1, 7));
+    }
 }

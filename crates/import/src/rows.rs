@@ -3,19 +3,27 @@
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 
 use bytes::Bytes;
-use encoding_rs_io::DecodeReaderBytesBuilder;
+use encoding_rs::{Encoding, UTF_8};
 use staffa_model::{Error, MAX_ROW_KEY_BYTES, Mutation, Result};
 
 use crate::Args;
-use crate::header::{self, DELIMITERS, Header};
+use crate::decode::decode;
+use crate::header::{self, DELIMITERS, Header, shown};
 use crate::records::{Dialect, Record, Records};
 
 /// How much of the file is searched for the header.
 const START_BYTES: u64 = 256 << 10;
 
+/// The lines that a record takes.
+#[derive(Clone, Copy, Debug)]
+pub struct Span {
+    pub first: u64,
+    pub last: u64,
+}
+
 /// One record, as a write or as the reason why it is refused.
 pub struct Line {
-    pub number: u64,
+    pub span: Span,
     pub row: Result<Mutation, String>,
 }
 
@@ -23,6 +31,7 @@ pub struct Line {
 pub struct Rows {
     records: Records<Box<dyn BufRead>>,
     header: Header,
+    encoding: &'static Encoding,
     family: Bytes,
     key_separator: Vec<u8>,
 }
@@ -33,16 +42,13 @@ impl Rows {
         if args.key.iter().any(|name| name.trim().is_empty()) {
             return Err(Error::invalid("--key has an empty column name"));
         }
-        // UTF-8 is checked line by line, since decoding it would replace bad bytes without a word.
-        let encoding = args.encoding.filter(|&encoding| encoding != encoding_rs::UTF_8);
-        let mut decoder = DecodeReaderBytesBuilder::new();
-        let mut text = decoder.encoding(encoding).bom_override(true).utf8_passthru(true).strip_bom(true).build(input);
+        let (mut text, encoding) = decode(input, args.encoding).map_err(unreadable)?;
         let mut start = Vec::new();
         text.by_ref().take(START_BYTES).read_to_end(&mut start).map_err(unreadable)?;
 
         let delimiters = args.delimiter.as_ref().map_or(&DELIMITERS[..], std::slice::from_ref);
         let dialect = |&delimiter| Dialect { delimiter, quotes: !args.no_quotes, keep_spaces: args.keep_spaces };
-        let (dialect, header_line) = header::locate(&start, delimiters.iter().map(dialect), &args.key)?;
+        let (dialect, header_line) = header::locate(&start, delimiters.iter().map(dialect), &args.key, encoding)?;
 
         let text: Box<dyn BufRead> = Box::new(BufReader::new(Cursor::new(start).chain(text)));
         let mut records = Records::new(text, dialect);
@@ -50,7 +56,7 @@ impl Rows {
         let mut header = loop {
             match records.next().map_err(unreadable)? {
                 Some(record) if record.first_line < header_line => skipped = true,
-                record => break Header::new(record.unwrap_or_default(), &args.key)?,
+                record => break Header::new(record.unwrap_or_default(), &args.key, encoding)?,
             }
         };
         if skipped {
@@ -59,6 +65,7 @@ impl Rows {
         Ok(Self {
             records,
             header,
+            encoding,
             family: args.family.clone().into(),
             key_separator: args.key_separator.clone().into(),
         })
@@ -71,12 +78,12 @@ impl Rows {
 
     pub fn next(&mut self) -> Result<Option<Line>> {
         let Some(record) = self.records.next().map_err(unreadable)? else { return Ok(None) };
-        let (number, last_line) = (record.first_line, record.last_line);
-        let row = self.row(record).map_err(|reason| match last_line > number {
-            true => format!("{reason} (a quote carries it on to line {last_line})"),
+        let span = Span { first: record.first_line, last: record.last_line };
+        let row = self.row(record).map_err(|reason| match span.last > span.first {
+            true => format!("{reason} (a quote carries it on to line {})", span.last),
             false => reason,
         });
-        Ok(Some(Line { number, row }))
+        Ok(Some(Line { span, row }))
     }
 
     fn row(&self, Record { fields, flaw, .. }: Record) -> Result<Mutation, String> {
@@ -93,8 +100,9 @@ impl Rows {
             return Err("it repeats the header".into());
         }
         if let Some(field) = fields.iter().position(|field| str::from_utf8(field).is_err()) {
-            let name = String::from_utf8_lossy(&names[field]);
-            return Err(format!("column '{name}' is not UTF-8; give --encoding, such as windows-1252"));
+            let advice =
+                if self.encoding == UTF_8 { "give --encoding, such as windows-1252" } else { "check --encoding" };
+            return Err(format!("column '{}' is not {}; {advice}", shown(&names[field]), self.encoding.name()));
         }
 
         let mut row = Mutation::new(self.key(&fields)?);
@@ -106,7 +114,7 @@ impl Rows {
     fn key(&self, fields: &[Bytes]) -> Result<Vec<u8>, String> {
         let Header { names, key_fields, .. } = &self.header;
         if let Some(&empty) = key_fields.iter().find(|&&field| fields[field].is_empty()) {
-            return Err(format!("the key column '{}' is empty", String::from_utf8_lossy(&names[empty])));
+            return Err(format!("the key column '{}' is empty", shown(&names[empty])));
         }
         let parts: Vec<&[u8]> = key_fields.iter().map(|&field| &fields[field][..]).collect();
         let key = parts.join(&self.key_separator[..]);

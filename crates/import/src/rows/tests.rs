@@ -18,9 +18,9 @@ fn open(file: impl Read + 'static, flags: &[&str]) -> Result<Rows> {
 fn read(file: impl Into<Vec<u8>>, flags: &[&str]) -> Result<Vec<String>> {
     let (mut rows, mut lines) = (open(Cursor::new(file.into()), flags)?, Vec::new());
     let text = |bytes: &[u8]| String::from_utf8(bytes.to_vec()).unwrap();
-    while let Some(Line { number, row }) = rows.next()? {
+    while let Some(Line { span, row }) = rows.next()? {
         lines.push(match row {
-            Err(reason) => format!("{number}: {reason}"),
+            Err(reason) => format!("{}: {reason}", span.first),
             Ok(row) => row.edits.iter().fold(text(&row.row), |line, edit| {
                 let Edit::Put { qualifier, value, .. } = edit else { panic!("{edit:?} is not a put") };
                 format!("{line} {}={}", text(qualifier), text(value))
@@ -106,7 +106,7 @@ fn refusals_give_the_line_that_an_editor_shows() {
             "8: it repeats the header",
             "9: field 2 goes on after its closing quote; double the inner quotes, or use --no-quotes",
             "5 id=5 v=ok",
-            "11: the quote that opens field 2 is never closed (a quote carries it on to line 12)",
+            "11: the quote that opens field 2 is never closed; close it, or use --no-quotes (a quote carries it on to line 12)",
         ];
         assert_eq!(read(lines.join(end), &[]).unwrap(), expected);
     }
@@ -142,4 +142,33 @@ fn every_short_text_ends_without_a_panic() {
         let mut records = Records::new(text.as_bytes(), Dialect { delimiter: b',', quotes: true, keep_spaces: false });
         assert!(std::iter::from_fn(|| records.next().unwrap()).take(5).count() <= 3, "{text:?}");
     }
+}
+
+#[test]
+fn a_line_that_is_malformed_in_its_encoding_is_refused() {
+    let refusal = |line| format!("{line}: column 'v' is not Shift_JIS; check --encoding");
+    let lines = read(b"id,v\n1,\x93\n2,\x93\x8C\n3,\x93", &["--encoding", "shift_jis"]).unwrap();
+    assert_eq!(lines, [refusal(2), "2 id=2 v=東".into(), refusal(4)]);
+
+    let long = "東\u{fffd}".repeat(10_000);
+    let text = format!("\u{feff}id,v\n1,{long}\n2,");
+    let utf16: Vec<u8> = text.encode_utf16().chain([0xD800, 10]).flat_map(u16::to_be_bytes).collect();
+    let expected = [format!("1 id=1 v={long}"), "3: column 'v' is not UTF-16BE; check --encoding".into()];
+    assert_eq!(read(utf16, &[]).unwrap(), expected);
+}
+
+#[test]
+fn a_value_that_spells_the_key_does_not_make_a_header() {
+    for file in ["code,name\n1,a\nID,Idaho\n2,b\n", "Title,,\n,code,name\n0,ID,\n", "code\nCA\nID\nNY\n"] {
+        let error = read(file, &[]).unwrap_err();
+        assert!(error.message().contains("if line 3 is the header and not data"), "{error}");
+    }
+    assert_eq!(read("Exported,today,\n,,Sales\nid,a,b\n1,,\n", &[]).unwrap(), ["1 id=1"]);
+}
+
+#[test]
+fn messages_escape_control_characters_in_names() {
+    assert!(read("id,é\x1b,é\x1b\n", &[]).unwrap_err().message().contains(r"named 'é\x1B'"));
+    assert!(read(b"id,a\x1b\n1,\xff\n", &[]).unwrap()[0].contains(r"column 'a\x1B'"));
+    assert_eq!(read("a\x07,b\n,1\n", &["--key", "a\x07"]).unwrap(), [r"2: the key column 'a\x07' is empty"]);
 }
