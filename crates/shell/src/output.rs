@@ -1,7 +1,9 @@
 //! Standard output, laid out for a terminal or plain for a pipe.
 
 use std::fmt::Display;
-use std::io::{self, BufWriter, StdoutLock, Write};
+use std::io::{self, BufWriter, IsTerminal, StdoutLock, Write};
+
+use staffa_model::Printable;
 
 use crate::failure::Result;
 
@@ -11,11 +13,13 @@ const NARROWEST_TERMINAL: usize = 40;
 pub(crate) struct Output {
     writer: BufWriter<StdoutLock<'static>>,
     columns: Option<usize>,
+    /// A terminal would obey the control characters in stored text.
+    is_terminal: bool,
 }
 
 impl Output {
     pub fn new() -> Self {
-        Self { writer: BufWriter::new(io::stdout().lock()), columns: None }
+        Self { writer: BufWriter::new(io::stdout().lock()), columns: None, is_terminal: io::stdout().is_terminal() }
     }
 
     /// Sets the terminal's width, or none for a pipe.
@@ -24,6 +28,9 @@ impl Output {
     }
 
     pub fn line(&mut self, text: impl Display) -> Result {
+        if self.is_terminal {
+            return text.to_string().split('\n').try_for_each(|line| Ok(writeln!(self.writer, "{}", escaped(line))?));
+        }
         Ok(writeln!(self.writer, "{text}")?)
     }
 
@@ -38,7 +45,12 @@ impl Output {
     }
 
     /// An entry of two columns. On a terminal the first takes a quarter of the width, and both wrap.
-    pub fn entry(&mut self, mut left: &str, mut right: &str) -> Result {
+    pub fn entry(&mut self, left: &str, right: &str) -> Result {
+        if !self.is_terminal {
+            return self.line(format_args!(" {left} {right}"));
+        }
+        let (left, right) = (escaped(left), escaped(right));
+        let (mut left, mut right) = (left.as_str(), right.as_str());
         let Some(columns) = self.columns else { return self.line(format_args!(" {left} {right}")) };
         let width = columns / 4;
         while !left.is_empty() || !right.is_empty() {
@@ -64,9 +76,31 @@ impl Output {
     }
 }
 
+/// `text` with its control characters as `\xHH`.
+fn escaped(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for letter in text.chars() {
+        match letter.is_control() {
+            true => shown += &Printable(letter.to_string().as_bytes()).to_string(),
+            false => shown.push(letter),
+        }
+    }
+    shown
+}
+
 /// Cuts up to `letters` letters from the start of `text`.
 fn take<'a>(text: &mut &'a str, letters: usize) -> &'a str {
     let taken;
     (taken, *text) = text.split_at(text.char_indices().nth(letters).map_or(text.len(), |(at, _)| at));
     taken
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_control_characters_are_escaped() {
+        assert_eq!(escaped("é\\\x1b[2J\r\n\u{9b}"), r"é\\x1B[2J\x0D\x0A\xC2\x9B");
+    }
 }

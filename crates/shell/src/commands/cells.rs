@@ -25,9 +25,9 @@ impl FromValue for ColumnName {
         let mut formatter = None;
         // HBase takes all that follows a second colon for a formatter, and so writes 'f:a:b' to 'f:a'.
         if let Some(colon) = qualifier.iter().rposition(|&byte| byte == b':')
-            && let name @ ([b't', b'o', b'A'..=b'Z', ..] | [b'c', b'(', ..]) = &qualifier[colon + 1..]
+            && let Ok(known) = Formatter::named(&String::from_utf8_lossy(&qualifier[colon + 1..]))
         {
-            formatter = Some(Formatter::named(&String::from_utf8_lossy(name))?);
+            formatter = Some(known);
             qualifier.truncate(colon);
         }
         Ok(Self { column: Column { family, qualifier: Some(qualifier) }, formatter })
@@ -87,5 +87,19 @@ impl CellStyle {
             Some(length) => text.chars().take(length).collect(),
             None => text,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_known_name_is_a_formatter() {
+        for (name, qualifier) in [("f:x:toLong", "x"), ("f:x:toDo", "x:toDo"), ("f:x:c(1)", "x:c(1)")] {
+            let column = ColumnName::from_value(Value::Text(name.into()), "").unwrap();
+            assert_eq!(column.formatter.is_some(), qualifier == "x");
+            assert_eq!(column.single().1, qualifier);
+        }
     }
 }

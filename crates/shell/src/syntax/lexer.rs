@@ -8,7 +8,7 @@ use crate::input::{Input, MAX_STATEMENT_BYTES, Prompt};
 
 const MAX_TOKENS: usize = 1 << 20;
 const BYTE_ORDER_MARK: char = '\u{FEFF}';
-/// Ruby's words that, first in a statement, open a block that `end` closes.
+/// Ruby's words that, where a statement or a value starts, open a block that `end` closes.
 const BLOCK_WORDS: [&str; 10] = ["for", "while", "until", "if", "unless", "case", "begin", "def", "class", "module"];
 
 #[derive(Debug, PartialEq)]
@@ -49,6 +49,10 @@ struct Draft {
     open_blocks: usize,
     /// Where in `tokens` the current line starts.
     line_start: usize,
+    /// A loop has begun on this line, so a `do` opens no further block.
+    awaits_do: bool,
+    /// Between `=begin` and `=end`.
+    in_comment: bool,
     fault: Option<Failure>,
 }
 
@@ -73,7 +77,7 @@ impl Lexer {
     pub(super) fn statement(&mut self, input: &mut dyn Input) -> Result<Option<Vec<Token>>> {
         let mut draft = Draft::default();
         loop {
-            let is_fresh = draft.tokens.is_empty();
+            let is_fresh = draft.tokens.is_empty() && !draft.in_comment;
             if is_fresh {
                 (self.first_line, self.statement_bytes) = (self.lines_read, 0);
             }
@@ -83,14 +87,20 @@ impl Lexer {
             }
             let rest = &self.line[self.at..];
             let (token, length) = match rest {
+                [] if draft.in_comment => return Err(unfinished("=end")),
+                [b'\n' | b'\r', ..] if draft.in_comment => (None, 1),
+                _ if draft.in_comment || self.line_starts_with(b"=begin") => {
+                    draft.in_comment = !self.line_starts_with(b"=end");
+                    (None, line_length(rest))
+                }
                 [] if is_fresh => return Ok(None),
                 [] if draft.is_complete() => return draft.finish(),
                 [] => return Err(draft.fault.unwrap_or_else(|| unfinished("a bracket or an argument"))),
                 [b'\\', b'\n', ..] => (None, 2),
-                [b'#', ..] => (None, rest.iter().take_while(|byte| !b"\r\n".contains(byte)).count()),
+                [b'#', ..] => (None, line_length(rest)),
                 [b'\n' | b'\r' | b';', ..] if !is_fresh && draft.is_complete() => return draft.finish(),
                 [b'\n' | b'\r' | b';', ..] => {
-                    draft.line_start = draft.tokens.len();
+                    (draft.line_start, draft.awaits_do) = (draft.tokens.len(), false);
                     (None, 1)
                 }
                 [quote @ (b'\'' | b'"'), ..] => (Some(self.string(*quote, input)?), 0),
@@ -106,9 +116,16 @@ impl Lexer {
             };
             self.at += length;
             if let Some(token) = token {
-                draft.push(token)?;
+                draft.push(token, self.line.get(self.at) == Some(&b':'))?;
             }
         }
+    }
+
+    /// Whether the next word is `word`, with nothing before it on its line.
+    fn line_starts_with(&self, word: &[u8]) -> bool {
+        let (before, rest) = self.line.split_at(self.at);
+        rest.strip_prefix(word).is_some_and(|after| after.first().is_some_and(u8::is_ascii_whitespace))
+            && (matches!(before, [] | [.., b'\r']) || before == BYTE_ORDER_MARK.to_string().as_bytes())
     }
 
     /// False at the end of the input.
@@ -148,6 +165,10 @@ impl Lexer {
     }
 }
 
+fn line_length(text: &[u8]) -> usize {
+    text.iter().take_while(|byte| !b"\r\n".contains(byte)).count()
+}
+
 fn unfinished(missing: &str) -> Failure {
     Failure::usage(format!("the input ends in the middle of a statement: {missing} is missing"))
 }
@@ -167,7 +188,7 @@ fn word_or_symbol(text: &[u8]) -> (Option<Token>, usize) {
 }
 
 impl Draft {
-    fn push(&mut self, token: Result<Token>) -> Result {
+    fn push(&mut self, token: Result<Token>, is_key: bool) -> Result {
         if self.tokens.len() == MAX_TOKENS {
             return Err(Failure::Input(format!("a statement is over the limit of {MAX_TOKENS} words and symbols")));
         }
@@ -178,7 +199,10 @@ impl Draft {
         match &token {
             Token::Symbol('(' | '[' | '{') => self.open_brackets += 1,
             Token::Symbol(')' | ']' | '}') => self.open_brackets = self.open_brackets.saturating_sub(1),
+            Token::Word(_) if is_key => {}
+            Token::Word(word) if word == "do" && self.awaits_do => self.awaits_do = false,
             Token::Word(word) if self.opens_block(word) => {
+                self.awaits_do = matches!(word.as_str(), "for" | "while" | "until");
                 self.open_blocks += 1;
                 self.fault = Some(Failure::not_ruby("a loop or a block"));
             }
@@ -190,13 +214,14 @@ impl Draft {
     }
 
     fn opens_block(&self, word: &str) -> bool {
-        match &self.tokens[self.line_start..] {
-            [] | [.., Token::Symbol('|')] if BLOCK_WORDS.contains(&word) => true,
-            [.., Token::Word(before)] if before == "do" => BLOCK_WORDS.contains(&word),
-            // In `for ... do`, the block is already open.
-            [Token::Word(first), ..] if BLOCK_WORDS.contains(&first.as_str()) => false,
-            _ => word == "do",
-        }
+        // After a value, `if` and `while` are modifiers, which have no `end`.
+        let starts_value = match self.tokens[self.line_start..].last() {
+            None | Some(Token::Arrow) => true,
+            Some(Token::Symbol(symbol)) => "=([{,|&+-*/<>".contains(*symbol),
+            Some(Token::Word(before)) => matches!(before.as_str(), "do" | "then" | "else" | "begin"),
+            Some(Token::Literal(_)) => false,
+        };
+        word == "do" || starts_value && BLOCK_WORDS.contains(&word)
     }
 
     fn is_complete(&self) -> bool {

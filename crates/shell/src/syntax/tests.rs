@@ -54,6 +54,10 @@ fn ruby_is_refused_whole_and_the_next_statement_is_read() {
         "for i in 1..3 do\n put 't', 'r', 'f:q', 'v'\nend",
         "for i in '0'..'9' do for j in '0'..'9' do\n put 't', \"#{i}\", 'f:q', 'v' end\n list\n end",
         "3.times do |i|\n if i\n list\n end\n list\nend",
+        "x = if false\n drop 't'\nend",
+        "x = while false do\n drop 't'\nend",
+        "x ||= begin\n y = case 1\n when 2 then if a\n list\n end\n end\n drop 't'\nend",
+        "put 't', 'r', 'f:q', if a\n drop 't'\nend",
         "(1..3).each { |i|\n list\n}",
         "list.each { |name| disable name }",
         "put 't', \"r#{1}\", 'f:q', 'v'",
@@ -82,6 +86,7 @@ fn a_mistake_is_named() {
         ("get 't', \"\\xZ\"", "hexadecimal"),
         ("get 't', \"\\uD800\"", "must name a character"),
         ("get 't', 09", "09 is not a number"),
+        ("=begin\nlist", "=end is missing"),
         ("u.scan", "u is not a table"),
         (&format!("get {}{}", "[".repeat(100_000), "]".repeat(100_000)), "nested at most"),
     ] {
@@ -99,4 +104,17 @@ fn any_input_is_read_to_its_end() {
         let script: String = (0..12).map(|_| pieces[random.usize(..pieces.len())]).collect();
         assert!(parse(&script).len() <= 12, "{script}");
     }
+}
+
+#[test]
+fn a_block_comment_is_skipped() {
+    let script = "\u{FEFF}=begin it's\ndrop 't'\n\n =end\n=ending\ndrop 't'\n=end list\nget 'a',\n=begin\n=end\n'b'";
+    for end in ["\n", "\r\n", "\r"] {
+        assert_eq!(parse(script.replace('\n', end)), [command("get", vec![text(b"a"), text(b"b")])]);
+    }
+}
+
+#[test]
+fn a_word_of_ruby_can_be_a_key() {
+    assert!(matches!(parse("alter 't', METADATA => {class: 'a'}\nlist")[..], [Ok(_), Ok(_)]));
 }
