@@ -20,7 +20,8 @@
 //! ```
 //!
 //! A request that fails for a passing reason is sent again until its timeout, and a write takes effect once however
-//! often it is sent. After [`ErrorKind::DeadlineExceeded`], a write may or may not have taken effect.
+//! often it is sent. After [`ErrorKind::DeadlineExceeded`] or [`ErrorKind::Unavailable`], a write may or may not have
+//! taken effect.
 
 mod admin;
 mod client;
@@ -31,13 +32,14 @@ mod table;
 mod writer;
 
 pub use admin::AdminClient;
+pub use bytes::Bytes;
 pub use client::{Client, ClientBuilder};
 pub use scanner::{CountPages, Piece, Scanner};
 pub use staffa_model::{
     AdminCommand, Cell, CellKind, ClusterStatus, Column, Condition, CountPage, DeleteTarget, Durability, Edit, Error,
-    ErrorKind, Family, Filter, Get, KeyRange, Mutation, Namespace, Nonce, Operation, Outcome, Printable,
-    RegionLocation, Result, Row, Scan, SchemaChange, Selection, Settings, SplitAlgorithm, TableInfo, TableName,
-    TableSchema, TableState, TimeRange, filter,
+    ErrorKind, Family, Filter, Get, KeyRange, Mutation, Namespace, Nonce, Operation, Outcome, Printable, RegionInfo,
+    RegionLoad, RegionLocation, Result, Row, Scan, ScanPosition, SchemaChange, Selection, ServerInfo, ServerLoad,
+    Settings, SplitAlgorithm, TableInfo, TableName, TableSchema, TableState, TimeRange, filter,
 };
 pub use table::Table;
 pub use writer::{WriteError, Writer};

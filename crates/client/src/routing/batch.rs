@@ -4,7 +4,7 @@
 //! another and stop at the first item that must be sent again.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use futures::future::join_all;
@@ -12,8 +12,8 @@ use parking_lot::Mutex;
 use staffa_model::{Call, Error, ErrorKind, Operation, Outcome, Result, RowTarget, TableName};
 
 use super::cache::Route;
-use super::retry::Retry;
-use super::{Router, mark_as_resent, mint_nonce};
+use super::retry::{Retry, leaves_doubt, write_failure};
+use super::{Router, mark_as_resent, mint_nonce, silence};
 
 const REQUEST_BYTES: usize = 4 << 20;
 const REQUEST_ITEMS: usize = 10_000;
@@ -68,6 +68,8 @@ fn mutations(items: &mut [Operation]) -> impl Iterator<Item = &mut staffa_model:
 struct Progress {
     results: Vec<Option<Result<Outcome>>>,
     sent: Vec<bool>,
+    /// The writes that an attempt may have applied.
+    in_doubt: BTreeSet<usize>,
     answer_bytes: usize,
     /// Whether any server has answered item by item. Until then, a failure is the whole batch's.
     has_answers: bool,
@@ -78,7 +80,11 @@ impl Progress {
         indexes.for_each(|index| self.results[index] = Some(Err(error.clone())));
     }
 
-    fn finish(self) -> Result<Vec<Result<Outcome>>> {
+    fn finish(mut self) -> Result<Vec<Result<Outcome>>> {
+        for index in self.in_doubt {
+            let result = &mut self.results[index];
+            *result = result.take().map(|result| result.map_err(|error| write_failure(error, true)));
+        }
         let results: Vec<_> = self.results.into_iter().flatten().collect();
         match results.first() {
             Some(first @ Err(error)) if !self.has_answers && results.iter().all(|result| result == first) => {
@@ -159,7 +165,8 @@ impl Batch<'_> {
     async fn send(&self, request: &[Routed]) -> Option<Error> {
         let (_, first_route) = request.first()?;
         let items = self.take_items(request);
-        let results = first_route.server.batch(self.call, self.table, &items).await;
+        let attempt = first_route.server.batch(self.call, self.table, &items);
+        let results = silence::unless_moved(self.router.locator(), self.table, first_route, attempt).await;
         if request.len() > 1 && results.as_ref().is_err_and(|error| error.kind() == ErrorKind::TooLarge) {
             // The server's limit on a request is lower than ours.
             drop(items);
@@ -189,6 +196,9 @@ impl Batch<'_> {
             match result {
                 Err(error) if error.kind().is_retryable() || error.kind() == ErrorKind::DeadlineExceeded => {
                     self.router.doubt(self.table, route, &error);
+                    if leaves_doubt(&error) && matches!(self.items[*index], Operation::Mutate(_)) {
+                        progress.in_doubt.insert(*index);
+                    }
                     setback.get_or_insert(error);
                 }
                 result => {

@@ -3,22 +3,28 @@
 use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Included, Unbounded};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use bytes::Bytes;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use staffa_model::{KeyRange, RowTarget, TableName, Tables};
+use tokio::time::Instant;
 
 /// A range of keys and the server to ask about it.
 pub(super) struct Route {
     pub range: KeyRange,
     pub server: Arc<dyn Tables>,
     pub address: String,
+    /// The calls that wait on a route share one check of whether it still holds.
+    pub last_checked: Mutex<Option<Instant>>,
+    pub has_moved: AtomicBool,
 }
 
 impl Route {
     pub fn new(range: &KeyRange, server: Arc<dyn Tables>, address: String) -> Self {
         // Copies, so that the cache does not keep the whole buffer of an answer alive.
-        Self { range: KeyRange::new(range.start.to_vec(), range.stop.to_vec()), server, address }
+        let range = KeyRange::new(range.start.to_vec(), range.stop.to_vec());
+        Self { range, server, address, last_checked: Mutex::default(), has_moved: AtomicBool::new(false) }
     }
 
     pub fn everywhere(server: Arc<dyn Tables>) -> Self {

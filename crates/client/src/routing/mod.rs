@@ -4,9 +4,12 @@ mod admin;
 mod batch;
 mod cache;
 mod retry;
+mod silence;
 
 use std::borrow::Cow;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use async_trait::async_trait;
 use staffa_env::Env;
@@ -17,7 +20,7 @@ use staffa_model::{
 
 pub use admin::AdminRouter;
 use cache::{LocationCache, Route};
-use retry::{Retry, write_call};
+use retry::{Retry, leaves_doubt, write_call, write_failure};
 
 type Dial = Box<dyn Fn(&str) -> Arc<dyn Tables> + Send + Sync>;
 
@@ -33,7 +36,7 @@ enum Servers {
 
 /// Answers for every row, by sending each request to the right server until it succeeds or its deadline is near.
 ///
-/// It sets no timer of its own around a call, since every [`Tables`] answers by the deadline.
+/// It does not enforce deadlines, since every [`Tables`] answers by them.
 pub struct Router {
     env: Env,
     servers: Servers,
@@ -69,7 +72,7 @@ impl Router {
         if let Some(route) = cache.find(table, target) {
             return Ok(route);
         }
-        let location = locator.locate(call, table, target).await?;
+        let location = Box::pin(silence::locate(&**locator, call, table, target)).await?;
         let range = location.region.range;
         let server = location.server.ok_or_else(|| {
             let start = Printable(&range.start);
@@ -78,6 +81,13 @@ impl Router {
         let route = Arc::new(Route::new(&range, dial(&server.address), server.address));
         cache.insert(table, route.clone());
         Ok(route)
+    }
+
+    fn locator(&self) -> Option<&dyn Locator> {
+        match &self.servers {
+            Servers::Gateway(_) => None,
+            Servers::Located { locator, .. } => Some(&**locator),
+        }
     }
 
     /// Forgets a location that `error` casts doubt on.
@@ -101,13 +111,16 @@ impl Router {
         let mut sent = false;
         loop {
             let error = match self.route(call, table, target).await {
-                Ok(route) => match send(route.clone(), std::mem::replace(&mut sent, true)).await {
-                    Ok(answer) => return Ok(answer),
-                    Err(error) => {
-                        self.doubt(table, &route, &error);
-                        error
+                Ok(route) => {
+                    let attempt = send(route.clone(), std::mem::replace(&mut sent, true));
+                    match silence::unless_moved(self.locator(), table, &route, attempt).await {
+                        Ok(answer) => return Ok(answer),
+                        Err(error) => {
+                            self.doubt(table, &route, &error);
+                            error
+                        }
                     }
-                },
+                }
                 Err(error) => error,
             };
             // Boxed, so that the timer does not enlarge the future of every request that needs none.
@@ -140,15 +153,19 @@ impl Tables for Router {
         if mutation.nonce.is_none() {
             mint_nonce(&self.env, mutation.to_mut());
         }
-        let mutation = &*mutation;
+        let (mutation, in_doubt) = (&*mutation, &AtomicBool::new(false));
         let send = |route: Arc<Route>, sent_before| async move {
             let mut mutation = Cow::Borrowed(mutation);
             if sent_before {
                 mark_as_resent(mutation.to_mut());
             }
-            route.server.mutate(call, table, &mutation).await
+            // Set first, since an attempt can be dropped.
+            let was_in_doubt = in_doubt.swap(true, Relaxed);
+            let outcome = route.server.mutate(call, table, &mutation).await;
+            outcome.inspect_err(|error| in_doubt.store(was_in_doubt || leaves_doubt(error), Relaxed))
         };
-        self.send(call, table, RowTarget::At(&mutation.row), send).await
+        let outcome = self.send(call, table, RowTarget::At(&mutation.row), send).await;
+        outcome.map_err(|error| write_failure(error, in_doubt.load(Relaxed)))
     }
 
     async fn batch(&self, call: &Call, table: &TableName, items: &[Operation]) -> Result<Vec<Result<Outcome>>> {

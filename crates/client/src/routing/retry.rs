@@ -7,7 +7,10 @@ use staffa_model::{Call, Error, ErrorKind, NONCE_LIFETIME, Result};
 use tokio::time::Instant;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
+/// Short while a move or a failover may be about to end.
+const LONGEST_EARLY_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+const MAY_TAKE_EFFECT: &str = "the write may have taken effect, or may yet";
 
 /// A write's call, cut short so that no attempt outlives the servers' memory of its nonce.
 ///
@@ -18,11 +21,30 @@ pub(super) fn write_call(call: &Call) -> Call {
     limited
 }
 
+/// Whether a write that failed with `error` can take effect all the same.
+pub(super) fn leaves_doubt(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::DeadlineExceeded)
+}
+
+/// The error to report for a write. If an attempt is `in_doubt`, a later refusal does not prove that nothing changed.
+pub(super) fn write_failure(error: Error, in_doubt: bool) -> Error {
+    use ErrorKind::{Busy, DeadlineExceeded, FamilyNotFound, ReadOnly, TableDisabled, Unavailable};
+    let kind = match error.kind() {
+        _ if !in_doubt || error.message().contains(MAY_TAKE_EFFECT) => return error,
+        DeadlineExceeded => DeadlineExceeded,
+        // These refusals come before a server looks for the nonce.
+        Busy | FamilyNotFound | ReadOnly | TableDisabled => Unavailable,
+        _ => return error,
+    };
+    kind.error(format!("{error}; {MAY_TAKE_EFFECT}"))
+}
+
 /// The failures of one request so far.
 pub(super) struct Retry<'a> {
     env: &'a Env,
     give_up_at: Instant,
-    backoff: Option<Backoff>,
+    /// With the time of the first pause.
+    backoff: Option<(Backoff, Instant)>,
     last_cause: Option<Error>,
 }
 
@@ -40,7 +62,11 @@ impl<'a> Retry<'a> {
             // Most often the cached location was old, and the right server is ready.
             Duration::ZERO
         } else {
-            self.backoff.get_or_insert_with(|| self.env.backoff(FIRST_PAUSE, LONGEST_PAUSE)).next_pause()
+            let (backoff, since) =
+                self.backoff.get_or_insert_with(|| (self.env.backoff(FIRST_PAUSE, LONGEST_PAUSE), Instant::now()));
+            // Pauses add at most a tenth to a long outage. A busy server is given more room.
+            let longest = if error.kind() == ErrorKind::Busy { LONGEST_PAUSE } else { since.elapsed() / 10 };
+            backoff.next_pause().min(longest.max(LONGEST_EARLY_PAUSE))
         };
         if Instant::now() + pause >= self.give_up_at {
             return Err(ErrorKind::DeadlineExceeded.error(format!("timed out retrying: {error}")));
