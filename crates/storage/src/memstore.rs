@@ -10,7 +10,7 @@ use crate::block::{Block, BlockBuilder};
 use crate::entry::{Entry, Key, KeyBuf, is_past};
 use crate::packing::{Packer, Unpacker};
 
-const FIRST_PAGE_BYTES: usize = 4 << 10;
+const FIRST_PAGE_BYTES: usize = 1 << 10;
 const PAGE_BYTES: usize = 256 << 10;
 /// The most that packing adds to a cell's qualifier and value.
 const PACKING_BYTES: usize = 48;
@@ -45,7 +45,7 @@ impl Arena {
         let needed = PACKING_BYTES + entry.key.qualifier.len() + entry.value.len();
         let mut page = self.filling;
         if self.pages.get(page).is_none_or(|page| page.capacity() - page.len() < needed) {
-            let usual = self.bytes.clamp(FIRST_PAGE_BYTES, PAGE_BYTES);
+            let usual = (self.bytes / 2).clamp(FIRST_PAGE_BYTES, PAGE_BYTES);
             // A large cell gets a page of its own, which leaves no room unused.
             let capacity = if needed > usual / 8 { needed } else { usual };
             page = self.pages.len();

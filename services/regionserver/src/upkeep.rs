@@ -16,10 +16,15 @@ use tokio::time::{Instant, MissedTickBehavior};
 use crate::RegionServer;
 
 const TICK: Duration = Duration::from_secs(1);
-const FLUSHES_AT_ONCE: usize = 2;
-const COMPACTIONS_AT_ONCE: usize = 2;
+/// Two large flushes run at once, or this many small ones, whose time goes in waiting for the bucket.
+const FLUSH_SHARES: u32 = 32;
+const SMALL_FLUSH_BYTES: usize = 1 << 20;
+/// A round looks at every region, so with many of them, events are let gather first.
+const PAUSE_PER_1000_REGIONS: Duration = Duration::from_millis(5);
+const COMPACTIONS_AT_ONCE: u32 = 2;
 const FLUSH_RETRY: Duration = Duration::from_millis(500);
 const COMPACTION_RETRY: Duration = Duration::from_secs(30);
+const WARN_EVERY: Duration = Duration::from_secs(10);
 
 /// What the scheduler shares with the master's orders.
 pub struct Upkeep {
@@ -33,8 +38,8 @@ pub struct Upkeep {
 impl Default for Upkeep {
     fn default() -> Self {
         Self {
-            flush_turns: Semaphore::new(FLUSHES_AT_ONCE),
-            compaction_turns: Semaphore::new(COMPACTIONS_AT_ONCE),
+            flush_turns: Semaphore::new(FLUSH_SHARES as usize),
+            compaction_turns: Semaphore::new(COMPACTIONS_AT_ONCE as usize),
             requested: Mutex::default(),
             wake: Notify::new(),
         }
@@ -58,29 +63,33 @@ enum Job {
 #[derive(Default)]
 struct Jobs<'a> {
     futures: FuturesUnordered<BoxFuture<'a, (Job, Result<()>)>>,
-    running: BTreeSet<Job>,
+    /// Each with the shares that it takes.
+    running: BTreeMap<Job, u32>,
     /// Jobs that failed, and when they may run again.
     resting: BTreeMap<Job, Instant>,
+    last_warning: Option<Instant>,
 }
 
 impl<'a> Jobs<'a> {
     fn may_start(&self, job: Job) -> bool {
-        !self.running.contains(&job) && !self.resting.contains_key(&job)
+        !self.running.contains_key(&job) && !self.resting.contains_key(&job)
     }
 
-    fn start(&mut self, job: Job, work: impl Future<Output = Result<()>> + Send + 'a) {
-        self.running.insert(job);
+    fn start(&mut self, job: Job, shares: u32, work: impl Future<Output = Result<()>> + Send + 'a) {
+        self.running.insert(job, shares);
         self.futures.push(work.map(move |result| (job, result)).boxed());
     }
 
-    fn count(&self, is_kind: impl Fn(&Job) -> bool) -> usize {
-        self.running.iter().filter(|job| is_kind(job)).count()
+    fn shares(&self, is_kind: impl Fn(&Job) -> bool) -> u32 {
+        self.running.iter().filter(|(job, _)| is_kind(job)).map(|(_, shares)| shares).sum()
     }
 
     fn end(&mut self, job: Job, result: Result<()>) {
         self.running.remove(&job);
         if let Err(error) = result {
-            if error.kind() != ErrorKind::NotServing {
+            if error.kind() != ErrorKind::NotServing && self.last_warning.is_none_or(|last| last.elapsed() > WARN_EVERY)
+            {
+                self.last_warning = Some(Instant::now());
                 tracing::warn!(%error, "upkeep failed, and will be tried again");
             }
             let rest = if matches!(job, Job::Compact(_)) { COMPACTION_RETRY } else { FLUSH_RETRY };
@@ -89,11 +98,15 @@ impl<'a> Jobs<'a> {
     }
 }
 
+fn flush_shares(backlog: &Backlog) -> u32 {
+    if backlog.active_bytes + backlog.frozen_bytes < SMALL_FLUSH_BYTES { 1 } else { FLUSH_SHARES / 2 }
+}
+
 impl RegionServer {
     pub(crate) async fn flush_in_turn(&self, region: &Arc<Region>) -> Result<()> {
         let _turn = match region.info().id {
             meta::REGION_ID => None,
-            _ => self.upkeep.flush_turns.acquire().await.ok(),
+            _ => self.upkeep.flush_turns.acquire_many(flush_shares(&region.backlog())).await.ok(),
         };
         region.flush().await
     }
@@ -114,11 +127,17 @@ impl RegionServer {
                 _ = ticks.tick() => {
                     self.publish_gauges();
                     if jobs.may_start(Job::Trim) && self.engine.health().is_ok() {
-                        jobs.start(Job::Trim, self.engine.trim_log());
+                        jobs.start(Job::Trim, 1, self.engine.trim_log());
                     }
                 }
                 () = self.engine.memory_changed() => {}
                 () = self.upkeep.wake.notified() => {}
+            }
+            if let thousands @ 1.. = self.engine.regions().len() as u32 / 1000 {
+                tokio::time::sleep(PAUSE_PER_1000_REGIONS * thousands).await;
+            }
+            while let Some(Some((job, result))) = jobs.futures.next().now_or_never() {
+                jobs.end(job, result);
             }
             jobs.resting.retain(|_, until| *until > Instant::now());
             let regions = self.engine.regions();
@@ -155,9 +174,12 @@ impl RegionServer {
                 || is_overdue(region, &backlog);
             // A large region that is already being flushed will be next; small ones are not flushed in its place.
             excess = excess.saturating_sub(backlog.active_bytes);
-            if is_due && jobs.may_start(job) && jobs.count(|job| matches!(job, Job::Flush(_))) < FLUSHES_AT_ONCE {
-                let region = region.clone();
-                jobs.start(job, async move { self.flush_in_turn(&region).await });
+            if is_due && jobs.may_start(job) {
+                let (region, shares) = (region.clone(), flush_shares(&backlog));
+                if jobs.shares(|job| matches!(job, Job::Flush(_))) + shares > FLUSH_SHARES {
+                    return;
+                }
+                jobs.start(job, shares, async move { self.flush_in_turn(&region).await });
             }
         }
     }
@@ -173,7 +195,7 @@ impl RegionServer {
             let id = region.info().id;
             region.check_crowding(threshold);
             if !jobs.may_start(Job::Compact(id))
-                || jobs.count(|job| matches!(job, Job::Compact(_))) >= COMPACTIONS_AT_ONCE
+                || jobs.shares(|job| matches!(job, Job::Compact(_))) >= COMPACTIONS_AT_ONCE
             {
                 continue;
             }
@@ -181,7 +203,7 @@ impl RegionServer {
             let asked = asked.and_then(|request| requested.take(&request)).map(|(_, compaction)| compaction);
             let due = || Some(Compaction::Due { threshold, major_period: self.major_period(id) });
             if let Some(compaction) = asked.or_else(|| due().filter(|due| region.can_compact(due))) {
-                jobs.start(Job::Compact(id), async move { self.compact_in_turn(&region, compaction).await });
+                jobs.start(Job::Compact(id), 1, async move { self.compact_in_turn(&region, compaction).await });
             }
         }
     }

@@ -6,8 +6,7 @@ use bytes::{Buf, Bytes};
 use prost::Message;
 use staffa_model::{Error, ErrorKind, Result};
 use tonic::Status;
-use tonic::codec::{BufferSettings, Codec, DecodeBuf, Decoder};
-use tonic_prost::{ProstCodec, ProstEncoder};
+use tonic::codec::{Codec, DecodeBuf, Decoder, EncodeBuf, Encoder};
 
 use crate::wire::to_status;
 
@@ -83,15 +82,26 @@ impl<Answer, Request> Default for RequestCodec<Answer, Request> {
 impl<Answer: Message + 'static, Request: Message + Default + 'static> Codec for RequestCodec<Answer, Request> {
     type Encode = Answer;
     type Decode = Request;
-    type Encoder = ProstEncoder<Answer>;
+    type Encoder = Self;
     type Decoder = Self;
 
     fn encoder(&mut self) -> Self::Encoder {
-        ProstCodec::<Answer, Request>::raw_encoder(BufferSettings::default())
+        Self::default()
     }
 
     fn decoder(&mut self) -> Self {
         Self::default()
+    }
+}
+
+impl<Answer: Message, Request> Encoder for RequestCodec<Answer, Request> {
+    type Item = Answer;
+    type Error = Status;
+
+    fn encode(&mut self, answer: Answer, output: &mut EncodeBuf<'_>) -> Result<(), Status> {
+        // At once, so that growing the buffer does not copy a large answer again.
+        output.reserve(answer.encoded_len());
+        answer.encode(output).map_err(|error| Status::internal(error.to_string()))
     }
 }
 

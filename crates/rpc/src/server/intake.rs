@@ -18,7 +18,7 @@ use super::budget::{Budget, Ticket};
 use crate::wire::to_status;
 
 /// A gRPC message starts with a flag and four bytes of length.
-const PREFIX_BYTES: usize = 5;
+pub(super) const PREFIX_BYTES: usize = 5;
 
 /// Wraps a service whose calls each take one message. An answer that streams keeps the `Arc<Ticket>` that it finds in
 /// its request's extensions.

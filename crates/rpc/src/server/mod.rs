@@ -1,11 +1,13 @@
 //! Serves the API from implementations of the model's traits.
 
 mod admin;
+mod answers;
 mod budget;
 mod codec;
 mod deadline;
 mod intake;
 mod multiplex;
+mod outlet;
 mod scan;
 mod tables;
 
@@ -26,10 +28,12 @@ use crate::wire::multiplex_service_server::MultiplexServiceServer;
 use crate::wire::table_service_server::TableServiceServer;
 use crate::{http2, wire};
 use admin::{AdminApi, LocatorApi};
+use answers::AnswerBudget;
 use budget::Budget;
 pub(crate) use codec::RequestCodec;
 use intake::Intake;
 use multiplex::MultiplexApi;
+use outlet::WithOutlets;
 use tables::TableApi;
 
 /// How long calls in flight may take to finish when the server stops.
@@ -61,7 +65,7 @@ pub struct ServerLimits {
 }
 
 impl ServerLimits {
-    /// While requests in flight hold `in_flight_bytes`, further ones get `Busy`.
+    /// While requests in flight hold `in_flight_bytes`, further ones get `Busy`. Unsent answers may hold as much again.
     pub fn new(sizes: Limits, in_flight_bytes: usize) -> Self {
         Self { sizes, in_flight_bytes }
     }
@@ -123,14 +127,16 @@ const SERVICES: [&str; 5] = [
 fn routes(handlers: Handlers, limits: ServerLimits, stopping: &CancellationToken) -> Routes {
     let max_bytes = limits.sizes.max_request_bytes;
     let budget = Budget::new(limits.in_flight_bytes);
-    let tables = Arc::new(TableApi { tables: handlers.tables, limits: limits.sizes, stopping: stopping.clone() });
+    let answers = AnswerBudget::new(limits.in_flight_bytes, limits.sizes.max_cell_bytes);
+    let tables =
+        Arc::new(TableApi { tables: handlers.tables, answers, limits: limits.sizes, stopping: stopping.clone() });
     let multiplex = MultiplexApi { api: tables.clone(), budget: budget.clone() };
 
     let tables = TableServiceServer::from_arc(tables).max_decoding_message_size(max_bytes);
     let admin = AdminServiceServer::new(AdminApi(handlers.admin)).max_decoding_message_size(max_bytes);
     let locator = LocatorServiceServer::new(LocatorApi(handlers.locator)).max_decoding_message_size(max_bytes);
-    Routes::new(MultiplexServiceServer::new(multiplex).max_decoding_message_size(max_bytes))
-        .add_service(Intake::new(tables, budget.clone(), max_bytes))
+    Routes::new(WithOutlets(MultiplexServiceServer::new(multiplex).max_decoding_message_size(max_bytes)))
+        .add_service(Intake::new(WithOutlets(tables), budget.clone(), max_bytes))
         .add_service(Intake::new(admin, budget.clone(), max_bytes))
         .add_service(Intake::new(locator, budget, max_bytes))
 }

@@ -1,8 +1,8 @@
 //! `MultiplexService`.
 //!
-//! One task serves a stream. It runs gets, mutations and short scans itself, since handing one to another thread costs
-//! more than running it, and spawns the rest. It polls running calls even while the client is not reading, because a
-//! call may hold a lock that other clients need.
+//! One task serves a stream. It runs gets, mutations and short scans that have no filter itself, since handing one to
+//! another thread costs more than running it, and spawns the rest. It polls running calls even while the client is not
+//! reading, because a call may hold a lock that other clients need.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,18 +11,19 @@ use std::{mem, vec};
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::StreamExt;
-use futures::stream::FuturesUnordered;
+use futures::stream::{BoxStream, FuturesUnordered};
 use prost::Message;
 use staffa_model::{Call, Error, ErrorKind, Result};
 use tokio::sync::mpsc;
 use tokio::task::coop::consume_budget;
-use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::task::AbortOnDropHandle;
 use tonic::{Code, Request, Response, Status, Streaming};
 
+use super::answers::{Account, Charge, Charged};
 use super::budget::Budget;
 use super::codec::decode;
 use super::deadline::{DEFAULT_TIMEOUT, call_within};
+use super::outlet::{Parcel, streamed};
 use super::tables::TableApi;
 use crate::wire::multiplex_service_server::MultiplexService;
 use crate::wire::{self, answer, call, required, to_status};
@@ -35,8 +36,6 @@ const MAX_UNSENT_BYTES: usize = 16 << 20;
 /// A scan of at most this many rows, with no filter, is short.
 const SHORT_SCAN_ROWS: u64 = 256;
 
-type Output = Result<wire::MultiplexResponse, Status>;
-
 #[derive(Clone)]
 pub(super) struct MultiplexApi {
     pub api: Arc<TableApi>,
@@ -45,25 +44,21 @@ pub(super) struct MultiplexApi {
 
 #[async_trait]
 impl MultiplexService for MultiplexApi {
-    type MultiplexStream = ReceiverStream<Output>;
+    type MultiplexStream = BoxStream<'static, Result<wire::MultiplexResponse, Status>>;
 
     async fn multiplex(
         &self,
         request: Request<Streaming<wire::MultiplexRequest>>,
     ) -> Result<Response<Self::MultiplexStream>, Status> {
-        let (output, receiver) = mpsc::channel(1);
         let service = self.clone();
-        tokio::spawn(async move {
+        Ok(streamed(Account::new(&self.api.answers), async move |account, output| {
+            let account = Arc::new(account);
             tokio::select! {
                 biased;
-                () = output.closed() => {}
-                ended = service.serve(request.into_inner(), &output) => if let Err(status) = ended {
-                    // This fails only if the client has gone.
-                    let _ = output.send(Err(status)).await;
-                }
+                () = output.closed() => Ok(()),
+                ended = service.serve(&account, request.into_inner(), &output) => ended,
             }
-        });
-        Ok(Response::new(ReceiverStream::new(receiver)))
+        }))
     }
 }
 
@@ -71,8 +66,9 @@ impl MultiplexApi {
     /// Answers every call that it has read, then says why it reads no more.
     async fn serve(
         &self,
+        account: &Arc<Account>,
         mut input: Streaming<wire::MultiplexRequest>,
-        output: &mpsc::Sender<Output>,
+        output: &mpsc::Sender<Parcel>,
     ) -> Result<(), Status> {
         let max_request_bytes = self.api.limits.max_request_bytes;
         let mut unsent = Unsent::greeting(max_request_bytes);
@@ -88,7 +84,7 @@ impl MultiplexApi {
                 biased;
                 Some(answer) = running.next() => unsent.push(answer),
                 () = consume_budget(), if is_waiting && has_room => {
-                    running.extend(waiting.next().map(|call| self.answer(call)));
+                    running.extend(waiting.next().map(|call| self.answer(account, call)));
                 }
                 () = &mut stopping, if !is_waiting && end.is_none() => {
                     end = Some(Err(to_status(ErrorKind::Unavailable.error("the server is stopping"))));
@@ -99,7 +95,7 @@ impl MultiplexApi {
                     Err(status) => end = Some(Err(typed(status, max_request_bytes))),
                 },
                 slot = output.reserve(), if unsent.bytes > 0 => match slot {
-                    Ok(slot) => slot.send(Ok(mem::take(&mut unsent).message)),
+                    Ok(slot) => slot.send(mem::take(&mut unsent).into_parcel()?),
                     Err(_client_has_gone) => return Ok(()),
                 },
                 else => return end.unwrap_or(Ok(())),
@@ -107,7 +103,7 @@ impl MultiplexApi {
         }
     }
 
-    async fn answer(&self, encoded: Bytes) -> wire::Answer {
+    async fn answer(&self, account: &Arc<Account>, encoded: Bytes) -> Charged<wire::Answer> {
         let mut message = wire::Call::default();
         let decoded = decode(&mut message, encoded);
         let wire::Call { id, timeout_ms, request } = message;
@@ -118,33 +114,53 @@ impl MultiplexApi {
             let timeout = if timeout_ms == 0 { DEFAULT_TIMEOUT } else { Duration::from_millis(timeout_ms.into()) };
             let (call, request) = (call_within(timeout), required(request, "the call's request")?);
             if is_short(&request) {
-                return run(&self.api, &call, request).await;
+                return run(&self.api, account, &call, request).await;
             }
-            let api = self.api.clone();
-            let task = AbortOnDropHandle::new(tokio::spawn(async move { run(&api, &call, request).await }));
+            let (api, account) = (self.api.clone(), account.clone());
+            let task = AbortOnDropHandle::new(tokio::spawn(async move { run(&api, &account, &call, request).await }));
             task.await.unwrap_or_else(|error| Err(ErrorKind::Internal.error(error.to_string())))
         };
-        wire::Answer { id, result: Some(result.await.unwrap_or_else(failure)) }
+        let (result, charge) = result.await.unwrap_or_else(|error| (failure(error), None));
+        (wire::Answer { id, result: Some(result) }, charge)
     }
 }
 
-async fn run(api: &TableApi, call: &Call, request: call::Request) -> Result<answer::Result> {
+async fn run(
+    api: &TableApi,
+    account: &Account,
+    call: &Call,
+    request: call::Request,
+) -> Result<Charged<answer::Result>> {
+    fn wrap<T>(kind: fn(T) -> answer::Result, (answer, charge): Charged<T>) -> Charged<answer::Result> {
+        (kind(answer), charge)
+    }
     Ok(match request {
-        call::Request::Get(get) => answer::Result::Get(api.run_get(call, get).await?),
-        call::Request::Mutate(mutate) => answer::Result::Mutate(api.run_mutate(call, mutate).await?),
+        call::Request::Get(get) => wrap(answer::Result::Get, api.run_get(account, call, get).await?),
+        call::Request::Mutate(mutate) => wrap(answer::Result::Mutate, api.run_mutate(account, call, mutate).await?),
         // Boxed, so that they do not enlarge the future of every get.
-        call::Request::Batch(batch) => answer::Result::Batch(Box::pin(api.run_batch(call, batch)).await?),
-        call::Request::ScanPage(page) => answer::Result::ScanPage(Box::pin(api.run_scan_page(call, page)).await?),
-        call::Request::CountPage(page) => answer::Result::CountPage(Box::pin(api.run_count_page(call, page)).await?),
+        call::Request::Batch(batch) => {
+            wrap(answer::Result::Batch, Box::pin(api.run_batch(account, call, batch)).await?)
+        }
+        call::Request::ScanPage(page) => {
+            wrap(answer::Result::ScanPage, Box::pin(api.run_scan_page(account, call, page)).await?)
+        }
+        call::Request::CountPage(page) => {
+            (answer::Result::CountPage(Box::pin(api.run_count_page(call, page)).await?), None)
+        }
     })
 }
 
+/// A filter can take any time.
 fn is_short(request: &call::Request) -> bool {
+    let is_plain = |select: &Option<wire::Selection>| select.as_ref().is_none_or(|select| select.filter.is_none());
     match request {
-        call::Request::Get(_) | call::Request::Mutate(_) => true,
+        call::Request::Get(request) => request.get.as_ref().is_none_or(|get| is_plain(&get.select)),
+        call::Request::Mutate(request) => {
+            let condition = request.mutation.as_ref().and_then(|mutation| mutation.condition.as_ref()?.kind.as_ref());
+            !matches!(condition, Some(wire::condition::Kind::Filter(_)))
+        }
         call::Request::ScanPage(wire::PageRequest { scan: Some(scan), .. }) => {
-            scan.limit.is_some_and(|rows| rows <= SHORT_SCAN_ROWS)
-                && scan.select.as_ref().is_none_or(|select| select.filter.is_none())
+            scan.limit.is_some_and(|rows| rows <= SHORT_SCAN_ROWS) && is_plain(&scan.select)
         }
         _ => false,
     }
@@ -169,20 +185,27 @@ fn typed(status: Status, limit: usize) -> Status {
 struct Unsent {
     message: wire::MultiplexResponse,
     bytes: usize,
+    charges: Vec<Charge>,
 }
 
 impl Unsent {
     fn greeting(max_request_bytes: usize) -> Self {
         let message = wire::MultiplexResponse { answers: Vec::new(), max_request_bytes: max_request_bytes as u64 };
-        Self { bytes: message.encoded_len(), message }
+        Self { bytes: message.encoded_len(), message, charges: Vec::new() }
     }
 
-    fn push(&mut self, mut answer: wire::Answer) {
+    fn into_parcel(self) -> Result<Parcel, Status> {
+        Parcel::new(self.message, self.charges)
+    }
+
+    fn push(&mut self, (mut answer, charge): Charged<wire::Answer>) {
         if self.bytes >= MAX_UNSENT_BYTES
             && let Some(answer::Result::Get(_) | answer::Result::ScanPage(_)) = answer.result
         {
             let problem = format!("the stream is at its limit of {MAX_UNSENT_BYTES} bytes of unsent answers");
             answer.result = Some(failure(ErrorKind::Busy.error(problem)));
+        } else {
+            self.charges.extend(charge);
         }
         self.bytes += answer.encoded_len();
         self.message.answers.push(answer);

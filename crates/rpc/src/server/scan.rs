@@ -2,18 +2,18 @@
 
 use std::sync::Arc;
 
-use futures::StreamExt;
 use futures::stream::BoxStream;
 use prost::Message;
-use staffa_model::{Call, Error, ErrorKind, Result, Scan, ScanPosition, TableName, Tables};
+use staffa_model::{Call, Error, ErrorKind, Result, Row, Scan, ScanPage, ScanPosition, TableName, Tables};
 use tokio::sync::mpsc;
 use tokio::time::Instant;
-use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
-use tonic::{Request, Status};
+use tonic::{Request, Response, Status};
 
+use super::answers::{Account, Charged};
 use super::budget::Ticket;
 use super::deadline::{DEFAULT_TIMEOUT, requested};
+use super::outlet::{Parcel, streamed};
 use super::tables::TableApi;
 use crate::RowJoiner;
 use crate::wire::{self, to_status};
@@ -21,7 +21,24 @@ use crate::wire::{self, to_status};
 /// Well under the 4 MiB that gRPC clients accept by default.
 const PAGE_BYTES: u32 = 1 << 20;
 
-type Responses = mpsc::Sender<Result<wire::ScanResponse, Status>>;
+/// One page of a scan, within the budget for answers.
+pub(super) async fn read_page(
+    tables: &dyn Tables,
+    account: &Account,
+    call: &Call,
+    table: &TableName,
+    scan: &Scan,
+    from: Option<&ScanPosition>,
+) -> Result<Charged<ScanPage>> {
+    let read = || tables.scan(call, table, scan, from);
+    let size = |page: &ScanPage| page.rows.iter().map(Row::size_bytes).sum();
+    if from.is_some_and(|from| from.mid_row) {
+        // Reading this page twice would start its row again.
+        account.read_once(call, scan.page_bytes.unwrap_or(PAGE_BYTES) as usize, read, size).await
+    } else {
+        account.read(call, read, size).await
+    }
+}
 
 pub(super) struct WholeScan {
     tables: Arc<dyn Tables>,
@@ -59,43 +76,58 @@ impl WholeScan {
 
     pub fn stream(
         mut self,
+        account: Account,
         resume_token: &[u8],
         max_row_bytes: usize,
-    ) -> Result<BoxStream<'static, Result<wire::ScanResponse, Status>>> {
+    ) -> Result<Response<BoxStream<'static, Result<wire::ScanResponse, Status>>>> {
         let from = (!resume_token.is_empty()).then(|| ScanPosition::decode(resume_token)).transpose();
         let from = from.map_err(|_| Error::invalid("the resume token is not one that a scan gave"))?;
         self.scan.page_bytes.get_or_insert(PAGE_BYTES);
         // A task of its own, so that a client that stops reading leaves no page half read and holding locks.
-        let (responses, receiver) = mpsc::channel(1);
-        tokio::spawn(async move {
-            if let Err(error) = self.send_pages(from, max_row_bytes, &responses).await {
-                // This fails only if the client has gone.
-                let _ = responses.send(Err(to_status(error))).await;
-            }
-        });
-        Ok(ReceiverStream::new(receiver).boxed())
+        Ok(streamed(account, async move |account, out| self.send_pages(&account, from, max_row_bytes, &out).await))
     }
 
-    async fn send_pages(&self, mut from: Option<ScanPosition>, max_row_bytes: usize, out: &Responses) -> Result<()> {
+    async fn send_pages(
+        &self,
+        account: &Account,
+        mut from: Option<ScanPosition>,
+        max_row_bytes: usize,
+        out: &mpsc::Sender<Parcel>,
+    ) -> Result<(), Status> {
         let mut joiner = RowJoiner::new(self.scan.batch, max_row_bytes);
         while let Ok(slot) = out.reserve().await {
-            let page = self.tables.scan(&self.page_call().await?, &self.table, &self.scan, from.as_ref()).await?;
+            let call = self.page_call().await.map_err(to_status)?;
+            let (page, mut charge) = tokio::select! {
+                page = read_page(&*self.tables, account, &call, &self.table, &self.scan, from.as_ref()) => {
+                    page.map_err(to_status)?
+                }
+                () = out.closed() => break,
+            };
             if page.restarts_row {
                 joiner.restart();
             }
             let mut rows = Vec::with_capacity(page.rows.len());
             for piece in page.rows {
-                rows.extend(joiner.push(piece)?.map(wire::Row::from));
+                rows.extend(joiner.push(piece).map_err(to_status)?.map(wire::Row::from));
             }
             // Without the open scanner, a resumed scan starts an unfinished row again. It must: the joiner's pieces
             // of that row go with this stream.
             let token = page.next.clone().map(|next| ScanPosition { scanner: 0, ..next }.encode_to_vec());
             let restarts_row = page.restarts_row && self.scan.batch.is_some();
-            slot.send(Ok(wire::ScanResponse { rows, resume_token: token.unwrap_or_default().into(), restarts_row }));
+            let message = wire::ScanResponse { rows, resume_token: token.unwrap_or_default().into(), restarts_row };
+            if let Some(charge) = &mut charge {
+                // A row that was joined is larger than its last page.
+                account.grow(charge, message.encoded_len());
+            }
+            let mut parcel = Parcel::new(message, charge.into_iter().collect())?;
+            let taken = parcel.taken();
+            slot.send(parcel);
             from = page.next;
             if from.is_none() {
                 break;
             }
+            // What the connection buffers keeps the client busy while the next page is read.
+            taken.await;
         }
         Ok(())
     }

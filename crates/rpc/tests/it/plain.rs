@@ -5,11 +5,11 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::{TryStreamExt, stream};
 use prost::Message;
-use staffa_model::{CountPage, Limits, Row, Scan, ScanPosition};
+use staffa_model::{Call, CountPage, ErrorKind, Get, Limits, Mutation, Outcome, Row, Scan, ScanPosition, Tables};
 use tonic::transport::Endpoint;
 use tonic::{Code, Request, Status, Streaming};
 
-use crate::backend::{Served, page, position, row};
+use crate::backend::{Served, call, page, position, row, table};
 
 #[derive(Message)]
 struct ScanRequest {
@@ -183,4 +183,34 @@ async fn a_client_that_stops_reading_stops_its_calls() {
         messages.iter().flat_map(|message| &message.answers).filter(|answer| answer.error.is_none()).count(),
         100
     );
+}
+
+#[tokio::test]
+async fn a_scan_whose_client_stalls_reads_no_further_and_gives_way_to_other_large_answers() {
+    let served = Served::with_limits(Limits::default(), 1 << 20).await;
+    let (backend, remote) = (&served.backend, &served.remote);
+    // Larger than the budget, and than what a connection buffers.
+    let large = row(b"r", &[&vec![0; 9 << 20]], false);
+    backend.will_answer(page(vec![large.clone()], Some(position("s"))));
+    let request = ScanRequest { table: "t".into(), resume_token: Bytes::new() };
+    let stalled = open::<ScanResponse>(&served, "/staffa.v1.TableService/Scan", request).await.unwrap();
+    while backend.calls() == 0 {
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+    tokio::time::sleep(Duration::from_millis(300)).await;
+    assert_eq!(backend.calls(), 1);
+
+    let (table, get) = (table(), Get::new("r"));
+    remote.get(&call(), &table, &get).await.unwrap();
+    backend.will_answer(Outcome::new(true, large.clone()));
+    assert!(remote.mutate(&call(), &table, &Mutation::new("r").append("f", "q", "v")).await.unwrap().row == large);
+
+    backend.will_answer(large.clone());
+    let refused = remote.get(&Call::within(Duration::from_secs(1)), &table, &get).await.map(drop).unwrap_err();
+    // On a busy machine the client's own timer can speak first.
+    assert!(refused.message().contains("unsent answers") || refused.kind() == ErrorKind::DeadlineExceeded, "{refused}");
+
+    (0..2).for_each(|_| backend.will_answer(large.clone()));
+    assert!(remote.get(&call(), &table, &get).await.unwrap() == large);
+    assert!(stalled.try_collect::<Vec<_>>().await.is_err());
 }

@@ -45,6 +45,9 @@ pub async fn send_batches(engine: &Engine) -> Error {
             Some(landed) = in_flight.next() => match landed {
                 Ok((slot, time)) => {
                     usual_time = (usual_time * 7 + time) / 8;
+                    if log.health().is_err() {
+                        tracing::info!("the log can be written again");
+                    }
                     log.confirm(slot);
                     engine.note_room();
                 }
