@@ -35,8 +35,42 @@ fn describe(error: &StoreError) -> String {
         other => other.to_string(),
     };
     let causes = std::iter::successors(std::error::Error::source(error), |cause| cause.source());
-    match causes.last().map(ToString::to_string) {
+    without_xml(match causes.last().map(ToString::to_string) {
         Some(cause) if !text.contains(&cause) => format!("{text}: {cause}"),
         _ => text,
+    })
+}
+
+/// Puts the code and message of S3's error document in its place.
+fn without_xml(text: String) -> String {
+    let Some((before, document)) = text.split_once("<Error>") else { return text };
+    let element = |name| Some(document.split_once(&format!("<{name}>"))?.1.split_once('<')?.0);
+    let Some(code) = element("Code") else { return text };
+    let before = before.split("<?xml").next().unwrap_or(before);
+    let Some(message) = element("Message") else { return format!("{before}{code}") };
+    let entities = [
+        ("&lt;", "<"),
+        ("&gt;", ">"),
+        ("&quot;", "\""),
+        ("&#34;", "\""),
+        ("&apos;", "'"),
+        ("&#39;", "'"),
+        ("&amp;", "&"),
+    ];
+    let message = entities.iter().fold(message.to_owned(), |text, (entity, plain)| text.replace(entity, plain));
+    format!("{before}{code}: {message}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_s3_error_shows_its_code_and_message() {
+        let described = |text: &str| describe(&StoreError::Generic { store: "S3", source: text.into() });
+        let document = "<Error><Code>NoSuchBucket</Code><Message>It&apos;s gone</Message><Key>k</Key></Error>";
+        assert_eq!(described(&format!("404: <?xml version=\"1.0\"?>\n{document}")), "404: NoSuchBucket: It's gone");
+        assert_eq!(described("503: <Error><Code>SlowDown</Code></Error>"), "503: SlowDown");
+        assert_eq!(described("502: <Error>other"), "502: <Error>other");
     }
 }

@@ -140,7 +140,8 @@ async fn a_resume_token_outlives_the_server_and_never_cuts_a_row() -> Result<()>
 async fn conditions_deletes_and_a_batch_with_bad_items() -> Result<()> {
     let server = server_with_rows().await?;
     let mut swap = put("a1", "q", "new");
-    swap["condition"] = json!({"value": {"family": b("f"), "qualifier": b("q"), "value": b("1")}});
+    swap["condition"] =
+        json!({"value": {"family": b("f"), "qualifier": b("q"), "op": "COMPARE_OPERATOR_EQUAL", "value": b("1")}});
     let delete = |delete| json!({"mutation": {"row": b("a2"), "edits": [{"delete": delete}]}});
     let operations = json!([
         {"mutation": swap},

@@ -55,13 +55,14 @@ async fn an_unknown_or_bad_setting_is_named_and_nothing_is_created() -> Result<(
         (flags(&["--memory", "1KiB"]), &["--memory", "32.0 MiB"]),
         (flags(&["--lease", "soon"]), &["--lease", "such as 30s"]),
         (flags(&["--log", "verbose"]), &["--log", "debug"]),
-        (flags(&["--max-cell-size", "100MiB"]), &["max-cell-size", "max-request-size"]),
+        (flags(&["--max-cell-size", "100MiB"]), &["max-cell-size (100.0 MiB)", "max-request-size (64.0 MiB)"]),
         (flags(&["--config", "missing.toml"]), &["missing.toml", "No such file"]),
         (flags(&[]).env("STAFFA_MEMROY", "1GiB"), &["STAFFA_MEMROY is not a setting", "STAFFA_MEMORY"]),
     ];
     for (builder, words) in cases {
         assert_says(refusal(builder.data(&data)).await, words);
     }
+    assert_says(refusal(Server::builder().data("hdfs://x/y")).await, &["hdfs://x/y", "neither a directory"]);
     let files = [
         ("memroy = '1GiB'", "memroy is not a setting"),
         ("memory = 'lots'", "memory cannot be 'lots': give a size"),

@@ -11,7 +11,7 @@ use clap::parser::ValueSource;
 use clap::{ArgAction, ArgMatches, CommandFactory, FromArgMatches, Parser, value_parser};
 use staffa_model::{Error, Result};
 use staffa_regionserver::Config;
-use tracing_subscriber::filter::Targets;
+use tracing_subscriber::filter::{LevelFilter, Targets};
 
 const KIB: u64 = 1 << 10;
 const MIB: u64 = 1 << 20;
@@ -38,7 +38,7 @@ pub struct Settings {
     /// The address for /metrics, /healthz and /readyz
     #[arg(long, env = "STAFFA_HTTP", value_name = "HOST:PORT", default_value = "127.0.0.1:16010")]
     pub http: String,
-    /// The budget for MemStores, caches and requests in flight
+    /// The budget for MemStores, caches, and requests and answers in flight
     #[arg(long, env = "STAFFA_MEMORY", value_name = "SIZE", default_value = "1GiB")]
     #[arg(value_parser = size::<{ 32 * MIB }, TIB>)]
     memory: usize,
@@ -101,14 +101,19 @@ impl Settings {
         }
         let limits = self.region_server().limits;
         if self.max_cell_size.is_some() && limits.max_cell_bytes > limits.max_request_bytes.min(limits.max_row_bytes) {
-            return Err(Error::invalid(
-                "max-cell-size cannot be over max-request-size or max-row-size; raise them too",
-            ));
+            let [cell, request, row] = [limits.max_cell_bytes, limits.max_request_bytes, limits.max_row_bytes]
+                .map(|bytes| ByteSize(bytes as u64));
+            return Err(Error::invalid(format!(
+                "max-cell-size ({cell}) cannot be over max-request-size ({request}) or max-row-size ({row}); raise them too"
+            )));
+        }
+        if self.data.is_empty() || self.data.split_once("://").is_some_and(|(scheme, _)| scheme != "s3") {
+            return Err(Error::invalid(format!("data '{}' is neither a directory nor s3://BUCKET/PREFIX", self.data)));
         }
         Ok(self)
     }
 
-    /// For requests in flight, out of the quarter of the budget that MemStores and the cache leave free.
+    /// For requests in flight, and as much again for answers: the quarter of the budget that MemStores and the cache leave free.
     pub fn request_memory_bytes(&self) -> usize {
         self.memory / 8
     }
@@ -174,7 +179,10 @@ fn check_variables() -> Result<()> {
     let command = Settings::command();
     let known = || command.get_arguments().filter_map(|flag| flag.get_env()).filter_map(OsStr::to_str);
     let mut names = std::env::vars_os().map(|(name, _)| name.to_string_lossy().into_owned());
-    match names.find(|name| name.starts_with("STAFFA_") && !known().any(|known| known == name)) {
+    // Kubernetes describes each Service, such as one named staffa, in variables of these forms.
+    let describes_service = |name: &str| name.ends_with("_SERVICE_HOST") || name.split('_').any(|word| word == "PORT");
+    let is_stray = |name: &String| !known().any(|known| known == name) && !describes_service(name);
+    match names.find(|name| name.starts_with("STAFFA_") && is_stray(name)) {
         Some(name) => Err(unknown(&name, known()).context("the environment")),
         None => Ok(()),
     }
@@ -199,6 +207,31 @@ fn time<const MIN_MS: u64>(text: &str) -> Result<Duration, String> {
 fn log_filter(text: &str) -> Result<Targets, &'static str> {
     // A misspelt level would be taken for a module's name, and turn the log off.
     let names_levels = text.split(',').all(|part| part.contains('=') || part.parse::<tracing::Level>().is_ok());
-    let filter = text.parse().ok().filter(|_| names_levels);
+    let filter = text.parse().ok().filter(|_| names_levels).map(quiet_retries);
     filter.ok_or("give error, warn, info, debug or trace, or a list such as warn,staffa_master=debug")
+}
+
+/// The bucket's library logs every retry at INFO, which floods the log in an outage. Only naming it shows those.
+fn quiet_retries(filter: Targets) -> Targets {
+    const LIBRARY: &str = "object_store";
+    match filter.default_level() {
+        Some(level) if !filter.iter().any(|(target, _)| target == LIBRARY) => {
+            filter.with_target(LIBRARY, level.min(LevelFilter::WARN))
+        }
+        _ => filter,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tracing::Level;
+
+    use super::*;
+
+    #[test]
+    fn the_buckets_retries_are_logged_only_if_asked_for_by_name() {
+        let shows = |filter, level| log_filter(filter).unwrap().would_enable("object_store::client::retry", &level);
+        assert!(shows("info", Level::WARN) && shows("warn,object_store=info", Level::INFO));
+        assert!(!shows("info", Level::INFO) && !shows("debug", Level::INFO) && !shows("error", Level::WARN));
+    }
 }

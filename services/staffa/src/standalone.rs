@@ -49,7 +49,7 @@ impl Standalone {
     pub async fn start(config: Config, bucket: Bucket, address: &str) -> Result<Self> {
         bucket.probe().await?;
         let cluster = staffa_master::ensure_cluster(&bucket).await?;
-        tracing::info!(%cluster, ?bucket, "opening the database");
+        tracing::info!(%cluster, %bucket, "opening the database");
 
         let (env, coordinator) = (bucket.env().clone(), LocalCoordinator::new());
         // Holding a directory's lock proves the last run dead, so there is no lease to wait out.
