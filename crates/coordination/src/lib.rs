@@ -1,11 +1,13 @@
 //! Who is alive, who leads and where meta is.
 //!
-//! A coordinator gives liveness only. It may be slow, wrong or lost; safety comes from the bucket.
+//! A coordinator may be slow, wrong or lost, and no write is lost: that safety comes from the bucket.
 
 mod local;
 
+use std::time::Duration;
+
 use async_trait::async_trait;
-use staffa_model::{Result, ServerInfo};
+use staffa_model::{LogId, Result, ServerInfo};
 use tokio::sync::watch;
 
 pub use local::LocalCoordinator;
@@ -13,8 +15,16 @@ pub use local::LocalCoordinator;
 /// The few facts that the processes of a cluster share outside the bucket.
 #[async_trait]
 pub trait Coordinator: Send + Sync {
-    /// Lists a region server as alive until the lease is lost or dropped.
-    async fn register(&self, server: ServerInfo) -> Result<Box<dyn Lease>>;
+    /// Lists a region server as alive until the lease is lost or dropped. It may then register again.
+    ///
+    /// The lease is held for `lease` after each renewal that succeeds was sent.
+    async fn register(&self, server: ServerInfo, lease: Duration) -> Result<Box<dyn Lease>>;
+
+    /// None if the server is registered at some moment during this call. Otherwise, the longest that any lease it
+    /// has had can still be held, given that each lasted `lease`.
+    ///
+    /// This one answer must be right, however stale the watches are: `lease` itself always is.
+    async fn lease_left(&self, log: LogId, lease: Duration) -> Result<Option<Duration>>;
 
     /// The live region servers, in order of log.
     fn servers(&self) -> watch::Receiver<Vec<ServerInfo>>;

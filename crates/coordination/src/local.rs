@@ -1,6 +1,7 @@
 //! The coordinator of a cluster that is one process.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
@@ -28,7 +29,7 @@ impl LocalCoordinator {
 
 #[async_trait]
 impl Coordinator for LocalCoordinator {
-    async fn register(&self, server: ServerInfo) -> Result<Box<dyn Lease>> {
+    async fn register(&self, server: ServerInfo, _: Duration) -> Result<Box<dyn Lease>> {
         let log = server.log;
         let added = self.servers.send_if_modified(|servers| {
             let vacancy = servers.binary_search_by_key(&log, |server| server.log).err();
@@ -38,6 +39,10 @@ impl Coordinator for LocalCoordinator {
             return Err(Error::invalid(format!("a server with log {log} is already registered")));
         }
         Ok(Box::new(LocalLease::Server { servers: self.servers.clone(), log }))
+    }
+
+    async fn lease_left(&self, log: LogId, lease: Duration) -> Result<Option<Duration>> {
+        Ok(self.servers.borrow().iter().all(|server| server.log != log).then_some(lease))
     }
 
     fn servers(&self) -> watch::Receiver<Vec<ServerInfo>> {
@@ -96,8 +101,6 @@ impl Drop for LocalLease {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use tokio::time::timeout;
 
     use super::*;
@@ -109,9 +112,9 @@ mod tests {
     #[tokio::test]
     async fn a_server_is_listed_while_it_keeps_its_lease() {
         let coordinator = LocalCoordinator::new();
-        let second = coordinator.register(server(2)).await.unwrap();
-        let _first = coordinator.register(server(1)).await.unwrap();
-        assert!(coordinator.register(server(1)).await.is_err());
+        let second = coordinator.register(server(2), Duration::ZERO).await.unwrap();
+        let _first = coordinator.register(server(1), Duration::ZERO).await.unwrap();
+        assert!(coordinator.register(server(1), Duration::ZERO).await.is_err());
         assert_eq!(*coordinator.servers().borrow(), [server(1), server(2)]);
         drop(second);
         assert_eq!(*coordinator.servers().borrow(), [server(1)]);

@@ -5,8 +5,8 @@ use bytes::Bytes;
 use crate::limits::check_row_key;
 use crate::name::check_namespace;
 use crate::{
-    Error, ErrorKind, LogId, MAX_SPLIT_KEYS, Printable, Result, SchemaChange, ServerLoad, Settings, TableId, TableName,
-    TableSchema,
+    Error, ErrorKind, LogId, MAX_SPLIT_KEYS, Printable, RegionId, Result, SchemaChange, ServerInfo, ServerLoad,
+    Settings, TableId, TableName, TableSchema,
 };
 
 /// A group of tables. Its properties are stored and shown, and have no effect.
@@ -105,6 +105,69 @@ pub enum AdminCommand {
         major: bool,
         wait: bool,
     },
+    /// Splits the region that holds `key` there. Without a key, splits `region`, or else each region that has
+    /// enough rows, in the middle. It copies no data.
+    Split {
+        table: TableName,
+        region: Option<RegionId>,
+        key: Option<Bytes>,
+    },
+    /// Makes one region of two or more neighbours. It copies no data.
+    Merge {
+        regions: Vec<RegionId>,
+    },
+    /// To the server at an address or, without one, to the other server that has fewest regions.
+    Move {
+        region: RegionId,
+        server: Option<String>,
+    },
+    /// Moves regions until the balancer would move no more, even if its switch is off.
+    Balance,
+    SetSwitch {
+        switch: Switch,
+        on: bool,
+    },
+    /// Moves every region off the server at an address, and gives none to any server there until it is recommissioned.
+    Decommission {
+        server: String,
+    },
+    Recommission {
+        server: String,
+    },
+    /// Moves every region off one run of a server, which is about to stop, and gives it no more.
+    Drain {
+        log: LogId,
+    },
+    /// Says that the process which ran this log has certainly exited, so that its lease need not be waited out.
+    ///
+    /// If that is untrue, no write is lost, but the process can answer reads with old data until its lease ends.
+    ReportExit {
+        log: LogId,
+    },
+}
+
+/// Something that the master does unasked, unless it is switched off. A request works either way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Switch {
+    Balance,
+    Split,
+    Merge,
+}
+
+/// An accepted command that is not finished.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ProcedureInfo {
+    pub table: TableName,
+    /// What is left to do, in words.
+    pub steps: Vec<String>,
+}
+
+impl ProcedureInfo {
+    pub fn new(table: TableName, steps: Vec<String>) -> Self {
+        Self { table, steps }
+    }
 }
 
 impl AdminCommand {
@@ -171,4 +234,10 @@ pub struct ClusterStatus {
     pub dead_servers: Vec<LogId>,
     /// A sentence for each region that should be served and is not, with the cause.
     pub regions_in_transition: Vec<String>,
+    /// The last 1,000 servers that this master has seen go, and at whose address no other has come.
+    pub departed_servers: Vec<ServerInfo>,
+    /// Addresses that get no regions.
+    pub decommissioned: Vec<String>,
+    pub switched_off: Vec<Switch>,
+    pub procedures: Vec<ProcedureInfo>,
 }

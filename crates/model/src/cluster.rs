@@ -54,6 +54,14 @@ pub struct FileId {
     pub number: u64,
 }
 
+/// A block of a StoreFile, by where it is stored. Its contents never change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct BlockId {
+    pub file: FileId,
+    pub offset: u64,
+    pub length: u32,
+}
+
 /// A stretch of one table's rows.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RegionInfo {
@@ -130,10 +138,12 @@ pub struct ServerLoad {
     pub regions: Vec<RegionLoad>,
     /// Rises whenever the server lets go of a file or an old log, which gives the cleaner work.
     pub releases: u64,
+    /// Why the server has been unable to write its log for a whole lease, if it has.
+    pub bucket_failure: Option<String>,
 }
 
 impl ServerLoad {
     pub fn new(server: ServerInfo, regions: Vec<RegionLoad>, releases: u64) -> Self {
-        Self { server, regions, releases }
+        Self { server, regions, releases, bucket_failure: None }
     }
 }

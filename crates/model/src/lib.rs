@@ -14,9 +14,10 @@ mod row;
 mod schema;
 mod service;
 
-pub use admin::{AdminCommand, ClusterStatus, Namespace, SplitAlgorithm, TableInfo, TableState};
+pub use admin::{AdminCommand, ClusterStatus, Namespace, ProcedureInfo, SplitAlgorithm, Switch, TableInfo, TableState};
 pub use cluster::{
-    FileId, LogId, RegionId, RegionInfo, RegionLoad, RegionLocation, RowTarget, ServerInfo, ServerLoad, TableId,
+    BlockId, FileId, LogId, RegionId, RegionInfo, RegionLoad, RegionLocation, RowTarget, ServerInfo, ServerLoad,
+    TableId,
 };
 pub use error::{Error, ErrorKind, Result};
 pub use filter::Filter;

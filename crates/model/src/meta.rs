@@ -4,7 +4,7 @@
 //!
 //! | Key | Record |
 //! |---|---|
-//! | `epoch` | the newest master's epoch, eight big-endian bytes |
+//! | `epoch` | the newest master's epoch and the serial number of its last write, eight big-endian bytes each |
 //! | `t/<table>` | the table's id, state and schema |
 //! | `r/<table> <start key>` | one region and its server |
 //!

@@ -10,8 +10,9 @@ use bytes::Bytes;
 use tokio::time::Instant;
 
 use crate::{
-    AdminCommand, ClusterStatus, CountPage, FileId, Get, Mutation, Namespace, Operation, Outcome, RegionId, RegionInfo,
-    RegionLocation, Result, Row, RowTarget, Scan, ScanPage, ScanPosition, ServerLoad, TableInfo, TableName,
+    AdminCommand, BlockId, ClusterStatus, CountPage, FileId, Get, LogId, Mutation, Namespace, Operation, Outcome,
+    RegionId, RegionInfo, RegionLocation, Result, Row, RowTarget, Scan, ScanPage, ScanPosition, ServerLoad, TableInfo,
+    TableName,
 };
 
 /// What travels with every call.
@@ -104,13 +105,12 @@ pub struct OpenOrder {
 #[async_trait]
 pub trait RegionHost: Send + Sync {
     /// Claims the manifest, replays the logs and serves. `Unavailable` if the manifest is at another version.
+    ///
+    /// A region that is open already takes the order's schema, unless its own is newer.
     async fn open_region(&self, call: &Call, epoch: u64, order: &OpenOrder) -> Result<()>;
 
     /// Stops serving, flushes and releases the manifest. Succeeds if the region is not open here.
     async fn close_region(&self, call: &Call, epoch: u64, region: RegionId) -> Result<()>;
-
-    /// Gives the table's open regions this schema, unless theirs is newer.
-    async fn update_schema(&self, call: &Call, epoch: u64, table: &TableInfo) -> Result<()>;
 
     async fn flush_region(&self, call: &Call, region: RegionId) -> Result<()>;
 
@@ -126,13 +126,27 @@ pub trait RegionHost: Send + Sync {
 
     /// Applies plain puts and deletes to several rows of meta, all or none.
     ///
-    /// `Fenced` also if meta's epoch row is above `epoch`. A higher `epoch` is written to that row in the same step.
-    async fn write_meta(&self, call: &Call, epoch: u64, mutations: &[Mutation]) -> Result<()>;
+    /// `serial` rises with each write of one master, and meta stores it with `epoch`. An older epoch is `Fenced`, and
+    /// a serial that is not above the stored one changes nothing, so a late copy cannot undo a later write.
+    async fn write_meta(&self, call: &Call, epoch: u64, serial: u64, mutations: &[Mutation]) -> Result<()>;
 
-    async fn load(&self, call: &Call) -> Result<ServerLoad>;
+    /// Also tells the server of `epoch`.
+    async fn load(&self, call: &Call, epoch: u64) -> Result<ServerLoad>;
 
-    /// Every StoreFile that the server is writing or may still read.
-    async fn held_files(&self, call: &Call) -> Result<Vec<FileId>>;
+    /// Every StoreFile that the server is writing or may still read. `Unavailable` if its log is not `log`.
+    async fn held_files(&self, call: &Call, log: LogId) -> Result<Vec<FileId>>;
+
+    /// The key that halves the region's bytes or, `by_load`, its recent requests; None if no key does.
+    async fn split_key(&self, call: &Call, region: RegionId, by_load: bool) -> Result<Option<Bytes>>;
+
+    /// At most 32,768 of the region's blocks that are in the server's memory.
+    async fn cached_blocks(&self, call: &Call, region: RegionId) -> Result<Vec<BlockId>>;
+
+    /// Reads as many of the blocks into the cache as it can by the deadline, before their region comes.
+    async fn warm(&self, call: &Call, blocks: &[BlockId]) -> Result<()>;
+
+    /// Ends the run whose log is `log`, if this is it: the server cannot reach the bucket, and others can.
+    async fn dismiss(&self, call: &Call, epoch: u64, log: LogId) -> Result<()>;
 }
 
 /// Reaches other servers by address. Nothing fails until a call is made.

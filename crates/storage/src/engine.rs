@@ -19,17 +19,20 @@ use crate::memory::Memory;
 use crate::metrics::Metrics;
 use crate::read::Parking;
 use crate::region::{RetriedNonces, RowLocks};
-use crate::storefile::{HeldFiles, Hold};
-use crate::wal::{self, Log};
+use crate::storefile::{DiskCache, HeldFiles, Hold};
+use crate::wal::{self, Head, LeaseTerms, Log, LogState};
 
 /// How many rows of over a mebibyte may be gathered whole at once.
 const LARGE_ROWS: usize = 2;
+const KEPT_HEADS: usize = 16;
 
 #[derive(Clone, Debug)]
 pub struct Options {
     pub memory_bytes: usize,
     pub limits: Limits,
     pub max_log_requests_per_second: u32,
+    pub lease: LeaseTerms,
+    pub disk_cache: Option<Arc<dyn DiskCache>>,
 }
 
 /// How much of the log a takeover would have to read.
@@ -55,6 +58,8 @@ pub struct Engine {
     pub(crate) large_rows: Semaphore,
     /// Every region that may have unflushed edits in the log.
     pub(crate) regions: Mutex<BTreeMap<RegionId, Arc<Region>>>,
+    /// The heads of the last few split logs, which never change. A failover reads one for every region.
+    split_heads: Mutex<BTreeMap<LogId, Arc<Head>>>,
     last_file: AtomicU64,
     stop_cause: OnceLock<Error>,
     stopping: CancellationToken,
@@ -64,7 +69,7 @@ impl Engine {
     /// Starts a new log.
     pub async fn start(bucket: Bucket, options: Options) -> Result<Arc<Self>> {
         let engine = Arc::new(Self {
-            log: Log::create(&bucket).await?,
+            log: Log::create(&bucket, options.lease).await?,
             memory: Memory::new(options.memory_bytes),
             metrics: Metrics::new().map_err(|error| ErrorKind::Internal.error(error.to_string()))?,
             held: HeldFiles::default(),
@@ -73,6 +78,7 @@ impl Engine {
             retried_nonces: RetriedNonces::default(),
             large_rows: Semaphore::new(LARGE_ROWS),
             regions: Mutex::default(),
+            split_heads: Mutex::default(),
             last_file: AtomicU64::new(0),
             stop_cause: OnceLock::new(),
             stopping: CancellationToken::new(),
@@ -122,6 +128,11 @@ impl Engine {
     pub fn health(&self) -> Result<()> {
         self.check_running()?;
         self.log.health()
+    }
+
+    /// How long writes have not been reaching the bucket.
+    pub fn stalled_for(&self) -> Option<Duration> {
+        self.log.stalled_since().map(|since| since.elapsed())
     }
 
     /// Runs `work` in the background until it ends or the engine stops.
@@ -200,6 +211,23 @@ impl Engine {
         self.metrics.cache_bytes.set(self.memory.cache.bytes() as i64);
         self.metrics.memstore_bytes.set(self.memory.memstore_bytes() as i64);
         self.metrics.live_log_bytes.set(self.log.live_size().1 as i64);
+    }
+
+    /// The head of a log that must be split.
+    pub(crate) async fn split_head(&self, log: LogId) -> Result<Arc<Head>> {
+        if let Some(head) = self.split_heads.lock().get(&log) {
+            return Ok(head.clone());
+        }
+        let head = Arc::new(Head::read(&self.bucket, log).await?.0);
+        if head.state() != LogState::Split {
+            return Err(ErrorKind::Unavailable.error(format!("log {log} is not split")));
+        }
+        let mut heads = self.split_heads.lock();
+        if heads.len() >= KEPT_HEADS {
+            heads.pop_first();
+        }
+        heads.insert(log, head.clone());
+        Ok(head)
     }
 
     pub(crate) fn note_room(&self) {

@@ -28,6 +28,10 @@ pub fn slot_at(path: &Path) -> Option<u64> {
     u64::from_str_radix(path.parts().nth(2)?.as_ref(), 16).ok()
 }
 
+pub fn roll(log: LogId, first_slot: u64) -> Path {
+    format!("wal/{log}/roll/{first_slot:016x}").into()
+}
+
 pub fn split_part(log: LogId, attempt: u64, region: RegionId, part: u32) -> Path {
     format!("wal/{log}/split/{attempt:016x}-{region}-{part}").into()
 }

@@ -19,6 +19,7 @@ mod storefile;
 mod wal;
 
 pub use engine::{Engine, LogSize, Options};
-pub use manifest::Manifest;
+pub use manifest::{Manifest, Stored};
 pub use region::{Applied, Backlog, Compaction, Region};
-pub use wal::{LogState, takeover};
+pub use storefile::DiskCache;
+pub use wal::{LeaseTerms, LogState, takeover};

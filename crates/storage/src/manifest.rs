@@ -2,7 +2,7 @@
 
 use staffa_bucket::envelope::Format;
 use staffa_bucket::{Attempt, Bucket, Version};
-use staffa_model::{ErrorKind, FileId, LogId, RegionId, Result};
+use staffa_model::{ErrorKind, FileId, KeyRange, LogId, RegionId, Result};
 
 use crate::layout;
 use crate::storefile::FileRef;
@@ -29,6 +29,9 @@ pub struct Manifest {
     pub(crate) files: Vec<FileRef>,
     #[prost(bool, tag = "7")]
     pub(crate) retired: bool,
+    /// The regions that a split or merge made of this one.
+    #[prost(uint64, repeated, tag = "8")]
+    pub(crate) successors: Vec<u64>,
 }
 
 impl Manifest {
@@ -54,10 +57,26 @@ impl Manifest {
         self.retired
     }
 
+    /// The files of which the region sees only a part.
+    pub fn shared_file_ids(&self) -> impl Iterator<Item = FileId> {
+        self.files.iter().filter(|file| file.splits > 0).map(FileRef::id)
+    }
+
     /// Makes an empty region, unless the region exists.
     pub async fn create(bucket: &Bucket, region: RegionId) -> Result<()> {
-        let empty = Self { version: 1, ..Self::default() };
-        bucket.create(&layout::manifest(region), empty.encode_for(bucket)).await.map(drop)
+        Self::inherit(bucket, region, &KeyRange::all(), &[]).await
+    }
+
+    /// Makes a region of what the tombstones `parents` hold within `range`, unless the region exists.
+    pub async fn inherit(bucket: &Bucket, region: RegionId, range: &KeyRange, parents: &[Self]) -> Result<()> {
+        let manifest = Self {
+            version: 1,
+            flushed_sequence: parents.iter().map(|parent| parent.flushed_sequence).max().unwrap_or(0),
+            clock_ms: parents.iter().map(|parent| parent.clock_ms).max().unwrap_or(0),
+            files: parents.iter().flat_map(|parent| &parent.files).filter_map(|file| file.narrowed(range)).collect(),
+            ..Self::default()
+        };
+        bucket.create(&layout::manifest(region), manifest.encode_for(bucket)).await.map(drop)
     }
 
     pub async fn read(bucket: &Bucket, region: RegionId) -> Result<Self> {
@@ -71,32 +90,67 @@ impl Manifest {
         Ok((FORMAT.decode(&path, object)?, version))
     }
 
-    /// Replaces the manifest with a tombstone, which frees its files and logs. A live owner is fenced, so close the
-    /// region first.
-    ///
-    /// A damaged or missing manifest is retired too: dropping its table is how a user is rid of it.
-    pub async fn retire(bucket: &Bucket, region: RegionId) -> Result<()> {
-        let path = layout::manifest(region);
-        let mut found = bucket.try_get(&path).await?;
-        loop {
-            let current = found.as_ref().and_then(|(object, _)| FORMAT.decode::<Self>(&path, object.clone()).ok());
-            if current.as_ref().is_some_and(Self::is_retired) {
-                return Ok(());
-            }
-            let version = current.map_or(1, |manifest| manifest.version + 1);
-            let tombstone = Self { version, retired: true, ..Self::default() }.encode_for(bucket);
-            let attempt = match &found {
-                Some((_, version)) => bucket.swap(&path, tombstone, version).await?,
-                None => bucket.create(&path, tombstone).await?,
-            };
-            match attempt {
-                Attempt::Won(_) => return Ok(()),
-                Attempt::Lost(newer) => found = newer,
-            }
-        }
-    }
-
     pub(crate) fn encode_for(&self, bucket: &Bucket) -> bytes::Bytes {
         FORMAT.encode(bucket.env().unique_id(), self)
+    }
+}
+
+/// A manifest as the master has just read it. Each change is `Unavailable` if the manifest has changed since.
+pub struct Stored {
+    region: RegionId,
+    /// Or the damage.
+    pub manifest: Result<Manifest>,
+    /// None if the object is missing.
+    version: Option<Version>,
+}
+
+impl Stored {
+    pub async fn read(bucket: &Bucket, region: RegionId) -> Result<Self> {
+        let path = layout::manifest(region);
+        let (object, version) = bucket.try_get(&path).await?.unzip();
+        let missing = || Err(ErrorKind::Corrupt.error(format!("object {path} is missing")));
+        Ok(Self { region, manifest: object.map_or_else(missing, |object| FORMAT.decode(&path, object)), version })
+    }
+
+    /// Raises the version, so that an order to open which is still on its way fails.
+    pub async fn touch(self, bucket: &Bucket) -> Result<()> {
+        self.replace(bucket, self.manifest.clone()?).await.map(drop)
+    }
+
+    /// Makes a flushed region with no owner a tombstone that holds its final files, and returns that.
+    pub async fn hand_down(self, bucket: &Bucket, successors: &[RegionId]) -> Result<Manifest> {
+        let manifest = self.manifest.clone()?;
+        if manifest.retired {
+            return Ok(manifest);
+        }
+        if let Some(log) = manifest.named_logs().next() {
+            return Err(ErrorKind::Unavailable.error(format!("region {} may have edits in log {log}", self.region)));
+        }
+        let successors = successors.iter().map(|region| region.0).collect();
+        self.replace(bucket, Manifest { retired: true, successors, ..manifest }).await
+    }
+
+    /// Leaves a tombstone that holds nothing, which frees the files and logs. No live server may have the region.
+    ///
+    /// A damaged or missing manifest is retired too: dropping its table is how a user is rid of it.
+    pub async fn retire(self, bucket: &Bucket) -> Result<()> {
+        let Manifest { retired, files, successors, .. } = self.manifest.clone().unwrap_or_default();
+        if !retired || !files.is_empty() {
+            self.replace(bucket, Manifest { retired: true, successors, ..Manifest::default() }).await?;
+        }
+        Ok(())
+    }
+
+    async fn replace(&self, bucket: &Bucket, mut next: Manifest) -> Result<Manifest> {
+        next.version = self.manifest.as_ref().map_or(0, Manifest::version) + 1;
+        let (path, object) = (layout::manifest(self.region), next.encode_for(bucket));
+        let attempt = match &self.version {
+            Some(version) => bucket.swap(&path, object, version).await?,
+            None => bucket.create(&path, object).await?,
+        };
+        match attempt {
+            Attempt::Won(_) => Ok(next),
+            Attempt::Lost(_) => Err(ErrorKind::Unavailable.error(format!("{path} has just changed"))),
+        }
     }
 }

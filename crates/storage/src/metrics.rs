@@ -6,6 +6,7 @@ use prometheus::{Histogram, HistogramOpts, IntCounter, IntGauge, Registry, expon
 pub struct Metrics {
     pub cache_hits: IntCounter,
     pub cache_misses: IntCounter,
+    pub disk_cache_hits: IntCounter,
     pub cache_bytes: IntGauge,
     pub memstore_bytes: IntGauge,
     pub held_writes: IntCounter,
@@ -24,6 +25,7 @@ impl Metrics {
         Ok(Self {
             cache_hits: IntCounter::new("staffa_block_cache_hits_total", "Blocks found in the cache")?,
             cache_misses: IntCounter::new("staffa_block_cache_misses_total", "Blocks not found in the cache")?,
+            disk_cache_hits: IntCounter::new("staffa_disk_cache_hits_total", "Blocks found in the disk cache")?,
             cache_bytes: IntGauge::new("staffa_block_cache_bytes", "Memory in the block cache")?,
             memstore_bytes: IntGauge::new("staffa_memstore_bytes", "Memory in MemStores")?,
             held_writes: IntCounter::new("staffa_held_writes_total", "Writes that waited for memory or a compaction")?,
@@ -41,6 +43,7 @@ impl Metrics {
         let collectors: [Box<dyn Collector>; _] = [
             Box::new(self.cache_hits.clone()),
             Box::new(self.cache_misses.clone()),
+            Box::new(self.disk_cache_hits.clone()),
             Box::new(self.cache_bytes.clone()),
             Box::new(self.memstore_bytes.clone()),
             Box::new(self.held_writes.clone()),

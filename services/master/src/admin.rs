@@ -3,28 +3,31 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use futures::future::try_join_all;
 use staffa_model::{
-    Admin, AdminCommand, Call, ClusterStatus, Error, ErrorKind, Namespace, RegionHost, RegionId, RegionLocation,
-    Result, ServerLoad, TableInfo, TableName, meta,
+    Admin, AdminCommand, Call, ClusterStatus, Error, ErrorKind, Namespace, ProcedureInfo, RegionHost, RegionId,
+    RegionLocation, Result, TableInfo, TableName, meta,
 };
+use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::timeout_at;
 
 use crate::catalog::Change;
-use crate::{Master, commands, in_parallel};
+use crate::servers::remember;
+use crate::{Master, can_pass, commands, in_parallel, reshape};
 
 impl Master {
-    pub(crate) async fn loads(&self, call: &Call) -> Result<Vec<ServerLoad>> {
-        let hosts: Vec<_> = self.live_servers().iter().map(|server| self.host(server)).collect();
-        try_join_all(hosts.iter().map(|host| host.load(call))).await
-    }
-
     /// Accepts a command and runs its procedure, which goes on even if the caller stops waiting.
     async fn change(&self, command: &AdminCommand, nonce: Option<u128>) -> Result<()> {
-        let busy = |_| ErrorKind::Busy.error("the master has too many commands waiting");
-        let place = self.waiting_commands.clone().try_acquire_owned().map_err(busy)?;
-        // Namespace commands share meta's name for their lock.
-        let table = commands::table_of(command).cloned().unwrap_or_else(meta::table_name);
+        let place = self.take_place()?;
+        // Commands for no table share meta's name for their lock.
+        let table = match command {
+            AdminCommand::Split { table, .. } => Some(table.clone()),
+            AdminCommand::Merge { regions } => {
+                let catalog = self.catalog.read();
+                regions.first().and_then(|&id| catalog.region(id).ok()).map(|location| location.region.table.clone())
+            }
+            _ => commands::table_of(command).cloned(),
+        };
+        let table = table.unwrap_or_else(meta::table_name);
         let turn = self.table_locks.of(&table).lock_owned().await;
         let (master, command) = (self.shared()?, command.clone());
         self.run_to_end(async move {
@@ -35,16 +38,21 @@ impl Master {
             {
                 return Ok(());
             }
+            let reshapes = master.plan_reshapes(&command).await?;
             let accept = |catalog: &_| {
-                let changes = commands::accept(catalog, &command)?;
+                let changes = match &reshapes {
+                    Some(reshapes) => reshape::accept(catalog, &table, reshapes, false)?,
+                    None => commands::accept(catalog, &command)?,
+                };
                 Ok(changes.into_iter().chain(nonce.map(Change::Nonce)).collect())
             };
             master.commit(accept).await?;
             master.finish_procedure(&table).await?;
             // An enabled table with a damaged region stays enabled for the sake of the others.
-            let damage = master.unserved().remove(&table).into_iter().flatten().find_map(|location| {
-                master.troubles.lock().get(&location.region.id).filter(|error| !error.kind().is_retryable()).cloned()
-            });
+            let damage =
+                master.unserved().into_iter().filter(|location| location.region.table == table).find_map(|location| {
+                    master.troubles.lock().get(&location.region.id).filter(|error| !can_pass(error)).cloned()
+                });
             damage.filter(|_| matches!(command, AdminCommand::EnableTable { .. })).map_or(Ok(()), Err)
         })
         .await
@@ -72,9 +80,53 @@ impl Master {
                     hosts.iter().map(|(host, id)| host.compact_region(call, *id, family.clone(), *major, *wait));
                 in_parallel(compactions.collect()).await?;
             }
+            AdminCommand::ReportExit { log } => self.roster.send_modify(|roster| remember(&mut roster.exited, *log)),
+            AdminCommand::Move { .. } | AdminCommand::Balance | AdminCommand::Drain { .. } => {
+                self.relocate(command).await?
+            }
+            AdminCommand::Decommission { server } => {
+                self.check_can_leave(server)?;
+                self.change(command, nonce).await?;
+                self.relocate(command).await?;
+            }
             _ => self.change(command, nonce).await?,
         }
         Ok(())
+    }
+
+    fn check_can_leave(&self, address: &str) -> Result<()> {
+        let (live, eligible) = (self.live_servers(), self.eligible_servers());
+        if live.iter().all(|server| server.address != address) && !self.catalog.read().decommissioned.contains(address)
+        {
+            return Err(Error::invalid(format!("no live server is at {address:?}")));
+        }
+        if eligible.iter().all(|server| server.address == address) {
+            return Err(Error::invalid("no other live server can take the regions"));
+        }
+        Ok(())
+    }
+
+    /// Runs a command that moves regions. It writes to meta, so it goes on even if the caller stops waiting.
+    async fn relocate(&self, command: &AdminCommand) -> Result<()> {
+        let (master, command, place) = (self.shared()?, command.clone(), self.take_place()?);
+        self.run_to_end(async move {
+            let _held = place;
+            match command {
+                AdminCommand::Move { region, server } => {
+                    return master.move_on_request(region, server.as_deref()).await;
+                }
+                AdminCommand::Balance => return master.balance().await,
+                AdminCommand::Drain { log } => master.roster.send_modify(|roster| remember(&mut roster.draining, log)),
+                _ => {}
+            }
+            master.evacuate().await
+        })
+        .await
+    }
+
+    fn take_place(&self) -> Result<OwnedSemaphorePermit> {
+        let busy = |_| ErrorKind::Busy.error("the master has too many commands waiting");
+        self.waiting_commands.clone().try_acquire_owned().map_err(busy)
     }
 
     fn too_late(&self) -> Error {
@@ -125,7 +177,7 @@ impl Admin for Master {
         Ok(catalog.regions(table).cloned().collect())
     }
 
-    async fn cluster_status(&self, call: &Call) -> Result<ClusterStatus> {
+    async fn cluster_status(&self, _: &Call) -> Result<ClusterStatus> {
         self.check_active()?;
         let describe = |RegionLocation { region, .. }: RegionLocation| {
             let cause = self.troubles.lock().get(&region.id).map_or("its server is gone".into(), Error::to_string);
@@ -135,9 +187,17 @@ impl Admin for Master {
         status.cluster_id.clone_from(&self.cluster_id);
         status.version = env!("CARGO_PKG_VERSION").into();
         status.master.clone_from(&self.address);
-        status.servers = self.loads(call).await?;
+        status.servers = self.loads().await;
         status.dead_servers = self.recovering();
-        status.regions_in_transition = self.unserved().into_values().flatten().map(describe).collect();
+        status.regions_in_transition = self.unserved().into_iter().map(describe).collect();
+        self.call_roll();
+        status.departed_servers = self.roster.borrow().departed.iter().cloned().collect();
+        let catalog = self.catalog.read();
+        status.decommissioned = catalog.decommissioned.iter().cloned().collect();
+        status.switched_off = catalog.switched_off.iter().copied().collect();
+        let procedures = catalog.procedures.iter();
+        status.procedures =
+            procedures.map(|(table, steps)| ProcedureInfo::new(table.clone(), steps.describe())).collect();
         Ok(status)
     }
 }

@@ -7,15 +7,18 @@
 //! | `ids` | the last id given to a table or region |
 //! | `s/<namespace>` | a namespace's properties |
 //! | `p/<table>` | the table's unfinished procedure |
+//! | `a/<region>` | nothing: the master, not a user, chose the region's start key |
+//! | `d/<address>` | nothing: the address is decommissioned |
+//! | `o/<switch>` | nothing: the switch is off |
 //! | `n/<nonce>` | nothing: a command with this nonce was accepted. It expires. |
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use prost::Message;
 use staffa_model::{
-    Edit, ErrorKind, KeyRange, Mutation, NONCE_LIFETIME, Namespace, RegionId, RegionInfo, RegionLocation, Result, Row,
-    Settings, TableId, TableInfo, TableName, meta,
+    Edit, Error, ErrorKind, KeyRange, Mutation, NONCE_LIFETIME, Namespace, RegionId, RegionInfo, RegionLocation,
+    Result, Row, Settings, Switch, TableId, TableInfo, TableName, TableState, meta,
 };
 
 use crate::procedure::Procedure;
@@ -23,6 +26,10 @@ use crate::procedure::Procedure;
 const IDS_KEY: &str = "ids";
 const NAMESPACE_PREFIX: &str = "s/";
 const PROCEDURE_PREFIX: &str = "p/";
+const AUTOMATIC_PREFIX: &str = "a/";
+const DECOMMISSIONED_PREFIX: &str = "d/";
+const SWITCH_KEYS: [(Switch, &str); 3] =
+    [(Switch::Balance, "o/balance"), (Switch::Split, "o/split"), (Switch::Merge, "o/merge")];
 
 #[derive(Clone, PartialEq, Message)]
 struct IdsRecord {
@@ -53,11 +60,21 @@ pub enum Change {
     Procedure(TableName, Procedure),
     NoProcedure(TableName),
     Nonce(u128),
+    Automatic(RegionId, bool),
+    Decommissioned(String, bool),
+    SwitchedOff(Switch, bool),
 }
 
 impl Change {
     pub fn mutation(&self) -> Mutation {
+        let flag =
+            |key: String, is_set: bool| if is_set { meta::put(key, &()) } else { Mutation::new(key).delete_row() };
         match self {
+            Self::Automatic(region, is_set) => flag(format!("{AUTOMATIC_PREFIX}{region}"), *is_set),
+            Self::Decommissioned(address, is_set) => flag(format!("{DECOMMISSIONED_PREFIX}{address}"), *is_set),
+            Self::SwitchedOff(switch, is_set) => {
+                flag(SWITCH_KEYS.iter().filter(|(known, _)| known == switch).map(|(_, key)| *key).collect(), *is_set)
+            }
             Self::LastId(last) => meta::put(IDS_KEY, &IdsRecord { last: *last }),
             Self::Namespace(Namespace { name, properties, .. }) => {
                 meta::put(format!("{NAMESPACE_PREFIX}{name}"), &NamespaceRecord { properties: properties.clone() })
@@ -92,6 +109,12 @@ impl Change {
             Self::Namespace(Namespace::new(name, meta::record::<NamespaceRecord>(row)?.properties)?)
         } else if let Some(table) = key.strip_prefix(PROCEDURE_PREFIX) {
             Self::Procedure(table.parse()?, meta::record(row)?)
+        } else if let Some(Ok(region)) = key.strip_prefix(AUTOMATIC_PREFIX).map(str::parse) {
+            Self::Automatic(region, true)
+        } else if let Some(address) = key.strip_prefix(DECOMMISSIONED_PREFIX) {
+            Self::Decommissioned(address.into(), true)
+        } else if let Some((switch, _)) = SWITCH_KEYS.iter().find(|(_, known)| *known == key) {
+            Self::SwitchedOff(*switch, true)
         } else {
             return Ok(None);
         }))
@@ -106,6 +129,12 @@ pub struct Catalog {
     /// By table and start key.
     regions: BTreeMap<TableName, BTreeMap<Bytes, RegionLocation>>,
     pub procedures: BTreeMap<TableName, Procedure>,
+    /// The regions that the master may merge into the one before.
+    pub automatic: BTreeSet<RegionId>,
+    pub decommissioned: BTreeSet<String>,
+    pub switched_off: BTreeSet<Switch>,
+    /// How many splits and merges this master has seen accepted or advanced.
+    pub reshapes: u64,
 }
 
 impl Catalog {
@@ -136,7 +165,13 @@ impl Catalog {
             Change::NoRegion(region) => {
                 self.regions.get_mut(&region.table).and_then(|regions| regions.remove(&region.range.start));
             }
-            Change::Procedure(table, procedure) => drop(self.procedures.insert(table, procedure)),
+            Change::Procedure(table, procedure) => {
+                self.reshapes += u64::from(procedure.is_reshaping());
+                self.procedures.insert(table, procedure);
+            }
+            Change::Automatic(region, is_set) => set_member(&mut self.automatic, region, is_set),
+            Change::Decommissioned(address, is_set) => set_member(&mut self.decommissioned, address, is_set),
+            Change::SwitchedOff(switch, is_set) => set_member(&mut self.switched_off, switch, is_set),
             Change::NoProcedure(table) => drop(self.procedures.remove(&table)),
             Change::Nonce(_) => {}
         }
@@ -160,6 +195,34 @@ impl Catalog {
         self.regions.values().flat_map(BTreeMap::values)
     }
 
+    pub fn region(&self, id: RegionId) -> Result<&RegionLocation> {
+        let absent = || Error::invalid(format!("there is no region {id}; it may have been split or merged"));
+        self.all_regions().find(|location| location.region.id == id).ok_or_else(absent)
+    }
+
+    /// Where the catalog has a region now, if it still has it.
+    pub fn current(&self, region: &RegionInfo) -> Option<&RegionLocation> {
+        self.regions.get(&region.table)?.get(&region.range.start).filter(|location| location.region.id == region.id)
+    }
+
+    /// Whether a region should be served: its table is enabled, and it is not being split or merged.
+    pub fn should_serve(&self, region: &RegionInfo) -> bool {
+        self.current(region).is_some()
+            && self.tables.get(&region.table).is_some_and(|table| table.state == TableState::Enabled)
+            && self.procedures.get(&region.table).is_none_or(|procedure| !procedure.retired.contains(&region.id.0))
+    }
+
+    /// The first of `count` unused ids, and the change that uses them up.
+    pub fn take_ids(&self, count: usize) -> (u64, Change) {
+        (self.last_id + 1, Change::LastId(self.last_id + count as u64))
+    }
+
+    /// Forgets who chose the start keys of regions that are going.
+    pub fn forget_automatic(&self, regions: &[u64]) -> Vec<Change> {
+        let known = regions.iter().map(|&region| RegionId(region)).filter(|region| self.automatic.contains(region));
+        known.map(|region| Change::Automatic(region, false)).collect()
+    }
+
     /// The rows of a new life of `table`, with fresh ids and a region for each of `starts`, the first of them empty.
     pub fn new_life(&self, mut table: TableInfo, starts: &[Bytes]) -> Vec<Change> {
         table.id = TableId(self.last_id + 1);
@@ -172,5 +235,13 @@ impl Catalog {
         let mut changes: Vec<Change> = starts.iter().enumerate().map(region).collect();
         changes.extend([Change::LastId(table.id.0 + starts.len() as u64), Change::Table(table)]);
         changes
+    }
+}
+
+fn set_member<T: Ord>(set: &mut BTreeSet<T>, item: T, is_member: bool) {
+    if is_member {
+        set.insert(item);
+    } else {
+        set.remove(&item);
     }
 }

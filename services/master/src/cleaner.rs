@@ -4,13 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use futures::future::try_join_all;
+use staffa_env::Planted;
 use staffa_model::{ErrorKind, FileId, LogId, RegionId, Result, ServerInfo};
 use staffa_storage::{LogState, Manifest, layout, takeover};
 use tokio::time::{Instant, sleep, timeout};
 
+use crate::procedure::Procedure;
 use crate::{Master, identity, in_parallel, order_call};
 
-/// How often the servers are asked whether they have let go of anything.
+/// How often the cleaner looks whether a server has let go of anything.
 const POLL_EVERY: Duration = Duration::from_secs(1);
 const RETRY_AFTER: Duration = Duration::from_secs(10);
 /// A pass reads every manifest, so the cleaner rests this many times as long as the last one took.
@@ -33,8 +35,7 @@ impl Master {
         let (mut known, mut cleaned_at) = (Known::default(), None);
         loop {
             let was_told = timeout(POLL_EVERY, self.garbage.notified()).await.is_ok();
-            let Ok(loads) = self.loads(&order_call()).await else { continue };
-            let releases = Some(loads.iter().map(|load| (load.server.log, load.releases)).collect::<Vec<_>>());
+            let releases = Some(self.survey.lock().releases.clone());
             if !was_told && releases == cleaned_at && known.unregistered.is_empty() {
                 continue;
             }
@@ -42,9 +43,11 @@ impl Master {
             match self.clean(&mut known).await {
                 Ok(()) => cleaned_at = releases,
                 Err(error) => {
-                    self.note_failure(&error.context("the cleaner deleted nothing more"));
                     cleaned_at = None;
-                    sleep(RETRY_AFTER).await;
+                    if error.kind() != ErrorKind::Busy {
+                        self.note_failure(&error.context("the cleaner deleted nothing more"));
+                        sleep(RETRY_AFTER).await;
+                    }
                     continue;
                 }
             }
@@ -55,6 +58,7 @@ impl Master {
     /// The order matters: candidates, heads, manifests, epoch. Anything that appears later is no candidate, and
     /// anything that a log's server could still commit is kept by the state that its head had earlier.
     async fn clean(&self, known: &mut Known) -> Result<()> {
+        let reshapes = self.finished_reshapes()?;
         let files = layout::list_files(&self.bucket).await?;
         let servers = self.live_servers();
         self.read_heads(known, &servers).await?;
@@ -64,10 +68,16 @@ impl Master {
         let manifests = self.read_manifests(known).await?;
         kept.extend(self.held_files(&servers).await?);
         kept.extend(manifests.iter().flat_map(Manifest::file_ids));
+        if self.bucket.env().has_planted(Planted::CleanSharedFile) {
+            kept = &kept - &manifests.iter().flat_map(Manifest::shared_file_ids).collect();
+        }
         let was_asked = |log: LogId| servers.iter().any(|server| server.log == log);
         let owners: BTreeSet<LogId> = manifests.iter().filter_map(Manifest::owner).collect();
         if let Some(owner) = owners.iter().find(|&&owner| !was_asked(owner) && !known.split.contains(&owner)) {
             return Err(ErrorKind::Unavailable.error(format!("the server of log {owner} may still be reading files")));
+        }
+        if self.finished_reshapes()? != reshapes {
+            return Err(ErrorKind::Busy.error("regions were split or merged meanwhile"));
         }
         identity::check_epoch(&self.bucket, self.epoch).await?;
 
@@ -80,6 +90,15 @@ impl Master {
         in_parallel(unused.iter().map(|&log| takeover::discard(&self.bucket, log)).collect()).await?;
         known.discarded.extend(unused);
         Ok(())
+    }
+
+    /// A split or merge moves references from one manifest to others, so a pass that overlaps one can miss them.
+    fn finished_reshapes(&self) -> Result<u64> {
+        let catalog = self.catalog.read();
+        if catalog.procedures.values().any(Procedure::is_reshaping) {
+            return Err(ErrorKind::Busy.error("regions are being split or merged"));
+        }
+        Ok(catalog.reshapes)
     }
 
     /// Learns which logs are split. A dead server that owned no region has its log taken over here.
@@ -113,13 +132,18 @@ impl Master {
         let regions: Vec<RegionId> = regions.difference(&known.retired).copied().collect();
         let manifests =
             in_parallel(regions.iter().map(|&region| Manifest::read(&self.bucket, region)).collect()).await?;
-        let retired = regions.iter().zip(&manifests).filter(|(_, manifest)| manifest.is_retired());
+        let retired = regions
+            .iter()
+            .zip(&manifests)
+            .filter(|(_, manifest)| manifest.is_retired() && manifest.file_ids().next().is_none());
         known.retired.extend(retired.map(|(region, _)| region));
         Ok(manifests)
     }
 
     async fn held_files(&self, servers: &[ServerInfo]) -> Result<BTreeSet<FileId>> {
-        let (call, hosts) = (order_call(), servers.iter().map(|server| self.host(server)).collect::<Vec<_>>());
-        Ok(try_join_all(hosts.iter().map(|host| host.held_files(&call))).await?.into_iter().flatten().collect())
+        let ask = |server: ServerInfo| async move {
+            self.order(&server, self.host(&server).held_files(&order_call(), server.log)).await
+        };
+        Ok(try_join_all(servers.iter().cloned().map(ask)).await?.into_iter().flatten().collect())
     }
 }

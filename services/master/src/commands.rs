@@ -1,7 +1,7 @@
 //! Checks a command against the catalog, and gives the one write that accepts it.
 
 use bytes::Bytes;
-use staffa_model::{AdminCommand, Error, ErrorKind, Result, TableId, TableInfo, TableName, TableState};
+use staffa_model::{AdminCommand, Error, ErrorKind, Result, Switch, TableId, TableInfo, TableName, TableState};
 
 use crate::catalog::{Catalog, Change};
 use crate::procedure::{Procedure, Step};
@@ -29,7 +29,7 @@ pub fn accept(catalog: &Catalog, command: &AdminCommand) -> Result<Vec<Change>> 
             changes.push(Change::Procedure(name.clone(), procedure));
             Ok(changes)
         }
-        None => Ok(vec![accept_for_namespace(catalog, command)?]),
+        None => Ok(vec![accept_for_cluster(catalog, command)?]),
     }
 }
 
@@ -84,7 +84,7 @@ fn accept_for_table(catalog: &Catalog, name: &TableName, command: &AdminCommand)
     Ok((vec![Change::Table(table)], Procedure::of(steps)))
 }
 
-fn accept_for_namespace(catalog: &Catalog, command: &AdminCommand) -> Result<Change> {
+fn accept_for_cluster(catalog: &Catalog, command: &AdminCommand) -> Result<Change> {
     match command {
         AdminCommand::CreateNamespace(namespace) => match catalog.namespace(&namespace.name) {
             Ok(_) => Err(ErrorKind::NamespaceExists.error(format!("namespace {} already exists", namespace.name))),
@@ -96,6 +96,14 @@ fn accept_for_namespace(catalog: &Catalog, command: &AdminCommand) -> Result<Cha
             namespace.properties.retain(|property, _| !unset.contains(property));
             Ok(Change::Namespace(namespace))
         }
+        AdminCommand::SetSwitch { switch: switch @ (Switch::Balance | Switch::Split | Switch::Merge), on } => {
+            Ok(Change::SwitchedOff(*switch, !on))
+        }
+        AdminCommand::Decommission { server } => Ok(Change::Decommissioned(server.clone(), true)),
+        AdminCommand::Recommission { server } if catalog.decommissioned.contains(server) => {
+            Ok(Change::Decommissioned(server.clone(), false))
+        }
+        AdminCommand::Recommission { server } => Err(Error::invalid(format!("{server:?} is not decommissioned"))),
         AdminCommand::DropNamespace { name } => {
             catalog.namespace(name)?;
             if [TableName::DEFAULT_NAMESPACE, TableName::SYSTEM_NAMESPACE].contains(&name.as_str()) {

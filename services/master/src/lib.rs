@@ -2,14 +2,21 @@
 
 mod admin;
 mod assignment;
+mod balancer;
 mod catalog;
 mod cleaner;
 mod commands;
+mod config;
 mod identity;
 mod locks;
 mod meta_store;
+mod moves;
 mod procedure;
 mod recovery;
+mod reshape;
+mod servers;
+mod steward;
+mod survey;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock, Weak};
@@ -19,35 +26,26 @@ use futures::{StreamExt, stream};
 use parking_lot::{Mutex, RwLock};
 use staffa_bucket::Bucket;
 use staffa_coordination::{Coordinator, Lease};
-use staffa_model::{Call, Error, ErrorKind, LogId, Network, RegionHost, RegionId, Result, ServerInfo};
-use tokio::sync::{Notify, OnceCell, Semaphore};
+use staffa_model::{Call, Error, ErrorKind, LogId, Network, RegionId, Result, ServerInfo};
+use tokio::sync::{Notify, OnceCell, Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+pub use config::Config;
 pub use identity::ensure_cluster;
 
 use self::catalog::Catalog;
 use self::locks::TableLocks;
+use self::servers::Roster;
+use self::survey::Survey;
 
 const MAX_WAITING_COMMANDS: usize = 1000;
 const PARALLEL_ORDERS: usize = 16;
 /// How long one order to a server may take. The server carries on with it, and the master asks again.
 const ORDER_TIME: Duration = Duration::from_secs(30);
+const RESUME_EVERY: Duration = Duration::from_secs(5);
 /// How long a master that is starting bears with failures that could pass.
 const START_PATIENCE: Duration = Duration::from_secs(60);
-
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Config {
-    /// How long a server can go on answering after its log is closed; zero if its death is certain.
-    pub lease: Duration,
-}
-
-impl Config {
-    pub fn new(lease: Duration) -> Self {
-        Self { lease }
-    }
-}
 
 pub struct Master {
     this: Weak<Self>,
@@ -59,17 +57,24 @@ pub struct Master {
     cluster_id: String,
     epoch: u64,
 
+    servers: watch::Receiver<Vec<ServerInfo>>,
+    roster: watch::Sender<Roster>,
     catalog: RwLock<Catalog>,
+    survey: Mutex<Survey>,
     /// Why regions that should be open are not.
     troubles: Mutex<BTreeMap<RegionId, Error>>,
     recoveries: Mutex<BTreeMap<LogId, Arc<OnceCell<()>>>>,
     last_failure: Mutex<Option<Error>>,
     garbage: Notify,
+    /// Wakes assignment when a region is found to be unserved.
+    misplaced: Notify,
     waiting_commands: Arc<Semaphore>,
 
     // Taken in this order.
+    moving: tokio::sync::Mutex<()>,
     table_locks: TableLocks,
-    writing: tokio::sync::Mutex<()>,
+    /// The serial number of the last write to meta.
+    writing: tokio::sync::Mutex<u64>,
     meta: tokio::sync::Mutex<Option<ServerInfo>>,
 
     resignation: OnceLock<Error>,
@@ -78,7 +83,8 @@ pub struct Master {
 }
 
 impl Master {
-    /// Waits to be elected, then returns once every region that can open is open. It runs until [`Self::shutdown`].
+    /// Waits to be elected and for a region server, and returns once it has read meta. It then runs until it is
+    /// [stopped](Self::stopped).
     pub async fn start(
         config: Config,
         bucket: Bucket,
@@ -93,6 +99,11 @@ impl Master {
             this: this.clone(),
             config,
             bucket,
+            servers: coordinator.servers(),
+            roster: watch::Sender::default(),
+            survey: Mutex::default(),
+            misplaced: Notify::new(),
+            moving: Default::default(),
             coordinator,
             network,
             address,
@@ -111,30 +122,57 @@ impl Master {
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),
         });
-        master.retry(Some(START_PATIENCE), || master.load_catalog()).await?;
-        master.retry(Some(START_PATIENCE), || master.reassign()).await?;
+        let load = async {
+            master.until(|| !master.live_servers().is_empty()).await;
+            master.retry(Some(START_PATIENCE), || master.load_catalog()).await
+        };
+        tokio::select! {
+            biased;
+            () = office.lost() => return Err(office_lost()),
+            loaded = load => loaded?,
+        }
+        tracing::info!(epoch, "this master is active");
         master.tasks.spawn(master.clone().hold_office(office));
         Ok(master)
+    }
+
+    /// Returns once every region that can open is open.
+    pub async fn wait_until_serving(&self) -> Result<()> {
+        let started = tokio::time::Instant::now();
+        loop {
+            self.check_active()?;
+            let causes: Vec<_> =
+                self.unserved().iter().map(|location| self.troubles.lock().get(&location.region.id).cloned()).collect();
+            match causes.into_iter().find(|cause| cause.as_ref().is_none_or(can_pass)) {
+                None => return Ok(()),
+                Some(Some(cause)) if started.elapsed() > START_PATIENCE => return Err(cause),
+                Some(_) => tokio::time::sleep(Duration::from_millis(5)).await,
+            }
+        }
     }
 
     async fn hold_office(self: Arc<Self>, office: Box<dyn Lease>) {
         tokio::select! {
             biased;
             () = self.stopping.cancelled() => {}
-            () = office.lost() => drop(self.resign(ErrorKind::Fenced.error("its lease has ended"))),
-            _ = async { tokio::join!(self.resume_procedures(), self.keep_assigned(), self.keep_clean()) } => {}
+            () = office.lost() => drop(self.resign(office_lost())),
+            _ = async { tokio::join!(self.resume_procedures(), self.keep_assigned(), self.keep_surveying(), self.keep_in_shape(), self.keep_clean()) } => {}
         }
     }
 
+    /// Finishes what the last master left, and what damage has held up.
     async fn resume_procedures(&self) {
-        let tables: Vec<_> = self.catalog.read().procedures.keys().cloned().collect();
-        let resume = |table| async move {
-            let _turn = self.table_locks.of(&table).lock_owned().await;
-            if let Err(error) = self.finish_procedure(&table).await {
-                self.note_failure(&error.context(format_args!("cannot finish the procedure of table {table}")));
-            }
-        };
-        futures::future::join_all(tables.into_iter().map(resume)).await;
+        loop {
+            let tables: Vec<_> = self.catalog.read().procedures.keys().cloned().collect();
+            let resume = |table| async move {
+                let _turn = self.table_locks.of(&table).lock_owned().await;
+                if let Err(error) = self.finish_procedure(&table).await {
+                    self.note_failure(&error.context(format_args!("cannot finish the procedure of table {table}")));
+                }
+            };
+            futures::future::join_all(tables.into_iter().map(resume)).await;
+            tokio::time::sleep(RESUME_EVERY).await;
+        }
     }
 
     /// Stops all work and gives up the office. The next master finishes any procedure.
@@ -183,7 +221,7 @@ impl Master {
         patience: Option<Duration>,
         attempt: impl Fn() -> F,
     ) -> Result<T> {
-        let mut backoff = self.bucket.env().backoff(Duration::from_millis(20), Duration::from_secs(1));
+        let mut backoff = self.bucket.env().backoff(Duration::from_millis(20), Duration::from_millis(500));
         let mut first_failure = None;
         loop {
             let error = match attempt().await {
@@ -197,8 +235,7 @@ impl Master {
             };
             self.note_failure(&error);
             let failing_for = first_failure.get_or_insert_with(tokio::time::Instant::now).elapsed();
-            let can_pass = error.kind().is_retryable() || error.kind() == ErrorKind::DeadlineExceeded;
-            if !can_pass || patience.is_some_and(|patience| failing_for > patience) {
+            if !can_pass(&error) || patience.is_some_and(|patience| failing_for > patience) {
                 return Err(error);
             }
             backoff.wait().await;
@@ -209,18 +246,23 @@ impl Master {
         if self.last_failure.lock().replace(error.clone()).as_ref() != Some(error) {
             tracing::warn!(%error, "the master met a failure");
         }
+        self.resign_if_fenced(error);
+    }
+
+    fn resign_if_fenced(&self, error: &Error) {
         if error.kind() == ErrorKind::Fenced {
             self.resign(error.clone());
         }
     }
+}
 
-    fn live_servers(&self) -> Vec<ServerInfo> {
-        self.coordinator.servers().borrow().clone()
-    }
+/// Whether a failure can go away with nobody stepping in.
+fn can_pass(error: &Error) -> bool {
+    error.kind().is_retryable() || error.kind() == ErrorKind::DeadlineExceeded
+}
 
-    fn host(&self, server: &ServerInfo) -> Arc<dyn RegionHost> {
-        self.network.region_host(&server.address)
-    }
+fn office_lost() -> Error {
+    ErrorKind::Fenced.error("its lease has ended")
 }
 
 fn has_resigned(cause: &Error) -> Error {
@@ -233,5 +275,9 @@ fn order_call() -> Call {
 
 /// The results in order, or the first error. Every piece runs to its end either way.
 async fn in_parallel<T>(work: Vec<impl Future<Output = Result<T>>>) -> Result<Vec<T>> {
-    stream::iter(work).buffered(PARALLEL_ORDERS).collect::<Vec<_>>().await.into_iter().collect()
+    at_most(PARALLEL_ORDERS, work).await
+}
+
+async fn at_most<T>(at_once: usize, work: Vec<impl Future<Output = Result<T>>>) -> Result<Vec<T>> {
+    stream::iter(work).buffered(at_once).collect::<Vec<_>>().await.into_iter().collect()
 }

@@ -4,12 +4,12 @@
 //! master goes on from wherever this one stops.
 
 use bytes::Bytes;
-use futures::future::try_join_all;
 use staffa_model::{ErrorKind, RegionId, RegionLocation, Result, TableName, TableState};
 use staffa_storage::Manifest;
 
 use crate::catalog::{Catalog, Change};
-use crate::{Master, in_parallel, order_call};
+use crate::reshape::Successor;
+use crate::{Master, in_parallel};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, prost::Enumeration)]
 #[repr(i32)]
@@ -24,20 +24,49 @@ pub enum Step {
     Renew = 5,
     RenewKeepingSplits = 6,
     Retire = 7,
+    /// Closes the regions to retire, hands their files down to their successors, and opens those.
+    Reshape = 8,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
 pub struct Procedure {
     #[prost(enumeration = "Step", repeated, tag = "1")]
     steps: Vec<i32>,
-    /// Regions that meta no longer lists, and whose manifests are to become tombstones.
+    /// Regions whose manifests are to become tombstones.
     #[prost(uint64, repeated, tag = "2")]
     pub retired: Vec<u64>,
+    /// What a split or merge makes of them.
+    #[prost(message, repeated, tag = "3")]
+    pub successors: Vec<Successor>,
 }
 
 impl Procedure {
     pub fn of(steps: &[Step]) -> Self {
-        Self { steps: steps.iter().map(|&step| step as i32).collect(), retired: Vec::new() }
+        Self { steps: steps.iter().map(|&step| step as i32).collect(), ..Self::default() }
+    }
+
+    pub fn is_reshaping(&self) -> bool {
+        !self.successors.is_empty()
+    }
+
+    pub fn describe(&self) -> Vec<String> {
+        let ids =
+            |ids: &mut dyn Iterator<Item = u64>| ids.map(|id| RegionId(id).to_string()).collect::<Vec<_>>().join(", ");
+        let describe = |step: Step| match step {
+            Step::CreateManifests => "create the regions".into(),
+            Step::Open => "open the regions".into(),
+            Step::Close => "close the regions".into(),
+            Step::PushSchema => "give the regions the new schema".into(),
+            Step::Renew | Step::RenewKeepingSplits => "replace the regions with empty ones".into(),
+            Step::Retire => "retire the old regions".into(),
+            Step::Reshape => format!(
+                "{} {} into {}",
+                if self.successors.len() == 1 { "merge" } else { "split" },
+                ids(&mut self.retired.iter().copied()),
+                ids(&mut self.successors.iter().map(|successor| successor.id))
+            ),
+        };
+        self.steps().map(describe).collect()
     }
 }
 
@@ -62,6 +91,9 @@ impl Master {
                 Ok(changes)
             })
             .await?;
+            if step == Step::Retire {
+                self.garbage.notify_one();
+            }
         }
     }
 
@@ -75,19 +107,24 @@ impl Master {
             }
             Step::Open => return self.open_regions(table, regions).await,
             Step::Close => {
-                return in_parallel(regions.into_iter().map(|region| self.close_region(region)).collect()).await;
+                let close = |RegionLocation { region, server }| async move {
+                    let stored = self.close_region(&region, server).await?;
+                    if stored.manifest.is_ok() {
+                        stored.touch(&self.bucket).await?;
+                    }
+                    Ok(RegionLocation { region, server: None })
+                };
+                return in_parallel(regions.into_iter().map(close).collect()).await;
             }
-            Step::PushSchema => {
-                let (info, call) = (self.catalog.read().table(table)?.clone(), order_call());
-                let hosts: Vec<_> = self.live_servers().iter().map(|server| self.host(server)).collect();
-                try_join_all(hosts.iter().map(|host| host.update_schema(&call, self.epoch, &info))).await?;
+            // An order to open reaches whoever has the region, or fences one who cannot be reached.
+            Step::PushSchema if self.catalog.read().table(table)?.state == TableState::Enabled => {
+                return self.open_regions(table, regions).await;
             }
-            Step::Renew | Step::RenewKeepingSplits => {}
+            Step::PushSchema | Step::Renew | Step::RenewKeepingSplits => {}
             Step::Retire => {
-                let retires = procedure.retired.iter().map(|&region| Manifest::retire(&self.bucket, RegionId(region)));
-                in_parallel(retires.collect()).await?;
-                self.garbage.notify_one();
+                in_parallel(procedure.retired.iter().map(|&region| self.retire(RegionId(region))).collect()).await?;
             }
+            Step::Reshape => return self.reshape(table, procedure).await,
         }
         Ok(Vec::new())
     }
@@ -113,6 +150,15 @@ fn conclude(catalog: &Catalog, name: &TableName, step: Step, procedure: &mut Pro
             changes.extend(gone.iter().map(|&region| Change::NoRegion(region.clone())));
             changes
         }
-        Step::CreateManifests | Step::PushSchema | Step::Retire => Vec::new(),
+        Step::Reshape => {
+            let starts_a_successor = |start: &Bytes| procedure.successors.iter().any(|next| next.range.start == start);
+            let parents = catalog.regions(name).filter(|location| procedure.retired.contains(&location.region.id.0));
+            let gone = parents.filter(|parent| !starts_a_successor(&parent.region.range.start));
+            let automatic = procedure.successors.iter().filter(|successor| successor.is_automatic);
+            let automatic = automatic.map(|successor| Change::Automatic(RegionId(successor.id), true));
+            gone.map(|parent| Change::NoRegion(parent.region.clone())).chain(automatic).collect()
+        }
+        Step::Retire => catalog.forget_automatic(&procedure.retired),
+        Step::CreateManifests | Step::PushSchema => Vec::new(),
     })
 }

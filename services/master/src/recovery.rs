@@ -1,30 +1,66 @@
 //! Takes over the logs of servers that are gone.
 
-use staffa_model::{LogId, Result};
-use staffa_storage::{LogState, takeover};
+use std::time::Duration;
+
+use staffa_model::{ErrorKind, LogId, Result};
+use staffa_storage::takeover::{self, Sighting};
+use staffa_storage::{LeaseTerms, LogState};
 
 use crate::Master;
 
 impl Master {
-    /// Returns once the log is split and its server can no longer be answering.
+    /// Returns once the log is split and its server can no longer be answering. `Unavailable` if the server is alive.
     pub(crate) async fn recover(&self, log: LogId) -> Result<()> {
         let recovery = self.recoveries.lock().entry(log).or_default().clone();
         let recover = || async {
-            let state = takeover::state(&self.bucket, log).await?;
-            if state < LogState::Sealed {
-                // The server answers for one lease after it last saw its head open, so the wait follows the close.
-                takeover::close(&self.bucket, log).await?;
-                tracing::info!(%log, wait = ?self.config.lease, "taking over the log of a server that is gone");
-                tokio::time::sleep(self.config.lease).await;
-            }
+            self.fence(log).await?;
             takeover::split(&self.bucket, log).await
         };
-        let recovered = recovery.get_or_try_init(recover).await;
-        recovered.copied().map_err(|error| error.context(format_args!("cannot recover log {log}")))
+        let recovered = recovery.get_or_try_init(recover).await.copied();
+        recovered.map_err(|error| error.context(format_args!("cannot recover log {log}")))
+    }
+
+    async fn fence(&self, log: LogId) -> Result<()> {
+        loop {
+            let head = Sighting::of(&self.bucket, log).await?;
+            match head.lease_terms() {
+                _ if head.state() >= LogState::Sealed => return Ok(()),
+                // The server answers for one lease after it last saw its head open, so the wait follows the close.
+                LeaseTerms::ByHead(lease) => {
+                    if head.close(&self.bucket).await? {
+                        self.wait_out(log, lease).await;
+                        return Ok(());
+                    }
+                }
+                // The wait comes first. A server that gains a lease meanwhile swaps its head, and the close fails.
+                LeaseTerms::Coordinated(lease) => {
+                    if head.state() == LogState::Open && !self.has_exited(log) {
+                        let alive = || ErrorKind::Unavailable.error("its server is registered");
+                        self.wait_out(log, self.coordinator.lease_left(log, lease).await?.ok_or_else(alive)?).await;
+                    }
+                    if head.close(&self.bucket).await? {
+                        return Ok(());
+                    }
+                }
+            }
+        }
+    }
+
+    async fn wait_out(&self, log: LogId, lease: Duration) {
+        tracing::info!(%log, wait = ?lease, "taking over the log of a server that is gone");
+        let _either_will_do = tokio::time::timeout(lease, self.until(|| self.has_exited(log))).await;
+    }
+
+    fn has_exited(&self, log: LogId) -> bool {
+        self.roster.borrow().exited.contains(&log)
     }
 
     /// The logs whose takeover has begun and not ended.
     pub(crate) fn recovering(&self) -> Vec<LogId> {
-        self.recoveries.lock().iter().filter(|(_, recovery)| !recovery.initialized()).map(|(log, _)| *log).collect()
+        let live = self.live_servers();
+        let mut logs: Vec<LogId> =
+            self.recoveries.lock().iter().filter(|(_, done)| !done.initialized()).map(|(log, _)| *log).collect();
+        logs.retain(|log| live.iter().all(|server| server.log != *log));
+        logs
     }
 }

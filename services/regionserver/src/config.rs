@@ -1,8 +1,10 @@
 //! A region server's settings.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use staffa_model::Limits;
+use staffa_storage::DiskCache;
 
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -19,10 +21,15 @@ pub struct Config {
     /// How long deleted and expired data may wait for a major compaction. Zero is for ever.
     pub major_compaction_period: Duration,
     pub max_log_requests_per_second: u32,
-    /// Past this many slots, or half the memory budget in bytes, the regions that pin the oldest slots are flushed.
+    /// Past this many slots or bytes, the regions that pin the oldest slots are flushed.
     pub max_log_slots: usize,
-    /// On a shared bucket, how long the server answers after it last saw its log open.
+    pub max_log_bytes: usize,
+    /// How long the server answers after a renewal.
     pub lease: Duration,
+    /// Whether every master knows this server through the coordinator, so that a lease is renewed there. If not, it
+    /// is renewed by reading the log's head.
+    pub is_coordinated: bool,
+    pub disk_cache: Option<Arc<dyn DiskCache>>,
 }
 
 impl Config {
@@ -36,7 +43,15 @@ impl Config {
             major_compaction_period: Duration::from_secs(7 * 86_400),
             max_log_requests_per_second: 1000,
             max_log_slots: 20_000,
+            max_log_bytes: memory_bytes / 2,
             lease: Duration::from_secs(3),
+            is_coordinated: false,
+            disk_cache: None,
         }
+    }
+
+    /// For a server of a cluster. Its log is shorter, since a failover waits for it to be read.
+    pub fn coordinated(memory_bytes: usize) -> Self {
+        Self { is_coordinated: true, max_log_bytes: (memory_bytes / 2).min(128 << 20), ..Self::new(memory_bytes) }
     }
 }

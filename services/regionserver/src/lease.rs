@@ -2,53 +2,72 @@
 //!
 //! The log fences writes by itself. A lease keeps a deposed server from answering reads with old data.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
-use staffa_coordination::Lease;
-use staffa_env::Env;
-use staffa_model::{Error, ErrorKind, Result};
-use staffa_storage::Engine;
+use staffa_coordination::{Coordinator, Lease};
+use staffa_env::{Env, Planted};
+use staffa_model::{Error, ErrorKind, Result, ServerInfo};
+use staffa_storage::{Engine, LeaseTerms};
 
-/// The coordinator's lease and, on a shared bucket, the time since the log's head was last seen open.
+/// The coordinator's lease and, where the terms say so, the time since the log's head was last seen open.
 pub struct Leases {
     env: Env,
-    registration: RwLock<Option<std::sync::Arc<dyn Lease>>>,
+    terms: LeaseTerms,
+    coordinator: Arc<dyn Coordinator>,
+    registration: RwLock<Option<Arc<dyn Lease>>>,
     /// By the boot-time clock.
     head_open_until_ms: AtomicU64,
-    head_failure: Mutex<Option<Error>>,
+    failure: Mutex<Option<Error>>,
 }
 
 impl Leases {
-    /// `head_open_until` is None where no other server can reach the bucket.
-    pub fn new(env: Env, registration: Box<dyn Lease>, head_open_until: Option<Duration>) -> Self {
-        Self {
-            env,
-            registration: RwLock::new(Some(registration.into())),
-            head_open_until_ms: head_open_until.map_or(u64::MAX, |until| until.as_millis() as u64).into(),
-            head_failure: Mutex::default(),
-        }
+    pub fn new(env: Env, terms: LeaseTerms, coordinator: Arc<dyn Coordinator>) -> Self {
+        let head_open_until_ms = u64::MAX.into();
+        Self { env, terms, coordinator, registration: RwLock::new(None), head_open_until_ms, failure: Mutex::default() }
     }
 
     #[inline]
     pub fn check(&self) -> Result<()> {
-        if !self.registration.read().as_ref().is_some_and(|lease| lease.is_held()) {
-            return Err(ErrorKind::Unavailable.error("the server's lease has ended"));
-        }
         let until_ms = self.head_open_until_ms.load(Ordering::Relaxed);
-        if until_ms != u64::MAX && self.env.boot_time().as_millis() as u64 >= until_ms {
-            let cause = self.head_failure.lock().as_ref().map_or("the bucket is slow".into(), Error::to_string);
-            return Err(ErrorKind::Unavailable.error(format!("the server cannot renew its lease: {cause}")));
+        let is_held = self.registration.read().as_ref().is_some_and(|lease| lease.is_held())
+            && (until_ms == u64::MAX || (self.env.boot_time().as_millis() as u64) < until_ms);
+        if is_held || self.env.has_planted(Planted::ServePastLease) {
+            return Ok(());
         }
+        let cause = self.failure.lock().as_ref().map_or("no renewal has been answered".into(), Error::to_string);
+        Err(ErrorKind::Unavailable.error(format!("the server cannot renew its lease: {cause}")))
+    }
+
+    /// Registers, then swaps the head: a takeover that began while the server was away either fails or has won.
+    pub async fn gain(&self, engine: &Arc<Engine>, server: &ServerInfo) -> Result<()> {
+        let (LeaseTerms::Coordinated(lease) | LeaseTerms::ByHead(lease)) = self.terms;
+        let registration = self.coordinator.register(server.clone(), lease).await?;
+        let sent = self.env.boot_time();
+        engine.touch_head().await?;
+        self.saw_head_open(sent);
+        *self.registration.write() = Some(registration.into());
+        self.failure.lock().take();
         Ok(())
     }
 
-    /// Returns when the coordinator's lease has ended.
-    pub async fn lost(&self) {
-        let registration = self.registration.read().clone();
-        if let Some(registration) = registration {
-            registration.lost().await;
+    /// Gains a new lease whenever the last has ended, so that an outage of the coordinator moves no region.
+    pub async fn keep_registered(&self, engine: &Arc<Engine>, server: &ServerInfo) {
+        loop {
+            let registration = self.registration.read().clone();
+            if let Some(registration) = registration {
+                registration.lost().await;
+            }
+            self.give_up();
+            tracing::warn!("the lease has ended; nothing is answered until there is a new one");
+            let mut backoff = self.env.backoff(Duration::from_millis(20), Duration::from_millis(500));
+            while let Err(error) = self.gain(engine, server).await {
+                *self.failure.lock() = Some(error);
+                backoff.wait().await;
+            }
+            tracing::info!("the server has a lease again");
         }
     }
 
@@ -56,17 +75,32 @@ impl Leases {
         self.registration.write().take();
     }
 
-    /// Reads the head again and again. Each read that finds it open counts from when it was sent.
-    pub async fn keep_reading_head(&self, engine: &Engine, lease: Duration) {
+    /// Reads the head again and again, where that is what renews the lease.
+    pub async fn keep_reading_head(&self, engine: &Engine) {
+        let Some(lease) = self.head_lease() else { return std::future::pending().await };
         loop {
             tokio::time::sleep(lease / 4).await;
             let sent = self.env.boot_time();
             let slow = || ErrorKind::Unavailable.error(format!("the bucket did not answer within {lease:?}"));
             let failure = tokio::time::timeout(lease, engine.check_head()).await.unwrap_or_else(|_| Err(slow())).err();
             if failure.is_none() {
-                self.head_open_until_ms.store((sent + lease).as_millis() as u64, Ordering::Relaxed);
+                self.saw_head_open(sent);
             }
-            *self.head_failure.lock() = failure;
+            *self.failure.lock() = failure;
+        }
+    }
+
+    fn head_lease(&self) -> Option<Duration> {
+        match self.terms {
+            LeaseTerms::ByHead(lease) if !lease.is_zero() => Some(lease),
+            _ => None,
+        }
+    }
+
+    /// The lease counts from when the request was sent.
+    fn saw_head_open(&self, sent: Duration) {
+        if let Some(lease) = self.head_lease() {
+            self.head_open_until_ms.store((sent + lease).as_millis() as u64, Ordering::Relaxed);
         }
     }
 }

@@ -18,10 +18,11 @@ use prometheus::Registry;
 use staffa_bucket::Bucket;
 use staffa_coordination::Coordinator;
 use staffa_model::{Error, ErrorKind, RegionId, Result, ServerInfo};
-use staffa_storage::{Engine, Options, takeover};
-use tokio::sync::{Mutex, MutexGuard, Semaphore};
+use staffa_storage::{Engine, LeaseTerms, Options, takeover};
+use tokio::sync::{Mutex, MutexGuard, Semaphore, oneshot};
 
 pub use config::Config;
+pub use staffa_storage::DiskCache;
 
 use self::hosted::Hosted;
 use self::lease::Leases;
@@ -55,7 +56,7 @@ pub struct RegionServer {
 }
 
 impl RegionServer {
-    /// Starts a log, registers, and waits for the master's orders. It runs until [`Self::shutdown`] or [`Self::abort`].
+    /// Starts a log, registers, and waits for the master's orders. It runs until it is [stopped](Self::stopped).
     pub async fn start(
         config: Config,
         bucket: Bucket,
@@ -64,16 +65,15 @@ impl RegionServer {
     ) -> Result<Arc<Self>> {
         let metrics = Metrics::new().map_err(|error| ErrorKind::Internal.error(error.to_string()))?;
         let Config { memory_bytes, limits, max_log_requests_per_second, .. } = config;
-        let engine =
-            Engine::start(bucket.clone(), Options { memory_bytes, limits, max_log_requests_per_second }).await?;
-        let info = ServerInfo { log: engine.log_id(), address };
-        let leases = async {
-            let registration = coordinator.register(info.clone()).await?;
-            let sent = bucket.env().boot_time();
-            engine.touch_head().await?;
-            Ok(Leases::new(bucket.env().clone(), registration, (!bucket.is_exclusive()).then(|| sent + config.lease)))
+        let lease = match config.is_coordinated {
+            true => LeaseTerms::Coordinated(config.lease),
+            false => LeaseTerms::ByHead(if bucket.is_exclusive() { Duration::ZERO } else { config.lease }),
         };
-        let leases = leases.await.map_err(|error| engine.stop(error))?;
+        let options =
+            Options { memory_bytes, limits, max_log_requests_per_second, lease, disk_cache: config.disk_cache.clone() };
+        let engine = Engine::start(bucket.clone(), options).await?;
+        let info = ServerInfo { log: engine.log_id(), address };
+        let leases = Leases::new(bucket.env().clone(), lease, coordinator);
 
         let server = Arc::new_cyclic(|this| Self {
             this: this.clone(),
@@ -91,18 +91,33 @@ impl RegionServer {
             meta_writer: Mutex::new(()),
             draining: AtomicBool::new(false),
         });
-        tokio::spawn(server.clone().run());
-        Ok(server)
+        // In a task, so that a caller who gives up leaves no engine running that nobody can stop.
+        let (started, has_started) = oneshot::channel();
+        tokio::spawn(server.clone().run(started));
+        has_started.await.unwrap_or_else(|_| server.engine.check_running()).map(|()| server)
     }
 
-    async fn run(self: Arc<Self>) {
-        let reads_head = !self.bucket.is_exclusive();
+    async fn run(self: Arc<Self>, mut started: oneshot::Sender<Result<()>>) {
+        let serve = async {
+            let gained = tokio::select! {
+                biased;
+                () = started.closed() => Err(ErrorKind::Unavailable.error("its start was given up")),
+                gained = self.leases.gain(&self.engine, &self.info) => gained,
+            };
+            if started.send(gained.clone()).is_ok() && gained.is_ok() {
+                let leases = &self.leases;
+                tokio::join!(
+                    leases.keep_registered(&self.engine, &self.info),
+                    leases.keep_reading_head(&self.engine),
+                    self.keep_up()
+                );
+            }
+            self.abort();
+        };
         tokio::select! {
             biased;
             _ = self.engine.stopped() => {}
-            () = self.leases.lost() => drop(self.engine.stop(ErrorKind::Fenced.error("the server's lease has ended"))),
-            () = self.leases.keep_reading_head(&self.engine, self.config.lease), if reads_head => {}
-            () = self.keep_up() => {}
+            () = serve => {}
         }
         self.leave();
     }

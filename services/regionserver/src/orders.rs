@@ -4,14 +4,16 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use async_trait::async_trait;
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use staffa_model::{
-    Call, ErrorKind, FileId, Get, Mutation, OpenOrder, RegionHost, RegionId, Result, ServerLoad, TableInfo, meta,
+    BlockId, Call, ErrorKind, FileId, Get, LogId, Mutation, OpenOrder, RegionHost, RegionId, Result, ServerLoad, meta,
 };
 use staffa_storage::{Compaction, Region};
 use tokio::time::timeout_at;
 
 use crate::RegionServer;
+
+const MAX_LISTED_BLOCKS: usize = 32 << 10;
 
 impl RegionServer {
     fn check_epoch(&self, epoch: u64) -> Result<()> {
@@ -37,6 +39,7 @@ impl RegionServer {
         let info = order.region.clone();
         let _turn = self.lock_region(info.id).await;
         self.check_epoch(epoch)?;
+        self.leases.check()?;
         if self.draining.load(Ordering::Relaxed) {
             return Err(ErrorKind::Unavailable.error("the server is shutting down"));
         }
@@ -72,19 +75,31 @@ impl RegionServer {
         Ok(())
     }
 
-    async fn write_fenced(&self, epoch: u64, mut mutations: Vec<Mutation>) -> Result<()> {
+    async fn write_fenced(&self, epoch: u64, serial: u64, mut mutations: Vec<Mutation>) -> Result<()> {
         let _turn = self.meta_writer.lock().await;
         self.check_epoch(epoch)?;
         let region = self.hosted.get(meta::REGION_ID)?;
+        // A write that failed may still land, and must be seen here if it does.
+        region.settle().await?;
         let row = region.get(&Get::new(meta::EPOCH_KEY)).await?;
-        let stored = row.cell(meta::FAMILY, meta::QUALIFIER).and_then(|cell| cell.counter()).unwrap_or(0) as u64;
-        self.epoch.fetch_max(stored, Ordering::AcqRel);
+        let mut stored = row.value(meta::FAMILY, meta::QUALIFIER).unwrap_or_default();
+        let [last_epoch, last_serial] = [(); 2].map(|()| stored.try_get_u64().unwrap_or(0));
+        self.epoch.fetch_max(last_epoch, Ordering::AcqRel);
         self.check_epoch(epoch)?;
-        if stored < epoch {
-            let value = epoch.to_be_bytes().to_vec();
-            mutations.push(Mutation::new(meta::EPOCH_KEY).put(meta::FAMILY, meta::QUALIFIER, value));
+        if (epoch, serial) <= (last_epoch, last_serial) {
+            return Ok(());
         }
-        if mutations.is_empty() { Ok(()) } else { region.mutate_rows(&mutations).await }
+        let value = [epoch.to_be_bytes(), serial.to_be_bytes()].concat();
+        mutations.push(Mutation::new(meta::EPOCH_KEY).put(meta::FAMILY, meta::QUALIFIER, value));
+        region.mutate_rows(&mutations).await
+    }
+
+    /// A later run of a server can have the address of an earlier one.
+    fn check_log(&self, log: LogId) -> Result<()> {
+        if log != self.info.log {
+            return Err(ErrorKind::Unavailable.error(format!("the server here has log {}, not {log}", self.info.log)));
+        }
+        Ok(())
     }
 }
 
@@ -99,18 +114,6 @@ impl RegionHost for RegionServer {
         self.check_epoch(epoch)?;
         let server = self.shared()?;
         self.obey(call, async move { server.close(region).await }).await
-    }
-
-    async fn update_schema(&self, call: &Call, epoch: u64, table: &TableInfo) -> Result<()> {
-        self.check_epoch(epoch)?;
-        let (regions, table) = (self.engine.regions(), table.clone());
-        let update = async move {
-            for region in regions.iter().filter(|region| region.info().table_id == table.id && !region.is_closed()) {
-                region.update_schema(table.clone()).await?;
-            }
-            Ok(())
-        };
-        self.obey(call, update).await
     }
 
     async fn flush_region(&self, call: &Call, region: RegionId) -> Result<()> {
@@ -138,20 +141,52 @@ impl RegionHost for RegionServer {
         self.obey(call, async move { server.compact_in_turn(&region, compaction).await }).await
     }
 
-    async fn write_meta(&self, call: &Call, epoch: u64, mutations: &[Mutation]) -> Result<()> {
+    async fn write_meta(&self, call: &Call, epoch: u64, serial: u64, mutations: &[Mutation]) -> Result<()> {
         let (server, mutations) = (self.shared()?, mutations.to_vec());
-        self.obey(call, async move { server.write_fenced(epoch, mutations).await }).await
+        self.obey(call, async move { server.write_fenced(epoch, serial, mutations).await }).await
     }
 
-    async fn load(&self, _: &Call) -> Result<ServerLoad> {
-        self.engine.check_running()?;
-        let regions = self.engine.regions().iter().map(|region| region.load()).collect();
-        Ok(ServerLoad::new(self.info.clone(), regions, self.engine.releases()))
+    async fn load(&self, _: &Call, epoch: u64) -> Result<ServerLoad> {
+        self.check_epoch(epoch)?;
+        let regions = self.engine.regions().into_iter().filter(|region| !region.is_closed());
+        let mut load =
+            ServerLoad::new(self.info.clone(), regions.map(|region| region.load()).collect(), self.engine.releases());
+        if self.engine.stalled_for().is_some_and(|stalled| stalled >= self.config.lease) {
+            load.bucket_failure = self.engine.health().err().map(|error| error.to_string());
+        }
+        Ok(load)
     }
 
-    async fn held_files(&self, _: &Call) -> Result<Vec<FileId>> {
+    async fn held_files(&self, _: &Call, log: LogId) -> Result<Vec<FileId>> {
+        self.check_log(log)?;
         let files = self.engine.held_files();
         // A server that has stopped has let go of files that it may have just committed or still own.
         self.engine.check_running().map(|()| files)
+    }
+
+    async fn split_key(&self, call: &Call, region: RegionId, by_load: bool) -> Result<Option<Bytes>> {
+        let region = self.hosted.get(region)?;
+        if by_load {
+            return Ok(region.busy_middle());
+        }
+        timeout_at(call.deadline, region.middle_key()).await.unwrap_or_else(|_| Err(self.too_late()))
+    }
+
+    async fn cached_blocks(&self, _: &Call, region: RegionId) -> Result<Vec<BlockId>> {
+        Ok(self.hosted.get(region)?.cached_blocks(MAX_LISTED_BLOCKS))
+    }
+
+    async fn warm(&self, call: &Call, blocks: &[BlockId]) -> Result<()> {
+        let _as_many_as_time_allows = timeout_at(call.deadline, self.engine.warm(blocks)).await;
+        Ok(())
+    }
+
+    async fn dismiss(&self, _: &Call, epoch: u64, log: LogId) -> Result<()> {
+        self.check_epoch(epoch)?;
+        self.check_log(log)?;
+        if let Err(cause) = self.engine.health() {
+            self.engine.stop(cause.context("the master has given its regions to servers that reach the bucket"));
+        }
+        Ok(())
     }
 }

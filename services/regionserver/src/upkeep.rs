@@ -148,7 +148,7 @@ impl RegionServer {
 
     fn start_flushes<'a>(&'a self, regions: &[Arc<Region>], jobs: &mut Jobs<'a>) {
         let log = self.engine.log_size();
-        let log_is_long = log.slots > self.config.max_log_slots || log.bytes > self.config.memory_bytes / 2;
+        let log_is_long = log.slots > self.config.max_log_slots || log.bytes > self.config.max_log_bytes;
         let mut backlogs: Vec<_> = regions.iter().map(|region| (region, region.backlog())).collect();
         backlogs.sort_by_key(|(_, backlog)| std::cmp::Reverse(backlog.active_bytes));
 

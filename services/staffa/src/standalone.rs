@@ -58,8 +58,16 @@ impl Standalone {
 
         let network = Arc::new(LocalNetwork::without_master(env.clone(), region_server.clone()));
         let config = staffa_master::Config::new(lease);
+        let start_master = async {
+            let master = Master::start(config, bucket, coordinator.clone(), network, address.into()).await?;
+            if let Err(error) = master.wait_until_serving().await {
+                master.shutdown().await;
+                return Err(error);
+            }
+            Ok(master)
+        };
         let started = tokio::select! {
-            master = Master::start(config, bucket, coordinator.clone(), network, address.into()) => master,
+            master = start_master => master,
             error = region_server.stopped() => Err(error),
         };
         let master = started.inspect_err(|_| region_server.abort())?;

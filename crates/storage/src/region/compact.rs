@@ -102,7 +102,7 @@ impl Region {
         let is_nonces = family.id() == nonce::FAMILY_ID;
         let is_named = |name: &Option<Bytes>| !is_nonces && name.as_ref().is_none_or(|name| name == family.name());
         let minor = |threshold: usize| {
-            let sizes: Vec<u64> = store.files.iter().map(|file| file.info.bytes).collect();
+            let sizes: Vec<u64> = store.files.iter().map(|file| file.info.visible_bytes()).collect();
             policy::pick_minor(&sizes, threshold.max(2)).map(|run| Job::Minor(&store.files[run]))
         };
         match compaction {
@@ -127,7 +127,12 @@ impl Region {
                 {
                     return Some(Job::Major);
                 }
-                minor(*threshold)
+                // Until it is rewritten, a shared file keeps the other region's rows in the bucket too.
+                let shared = || {
+                    let first = files.iter().position(|file| file.splits > 0 && !is_nonces)?;
+                    Some(Job::Minor(&store.files[first..=files.iter().rposition(|file| file.splits > 0)?]))
+                };
+                minor(*threshold).or_else(shared)
             }
         }
     }
@@ -164,12 +169,15 @@ impl Region {
         let gone: Vec<FileId> = inputs.iter().map(|file| file.info.id()).collect();
         let mut claim = self.claim.lock().await;
         self.commit(&mut claim, |manifest| {
-            manifest.files.retain(|file| !gone.contains(&file.id()));
+            // After a merge, a region can see one file through two ranges.
+            manifest.files.retain(|file| inputs.iter().all(|input| input.info != *file));
             manifest.files.extend(output.iter().map(|file| file.info.clone()));
         })
         .await?;
         self.change_view(&mut self.state.lock(), |view| view.replace_files(inputs, output.as_slice()));
-        self.engine.memory.cache.forget(&gone);
+        if inputs.iter().all(|file| file.info.splits == 0) {
+            self.engine.memory.cache.forget(&gone);
+        }
         Ok(())
     }
 }

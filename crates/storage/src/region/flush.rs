@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use futures::{StreamExt, TryStreamExt, stream};
 use staffa_model::Result;
 use tokio::time::Instant;
 
@@ -12,6 +13,10 @@ use crate::memory::{Charge, Memory};
 use crate::memstore::MemFeed;
 use crate::merge::{Feed, Merge};
 use crate::read::Moment;
+use crate::storefile::StoreFile;
+
+const SMALL_FLUSH_BYTES: usize = 8 << 20;
+const SMALL_FILES_AT_ONCE: usize = 16;
 
 /// One generation of a region's MemStores.
 pub(super) struct Unflushed {
@@ -103,14 +108,7 @@ impl Region {
         self.wait_until_durable(cut.sequence).await?;
 
         let moment = Moment { sequence: self.oldest_read_point(), now_ms: engine.env().now_ms() };
-        let mut files = Vec::new();
-        for store in &self.view().stores {
-            let Some(frozen) = store.frozen.as_ref().filter(|frozen| !frozen.is_empty()) else { continue };
-            let mut merge = Merge::default();
-            merge.add(Feed::Memory(MemFeed::new(frozen)));
-            let sieve = &mut Sieve::new(&store.family, Depth::Some, moment);
-            files.extend(rewrite(engine, &store.family, merge, sieve).await?.map(Arc::new));
-        }
+        let files = self.write_frozen(moment).await?;
 
         let mut claim = self.claim.lock().await;
         let frees_logs = has_replayed && !claim.manifest.earlier_logs.is_empty();
@@ -138,6 +136,22 @@ impl Region {
         engine.metrics.flushes.inc();
         engine.metrics.flushed_bytes.inc_by(files.iter().map(|file| file.info.bytes).sum());
         Ok(())
+    }
+
+    async fn write_frozen(&self, moment: Moment) -> Result<Vec<Arc<StoreFile>>> {
+        let view = self.view();
+        let mut writes = Vec::new();
+        for store in &view.stores {
+            let Some(frozen) = store.frozen.as_ref().filter(|frozen| !frozen.is_empty()) else { continue };
+            let mut merge = Merge::default();
+            merge.add(Feed::Memory(MemFeed::new(frozen)));
+            let mut sieve = Sieve::new(&store.family, Depth::Some, moment);
+            writes.push(async move { rewrite(&self.engine, &store.family, merge, &mut sieve).await });
+        }
+        // Small files go side by side, since a move waits for them; large ones would each take an upload's buffers.
+        let at_once = if self.backlog().frozen_bytes < SMALL_FLUSH_BYTES { SMALL_FILES_AT_ONCE } else { 1 };
+        let files: Vec<_> = stream::iter(writes).buffered(at_once).try_collect().await?;
+        Ok(files.into_iter().flatten().map(Arc::new).collect())
     }
 
     /// Sets the active MemStores aside, unless a failed flush has left some there.

@@ -8,14 +8,18 @@ use std::sync::atomic::Ordering;
 
 use futures::TryStreamExt;
 use parking_lot::{Mutex, RwLock};
-use staffa_model::{Error, ErrorKind, FamilyId, LogId, OpenOrder, RegionId, Result, TableInfo};
+use staffa_env::Planted;
+use staffa_model::{ErrorKind, FamilyId, LogId, OpenOrder, RegionId, Result, TableInfo};
 
 use super::clock::RegionClock;
 use super::flush::Unflushed;
 use super::{Claim, Region, View, WriteState, nonce};
 use crate::storefile::StoreFile;
 use crate::wal::record::records;
-use crate::{Engine, LogState, Manifest, layout, takeover};
+use crate::{Engine, Manifest, layout};
+
+const FLUSHES_BEFORE_CLOSING: usize = 6;
+const SMALL_BACKLOG_BYTES: usize = 1 << 20;
 
 impl Region {
     /// Claims the manifest and replays earlier owners' logs. A [flush](Self::flush) should follow, to free those.
@@ -61,13 +65,18 @@ impl Region {
             closing: Default::default(),
             reads: 0.into(),
             writes: 0.into(),
+            recent_rows: Mutex::default(),
             engine,
         })
     }
 
     async fn replay(&self, log: LogId) -> Result<()> {
         let table = self.table();
-        let mut parts = pin!(takeover::read_parts(&self.engine.bucket, log, self.info.id).await?);
+        let head = self.engine.split_head(log).await?;
+        if !head.has_edits(self.info.id, self.applied.load(Ordering::Relaxed)) {
+            return Ok(());
+        }
+        let mut parts = pin!(head.parts(&self.engine.bucket, log, self.info.id));
         while let Some(part) = parts.try_next().await? {
             for record in records(&part).filter(|record| record.sequence > self.applied.load(Ordering::Relaxed)) {
                 let edits = record.edits();
@@ -122,8 +131,13 @@ impl Region {
     pub async fn close(self: &Arc<Self>) -> Result<()> {
         let region = self.clone();
         let close = async move {
-            // Most of the backlog goes while the region still serves.
-            region.flush_through_now().await?;
+            // The backlog goes while the region still serves, until what is left is quick to flush.
+            for _ in 0..FLUSHES_BEFORE_CLOSING {
+                region.flush_through_now().await?;
+                if region.backlog().active_bytes < SMALL_BACKLOG_BYTES {
+                    break;
+                }
+            }
             {
                 let _no_write_in_progress = region.state.lock();
                 region.closed.store(true, Ordering::Release);
@@ -135,10 +149,14 @@ impl Region {
 
             let mut claim = region.claim.lock().await;
             if claim.manifest.owner_log.is_some() {
-                region.commit(&mut claim, |manifest| manifest.owner_log = None).await?;
+                let drops_nonces = region.engine.env().has_planted(Planted::DropNonces);
+                let release = |manifest: &mut Manifest| {
+                    manifest.owner_log = None;
+                    manifest.files.retain(|file| !drops_nonces || file.family != nonce::FAMILY_ID);
+                };
+                region.commit(&mut claim, release).await?;
             }
             region.engine.regions.lock().remove(&region.info.id);
-            region.engine.memory.cache.forget(&claim.manifest.file_ids().collect::<Vec<_>>());
             Ok(())
         };
         self.engine.run_to_end(close).await
@@ -172,16 +190,17 @@ async fn claim(engine: &Engine, region: RegionId, expected_version: u64) -> Resu
         return Err(refusal("it is still open here".into()));
     }
     match manifest.owner() {
-        _ if manifest.is_retired() => return Err(Error::invalid(format!("region {region} is retired"))),
+        _ if manifest.is_retired() => return Err(refusal("it is retired".into())),
         // An earlier attempt got this far. The region has not served since, so this server's log holds none of it.
         Some(owner) if owner == engine.log.id => return Ok(Claim { manifest, version }),
         _ if manifest.version != expected_version => {
             return Err(refusal(format!("its manifest is at version {}, not {expected_version}", manifest.version)));
         }
-        Some(owner) if takeover::state(&engine.bucket, owner).await? != LogState::Split => {
-            return Err(refusal(format!("its owner's log {owner} is not split")));
+        Some(owner) => {
+            if engine.split_head(owner).await?.has_edits(region, manifest.flushed_sequence) {
+                manifest.earlier_logs.push(owner.0);
+            }
         }
-        Some(owner) => manifest.earlier_logs.push(owner.0),
         None => {}
     }
     manifest.owner_log = Some(engine.log.id.0);

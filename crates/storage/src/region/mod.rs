@@ -3,6 +3,7 @@
 mod clock;
 mod compact;
 mod flush;
+mod halving;
 mod lifecycle;
 mod locks;
 mod nonce;
@@ -11,14 +12,15 @@ mod snapshot;
 mod view;
 mod write;
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use parking_lot::{Mutex, RwLock};
 use staffa_bucket::Version;
 use staffa_model::{
-    CountPage, Error, ErrorKind, Get, Printable, RegionInfo, RegionLoad, Result, Row, Scan, ScanPage, ScanPosition,
-    TableInfo,
+    BlockId, CountPage, Error, ErrorKind, Get, Printable, RegionInfo, RegionLoad, Result, Row, Scan, ScanPage,
+    ScanPosition, TableInfo,
 };
 
 pub use compact::Compaction;
@@ -79,6 +81,8 @@ pub struct Region {
     closing: tokio_util::sync::CancellationToken,
     reads: AtomicU64,
     writes: AtomicU64,
+    /// A sample of the rows that requests have lately named.
+    recent_rows: Mutex<VecDeque<Vec<u8>>>,
 }
 
 impl Region {
@@ -95,16 +99,22 @@ impl Region {
         let files = || view.files().filter(|file| file.info.family != nonce::FAMILY_ID);
         let mut load = RegionLoad::new(self.info.clone());
         load.memstore_bytes = (backlog.active_bytes + backlog.frozen_bytes) as u64;
-        (load.files, load.file_bytes) = (files().count() as u64, files().map(|file| file.info.bytes).sum());
+        (load.files, load.file_bytes) = (files().count() as u64, files().map(|file| file.info.visible_bytes()).sum());
         (load.reads, load.writes) = (self.reads.load(Ordering::Relaxed), self.writes.load(Ordering::Relaxed));
         load.compacting = self.compacting.try_lock().is_err();
         load
     }
 
+    /// Some of the region's blocks that are in memory.
+    pub fn cached_blocks(&self, most: usize) -> Vec<BlockId> {
+        let files = self.view().files().map(|file| file.info.id()).collect();
+        self.engine.memory.cache.blocks_of(&files).take(most).collect()
+    }
+
     pub async fn get(&self, get: &Get) -> Result<Row> {
         get.check()?;
         self.check_row(&get.row)?;
-        self.start_read().await?;
+        self.start_read(&get.row).await?;
         // The view comes first. Its files then kept all that this or any later read point sees, and an edit that it
         // lacks, having gone to a newer MemStore, is missing from every family alike.
         let view = self.serving_view()?;
@@ -116,7 +126,7 @@ impl Region {
     /// The page at `from`, whose [target](Scan::target) is in this region.
     pub async fn scan(&self, scan: &Scan, from: Option<&ScanPosition>) -> Result<ScanPage> {
         scan.check()?;
-        self.start_read().await?;
+        self.start_read(&scan.remaining(from).start).await?;
         let read = read::scan_page(self, scan, from, Wanted::Rows).await?;
         let mut page = ScanPage::default();
         (page.rows, page.restarts_row, page.next) = (read.pieces, read.restarts_row, read.next);
@@ -126,15 +136,15 @@ impl Region {
     /// As [`Self::scan`], without the rows.
     pub async fn count(&self, scan: &Scan, from: Option<&ScanPosition>) -> Result<CountPage> {
         scan.check()?;
-        self.start_read().await?;
+        self.start_read(&scan.remaining(from).start).await?;
         let read = read::scan_page(self, scan, from, Wanted::Count).await?;
         let mut page = CountPage::default();
         (page.rows, page.last_row, page.next) = (read.whole_rows, read.last_row.into(), read.next);
         Ok(page)
     }
 
-    async fn start_read(&self) -> Result<()> {
-        self.reads.fetch_add(1, Ordering::Relaxed);
+    async fn start_read(&self, row: &[u8]) -> Result<()> {
+        self.count_request(&self.reads, row);
         self.wait_until_durable(self.answered_early.load(Ordering::Acquire)).await
     }
 
@@ -144,6 +154,11 @@ impl Region {
             return Ok(());
         }
         self.engine.log.wait_for(sequence).await
+    }
+
+    /// Waits until every edit so far can be read.
+    pub async fn settle(&self) -> Result<()> {
+        self.wait_until_durable(self.applied.load(Ordering::Acquire)).await
     }
 
     /// The last edit that is both durable and whole in memory.

@@ -125,7 +125,7 @@ impl Region {
         let sequence = self.engine.log.append(self.info.id, state.clock.last_ms(), edits);
         self.insert(state, sequence, edits);
         state.clock.note(request, sequence);
-        self.writes.fetch_add(1, Ordering::Relaxed);
+        self.count_request(&self.writes, edits.first().map_or(&[], |edit| edit.entry.key.row));
         sequence
     }
 

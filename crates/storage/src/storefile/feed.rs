@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use bytes::Bytes;
-use staffa_model::{Error, KeyRange, Result};
+use staffa_model::{BlockId, Error, KeyRange, Result};
 
 use super::index::Section;
 use super::{StoreFile, bloom, chunk};
@@ -14,6 +14,9 @@ use crate::entry::{Key, is_past};
 const MAX_READ_AHEAD_BYTES: u64 = 1 << 20;
 /// A reader that has gone this far without a jump is likely to go on.
 const READ_AHEAD_AFTER_BYTES: u64 = 64 << 10;
+
+/// With fewer sections than this, a file's middle is found from its blocks.
+const ENOUGH_SECTIONS: usize = 32;
 
 /// How a reader uses a file.
 #[derive(Clone, Copy)]
@@ -86,6 +89,25 @@ impl<'a> FileFeed<'a> {
         Ok(None)
     }
 
+    /// Rows that cut the file into stretches of about equal size, each with the bytes before it.
+    pub async fn landmarks(&mut self) -> Result<Vec<(Vec<u8>, u64)>> {
+        let (top, visible) = (self.chunks.file.top(self.chunks.engine).await?, self.visible());
+        let sections =
+            top.find(&Key::row_start(&visible.start))..top.len().min(top.find(&Key::row_start(&visible.stop)) + 1);
+        let mut marks = Vec::new();
+        for number in sections.clone() {
+            if sections.len() >= ENOUGH_SECTIONS {
+                let start = number.checked_sub(1).map_or(0, |last| top.place(last).end);
+                marks.push((top.bound(number).row.to_vec(), top.place(number).start - start));
+            } else if let Some(Section { index, .. }) = self.enter(number).await? {
+                let mark = |block| (index.bound(block).row.to_vec(), index.place(block).end - index.place(block).start);
+                marks.extend((0..index.len()).map(mark));
+            }
+        }
+        marks.retain(|(row, _)| *visible.start < **row && **row <= *visible.stop);
+        Ok(marks)
+    }
+
     async fn enter(&mut self, number: usize) -> Result<Option<&Section>> {
         if self.section.as_ref().is_none_or(|(current, _)| *current != number) {
             self.section = None;
@@ -122,12 +144,16 @@ struct Chunks<'a> {
 }
 
 impl Chunks<'_> {
+    fn id(&self, place: &Range<u64>) -> BlockId {
+        BlockId { file: self.file.info.id(), offset: place.start, length: (place.end - place.start) as u32 }
+    }
+
     async fn section(&mut self, place: Range<u64>) -> Result<Bytes> {
         self.get(place, 0, true).await
     }
 
     async fn get(&mut self, place: Range<u64>, ahead: u64, keep: bool) -> Result<Bytes> {
-        match self.engine.memory.cache.0.get(&(self.file.info.id(), place.start)) {
+        match self.engine.memory.cache.0.get(&self.id(&place)) {
             Some(chunk) => {
                 self.engine.metrics.cache_hits.inc();
                 Ok(chunk)
@@ -138,18 +164,18 @@ impl Chunks<'_> {
     }
 
     async fn miss(&mut self, place: Range<u64>, ahead: u64, keep: bool) -> Result<Bytes> {
-        let (engine, key) = (self.engine, (self.file.info.id(), place.start));
+        let (engine, key) = (self.engine, self.id(&place));
         if let Some((_, block)) = self.recent.iter().flatten().find(|(offset, _)| *offset == place.start) {
             return Ok(block.clone());
         }
         engine.metrics.cache_misses.inc();
         if !keep {
-            let block = self.fetch(place, ahead).await?;
-            self.recent = [Some((key.1, block.clone())), self.recent[0].take()];
+            let block = self.fetch(place, ahead, keep).await?;
+            self.recent = [Some((key.offset, block.clone())), self.recent[0].take()];
             return Ok(block);
         }
         let fetch = async {
-            let chunk = self.fetch(place, ahead).await?;
+            let chunk = self.fetch(place, ahead, keep).await?;
             // A slice would keep the whole read-ahead buffer alive in the cache.
             let is_slice = self.ahead.as_ptr_range().contains(&chunk.as_ptr());
             Ok(if is_slice { Bytes::copy_from_slice(&chunk) } else { chunk })
@@ -157,9 +183,16 @@ impl Chunks<'_> {
         engine.memory.cache.0.get_or_insert_async(&key, fetch).await
     }
 
-    async fn fetch(&mut self, place: Range<u64>, ahead: u64) -> Result<Bytes> {
+    async fn fetch(&mut self, place: Range<u64>, ahead: u64, keep: bool) -> Result<Bytes> {
         let (bucket, path) = (&self.engine.bucket, &self.file.path);
         let is_buffered = self.ahead_at <= place.start && place.end <= self.ahead_at + self.ahead.len() as u64;
+        let (disk, id) = (self.engine.options.disk_cache.as_ref(), self.id(&place));
+        if let Some(disk) = disk.filter(|_| !is_buffered)
+            && let Some(Ok(chunk)) = disk.get(id).await.map(|stored| chunk::decode(stored, place.start))
+        {
+            self.engine.metrics.disk_cache_hits.inc();
+            return Ok(chunk);
+        }
         let stored = if is_buffered || ahead > 0 {
             if !is_buffered {
                 let end = (place.end + ahead).min(self.file.info.index_offset);
@@ -169,6 +202,9 @@ impl Chunks<'_> {
         } else {
             bucket.get_range(path, place.clone()).await?
         };
+        if let Some(disk) = disk.filter(|_| keep) {
+            disk.put(id, Bytes::copy_from_slice(&stored));
+        }
         chunk::decode(stored, place.start)
             .map_err(|problem| Error::corrupt(path, format_args!("the block at byte {} {problem}", place.start)))
     }

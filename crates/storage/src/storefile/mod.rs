@@ -13,6 +13,7 @@ mod chunk;
 mod feed;
 mod held;
 mod index;
+mod warm;
 mod writer;
 
 use staffa_bucket::Path;
@@ -21,7 +22,7 @@ use staffa_model::{Error, FamilyId, FileId, KeyRange, LogId, Result};
 use tokio::sync::OnceCell;
 
 pub use bloom::hash_row;
-pub use cache::BlockCache;
+pub use cache::{BlockCache, DiskCache};
 pub use feed::{Access, FileFeed};
 pub use held::{HeldFiles, Hold};
 pub use writer::FileWriter;
@@ -66,11 +67,25 @@ pub struct FileRef {
     /// The schema version under which a major compaction left nothing to drop; otherwise 0.
     #[prost(uint64, tag = "13")]
     pub swept_under_schema: u64,
+    /// How many splits have narrowed `range`.
+    #[prost(uint32, tag = "14")]
+    pub splits: u32,
 }
 
 impl FileRef {
     pub fn id(&self) -> FileId {
         FileId { log: LogId(self.log), number: self.number }
+    }
+
+    /// What a region with `range` gets of this, if anything.
+    pub fn narrowed(&self, range: &KeyRange) -> Option<Self> {
+        let range = Some(self.range.intersect(range)).filter(|range| !range.is_empty())?;
+        Some(Self { splits: self.splits + u32::from(range != self.range), range, ..self.clone() })
+    }
+
+    /// About how much of the file the region sees, taking each split for a halving.
+    pub fn visible_bytes(&self) -> u64 {
+        self.bytes >> self.splits.min(32)
     }
 }
 

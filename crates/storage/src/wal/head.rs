@@ -1,6 +1,7 @@
 //! A log's head: whether the log is live, and which of its slots count.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use bytes::Bytes;
 use staffa_bucket::envelope::Format;
@@ -43,9 +44,41 @@ pub struct Head {
     /// For each region with edits, how many objects hold them.
     #[prost(btree_map = "uint64, uint32", tag = "6")]
     pub split_parts: BTreeMap<u64, u32>,
+    /// For each of those regions, the sequence number of its last edit.
+    #[prost(btree_map = "uint64, uint64", tag = "7")]
+    pub split_last: BTreeMap<u64, u64>,
+    /// How long the server answers after a renewal.
+    #[prost(uint64, tag = "8")]
+    pub lease_ms: u64,
+    /// Whether a renewal is a read of this head, and not the coordinator's.
+    #[prost(bool, tag = "9")]
+    pub renews_by_head: bool,
+    /// The first slots of the rolls, which hold the unflushed records from below the floor. In order.
+    #[prost(uint64, repeated, tag = "10")]
+    pub rolls: Vec<u64>,
+}
+
+/// How a server knows that it may still answer reads, and so what a takeover must wait for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LeaseTerms {
+    /// For this long after each renewal with the coordinator.
+    Coordinated(Duration),
+    /// For this long after each time that it reads its head as open. Zero where no other server can be alive.
+    ByHead(Duration),
 }
 
 impl Head {
+    pub fn first(terms: LeaseTerms) -> Self {
+        let (LeaseTerms::Coordinated(lease) | LeaseTerms::ByHead(lease)) = terms;
+        let (lease_ms, renews_by_head) = (lease.as_millis() as u64, matches!(terms, LeaseTerms::ByHead(_)));
+        Self { lease_ms, renews_by_head, ..Self::default() }.next(LogState::Open)
+    }
+
+    pub fn lease_terms(&self) -> LeaseTerms {
+        let lease = Duration::from_millis(self.lease_ms);
+        if self.renews_by_head { LeaseTerms::ByHead(lease) } else { LeaseTerms::Coordinated(lease) }
+    }
+
     pub async fn read(bucket: &Bucket, log: LogId) -> Result<(Self, Version)> {
         let path = layout::head(log);
         let missing = || ErrorKind::Corrupt.error(format!("object {path} is missing"));

@@ -5,21 +5,24 @@
 mod head;
 pub(crate) mod record;
 mod sender;
+mod split;
 pub mod takeover;
 mod trim;
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
+use bytes::Bytes;
 use parking_lot::Mutex;
-use staffa_bucket::{Attempt, Bucket, Version};
+use staffa_bucket::{Attempt, Bucket, Path, Version};
 use staffa_model::{Error, ErrorKind, LogId, RegionId, Result};
 use tokio::sync::{Notify, watch};
+use tokio::time::Instant;
 
-pub use head::LogState;
+pub(crate) use head::Head;
+pub use head::{LeaseTerms, LogState};
 pub(crate) use sender::send_batches;
 
-use self::head::Head;
 use self::record::{BATCH_HEADER_BYTES, Edit};
 use crate::layout;
 
@@ -42,24 +45,27 @@ struct Queue {
 }
 
 /// A confirmed slot that is not yet trimmed.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 struct LiveSlot {
     slot: u64,
     last_sequence: u64,
     bytes: usize,
+    /// A small batch, until it is rolled.
+    object: Option<Bytes>,
 }
 
 #[derive(Default)]
 struct Progress {
     confirmed: u64,
-    /// Why the next slot is not landing.
-    stall: Option<Error>,
+    /// Why the next slot is not landing, and since when.
+    stall: Option<(Error, Instant)>,
 }
 
 struct OwnHead {
     head: Head,
     version: Version,
-    deleted_below: u64,
+    /// Slots and rolls that the head no longer counts, and that are still to be deleted.
+    garbage: Vec<Path>,
 }
 
 pub(crate) struct Log {
@@ -77,8 +83,8 @@ pub(crate) struct Log {
 
 impl Log {
     /// Starts a log under a new id.
-    pub async fn create(bucket: &Bucket) -> Result<Self> {
-        let head = Head::default().next(LogState::Open);
+    pub async fn create(bucket: &Bucket, terms: LeaseTerms) -> Result<Self> {
+        let head = Head::first(terms);
         loop {
             // The time comes first only so that listings are in order; the create is what makes the id unique.
             let id = LogId((bucket.env().now_ms() as u64) << 20 | bucket.env().random_u64() >> 44);
@@ -91,7 +97,7 @@ impl Log {
                     confirmed: AtomicU64::new(0),
                     unconfirmed_bytes: AtomicUsize::new(0),
                     live: Mutex::default(),
-                    head: tokio::sync::Mutex::new(OwnHead { head, version, deleted_below: 0 }),
+                    head: tokio::sync::Mutex::new(OwnHead { head, version, garbage: Vec::new() }),
                 });
             }
         }
@@ -145,7 +151,7 @@ impl Log {
         let mut progress = self.progress.subscribe();
         let ended = progress.wait_for(|progress| progress.confirmed >= sequence || progress.stall.is_some()).await;
         match ended.as_deref() {
-            Ok(Progress { confirmed, stall: Some(cause) }) if *confirmed < sequence => Err(cause.clone()),
+            Ok(Progress { confirmed, stall: Some((cause, _)) }) if *confirmed < sequence => Err(cause.clone()),
             Ok(_) => Ok(()),
             Err(_) => Err(ErrorKind::Unavailable.error("the log is closed")),
         }
@@ -153,19 +159,29 @@ impl Log {
 
     /// Fails while writes are not reaching the bucket.
     pub fn health(&self) -> Result<()> {
-        self.progress.borrow().stall.clone().map_or(Ok(()), Err)
+        self.progress.borrow().stall.as_ref().map_or(Ok(()), |(cause, _)| Err(cause.clone()))
+    }
+
+    pub fn stalled_since(&self) -> Option<Instant> {
+        self.progress.borrow().stall.as_ref().map(|(_, since)| *since)
     }
 
     /// Fails the writes that are waiting, and new ones until a slot lands.
     pub fn stall(&self, cause: &Error) {
         let cause = ErrorKind::Unavailable.error(format!("the log cannot be written: {cause}"));
-        self.progress.send_modify(|progress| progress.stall = Some(cause));
+        let since = self.stalled_since().unwrap_or_else(Instant::now);
+        self.progress.send_modify(|progress| progress.stall = Some((cause, since)));
     }
 
     fn confirm(&self, slot: LiveSlot) {
-        self.live.lock().push_back(slot);
+        let last_sequence = slot.last_sequence;
         self.unconfirmed_bytes.fetch_sub(slot.bytes, Ordering::Relaxed);
-        self.confirmed.store(slot.last_sequence, Ordering::Release);
-        self.progress.send_replace(Progress { confirmed: slot.last_sequence, stall: None });
+        self.live.lock().push_back(slot);
+        self.acknowledge(last_sequence);
+    }
+
+    fn acknowledge(&self, sequence: u64) {
+        let confirmed = self.confirmed.fetch_max(sequence, Ordering::AcqRel).max(sequence);
+        self.progress.send_replace(Progress { confirmed, stall: None });
     }
 }

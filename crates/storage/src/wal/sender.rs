@@ -7,6 +7,7 @@ use bytes::Bytes;
 use futures::StreamExt;
 use futures::stream::FuturesOrdered;
 use staffa_bucket::{Attempt, Path};
+use staffa_env::Planted;
 use staffa_model::{Error, ErrorKind, Result};
 use tokio::time::{Instant, sleep, sleep_until};
 
@@ -14,11 +15,13 @@ use super::record::{BATCH_HEADER_BYTES, Batch};
 use super::{BATCH_BYTES, EAGER_BYTES, LiveSlot, Log};
 use crate::{Engine, layout};
 
-const MAX_IN_FLIGHT: usize = 4;
-/// A small batch waits this long for the one before, and fills meanwhile.
+const MAX_IN_FLIGHT: usize = 8;
+/// A small batch waits at least this long for the one before, and fills meanwhile.
 const OVERLAP_AFTER: Duration = Duration::from_millis(10);
 /// The cap on requests is an average over this long.
 const BURST: Duration = Duration::from_millis(100);
+/// A batch this small stays in memory until it is rolled; a larger one is read back.
+const KEPT_BATCH_BYTES: usize = 16 << 10;
 const MIN_HEDGE_AFTER: Duration = Duration::from_millis(50);
 /// A slot that takes this long counts as a stall, though its request goes on.
 const STALL_AFTER: Duration = Duration::from_secs(10);
@@ -32,8 +35,10 @@ pub async fn send_batches(engine: &Engine) -> Error {
     let mut usual_time = Duration::ZERO;
     loop {
         let busy = in_flight.len();
+        // On a slow bucket, the requests in flight are spread evenly over the time that one takes.
+        let overlap_after = OVERLAP_AFTER.max(usual_time / MAX_IN_FLIGHT as u32);
         let due = async {
-            wait_for_batch(log, (busy > 0).then_some(last_sent + OVERLAP_AFTER)).await;
+            wait_for_batch(log, (busy > 0).then_some(last_sent + overlap_after)).await;
             match paid_until.checked_sub(BURST).filter(|&allowed| allowed > Instant::now()) {
                 Some(allowed) => sleep_until(allowed).await,
                 // Writes that arrived together get into one batch.
@@ -56,8 +61,9 @@ pub async fn send_batches(engine: &Engine) -> Error {
             () = due, if busy < MAX_IN_FLIGHT => {
                 let Some(batch) = take_batch(log) else { continue };
                 let bytes = batch.buffer.len() - BATCH_HEADER_BYTES;
-                let slot = LiveSlot { slot: next_slot, last_sequence: batch.last_sequence, bytes };
                 let object = Batch::seal(batch.buffer, engine.env().unique_id(), next_slot, next_slot - busy as u64);
+                let copy = (bytes <= KEPT_BATCH_BYTES && !engine.bucket.is_exclusive()).then(|| Bytes::copy_from_slice(&object));
+                let slot = LiveSlot { slot: next_slot, last_sequence: batch.last_sequence, bytes, object: copy };
                 in_flight.push_back(send(engine, slot, object, MIN_HEDGE_AFTER.max(usual_time * 4)));
                 next_slot += 1;
                 last_sent = Instant::now();
@@ -100,6 +106,9 @@ async fn send(engine: &Engine, slot: LiveSlot, object: Bytes, hedge_after: Durat
             Ok(Attempt::Won(_)) => {
                 engine.metrics.log_seconds.observe(started.elapsed().as_secs_f64());
                 engine.metrics.log_bytes.inc_by(object.len() as u64);
+                if engine.env().has_planted(Planted::EarlyAck) {
+                    engine.log.acknowledge(slot.last_sequence);
+                }
                 return Ok((slot, started.elapsed()));
             }
             Ok(Attempt::Lost(_)) => return Err(super::trim::taken_over(engine.log.id)),

@@ -1,10 +1,18 @@
 //! What a log's own server does to its head.
 
+use std::ops::Range;
+use std::time::Duration;
+
 use staffa_model::{Error, ErrorKind, LogId, Result};
 
 use super::head::{Head, LogState};
-use super::{Log, OwnHead};
+use super::record::{Batch, PART};
+use super::{LiveSlot, Log, OwnHead};
 use crate::{Engine, layout};
+
+const MIN_ROLL_SLOTS: usize = 128;
+const MAX_ROLL_SLOTS: usize = 4096;
+const MAX_ROLL_BYTES: usize = 8 << 20;
 
 pub(super) fn taken_over(log: LogId) -> Error {
     ErrorKind::Fenced.error(format!("another server has taken over log {log}"))
@@ -23,27 +31,77 @@ impl Log {
         live.get(live.len() / 2).map_or(0, |slot| slot.last_sequence)
     }
 
-    /// Frees the slots that hold nothing above `flushed`. Not to be dropped half way.
+    /// Frees the slots and rolls that hold nothing above `flushed`, and rolls up a long run of small slots.
+    ///
+    /// Not to be dropped half way.
     pub async fn trim(&self, engine: &Engine, flushed: u64) -> Result<()> {
         let mut own = self.head.lock().await;
-        let freed = self.live.lock().iter().take_while(|slot| slot.last_sequence <= flushed).count();
-        if freed > 0 {
-            let floor = own.head.floor + freed as u64;
-            debug_assert_eq!(self.live.lock()[freed - 1].slot + 1, floor);
-            self.swap_head(engine, &mut own, floor).await?;
-            self.live.lock().drain(..freed);
+        let (freed, first_needed, unrolled) = {
+            let live = self.live.lock();
+            let freed = live.partition_point(|slot| slot.last_sequence <= flushed);
+            let first_needed = live.get(freed).map(|slot| slot.slot).or(live.back().map(|slot| slot.slot + 1));
+            let unrolled = live.range(freed.max(live.partition_point(|slot| slot.slot < own.head.floor))..);
+            (freed, first_needed.unwrap_or(own.head.floor), unrolled.take(MAX_ROLL_SLOTS).cloned().collect::<Vec<_>>())
+        };
+        let mut head = own.head.next(LogState::Open);
+        let roll_ends = own.head.rolls.iter().skip(1).chain([&own.head.floor]).take(own.head.rolls.len());
+        let spent_rolls: Vec<u64> = head.rolls.drain(..roll_ends.filter(|&&end| end <= first_needed).count()).collect();
+        head.floor = head.floor.max(first_needed);
+        if let Some(rolled) = self.roll(engine, &unrolled).await? {
+            head.rolls.push(rolled.start);
+            head.floor = rolled.end;
         }
-        let slots = (own.deleted_below..own.head.floor).map(|slot| layout::slot(self.id, slot));
-        engine.bucket.delete_many(slots.collect()).await?;
-        own.deleted_below = own.head.floor;
+
+        if head.floor > own.head.floor || !spent_rolls.is_empty() {
+            let slots = (own.head.floor..head.floor).map(|slot| layout::slot(self.id, slot));
+            self.swap_head(engine, &mut own, head).await?;
+            own.garbage.extend(slots.chain(spent_rolls.into_iter().map(|roll| layout::roll(self.id, roll))));
+        }
+        {
+            let mut live = self.live.lock();
+            live.drain(..freed);
+            live.iter_mut().take_while(|slot| slot.slot < own.head.floor).for_each(|slot| slot.object = None);
+        }
+        engine.bucket.delete_many(own.garbage.clone()).await?;
+        own.garbage.clear();
         Ok(())
+    }
+
+    /// Copies many slots into one object, since a takeover's time on S3 goes by requests. Returns the slots copied.
+    async fn roll(&self, engine: &Engine, slots: &[LiveSlot]) -> Result<Option<Range<u64>>> {
+        let mut bytes = 0;
+        let fitting = slots.iter().take_while(|slot| {
+            bytes += slot.bytes;
+            bytes <= MAX_ROLL_BYTES
+        });
+        let slots = &slots[..fitting.count()];
+        if slots.len() < MIN_ROLL_SLOTS || engine.bucket.is_exclusive() {
+            return Ok(None);
+        }
+        let mut roll = PART.begin(0);
+        for LiveSlot { slot, object, .. } in slots {
+            let path = layout::slot(self.id, *slot);
+            let object = match object {
+                Some(object) => object.clone(),
+                None => engine.bucket.get(&path).await?,
+            };
+            roll.extend_from_slice(&Batch::open(&path, *slot, object)?.records);
+        }
+        let (first, roll) = (slots[0].slot, PART.finish(roll));
+        // It is sent until it lands. A shorter roll of the same name, given up on, could otherwise land after this one.
+        let path = layout::roll(self.id, first);
+        let mut backoff = engine.env().backoff(Duration::from_millis(20), Duration::from_secs(1));
+        while engine.bucket.put(&path, roll.clone()).await.is_err() {
+            backoff.wait().await;
+        }
+        Ok(Some(first..first + slots.len() as u64))
     }
 
     /// Swaps the head, still open, so that a takeover which read the last version fails. Not to be dropped half way.
     pub async fn touch_head(&self, engine: &Engine) -> Result<()> {
         let mut own = self.head.lock().await;
-        let floor = own.head.floor;
-        self.swap_head(engine, &mut own, floor).await
+        let head = own.head.next(LogState::Open);
+        self.swap_head(engine, &mut own, head).await
     }
 
     /// Stops the engine if a takeover has begun.
@@ -54,8 +112,7 @@ impl Log {
         }
     }
 
-    async fn swap_head(&self, engine: &Engine, own: &mut OwnHead, floor: u64) -> Result<()> {
-        let head = Head { floor, ..own.head.next(LogState::Open) };
+    async fn swap_head(&self, engine: &Engine, own: &mut OwnHead, head: Head) -> Result<()> {
         let swapped = engine.settle_swap(&layout::head(self.id), head.encode_for(&engine.bucket), &own.version).await;
         own.version = swapped.ok_or_else(|| engine.stop(taken_over(self.id)))?;
         own.head = head;

@@ -11,7 +11,7 @@ use staffa_model::{
     ErrorKind, Get, KeyRange, Limits, OpenOrder, RegionId, RegionInfo, Result, Row, Scan, TableId, TableInfo,
     TableSchema, TableState,
 };
-use staffa_storage::{Engine, Manifest, Options, Region, takeover};
+use staffa_storage::{Engine, LeaseTerms, Manifest, Options, Region, takeover};
 
 pub const REGION: RegionId = RegionId(7);
 pub const START_MS: i64 = 1_000_000_000;
@@ -45,7 +45,13 @@ pub struct Rig {
 
 pub fn options() -> Options {
     let limits = Limits { max_row_bytes: 4 << 20, ..Limits::default() };
-    Options { memory_bytes: 64 << 20, limits, max_log_requests_per_second: 1000 }
+    Options {
+        memory_bytes: 64 << 20,
+        limits,
+        max_log_requests_per_second: 1000,
+        lease: LeaseTerms::ByHead(Duration::ZERO),
+        disk_cache: None,
+    }
 }
 
 pub fn schema(families: &[(&'static str, &[(&str, &str)])]) -> TableSchema {

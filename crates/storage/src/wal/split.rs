@@ -1,0 +1,109 @@
+//! Sorting a sealed log's records by region, and reading them back.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use bytes::Bytes;
+use futures::{Stream, StreamExt, TryStreamExt, stream};
+use staffa_bucket::Bucket;
+use staffa_model::{LogId, RegionId, Result};
+
+use super::head::{Head, LogState};
+use super::record::{PART, records};
+use super::takeover::read_batch;
+use crate::{Manifest, layout};
+
+const PARALLEL_REQUESTS: usize = 32;
+/// Objects are read together until they come to this size, and their records are then written out.
+const WORKING_BYTES: u64 = 16 << 20;
+
+#[derive(Clone, Copy)]
+enum Piece {
+    Roll(u64),
+    Slot(u64),
+}
+
+impl Piece {
+    async fn records(self, bucket: &Bucket, log: LogId) -> Result<Bytes> {
+        match self {
+            Self::Roll(first) => PART.open(&layout::roll(log, first), bucket.get(&layout::roll(log, first)).await?),
+            Self::Slot(slot) => Ok(read_batch(bucket, log, slot).await?.records),
+        }
+    }
+}
+
+/// Copies each region's unflushed records into objects of its own.
+pub async fn write_parts(bucket: &Bucket, log: LogId, head: &Head) -> Result<Head> {
+    let mut split = Head { split_attempt: bucket.env().random_u64(), ..head.next(LogState::Split) };
+    let mut flushed = BTreeMap::new();
+    for pieces in working_sets(bucket, log, head).await? {
+        let reads = stream::iter(pieces).map(|piece| piece.records(bucket, log));
+        let objects: Vec<Bytes> = reads.buffered(PARALLEL_REQUESTS).try_collect().await?;
+        let all_records = || objects.iter().flat_map(|object| records(object));
+
+        let regions = all_records().map(|record| record.region);
+        let unknown: BTreeSet<RegionId> = regions.filter(|region| !flushed.contains_key(region)).collect();
+        let reads = stream::iter(unknown).map(|region| async move { (region, flushed_sequence(bucket, region).await) });
+        flushed.extend(reads.buffered(PARALLEL_REQUESTS).collect::<Vec<_>>().await);
+
+        let mut parts = BTreeMap::new();
+        for record in all_records().filter(|record| record.sequence > flushed[&record.region]) {
+            parts.entry(record.region).or_insert_with(|| PART.begin(0)).extend_from_slice(record.bytes);
+            split.split_last.insert(record.region.0, record.sequence);
+        }
+        let mut writes = Vec::new();
+        for (region, part) in parts {
+            let count = split.split_parts.entry(region.0).or_default();
+            let path = layout::split_part(log, split.split_attempt, region, *count);
+            writes.push(async move { bucket.put(&path, PART.finish(part)).await });
+            *count += 1;
+        }
+        stream::iter(writes).buffer_unordered(PARALLEL_REQUESTS).try_collect::<()>().await?;
+    }
+    Ok(split)
+}
+
+/// The log's rolls and slots in order, in groups that fit in memory. The listing gives only their sizes.
+async fn working_sets(bucket: &Bucket, log: LogId, head: &Head) -> Result<Vec<Vec<Piece>>> {
+    let listed = bucket.list(&layout::log(log)).await?;
+    let sizes: BTreeMap<_, _> = listed.into_iter().map(|object| (object.location, object.size)).collect();
+    let rolls = head.rolls.iter().map(|&first| (Piece::Roll(first), layout::roll(log, first)));
+    let slots = (head.floor..head.end).map(|slot| (Piece::Slot(slot), layout::slot(log, slot)));
+    let (mut sets, mut bytes) = (Vec::new(), 0);
+    for (piece, path) in rolls.chain(slots) {
+        let size = sizes.get(&path).copied().unwrap_or_default();
+        match sets.last_mut().filter(|_| bytes + size <= WORKING_BYTES) {
+            Some(set) => Vec::push(set, piece),
+            None => {
+                sets.push(vec![piece]);
+                bytes = 0;
+            }
+        }
+        bytes += size;
+    }
+    Ok(sets)
+}
+
+/// Edits up to this need no copy. Keeping too many is harmless, so an unreadable manifest stops nothing here.
+async fn flushed_sequence(bucket: &Bucket, region: RegionId) -> u64 {
+    match Manifest::read(bucket, region).await {
+        Ok(manifest) if manifest.is_retired() => u64::MAX,
+        Ok(manifest) => manifest.flushed_sequence,
+        Err(_) => 0,
+    }
+}
+
+impl Head {
+    /// Whether this split log has edits of the region above `flushed`. If not, its objects may be gone.
+    pub fn has_edits(&self, region: RegionId, flushed: u64) -> bool {
+        self.split_parts.contains_key(&region.0) && self.split_last.get(&region.0).is_none_or(|&last| last > flushed)
+    }
+
+    /// A region's records in this split log, in order, an object at a time.
+    pub fn parts(&self, bucket: &Bucket, log: LogId, region: RegionId) -> impl Stream<Item = Result<Bytes>> + Send {
+        let read = move |part: u32| async move {
+            let path = layout::split_part(log, self.split_attempt, region, part);
+            PART.open(&path, bucket.get(&path).await?)
+        };
+        stream::iter(0..self.split_parts.get(&region.0).copied().unwrap_or(0)).then(read)
+    }
+}

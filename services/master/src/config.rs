@@ -1,0 +1,29 @@
+//! A master's settings.
+
+use std::time::Duration;
+
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Config {
+    /// The region servers' usual lease. A log whose server has not registered after five is taken over.
+    pub lease: Duration,
+    /// A larger region is split, unless its table has its own `MAX_FILESIZE`.
+    pub max_region_bytes: u64,
+    /// A region that has this many requests a second for `split_after` is split.
+    pub split_requests_per_second: u32,
+    pub split_after: Duration,
+    /// Small neighbours that are idle for this long are merged.
+    pub merge_after: Duration,
+}
+
+impl Config {
+    pub fn new(lease: Duration) -> Self {
+        Self {
+            lease,
+            max_region_bytes: 4 << 30,
+            split_requests_per_second: 5000,
+            split_after: Duration::from_secs(30),
+            merge_after: Duration::from_secs(3600),
+        }
+    }
+}

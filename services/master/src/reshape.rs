@@ -1,0 +1,169 @@
+//! Splits and merges. They copy no data: the new regions' manifests refer to the old regions' files.
+
+use bytes::Bytes;
+use futures::future::try_join_all;
+use staffa_model::{
+    AdminCommand, Error, ErrorKind, KeyRange, Printable, RegionId, RegionInfo, RegionLocation, Result, TableName,
+};
+use staffa_storage::Manifest;
+
+use crate::catalog::{Catalog, Change};
+use crate::procedure::{Procedure, Step};
+use crate::{Master, commands, in_parallel, order_call};
+
+const MAX_MERGED_REGIONS: usize = 1000;
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Successor {
+    #[prost(uint64, tag = "1")]
+    pub id: u64,
+    #[prost(message, required, tag = "2")]
+    pub range: KeyRange,
+    /// Whether the master, not a user, chose its start key.
+    #[prost(bool, tag = "3")]
+    pub is_automatic: bool,
+}
+
+/// Neighbouring regions that become one, each cut again at its keys.
+pub struct Reshape {
+    pub parents: Vec<RegionInfo>,
+    pub cut: Option<Bytes>,
+}
+
+/// The write that accepts splits and merges of different regions of one table.
+pub fn accept(catalog: &Catalog, table: &TableName, reshapes: &[Reshape], is_automatic: bool) -> Result<Vec<Change>> {
+    commands::check_enabled(catalog.table(table)?)?;
+    if table.is_system() {
+        return Err(Error::invalid(format!("table {table} has one region, and cannot be split or merged")));
+    }
+    let mut procedure = Procedure::of(&[Step::Reshape, Step::Retire]);
+    let mut ranges = Vec::new();
+    for Reshape { parents, cut } in reshapes {
+        let [first, last] = [parents.first(), parents.last()]
+            .map(|parent| parent.filter(|_| parents.iter().all(|parent| catalog.should_serve(parent))));
+        let (first, last) = first.zip(last).ok_or_else(|| ErrorKind::Busy.error("the regions have just changed"))?;
+        procedure.retired.extend(parents.iter().map(|parent| parent.id.0));
+        let (start, stop) = (first.range.start.clone(), last.range.stop.clone());
+        ranges.push((KeyRange::new(start, cut.clone().unwrap_or(stop.clone())), catalog.automatic.contains(&first.id)));
+        ranges.extend(cut.clone().map(|cut| (KeyRange::new(cut, stop), is_automatic)));
+    }
+    if ranges.is_empty() {
+        return Ok(Vec::new());
+    }
+    let (first_id, used_ids) = catalog.take_ids(ranges.len());
+    let successor = |((range, is_automatic), id)| Successor { id, range, is_automatic };
+    procedure.successors = ranges.into_iter().zip(first_id..).map(successor).collect();
+    Ok(vec![used_ids, Change::Procedure(table.clone(), procedure)])
+}
+
+impl Master {
+    /// What a user's command comes to, or None if it is of another kind. The caller holds the table's lock.
+    pub(crate) async fn plan_reshapes(&self, command: &AdminCommand) -> Result<Option<Vec<Reshape>>> {
+        match command {
+            AdminCommand::Split { table, region, key } => {
+                self.plan_splits(table, *region, key.as_ref()).await.map(Some)
+            }
+            AdminCommand::Merge { regions } => plan_merge(&self.catalog.read(), regions).map(|merge| Some(vec![merge])),
+            _ => Ok(None),
+        }
+    }
+
+    async fn plan_splits(
+        &self,
+        table: &TableName,
+        only: Option<RegionId>,
+        key: Option<&Bytes>,
+    ) -> Result<Vec<Reshape>> {
+        let mut regions: Vec<RegionLocation> = {
+            let catalog = self.catalog.read();
+            commands::check_enabled(catalog.table(table)?)?;
+            catalog.regions(table).filter(|location| only.is_none_or(|id| id == location.region.id)).cloned().collect()
+        };
+        if let Some(id) = only.filter(|_| regions.is_empty()) {
+            return Err(Error::invalid(format!("table {table} has no region {id}")));
+        }
+        if let Some(key) = key {
+            AdminCommand::sorted_split_keys(std::slice::from_ref(key))?;
+            regions.retain(|location| location.region.range.contains(key) && location.region.range.start != key);
+            let parent = regions.pop().ok_or_else(|| {
+                Error::invalid(format!(
+                    "the key '{:.64}' already starts a region, or is outside the one named",
+                    Printable(key)
+                ))
+            })?;
+            return Ok(vec![Reshape { parents: vec![parent.region], cut: Some(Bytes::copy_from_slice(key)) }]);
+        }
+        let splits =
+            in_parallel(regions.into_iter().map(|location| self.plan_halving(location, false)).collect()).await?;
+        Ok(splits.into_iter().flatten().collect())
+    }
+
+    /// A split in the middle, unless the region's server finds none.
+    pub(crate) async fn plan_halving(&self, location: RegionLocation, by_load: bool) -> Result<Option<Reshape>> {
+        let RegionLocation { region, server } = location;
+        let server =
+            server.ok_or_else(|| ErrorKind::NotServing.error(format!("no server has region {}", region.id)))?;
+        let cut = self.order(&server, self.host(&server).split_key(&order_call(), region.id, by_load)).await?;
+        let cut = cut.filter(|cut| region.range.contains(cut) && region.range.start != cut);
+        Ok(cut.map(|cut| Reshape { parents: vec![region], cut: Some(Bytes::copy_from_slice(&cut)) }))
+    }
+
+    /// Once a parent is a tombstone, this only rolls forward. Returns where the successors are.
+    pub(crate) async fn reshape(&self, table: &TableName, procedure: &Procedure) -> Result<Vec<RegionLocation>> {
+        let (info, parents) = {
+            let catalog = self.catalog.read();
+            let parents = catalog.regions(table).filter(|location| procedure.retired.contains(&location.region.id.0));
+            (catalog.table(table)?.clone(), parents.cloned().collect::<Vec<_>>())
+        };
+        let overlap = |range: &KeyRange, other: &KeyRange| !range.intersect(other).is_empty();
+        let successors = |parent: &RegionInfo| {
+            procedure.successors.iter().filter(|successor| overlap(&successor.range, &parent.range)).collect::<Vec<_>>()
+        };
+        // Each split or merge goes through by itself, so that its writers wait for no other.
+        let shares_successor =
+            |one: &RegionLocation, other: &RegionLocation| successors(&one.region) == successors(&other.region);
+        let (info, successors) = (&info, &successors);
+        let run = |parents: Vec<RegionLocation>| async move {
+            let successors = successors(&parents[0].region);
+            let ids: Vec<RegionId> = successors.iter().map(|successor| RegionId(successor.id)).collect();
+            let closes = parents.iter().map(|parent| self.close_region(&parent.region, parent.server.clone()));
+            let closed = in_parallel(closes.collect()).await?;
+            let tombstones =
+                &try_join_all(closed.into_iter().map(|stored| stored.hand_down(&self.bucket, &ids))).await?;
+
+            // The parent's server has its blocks in the cache.
+            let choice = &match parents[0].server.clone().filter(|server| self.eligible_servers().contains(server)) {
+                Some(server) => server,
+                None => self.choose_servers(1)?.remove(0),
+            };
+            let open = |successor: &Successor| {
+                let range = successor.range.clone();
+                let region = RegionInfo { id: RegionId(successor.id), table: table.clone(), table_id: info.id, range };
+                async move {
+                    Manifest::inherit(&self.bucket, region.id, &region.range, tombstones).await?;
+                    let placed = self.open_region(&region, info, choice.clone()).await?;
+                    self.note_trouble(&region, placed.damage.as_ref());
+                    Ok(RegionLocation { region, server: Some(placed.server) })
+                }
+            };
+            in_parallel(successors.into_iter().map(open).collect()).await
+        };
+        let runs = parents.chunk_by(shares_successor).map(|parents| run(parents.to_vec()));
+        Ok(in_parallel(runs.collect()).await?.concat())
+    }
+}
+
+fn plan_merge(catalog: &Catalog, regions: &[RegionId]) -> Result<Reshape> {
+    if !(2..=MAX_MERGED_REGIONS).contains(&regions.len()) {
+        return Err(Error::invalid(format!("a merge takes from 2 to {MAX_MERGED_REGIONS} regions")));
+    }
+    let mut parents = regions.iter().map(|&id| Ok(catalog.region(id)?.region.clone())).collect::<Result<Vec<_>>>()?;
+    parents.sort_by(|one, other| one.range.start.cmp(&other.range.start));
+    let are_neighbours = |pair: &&[RegionInfo]| {
+        pair[0].table == pair[1].table && !pair[0].range.stop.is_empty() && pair[0].range.stop == pair[1].range.start
+    };
+    match parents.windows(2).find(|pair| !are_neighbours(pair)) {
+        Some(pair) => Err(Error::invalid(format!("regions {} and {} are not neighbours", pair[0].id, pair[1].id))),
+        None => Ok(Reshape { parents, cut: None }),
+    }
+}
