@@ -2,9 +2,9 @@
 ARGS ?=
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: test lint tools bench soak release
+.PHONY: test lint tools bench soak release cluster simulate
 
-# The end-to-end tests run the `staffa` program, which `cargo test` alone does not build.
+# The end-to-end tests run the `staffa` and `staffad` programs, which `cargo test` alone does not build.
 test: tools
 	cargo build --locked --workspace --all-targets
 	cargo test --locked --workspace
@@ -22,8 +22,19 @@ tools:
 bench: release
 	target/release/staffa-bench $(ARGS)
 
-soak: tools release
+soak: release
 	target/release/staffa-soak $(ARGS)
 
+FROM ?= 0
+SEEDS ?= 100
+simulate:
+	@cargo build --locked --profile simulation -p staffa-simulation
+	@target/simulation/staffa-simulation --from $(FROM) --seeds $(SEEDS) $(ARGS)
+
+# etcd, MinIO, two masters, three region servers and a gateway, until Ctrl-C.
+cluster: release
+	scripts/cluster target/release
+
 release:
-	cargo build --locked --release -p staffa -p staffa-e2e
+	scripts/tools
+	cargo build --locked --release -p staffa -p staffad -p staffa-e2e

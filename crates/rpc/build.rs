@@ -5,15 +5,17 @@ use std::path::PathBuf;
 use std::{env, fs};
 
 const PROTO_ROOT: &str = "../../proto";
-const FILES: [&str; 2] = ["staffa/v1/admin.proto", "staffa/v1/multiplex.proto"];
+const PUBLIC_FILES: [&str; 2] = ["staffa/v1/admin.proto", "staffa/v1/multiplex.proto"];
+const INTERNAL_FILE: &str = "staffa/v1/internal.proto";
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed={PROTO_ROOT}/staffa");
     let out = PathBuf::from(env::var("OUT_DIR")?);
     let mut compiler = protox::Compiler::new([PROTO_ROOT])?;
     // With the comments, so that reflection shows them.
-    compiler.include_imports(true).include_source_info(true).open_files(FILES)?;
+    compiler.include_imports(true).include_source_info(true).open_files(PUBLIC_FILES)?;
     fs::write(out.join("descriptors.bin"), compiler.encode_file_descriptor_set())?;
+    compiler.open_file(INTERNAL_FILE)?;
 
     let generator = || tonic_prost_build::configure().build_transport(false).emit_rerun_if_changed(false);
     generator()

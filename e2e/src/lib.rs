@@ -1,16 +1,22 @@
-//! Runs `staffa` and MinIO as real processes on loopback, for tests and benchmarks.
+//! Runs `staffa`, `staffad`, etcd and MinIO as real processes on loopback, for tests and benchmarks.
 
-mod crash;
+mod cluster;
+mod delay;
+mod etcd;
 mod minio;
 mod process;
 mod programs;
 mod server;
+mod trial;
 mod usage;
 
-pub use crash::{CrashTotals, crash_rounds};
+pub use cluster::{Cluster, Layout, Node, staffad};
+pub use delay::Delay;
+pub use etcd::Etcd;
 pub use minio::Minio;
 pub use process::{Output, Process, run};
 pub use programs::{repository, staffa_binary, tool};
 pub use rustix::process::Signal;
-pub use server::{Server, ServerBuilder, staffa};
+pub use server::{Server, ServerBuilder, http_get, staffa};
+pub use trial::{Totals, Traffic, crash_rounds};
 pub use usage::Usage;

@@ -14,7 +14,7 @@ use tokio::net::TcpStream;
 use crate::process::{Log, Process, isolated_command};
 use crate::{Minio, Output, Usage, run, staffa_binary};
 
-const ANY_PORT: &str = "127.0.0.1:0";
+pub(crate) const ANY_PORT: &str = "127.0.0.1:0";
 
 /// The `staffa` program, with no arguments and none of the user's environment.
 pub fn staffa() -> Result<Command> {
@@ -168,11 +168,7 @@ impl Server {
 
     /// The status and body of the answer to `GET path`.
     pub async fn http_get(&self, path: &str) -> Result<(u16, String)> {
-        let (mut stream, mut answer) = (TcpStream::connect(&self.http_address).await?, String::new());
-        stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await?;
-        stream.read_to_string(&mut answer).await?;
-        let (head, body) = answer.split_once("\r\n\r\n").context("the answer is not HTTP")?;
-        Ok((head.split(' ').nth(1).unwrap_or_default().parse()?, body.into()))
+        http_get(&self.http_address, path).await
     }
 
     /// `staffa SUBCOMMAND --connect ADDRESS`, to add arguments to and [`run`].
@@ -218,6 +214,15 @@ impl Drop for Server {
             eprintln!("--- the end of the log of the server on {} ---\n{}", self.address, self.log.tail());
         }
     }
+}
+
+/// The status and body of the answer to `GET path`.
+pub async fn http_get(address: &str, path: &str) -> Result<(u16, String)> {
+    let (mut stream, mut answer) = (TcpStream::connect(address).await?, String::new());
+    stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await?;
+    stream.read_to_string(&mut answer).await?;
+    let (head, body) = answer.split_once("\r\n\r\n").context("the answer is not HTTP")?;
+    Ok((head.split(' ').nth(1).unwrap_or_default().parse()?, body.into()))
 }
 
 fn parse_ready_line(line: &str) -> Option<(String, String)> {

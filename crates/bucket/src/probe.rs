@@ -1,15 +1,29 @@
-//! The start-up check that a store honours conditional writes.
+//! The start-up checks that a store lets us in, and honours conditional writes.
 
 use bytes::Bytes;
 use futures::future::join_all;
+use object_store::ObjectStoreExt;
 use object_store::path::Path;
 use staffa_model::{Error, ErrorKind, Result};
 
+use crate::error::{failed, is_refusal};
 use crate::{Attempt, Bucket, Version};
 
 const RACERS: usize = 4;
 
 impl Bucket {
+    /// Tells a store that refuses this process, which is `InvalidArgument`, from one that is away.
+    ///
+    /// Later requests treat both as an outage, since credentials can be renewed under a running server.
+    pub async fn check_access(&self) -> Result<()> {
+        let path = Path::from("probe/access");
+        match self.metrics.put.observe(self.store.put(&path, self.unique_bytes().into()), |_| 0).await {
+            Ok(_) => self.delete(&path).await,
+            Err(error) if is_refusal(&error) => Err(Error::invalid(failed("write", &path, &error).message())),
+            Err(error) => Err(failed("write", &path, &error)),
+        }
+    }
+
     /// Fails with `Unsupported` unless exactly one of several racing creates wins, and one of several racing swaps.
     pub async fn probe(&self) -> Result<()> {
         let path = Path::from(format!("probe/{:032x}", self.env().unique_id()));

@@ -10,7 +10,7 @@ use staffa_model::{
 use crate::Client;
 use crate::routing::AdminRouter;
 
-/// Creates, changes and describes tables and namespaces.
+/// Creates, changes and describes tables and namespaces, and manages regions and servers.
 #[derive(Clone)]
 pub struct AdminClient {
     master: Arc<AdminRouter>,
@@ -54,6 +54,7 @@ impl AdminClient {
         self.master.list_regions(&self.call(), table).await
     }
 
+    /// The servers and what they hold, the switches, and unfinished work.
     pub async fn cluster_status(&self) -> Result<ClusterStatus> {
         self.master.cluster_status(&self.call()).await
     }

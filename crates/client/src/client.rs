@@ -42,6 +42,12 @@ impl Client {
         Self::builder().finish(env.clone(), Router::through(env, gateway.clone()), gateway)
     }
 
+    /// A client on any network, such as a simulated one.
+    #[doc(hidden)]
+    pub fn routed(env: Env, router: Router, master: Arc<dyn Admin>) -> Self {
+        Self::builder().finish(env, router, master)
+    }
+
     /// The same connection with another [timeout](ClientBuilder::timeout).
     pub fn with_timeout(&self, timeout: Duration) -> Self {
         Self { timeout, ..self.clone() }

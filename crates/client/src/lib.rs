@@ -37,9 +37,10 @@ pub use client::{Client, ClientBuilder};
 pub use scanner::{CountPages, Piece, Scanner};
 pub use staffa_model::{
     AdminCommand, Cell, CellKind, ClusterStatus, Column, Condition, CountPage, DeleteTarget, Durability, Edit, Error,
-    ErrorKind, Family, Filter, Get, KeyRange, Mutation, Namespace, Nonce, Operation, Outcome, Printable, RegionInfo,
-    RegionLoad, RegionLocation, Result, Row, Scan, ScanPosition, SchemaChange, Selection, ServerInfo, ServerLoad,
-    Settings, SplitAlgorithm, TableInfo, TableName, TableSchema, TableState, TimeRange, filter,
+    ErrorKind, Family, Filter, Get, KeyRange, LogId, Mutation, Namespace, Nonce, Operation, Outcome, Printable,
+    ProcedureInfo, RegionId, RegionInfo, RegionLoad, RegionLocation, Result, Row, Scan, ScanPosition, SchemaChange,
+    Selection, ServerInfo, ServerLoad, Settings, SplitAlgorithm, Switch, TableId, TableInfo, TableName, TableSchema,
+    TableState, TimeRange, filter,
 };
 pub use table::Table;
 pub use writer::{WriteError, Writer};

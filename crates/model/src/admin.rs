@@ -229,7 +229,10 @@ pub struct ClusterStatus {
     pub version: String,
     /// The active master's address.
     pub master: String,
+    /// The live servers that answered the master just now.
     pub servers: Vec<ServerLoad>,
+    /// Those that hold a lease and did not, such as one that has just crashed.
+    pub unresponsive_servers: Vec<ServerInfo>,
     /// Servers whose regions are being recovered.
     pub dead_servers: Vec<LogId>,
     /// A sentence for each region that should be served and is not, with the cause.

@@ -1,5 +1,5 @@
 //! Staffa's gRPC API, as defined in `proto/staffa/v1`: [`serve`] answers it from the model's traits, and [`Remote`]
-//! gives those traits over a connection.
+//! gives those traits over a connection. A [`RemoteNetwork`] is how the processes of a cluster reach each other.
 
 mod http2;
 mod join;
@@ -8,5 +8,5 @@ mod server;
 mod wire;
 
 pub use join::RowJoiner;
-pub use remote::Remote;
+pub use remote::{Remote, RemoteNetwork};
 pub use server::{Handlers, ServerLimits, serve};

@@ -154,6 +154,12 @@ impl Arguments {
         self.end().map(|()| options)
     }
 
+    /// The hash that may come next, ahead of other arguments.
+    pub fn leading_options(&mut self) -> Result<Pairs> {
+        let next = self.rest.pop_front_if(|value| matches!(value, Value::Hash(_)));
+        next.map_or(Ok(Pairs(Vec::new())), |hash| self.checked(hash))
+    }
+
     /// A hash that holds only options of this command. HBase ignores others, and so scans a whole table for a typo.
     pub fn checked(&self, hash: Value) -> Result<Pairs> {
         let options = Pairs::from_value(hash, "the options")?;

@@ -8,6 +8,7 @@ mod commands;
 mod failure;
 mod format;
 mod input;
+mod names;
 mod output;
 mod session;
 mod syntax;

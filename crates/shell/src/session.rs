@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use futures::FutureExt;
 use jiff::tz::TimeZone;
 use staffa_client::{AdminClient, Client};
-use staffa_model::{AdminCommand, Error, ErrorKind, Printable, TableInfo, TableName, meta};
+use staffa_model::{AdminCommand, ClusterStatus, Error, ErrorKind, Printable, Switch, TableInfo, TableName, meta};
 use tokio::runtime::Handle;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::Instant;
@@ -195,6 +195,14 @@ impl Session {
 
     pub fn describe(&mut self, table: &TableName) -> Result<TableInfo> {
         self.ask(async |admin| admin.describe_table(table).await)
+    }
+
+    pub fn cluster(&mut self) -> Result<ClusterStatus> {
+        self.ask(async |admin| admin.cluster_status().await)
+    }
+
+    pub fn is_on(&mut self, switch: Switch) -> Result<bool> {
+        Ok(!self.cluster()?.switched_off.contains(&switch))
     }
 
     /// Asks for y or n, which is the next line of the input.

@@ -57,6 +57,11 @@ impl Manifest {
         self.retired
     }
 
+    /// The regions that a split or merge made of this one.
+    pub fn successors(&self) -> impl Iterator<Item = RegionId> {
+        self.successors.iter().copied().map(RegionId)
+    }
+
     /// The files of which the region sees only a part.
     pub fn shared_file_ids(&self) -> impl Iterator<Item = FileId> {
         self.files.iter().filter(|file| file.splits > 0).map(FileRef::id)

@@ -1,4 +1,6 @@
-//! What every kind of bucket promises, checked in memory, on a directory and on MinIO.
+//! What every kind of bucket promises, checked in memory, on a directory, on MinIO and on the simulation's.
+
+use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use bytes::Bytes;
@@ -7,11 +9,17 @@ use staffa_bucket::{Attempt, Bucket, Options, Path, Version};
 use staffa_e2e::Minio;
 use staffa_env::Env;
 use staffa_model::ErrorKind;
+use staffa_simulation::SimulatedStore;
 use tempfile::TempDir;
 
 #[tokio::test]
 async fn memory_keeps_the_contract() -> Result<()> {
     contract(&Bucket::in_memory(Env::system()?)).await
+}
+
+#[tokio::test]
+async fn the_simulated_bucket_keeps_the_contract() -> Result<()> {
+    contract(&Bucket::new(Arc::new(SimulatedStore::new()), Env::system()?)).await
 }
 
 #[tokio::test]
@@ -43,7 +51,7 @@ async fn a_bucket_that_is_missing_or_away_is_never_read_as_empty() -> Result<()>
     Ok(())
 }
 
-async fn open(minio: &Minio, url: &str) -> Result<Bucket> {
+pub async fn open(minio: &Minio, url: &str) -> Result<Bucket> {
     let options = Options { variables: minio.environment().into_iter().collect(), instance_credentials: false };
     Ok(Bucket::open(url, &options, Env::system()?).await?)
 }

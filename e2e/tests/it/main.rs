@@ -1,11 +1,16 @@
-//! Tests of the `staffa` program, run as its users run it. `make test` builds it and installs the tools first.
+//! Tests of `staffa` and `staffad`, run as their users run them. `make test` builds them and installs the tools first.
 
 mod api;
 mod bucket;
+mod cluster_faults;
+mod cluster_growth;
+mod coordinator;
+mod daemon;
 mod examples;
 mod faults;
 mod import;
 mod shell;
+mod shell_regions;
 mod standalone;
 mod terminal;
 mod transcripts;

@@ -9,7 +9,7 @@ use staffa_client::Mutation;
 use staffa_e2e::{Output, Process, Server, run, staffa};
 
 /// What a script that succeeds prints, without the times taken.
-async fn printed(server: &Server, script: &str) -> Result<String> {
+pub async fn printed(server: &Server, script: &str) -> Result<String> {
     Ok(untimed(&server.shell(script).await?.success()?))
 }
 
@@ -187,7 +187,7 @@ async fn regions_namespaces_and_the_cluster_are_described() -> Result<()> {
     for (script, wanted) in [
         ("describe_namespace 'n'", "DESCRIPTION\n{NAME => 'n', b => '2'}\n"),
         ("locate_region 'n:t', 'g'", "STARTKEY => 'g', ENDKEY => '\\xFF'}\n1 row(s)\n"),
-        ("list_regions 'n:t'", "|         g |    \\xFF |    0 |   0 |\n"),
+        ("list_regions 'n:t'", "|          g |       \\xFF |     0 |     0 |\n"),
         ("status", "1 active master, 0 backup masters, 1 servers, 0 dead, 4.0000 average load\n"),
         ("status 'simple'", "numberOfOnlineRegions=4,"),
         ("status 'detailed'", "\"n:t,\\xFF,"),
@@ -260,6 +260,8 @@ async fn every_example_in_the_help_runs() -> Result<()> {
     let is_example = |line: &&str| line.strip_prefix("  ").is_some_and(|line| line.starts_with(char::is_lowercase));
     let mut examples: Vec<_> = help.lines().filter(is_example).collect();
     assert!(examples.len() > 50, "{help}");
+    // `shell_regions` fills these in.
+    examples.retain(|line| !line.contains("_REGIONNAME'") && !line.contains("'SERVER_NAME'"));
     // What they name must exist before them, and nothing runs after `exit`.
     examples.sort_by_key(|line| (!line.starts_with("  create"), line.starts_with("  exit")));
     server.shell(&examples.join("\n")).await?.success()?;

@@ -82,6 +82,9 @@ async fn tab_completes_commands_tables_families_and_options() -> Result<()> {
     let shown = terminal.expect("sca\t 'rea\t', COLUMNS\t'se\t'\r", "1 row(s)").await?;
     assert!(shown.contains("column=sensor:q") && !shown.contains("column=meta:q"), "{shown}");
     terminal.expect("help 'major\t'\r", "major_compact: ").await?;
+    terminal.expect("splitormerge_e\t 'M\t'\r", "\ntrue\n").await?;
+    let shown = terminal.expect("mov\t 'readings,\t', '\t'\r", "Took ").await?;
+    assert!(!shown.contains("ERROR"), "{shown}");
     Ok(())
 }
 

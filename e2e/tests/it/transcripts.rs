@@ -8,7 +8,8 @@ use std::sync::LazyLock;
 
 use anyhow::{Context, Result, ensure};
 use regex::Regex;
-use staffa_e2e::{Process, Server, repository};
+use staffa_e2e::{Layout, Process, Server, repository, staffa};
+use tempfile::TempDir;
 
 /// Asking for a table of this name after each command shows where one answer ends.
 const MARK: &str = "end_of_answer";
@@ -64,14 +65,22 @@ fn tidy(command: &str, printed: &str) -> Vec<String> {
     lines.map(|line| CLOCK.replace_all(&spaced_once(line.trim_end()), "=NOW").into()).collect()
 }
 
-/// A report of each answer that is not as written.
 async fn differences(steps: &[Step]) -> Result<Vec<String>> {
     let server = Server::start().await?;
-    let (script, log) = (server.scratch_dir().join("script"), server.scratch_dir().join("printed"));
+    let wrong = differences_at(server.address(), steps).await?;
+    server.discard();
+    Ok(wrong)
+}
+
+/// A report of each answer that is not as written.
+async fn differences_at(address: &str, steps: &[Step]) -> Result<Vec<String>> {
+    let folder = TempDir::new()?;
+    let (script, log) = (folder.path().join("script"), folder.path().join("printed"));
     fs::write(&script, steps.iter().map(|step| format!("{}\nexists '{MARK}'\n", step.command)).collect::<String>())?;
     // One file for both streams keeps errors in their place.
     let both = File::create(&log)?;
-    let mut shell = server.command("shell")?;
+    let mut shell = staffa()?;
+    shell.args(["shell", "--connect", address]);
     let status = Process::spawn(shell.arg(script).stdout(both.try_clone()?).stderr(both))?.wait().await?;
 
     let printed = fs::read_to_string(log)?;
@@ -81,7 +90,6 @@ async fn differences(steps: &[Step]) -> Result<Vec<String>> {
     let report = |(step, printed): (&Step, &str)| {
         format!("line {}: {}\nwanted:\n{}\ngot:\n{printed}", step.line, step.command, step.answer.join("\n"))
     };
-    server.discard();
     Ok(wrong.map(report).collect())
 }
 
@@ -100,6 +108,17 @@ async fn every_transcript_matches() -> Result<()> {
         checked += 1;
     }
     ensure!(checked > 0 && failures.is_empty(), "of {checked} transcripts:\n{}", failures.join("\n"));
+    Ok(())
+}
+
+#[tokio::test]
+async fn hbases_transcripts_match_through_a_gateway() -> Result<()> {
+    let cluster = Layout::default().start().await?;
+    for name in "first-steps beyond-hbase counters deletes filters scans schema shell versions".split(' ') {
+        let wrong = differences_at(cluster.gateway()?, &transcript(&format!("{name}.txt"))?).await?;
+        ensure!(wrong.is_empty(), "{name}: {}", wrong.join("\n"));
+    }
+    cluster.discard();
     Ok(())
 }
 

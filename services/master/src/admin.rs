@@ -188,6 +188,8 @@ impl Admin for Master {
         status.version = env!("CARGO_PKG_VERSION").into();
         status.master.clone_from(&self.address);
         status.servers = self.loads().await;
+        status.unresponsive_servers = self.live_servers();
+        status.unresponsive_servers.retain(|server| status.servers.iter().all(|load| load.server != *server));
         status.dead_servers = self.recovering();
         status.regions_in_transition = self.unserved().into_iter().map(describe).collect();
         self.call_roll();

@@ -21,14 +21,21 @@ struct MasterRecord {
     epoch: u64,
 }
 
-/// The cluster's id. An empty bucket becomes a new cluster; one in a format that this release cannot read is refused.
+/// The id of the cluster that the bucket holds. One in a format that this release cannot read is refused.
+pub async fn read_cluster(bucket: &Bucket) -> Result<Option<String>> {
+    let path = layout::cluster();
+    let found = bucket.try_get(&path).await?;
+    found.map(|(object, _)| Ok(CLUSTER.decode::<ClusterRecord>(&path, object)?.id)).transpose()
+}
+
+/// As [`read_cluster`], but an empty bucket becomes a new cluster.
 pub async fn ensure_cluster(bucket: &Bucket) -> Result<String> {
     let path = layout::cluster();
     // Read first, since `master` is written only after `cluster`.
     let has_run = bucket.try_get(&layout::master()).await?.is_some();
     loop {
-        if let Some((object, _)) = bucket.try_get(&path).await? {
-            return Ok(CLUSTER.decode::<ClusterRecord>(&path, object)?.id);
+        if let Some(id) = read_cluster(bucket).await? {
+            return Ok(id);
         }
         if has_run {
             return Err(ErrorKind::Corrupt.error(format!("object {path} is missing")));

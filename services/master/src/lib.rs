@@ -32,7 +32,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub use config::Config;
-pub use identity::ensure_cluster;
+pub use identity::{ensure_cluster, read_cluster};
 
 use self::catalog::Catalog;
 use self::locks::TableLocks;

@@ -3,7 +3,6 @@
 //! This is the `staffa` program, and [`Standalone`]: the same database with no sockets, for tests.
 
 mod cli;
-mod http;
 mod network;
 mod server;
 mod settings;

@@ -47,19 +47,28 @@ impl Standalone {
     ///
     /// `address` is what the database tells clients that ask where a region is.
     pub async fn start(config: Config, bucket: Bucket, address: &str) -> Result<Self> {
+        let master_config = staffa_master::Config::new(config.lease);
+        Self::start_with_master(config, master_config, bucket, address).await
+    }
+
+    pub(crate) async fn start_with_master(
+        config: Config,
+        mut master_config: staffa_master::Config,
+        bucket: Bucket,
+        address: &str,
+    ) -> Result<Self> {
         bucket.probe().await?;
         let cluster = staffa_master::ensure_cluster(&bucket).await?;
         tracing::info!(%cluster, %bucket, "opening the database");
 
         let (env, coordinator) = (bucket.env().clone(), LocalCoordinator::new());
         // Holding a directory's lock proves the last run dead, so there is no lease to wait out.
-        let lease = if bucket.is_exclusive() { Duration::ZERO } else { config.lease };
+        master_config.lease = if bucket.is_exclusive() { Duration::ZERO } else { config.lease };
         let region_server = RegionServer::start(config, bucket.clone(), coordinator.clone(), address.into()).await?;
 
         let network = Arc::new(LocalNetwork::without_master(env.clone(), region_server.clone()));
-        let config = staffa_master::Config::new(lease);
         let start_master = async {
-            let master = Master::start(config, bucket, coordinator.clone(), network, address.into()).await?;
+            let master = Master::start(master_config, bucket, coordinator.clone(), network, address.into()).await?;
             if let Err(error) = master.wait_until_serving().await {
                 master.shutdown().await;
                 return Err(error);

@@ -28,7 +28,7 @@ impl Admin for Remote {
     async fn execute(&self, call: &Call, command: &AdminCommand, nonce: Option<u128>) -> Result<()> {
         macro_rules! run {
             ($method:ident, $message:ident { $($fields:tt)* }) => {
-                ask!(self, call, $method, wire::$message { $($fields)*, nonce: nonce_bytes(nonce) }).map(drop)
+                ask!(self, call, $method, wire::$message { nonce: nonce_bytes(nonce), $($fields)* }).map(drop)
             };
         }
         match command.clone() {
@@ -57,6 +57,31 @@ impl Admin for Remote {
                 run!(alter_namespace, AlterNamespaceRequest { namespace: name, set, unset })
             }
             AdminCommand::DropNamespace { name } => run!(drop_namespace, DropNamespaceRequest { namespace: name }),
+            AdminCommand::Split { table, region, key } => {
+                let region_id = region.map(|id| id.to_string());
+                run!(split_regions, SplitRegionsRequest { table: table.to_string(), region_id, key })
+            }
+            AdminCommand::Merge { regions } => {
+                let region_ids = regions.iter().map(ToString::to_string).collect();
+                run!(merge_regions, MergeRegionsRequest { region_ids })
+            }
+            AdminCommand::Move { region, server } => {
+                run!(move_region, MoveRegionRequest { region_id: region.to_string(), server_address: server })
+            }
+            AdminCommand::Balance => run!(balance_regions, BalanceRegionsRequest {}),
+            AdminCommand::SetSwitch { switch, on } => {
+                run!(set_switch, SetSwitchRequest { switch: wire::Switch::try_from(switch)?.into(), on })
+            }
+            AdminCommand::Decommission { server } => {
+                run!(decommission_server, DecommissionServerRequest { server_address: server })
+            }
+            AdminCommand::Recommission { server } => {
+                run!(recommission_server, RecommissionServerRequest { server_address: server })
+            }
+            AdminCommand::Drain { log } => run!(drain_server, DrainServerRequest { server_id: log.to_string() }),
+            AdminCommand::ReportExit { log } => {
+                run!(report_server_exit, ReportServerExitRequest { server_id: log.to_string() })
+            }
             _ => Err(not_in_api("command")),
         }
     }

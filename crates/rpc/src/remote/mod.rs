@@ -1,6 +1,8 @@
 //! The model's traits, over a connection to a server.
 
 mod admin;
+mod network;
+mod orders;
 mod stream;
 mod tables;
 
@@ -8,38 +10,57 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use staffa_model::{Call, Error, ErrorKind, Result};
+use staffa_model::{Call, Error, ErrorKind, Result, TableName};
 use tokio::time::{Instant, timeout_at};
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Request, Response, Status};
 
 use crate::http2;
 use crate::wire::{self, answer, call};
+pub use network::RemoteNetwork;
 use stream::CallStream;
 
-/// How often a silent server is pinged, and how long it has to answer before its calls fail.
-const KEEP_ALIVE: Duration = Duration::from_secs(10);
+/// Long, because a client's link may be slow, and a ping waits behind what was sent before it.
+const KEEP_ALIVE: KeepAlive = KeepAlive { period: Duration::from_secs(10), patience: Duration::from_secs(10) };
 
-/// One server. It connects when first used, and again after a failure.
+/// How often a silent server is pinged, and how long it has to answer before its connection is dropped.
+struct KeepAlive {
+    period: Duration,
+    patience: Duration,
+}
+
+type StreamSlot = Mutex<Option<Arc<CallStream>>>;
+
+/// One server. It connects when first used, and at the first call after a failure, with no backoff.
 ///
-/// Reads and writes share one multiplexed stream; the rest are plain calls. When the connection drops, the calls on it
-/// fail with `Unavailable`. Nothing is retried here.
+/// Reads and writes are multiplexed; the rest are plain calls. Every call returns by its deadline. When the connection
+/// drops, the calls on it fail with `Unavailable`. Nothing is retried here.
 pub struct Remote {
     address: Arc<str>,
     connect_timeout: Duration,
+    keep_alive: KeepAlive,
     channel: OnceLock<Result<Channel>>,
-    stream: Mutex<Option<Arc<CallStream>>>,
+    user_stream: StreamSlot,
+    /// For the system's tables, so that reads of meta do not wait behind users' stalled writes.
+    system_stream: StreamSlot,
 }
 
 impl Remote {
     /// The server at `HOST:PORT`. A bad address shows at the first call.
     pub fn new(address: &str, connect_timeout: Duration) -> Self {
-        Self { address: address.into(), connect_timeout, channel: OnceLock::new(), stream: Mutex::new(None) }
+        Self {
+            address: address.into(),
+            connect_timeout,
+            keep_alive: KEEP_ALIVE,
+            channel: OnceLock::new(),
+            user_stream: Mutex::new(None),
+            system_stream: Mutex::new(None),
+        }
     }
 
     /// Connects now, to learn whether the server is there.
     pub async fn connect(&self) -> Result<()> {
-        self.stream()?.opened().await.map(drop)
+        self.stream(&self.user_stream)?.opened().await.map(drop)
     }
 
     fn channel(&self) -> Result<Channel> {
@@ -55,15 +76,16 @@ impl Remote {
                 .initial_stream_window_size(http2::STREAM_WINDOW_BYTES)
                 .initial_connection_window_size(http2::CONNECTION_WINDOW_BYTES)
                 .max_frame_size(http2::FRAME_BYTES)
-                .http2_keep_alive_interval(KEEP_ALIVE)
-                .keep_alive_timeout(KEEP_ALIVE)
+                .http2_keep_alive_interval(self.keep_alive.period)
+                .keep_alive_timeout(self.keep_alive.patience)
+                .keep_alive_while_idle(true)
                 .connect_lazy())
         };
         self.channel.get_or_init(connect).clone()
     }
 
-    fn stream(&self) -> Result<Arc<CallStream>> {
-        match &mut *self.stream.lock() {
+    fn stream(&self, slot: &StreamSlot) -> Result<Arc<CallStream>> {
+        match &mut *slot.lock() {
             Some(stream) if !stream.has_ended() => Ok(stream.clone()),
             slot => {
                 let stream = CallStream::open(self.channel()?, self.address.clone(), self.connect_timeout);
@@ -72,8 +94,8 @@ impl Remote {
         }
     }
 
-    async fn multiplexed(&self, call: &Call, request: call::Request) -> Result<answer::Result> {
-        let stream = self.stream()?;
+    async fn multiplexed(&self, call: &Call, table: &TableName, request: call::Request) -> Result<answer::Result> {
+        let stream = self.stream(if table.is_system() { &self.system_stream } else { &self.user_stream })?;
         timeout_at(call.deadline, stream.call(call, request)).await.unwrap_or_else(|_| Err(self.timed_out()))
     }
 

@@ -15,26 +15,28 @@ use crate::wire::{self, each};
 impl Tables for Remote {
     async fn get(&self, call: &Call, table: &TableName, get: &Get) -> Result<Row> {
         let request = Request::Get(wire::GetRequest { table: table.as_str().into(), get: Some(get.try_into()?) });
-        let Answer::Get(response) = self.multiplexed(call, request).await? else { return Err(wrong_answer()) };
+        let Answer::Get(response) = self.multiplexed(call, table, request).await? else { return Err(wrong_answer()) };
         response.row.unwrap_or_default().try_into()
     }
 
     async fn mutate(&self, call: &Call, table: &TableName, mutation: &Mutation) -> Result<Outcome> {
         let mutation = Some(mutation.try_into()?);
         let request = Request::Mutate(wire::MutateRequest { table: table.as_str().into(), mutation });
-        let Answer::Mutate(response) = self.multiplexed(call, request).await? else { return Err(wrong_answer()) };
+        let Answer::Mutate(response) = self.multiplexed(call, table, request).await? else {
+            return Err(wrong_answer());
+        };
         response.try_into()
     }
 
     async fn batch(&self, call: &Call, table: &TableName, items: &[Operation]) -> Result<Vec<Result<Outcome>>> {
         let request = Request::Batch(wire::BatchRequest { table: table.as_str().into(), operations: each(items)? });
-        let Answer::Batch(response) = self.multiplexed(call, request).await? else { return Err(wrong_answer()) };
+        let Answer::Batch(response) = self.multiplexed(call, table, request).await? else { return Err(wrong_answer()) };
         Ok(response.results.into_iter().map(TryInto::try_into).collect())
     }
 
     async fn scan(&self, call: &Call, table: &TableName, scan: &Scan, from: Option<&ScanPosition>) -> Result<ScanPage> {
         let request = Request::ScanPage(page_request(table, scan, from)?);
-        let Answer::ScanPage(page) = self.multiplexed(call, request).await? else { return Err(wrong_answer()) };
+        let Answer::ScanPage(page) = self.multiplexed(call, table, request).await? else { return Err(wrong_answer()) };
         page.try_into()
     }
 
@@ -46,7 +48,7 @@ impl Tables for Remote {
         from: Option<&ScanPosition>,
     ) -> Result<CountPage> {
         let request = Request::CountPage(page_request(table, scan, from)?);
-        let Answer::CountPage(page) = self.multiplexed(call, request).await? else { return Err(wrong_answer()) };
+        let Answer::CountPage(page) = self.multiplexed(call, table, request).await? else { return Err(wrong_answer()) };
         page.try_into()
     }
 }

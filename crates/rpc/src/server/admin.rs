@@ -11,12 +11,12 @@ use super::deadline::{requested, requested_or_default};
 use super::tables::respond;
 use crate::wire::admin_service_server::AdminService;
 use crate::wire::locator_service_server::LocatorService;
-use crate::wire::{self, CommandRequest, to_status};
+use crate::wire::{self, CommandRequest, list, to_status};
 
 /// For a command whose client set no deadline.
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(3600);
 
-type Reply<T> = Result<Response<T>, Status>;
+pub(super) type Reply<T> = Result<Response<T>, Status>;
 
 pub(super) struct AdminApi(pub Arc<dyn Admin>);
 
@@ -80,6 +80,54 @@ impl AdminService for AdminApi {
         self.execute(request).await
     }
 
+    async fn split_regions(&self, request: Request<wire::SplitRegionsRequest>) -> Reply<wire::SplitRegionsResponse> {
+        self.execute(request).await
+    }
+
+    async fn merge_regions(&self, request: Request<wire::MergeRegionsRequest>) -> Reply<wire::MergeRegionsResponse> {
+        self.execute(request).await
+    }
+
+    async fn move_region(&self, request: Request<wire::MoveRegionRequest>) -> Reply<wire::MoveRegionResponse> {
+        self.execute(request).await
+    }
+
+    async fn balance_regions(
+        &self,
+        request: Request<wire::BalanceRegionsRequest>,
+    ) -> Reply<wire::BalanceRegionsResponse> {
+        self.execute(request).await
+    }
+
+    async fn set_switch(&self, request: Request<wire::SetSwitchRequest>) -> Reply<wire::SetSwitchResponse> {
+        self.execute(request).await
+    }
+
+    async fn decommission_server(
+        &self,
+        request: Request<wire::DecommissionServerRequest>,
+    ) -> Reply<wire::DecommissionServerResponse> {
+        self.execute(request).await
+    }
+
+    async fn recommission_server(
+        &self,
+        request: Request<wire::RecommissionServerRequest>,
+    ) -> Reply<wire::RecommissionServerResponse> {
+        self.execute(request).await
+    }
+
+    async fn drain_server(&self, request: Request<wire::DrainServerRequest>) -> Reply<wire::DrainServerResponse> {
+        self.execute(request).await
+    }
+
+    async fn report_server_exit(
+        &self,
+        request: Request<wire::ReportServerExitRequest>,
+    ) -> Reply<wire::ReportServerExitResponse> {
+        self.execute(request).await
+    }
+
     async fn describe_table(&self, request: Request<wire::DescribeTableRequest>) -> Reply<wire::DescribeTableResponse> {
         let name = request.get_ref().table.parse().map_err(to_status)?;
         let table = self.0.describe_table(&requested_or_default(&request), &name).await;
@@ -109,12 +157,8 @@ impl AdminService for AdminApi {
         &self,
         request: Request<wire::GetClusterStatusRequest>,
     ) -> Reply<wire::GetClusterStatusResponse> {
-        respond(self.0.cluster_status(&requested_or_default(&request)).await.map(Into::into))
+        respond(self.0.cluster_status(&requested_or_default(&request)).await.and_then(TryInto::try_into))
     }
-}
-
-fn list<A, B: From<A>>(items: Vec<A>) -> Vec<B> {
-    items.into_iter().map(Into::into).collect()
 }
 
 pub(super) struct LocatorApi(pub Arc<dyn Locator>);

@@ -67,6 +67,15 @@ impl AnswerBudget {
         Err(ErrorKind::Busy.error(format!("the server is at its limit of {} bytes of unsent answers", self.max_bytes)))
     }
 
+    fn watch(&self, outlet: Arc<Outlet>) -> Arc<Outlet> {
+        let mut outlets = self.outlets.lock();
+        if outlets.len() == outlets.capacity() {
+            outlets.retain(|outlet| outlet.strong_count() > 0);
+        }
+        outlets.push(Arc::downgrade(&outlet));
+        outlet
+    }
+
     fn cut_off_stalled(&self) {
         let outlets: Vec<_> = self.outlets.lock().iter().filter_map(Weak::upgrade).collect();
         for outlet in outlets {
@@ -117,15 +126,12 @@ impl Account {
     }
 
     pub fn outlet(&self) -> &Arc<Outlet> {
-        self.outlet.get_or_init(|| {
-            let outlet = Arc::<Outlet>::default();
-            let mut outlets = self.budget.outlets.lock();
-            if outlets.len() == outlets.capacity() {
-                outlets.retain(|outlet| outlet.strong_count() > 0);
-            }
-            outlets.push(Arc::downgrade(&outlet));
-            outlet
-        })
+        self.outlet.get_or_init(|| self.budget.watch(Arc::default()))
+    }
+
+    /// Charges other answers of the same response to another budget.
+    pub fn also_under(&self, budget: &Arc<AnswerBudget>) -> Self {
+        Self { budget: budget.clone(), outlet: budget.watch(self.outlet().clone()).into() }
     }
 
     /// Runs a read that is safe to repeat.

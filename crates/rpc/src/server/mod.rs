@@ -7,6 +7,7 @@ mod codec;
 mod deadline;
 mod intake;
 mod multiplex;
+mod orders;
 mod outlet;
 mod scan;
 mod tables;
@@ -15,7 +16,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use staffa_model::{Admin, ErrorKind, Limits, Locator, Result, Tables};
+use staffa_model::{Admin, ErrorKind, Limits, Locator, RegionHost, Result, Tables};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_util::sync::CancellationToken;
 use tonic::server::NamedService;
@@ -25,6 +26,7 @@ use tonic_health::ServingStatus;
 use crate::wire::admin_service_server::AdminServiceServer;
 use crate::wire::locator_service_server::LocatorServiceServer;
 use crate::wire::multiplex_service_server::MultiplexServiceServer;
+use crate::wire::region_host_service_server::RegionHostServiceServer;
 use crate::wire::table_service_server::TableServiceServer;
 use crate::{http2, wire};
 use admin::{AdminApi, LocatorApi};
@@ -33,6 +35,7 @@ use budget::Budget;
 pub(crate) use codec::RequestCodec;
 use intake::Intake;
 use multiplex::MultiplexApi;
+use orders::RegionHostApi;
 use outlet::WithOutlets;
 use tables::TableApi;
 
@@ -42,18 +45,33 @@ const MAX_STREAMS_PER_CONNECTION: u32 = 1024;
 /// How often a silent client is pinged, and how long it has to answer.
 const KEEP_ALIVE: Duration = Duration::from_secs(60);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+/// What reads of the system's tables may hold in requests, and again in unsent answers, apart from users' calls.
+const SYSTEM_READ_BYTES: usize = 8 << 20;
+/// An order can be this many times as large as a user's request: meta holds each split key of a new table three times.
+const ORDER_GROWTH: usize = 4;
 
 /// What answers the calls.
 pub struct Handlers {
     tables: Arc<dyn Tables>,
     admin: Arc<dyn Admin>,
     locator: Arc<dyn Locator>,
+    region_host: Option<Arc<dyn RegionHost>>,
 }
 
 impl Handlers {
-    /// The whole API from one object, such as a gateway.
+    /// The public API, from an object for each part.
+    pub fn new(tables: Arc<dyn Tables>, admin: Arc<dyn Admin>, locator: Arc<dyn Locator>) -> Self {
+        Self { tables, admin, locator, region_host: None }
+    }
+
+    /// The public API from one object, such as a gateway.
     pub fn all<G: Tables + Admin + Locator + 'static>(gateway: Arc<G>) -> Self {
-        Self { tables: gateway.clone(), admin: gateway.clone(), locator: gateway }
+        Self::new(gateway.clone(), gateway.clone(), gateway)
+    }
+
+    /// Also takes the master's orders.
+    pub fn with_region_host(self, region_host: Arc<dyn RegionHost>) -> Self {
+        Self { region_host: Some(region_host), ..self }
     }
 }
 
@@ -66,6 +84,8 @@ pub struct ServerLimits {
 
 impl ServerLimits {
     /// While requests in flight hold `in_flight_bytes`, further ones get `Busy`. Unsent answers may hold as much again.
+    ///
+    /// The master's orders and reads of meta have budgets of their own, so users' calls cannot crowd them out.
     pub fn new(sizes: Limits, in_flight_bytes: usize) -> Self {
         Self { sizes, in_flight_bytes }
     }
@@ -130,15 +150,25 @@ fn routes(handlers: Handlers, limits: ServerLimits, stopping: &CancellationToken
     let answers = AnswerBudget::new(limits.in_flight_bytes, limits.sizes.max_cell_bytes);
     let tables =
         Arc::new(TableApi { tables: handlers.tables, answers, limits: limits.sizes, stopping: stopping.clone() });
-    let multiplex = MultiplexApi { api: tables.clone(), budget: budget.clone() };
+    let multiplex = MultiplexApi {
+        api: tables.clone(),
+        budget: budget.clone(),
+        system_budget: Budget::new(SYSTEM_READ_BYTES),
+        system_answers: AnswerBudget::new(SYSTEM_READ_BYTES, SYSTEM_READ_BYTES),
+    };
+    // The master's limit on requests may be above this server's.
+    let order_bytes = max_bytes.max(Limits::default().max_request_bytes).saturating_mul(ORDER_GROWTH);
 
     let tables = TableServiceServer::from_arc(tables).max_decoding_message_size(max_bytes);
     let admin = AdminServiceServer::new(AdminApi(handlers.admin)).max_decoding_message_size(max_bytes);
     let locator = LocatorServiceServer::new(LocatorApi(handlers.locator)).max_decoding_message_size(max_bytes);
+    let orders =
+        RegionHostServiceServer::new(RegionHostApi(handlers.region_host)).max_decoding_message_size(order_bytes);
     Routes::new(WithOutlets(MultiplexServiceServer::new(multiplex).max_decoding_message_size(max_bytes)))
         .add_service(Intake::new(WithOutlets(tables), budget.clone(), max_bytes))
         .add_service(Intake::new(admin, budget.clone(), max_bytes))
         .add_service(Intake::new(locator, budget, max_bytes))
+        .add_service(Intake::new(orders, Budget::new(order_bytes), order_bytes))
 }
 
 /// Both versions of reflection, since tools differ in which they ask for.

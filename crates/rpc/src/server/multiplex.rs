@@ -13,13 +13,13 @@ use bytes::Bytes;
 use futures::StreamExt;
 use futures::stream::{BoxStream, FuturesUnordered};
 use prost::Message;
-use staffa_model::{Call, Error, ErrorKind, Result};
+use staffa_model::{Call, Error, ErrorKind, Result, TableName};
 use tokio::sync::mpsc;
 use tokio::task::coop::consume_budget;
 use tokio_util::task::AbortOnDropHandle;
 use tonic::{Code, Request, Response, Status, Streaming};
 
-use super::answers::{Account, Charge, Charged};
+use super::answers::{Account, AnswerBudget, Charge, Charged};
 use super::budget::Budget;
 use super::codec::decode;
 use super::deadline::{DEFAULT_TIMEOUT, call_within};
@@ -40,6 +40,15 @@ const SHORT_SCAN_ROWS: u64 = 256;
 pub(super) struct MultiplexApi {
     pub api: Arc<TableApi>,
     pub budget: Arc<Budget>,
+    /// For reads of the system's tables, without which the cluster cannot route or recover.
+    pub system_budget: Arc<Budget>,
+    pub system_answers: Arc<AnswerBudget>,
+}
+
+/// What one stream's answers are charged to.
+struct Accounts {
+    user: Arc<Account>,
+    system: Arc<Account>,
 }
 
 #[async_trait]
@@ -52,11 +61,12 @@ impl MultiplexService for MultiplexApi {
     ) -> Result<Response<Self::MultiplexStream>, Status> {
         let service = self.clone();
         Ok(streamed(Account::new(&self.api.answers), async move |account, output| {
-            let account = Arc::new(account);
+            let system = Arc::new(account.also_under(&service.system_answers));
+            let accounts = Accounts { user: Arc::new(account), system };
             tokio::select! {
                 biased;
                 () = output.closed() => Ok(()),
-                ended = service.serve(&account, request.into_inner(), &output) => ended,
+                ended = service.serve(&accounts, request.into_inner(), &output) => ended,
             }
         }))
     }
@@ -66,7 +76,7 @@ impl MultiplexApi {
     /// Answers every call that it has read, then says why it reads no more.
     async fn serve(
         &self,
-        account: &Arc<Account>,
+        accounts: &Accounts,
         mut input: Streaming<wire::MultiplexRequest>,
         output: &mpsc::Sender<Parcel>,
     ) -> Result<(), Status> {
@@ -84,7 +94,7 @@ impl MultiplexApi {
                 biased;
                 Some(answer) = running.next() => unsent.push(answer),
                 () = consume_budget(), if is_waiting && has_room => {
-                    running.extend(waiting.next().map(|call| self.answer(account, call)));
+                    running.extend(waiting.next().map(|call| self.answer(accounts, call)));
                 }
                 () = &mut stopping, if !is_waiting && end.is_none() => {
                     end = Some(Err(to_status(ErrorKind::Unavailable.error("the server is stopping"))));
@@ -103,13 +113,17 @@ impl MultiplexApi {
         }
     }
 
-    async fn answer(&self, account: &Arc<Account>, encoded: Bytes) -> Charged<wire::Answer> {
+    async fn answer(&self, accounts: &Accounts, encoded: Bytes) -> Charged<wire::Answer> {
         let mut message = wire::Call::default();
         let decoded = decode(&mut message, encoded);
         let wire::Call { id, timeout_ms, request } = message;
         let result = async {
             let bytes = decoded?;
-            let ticket = self.budget.admit()?;
+            let (budget, account) = match request.as_ref().is_some_and(reads_system_table) {
+                true => (&self.system_budget, &accounts.system),
+                false => (&self.budget, &accounts.user),
+            };
+            let ticket = budget.admit()?;
             ticket.charge(bytes)?;
             let timeout = if timeout_ms == 0 { DEFAULT_TIMEOUT } else { Duration::from_millis(timeout_ms.into()) };
             let (call, request) = (call_within(timeout), required(request, "the call's request")?);
@@ -148,6 +162,15 @@ async fn run(
             (answer::Result::CountPage(Box::pin(api.run_count_page(call, page)).await?), None)
         }
     })
+}
+
+fn reads_system_table(request: &call::Request) -> bool {
+    let table = match request {
+        call::Request::Get(request) => &request.table,
+        call::Request::ScanPage(request) => &request.table,
+        _ => return false,
+    };
+    table.strip_prefix(TableName::SYSTEM_NAMESPACE).is_some_and(|rest| rest.starts_with(':'))
 }
 
 /// A filter can take any time.

@@ -1,4 +1,4 @@
-//! Schemas, namespaces and the commands that change them.
+//! Schemas, namespaces and commands.
 
 use staffa_model::{
     AdminCommand, Error, Namespace, Printable, Result, SchemaChange, TableInfo, TableSchema, TableState,
@@ -41,6 +41,19 @@ command_requests! {
         AdminCommand::CreateNamespace(required(namespace, "the namespace")?.try_into()?);
     AlterNamespaceRequest { namespace, set, unset } => AdminCommand::AlterNamespace { name: namespace, set, unset };
     DropNamespaceRequest { namespace } => AdminCommand::DropNamespace { name: namespace };
+    SplitRegionsRequest { table, region_id, key } =>
+        AdminCommand::Split { table: table.parse()?, region: region_id.as_deref().map(parse_id).transpose()?, key };
+    MergeRegionsRequest { region_ids } =>
+        AdminCommand::Merge { regions: region_ids.iter().map(|id| parse_id(id)).collect::<Result<_>>()? };
+    MoveRegionRequest { region_id, server_address } =>
+        AdminCommand::Move { region: parse_id(&region_id)?, server: server_address };
+    BalanceRegionsRequest {} => AdminCommand::Balance;
+    SetSwitchRequest { switch, on } =>
+        AdminCommand::SetSwitch { switch: known::<wire::Switch>(switch, "Switch")?.try_into()?, on };
+    DecommissionServerRequest { server_address } => AdminCommand::Decommission { server: server_address };
+    RecommissionServerRequest { server_address } => AdminCommand::Recommission { server: server_address };
+    DrainServerRequest { server_id } => AdminCommand::Drain { log: parse_id(&server_id)? };
+    ReportServerExitRequest { server_id } => AdminCommand::ReportExit { log: parse_id(&server_id)? };
 }
 
 impl From<&TableSchema> for wire::TableSchema {

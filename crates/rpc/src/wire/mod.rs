@@ -3,9 +3,11 @@
 mod admin;
 mod error;
 mod filters;
+mod internal;
 mod read;
 mod region;
 mod row;
+mod status;
 mod write;
 
 use bytes::Bytes;
@@ -51,6 +53,11 @@ pub(crate) fn each<A, B: TryFrom<A, Error = model::Error>>(
         converted.push(item.try_into()?);
     }
     Ok(converted)
+}
+
+/// Converts each item of a list, when that cannot fail.
+pub(crate) fn list<A, B: From<A>>(items: impl IntoIterator<Item = A>) -> Vec<B> {
+    items.into_iter().map(Into::into).collect()
 }
 
 fn known<E: TryFrom<i32>>(number: i32, name: &str) -> model::Result<E> {

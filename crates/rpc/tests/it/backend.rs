@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use parking_lot::Mutex;
 use staffa_model::*;
 use staffa_rpc::{Handlers, Remote, ServerLimits, serve};
@@ -122,6 +123,60 @@ impl Admin for Backend {
     }
 }
 
+#[async_trait]
+impl RegionHost for Backend {
+    async fn open_region(&self, _: &Call, epoch: u64, order: &OpenOrder) -> Result<()> {
+        self.answer((epoch, order.region.clone(), order.table.clone(), order.manifest_version))
+    }
+
+    async fn close_region(&self, _: &Call, epoch: u64, region: RegionId) -> Result<()> {
+        self.answer((epoch, region))
+    }
+
+    async fn flush_region(&self, _: &Call, region: RegionId) -> Result<()> {
+        self.answer(region)
+    }
+
+    async fn compact_region(
+        &self,
+        _: &Call,
+        id: RegionId,
+        family: Option<Bytes>,
+        major: bool,
+        wait: bool,
+    ) -> Result<()> {
+        self.answer((id, family, major, wait))
+    }
+
+    async fn write_meta(&self, _: &Call, epoch: u64, serial: u64, mutations: &[Mutation]) -> Result<()> {
+        self.answer((epoch, serial, mutations.to_vec()))
+    }
+
+    async fn load(&self, _: &Call, epoch: u64) -> Result<ServerLoad> {
+        self.answer(epoch)
+    }
+
+    async fn held_files(&self, _: &Call, log: LogId) -> Result<Vec<FileId>> {
+        self.answer(log)
+    }
+
+    async fn split_key(&self, _: &Call, region: RegionId, by_load: bool) -> Result<Option<Bytes>> {
+        self.answer((region, by_load))
+    }
+
+    async fn cached_blocks(&self, _: &Call, region: RegionId) -> Result<Vec<BlockId>> {
+        self.answer(region)
+    }
+
+    async fn warm(&self, _: &Call, blocks: &[BlockId]) -> Result<()> {
+        self.answer(blocks.to_vec())
+    }
+
+    async fn dismiss(&self, _: &Call, epoch: u64, log: LogId) -> Result<()> {
+        self.answer((epoch, log))
+    }
+}
+
 pub struct Served {
     pub backend: Arc<Backend>,
     pub address: String,
@@ -140,7 +195,8 @@ impl Served {
         let listener = TcpListener::bind("127.0.0.1:0").await.expect("a free port");
         let address = listener.local_addr().expect("the port").to_string();
         let (backend, (stop, stopped)) = (Arc::new(Backend::default()), oneshot::channel());
-        let (handlers, limits) = (Handlers::all(backend.clone()), ServerLimits::new(limits, in_flight_bytes));
+        let handlers = Handlers::all(backend.clone()).with_region_host(backend.clone());
+        let limits = ServerLimits::new(limits, in_flight_bytes);
         let server = tokio::spawn(serve(listener, handlers, limits, async { drop(stopped.await) }));
         Self { backend, remote: remote(&address), address, stop, server }
     }

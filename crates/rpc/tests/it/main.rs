@@ -2,5 +2,7 @@
 
 mod backend;
 mod faults;
+mod orders;
+mod peers;
 mod plain;
 mod round_trip;

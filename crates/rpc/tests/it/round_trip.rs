@@ -134,6 +134,19 @@ async fn commands() {
         AdminCommand::DropTable { table: table() },
         AdminCommand::Flush { table: table() },
         AdminCommand::Compact { table: table(), family: Some("f".into()), major: true, wait: false },
+        AdminCommand::Split { table: table(), region: None, key: None },
+        AdminCommand::Split { table: table(), region: Some(RegionId(0)), key: Some("".into()) },
+        AdminCommand::Merge { regions: vec![RegionId(u64::MAX), RegionId(2)] },
+        AdminCommand::Move { region: RegionId(3), server: None },
+        AdminCommand::Move { region: RegionId(3), server: Some("127.0.0.1:4".into()) },
+        AdminCommand::Balance,
+        AdminCommand::SetSwitch { switch: Switch::Balance, on: false },
+        AdminCommand::SetSwitch { switch: Switch::Split, on: true },
+        AdminCommand::SetSwitch { switch: Switch::Merge, on: false },
+        AdminCommand::Decommission { server: "127.0.0.1:4".into() },
+        AdminCommand::Recommission { server: "127.0.0.1:4".into() },
+        AdminCommand::Drain { log: LogId(5) },
+        AdminCommand::ReportExit { log: LogId(u64::MAX) },
     ];
     for command in commands {
         for nonce in [None, Some(0)] {
@@ -177,7 +190,12 @@ async fn descriptions() {
     (load.memstore_bytes, load.files, load.file_bytes, load.reads, load.writes, load.compacting) =
         (1, 2, 3, 4, 5, true);
     (status.cluster_id, status.version, status.master) = ("id".into(), "1.0".into(), "127.0.0.1:5".into());
-    status.servers = vec![ServerLoad::new(server, vec![load], 0)];
+    status.servers = vec![ServerLoad::new(server.clone(), vec![load], 0); 2];
+    status.servers[1].bucket_failure = Some("no route".into());
+    status.unresponsive_servers = vec![ServerInfo { log: LogId(7), ..server.clone() }];
+    (status.departed_servers, status.decommissioned) = (vec![server], vec!["127.0.0.1:8".into()]);
+    status.switched_off = vec![Switch::Balance, Switch::Split, Switch::Merge];
+    status.procedures = vec![ProcedureInfo::new(table(), vec!["close".into(), "open".into()])];
     (status.dead_servers, status.regions_in_transition) = (vec![LogId(6)], vec!["opening".into()]);
     backend.will_answer(status.clone());
     assert_eq!(remote.cluster_status(&call()).await, Ok(status));
@@ -198,6 +216,8 @@ async fn every_kind_of_error() {
         assert_eq!(remote.get(&call(), &table(), &Get::new("r")).await.unwrap_err(), error);
         backend.will_fail(error.clone());
         assert_eq!(remote.list_namespaces(&call()).await.unwrap_err(), error);
+        backend.will_fail(error.clone());
+        assert_eq!(remote.load(&call(), 1).await.unwrap_err(), error);
     }
 
     backend.will_fail(Corrupt.error("€".repeat(100_000)));

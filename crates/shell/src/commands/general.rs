@@ -1,28 +1,19 @@
-//! About the shell and the cluster.
+//! About the shell, its user and the server's release.
 
 use std::process;
 
-use staffa_model::{ClusterStatus, RegionLoad};
-
-use super::regions::region_name;
-use super::{Command, GROUPS, find};
+use super::{Command, GROUPS, Offer, find};
 use crate::arguments::{Arguments, FromValue};
 use crate::failure::{Failure, Result};
 use crate::session::Session;
 use crate::syntax::Value;
 
 pub(super) const COMMANDS: &[Command] = &[
-    Command::new(
-        "status",
-        status,
-        "Shows the servers: 'summary' in one line, 'simple' with each server's load, 'detailed' with each region's.
-  status
-  status 'detailed'",
-    ),
     Command::new("version", version, "Shows the server's release.\n  version"),
     Command::new("whoami", whoami, "Shows who runs this shell. The server does not check it.\n  whoami"),
     Command::local("table_help", table_help, "Explains table handles.\n  table_help"),
-    Command::local("help", help, "Explains a command or a group of them.\n  help 'scan'\n  help 'ddl'"),
+    Command::local("help", help, "Explains a command or a group of them.\n  help 'scan'\n  help 'ddl'")
+        .offering(Offer::Commands, Offer::NOTHING),
     Command::local("exit", exit, "Leaves the shell, with status 0 unless told. So do quit and Ctrl-D.\n  exit 0"),
 ];
 
@@ -96,7 +87,7 @@ fn exit(_: &mut Session, mut arguments: Arguments) -> Result {
 
 fn version(session: &mut Session, arguments: Arguments) -> Result {
     arguments.end()?;
-    let cluster = session.ask(async |admin| admin.cluster_status().await)?;
+    let cluster = session.cluster()?;
     session.out.line(format_args!("{}, Staffa", cluster.version))
 }
 
@@ -107,59 +98,4 @@ fn whoami(session: &mut Session, arguments: Arguments) -> Result {
         Err(error) => Err(Failure::Other(format!("cannot run id: {error}"))),
     };
     session.out.line(format_args!("{} (auth:SIMPLE)\n    groups: {}", id("-un")?, id("-Gn")?.replace(' ', ", ")))
-}
-
-fn status(session: &mut Session, mut arguments: Arguments) -> Result {
-    let form: Option<String> = arguments.optional("the form")?;
-    arguments.end()?;
-    let describe: fn(&ClusterStatus) -> Vec<String> = match form.as_deref() {
-        None | Some("summary") => summary,
-        Some("simple") => |cluster| servers(cluster, false),
-        Some("detailed") => |cluster| servers(cluster, true),
-        Some(form @ ("replication" | "tasks")) => return Err(Failure::not_available(&format!("status '{form}'"))),
-        Some(_) => return Err(Failure::usage("the form is 'summary', 'simple' or 'detailed'")),
-    };
-    let cluster = session.ask(async |admin| admin.cluster_status().await)?;
-    session.out.lines(describe(&cluster))
-}
-
-fn summary(cluster: &ClusterStatus) -> Vec<String> {
-    let (live, dead) = (cluster.servers.len(), cluster.dead_servers.len());
-    let regions: usize = cluster.servers.iter().map(|server| server.regions.len()).sum();
-    let load = regions as f64 / live.max(1) as f64;
-    vec![format!("1 active master, 0 backup masters, {live} servers, {dead} dead, {load:.4} average load")]
-}
-
-fn servers(cluster: &ClusterStatus, with_regions: bool) -> Vec<String> {
-    let mut lines = Vec::new();
-    if with_regions {
-        lines.push(format!("version {}", cluster.version));
-        lines.push(format!("{} regionsInTransition", cluster.regions_in_transition.len()));
-        lines.extend(cluster.regions_in_transition.iter().map(|region| format!("    {region}")));
-    }
-    lines.push(format!("active master:  {}", cluster.master));
-    lines.push(format!("{} live servers", cluster.servers.len()));
-    for server in &cluster.servers {
-        lines.push(format!("    {} {}", server.server.address, server.server.log));
-        lines.push(format!("        numberOfOnlineRegions={}, {}", server.regions.len(), load(&server.regions)));
-        for region in server.regions.iter().filter(|_| with_regions) {
-            lines.push(format!("        \"{}\"", region_name(&region.region)));
-            lines.push(format!("            {}", load(std::slice::from_ref(region))));
-        }
-    }
-    lines.push(format!("{} dead servers", cluster.dead_servers.len()));
-    lines.extend(cluster.dead_servers.iter().map(|log| format!("    {log}")));
-    lines
-}
-
-fn load(regions: &[RegionLoad]) -> String {
-    let sum = |part: fn(&RegionLoad) -> u64| regions.iter().map(part).sum::<u64>();
-    format!(
-        "numberOfStorefiles={}, storefileSizeMB={}, memstoreSizeMB={}, readRequestsCount={}, writeRequestsCount={}",
-        sum(|region| region.files),
-        sum(|region| region.file_bytes).div_ceil(1 << 20),
-        sum(|region| region.memstore_bytes).div_ceil(1 << 20),
-        sum(|region| region.reads),
-        sum(|region| region.writes),
-    )
 }

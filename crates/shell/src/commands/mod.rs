@@ -4,9 +4,12 @@ mod cells;
 mod describe;
 mod general;
 mod namespaces;
+mod placement;
 mod reads;
 mod regions;
+mod reshape;
 mod schema;
+mod status;
 mod tables;
 mod tools;
 mod writes;
@@ -24,19 +27,19 @@ pub(crate) struct Group {
 }
 
 const GROUPS: &[Group] = &[
-    Group { name: "general", parts: &[general::COMMANDS] },
+    Group { name: "general", parts: &[status::STATUS, general::COMMANDS] },
     Group { name: "ddl", parts: &[schema::COMMANDS, describe::COMMANDS, tables::COMMANDS, regions::COMMANDS] },
     Group { name: Group::NAMESPACE, parts: &[namespaces::COMMANDS] },
     Group { name: "dml", parts: &[reads::COMMANDS, writes::COMMANDS] },
-    Group { name: "tools", parts: &[tools::COMMANDS] },
+    Group { name: "tools", parts: &[tools::COMMANDS, reshape::COMMANDS, placement::COMMANDS, status::TOOLS] },
+    Group { name: "procedures", parts: &[status::PROCEDURES] },
 ];
 
 /// HBase's commands that Staffa lacks, so that they are not taken for typing mistakes.
 const NOT_YET: &str = "processlist snapshot clone_snapshot restore_snapshot delete_snapshot delete_all_snapshot \
-    delete_table_snapshots list_snapshots list_table_snapshots compaction_state compaction_switch split merge_region \
-    truncate_region move assign unassign balancer balance_switch balancer_enabled normalize splitormerge_switch \
-    wal_roll rit list_liveservers list_deadservers decommission_regionservers grant revoke user_permission \
-    list_security_capabilities list_procedures list_locks add_peer list_peers set_quota list_quotas";
+    delete_table_snapshots list_snapshots list_table_snapshots compaction_state compaction_switch truncate_region \
+    assign unassign normalize normalizer_switch normalizer_enabled wal_roll clear_deadservers grant revoke \
+    user_permission list_security_capabilities list_locks add_peer list_peers set_quota list_quotas";
 
 pub(crate) struct Command {
     pub name: &'static str,
@@ -44,7 +47,28 @@ pub(crate) struct Command {
     help: &'static str,
     /// The names in its hash of options, in lists separated by spaces.
     options: &'static [&'static str],
+    /// What Tab offers in its first string, and in later ones.
+    pub offers: (Offer, Offer),
     pub run: Run,
+}
+
+/// The kind of name that a string holds.
+#[derive(Clone, Copy)]
+pub(crate) enum Offer {
+    Commands,
+    Tables,
+    /// Of the table in the first string.
+    Families,
+    Regions,
+    TablesAndRegions,
+    Servers,
+    DecommissionedServers,
+    Words(&'static [&'static str]),
+}
+
+impl Offer {
+    const USUAL: (Self, Self) = (Self::Tables, Self::Families);
+    const NOTHING: Self = Self::Words(&[]);
 }
 
 type Function<T = ()> = fn(&mut Session, Arguments) -> Result<T>;
@@ -60,19 +84,23 @@ pub(crate) enum Run {
 
 impl Command {
     const fn new(name: &'static str, run: Function, help: &'static str) -> Self {
-        Self { name, help, options: &[], run: Run::Timed(run) }
+        Self { name, help, options: &[], offers: Offer::USUAL, run: Run::Timed(run) }
     }
 
     const fn local(name: &'static str, run: Function, help: &'static str) -> Self {
-        Self { name, help, options: &[], run: Run::Local(run) }
+        Self { name, help, options: &[], offers: Offer::USUAL, run: Run::Local(run) }
     }
 
     const fn giving_table(name: &'static str, run: Function<TableName>, help: &'static str) -> Self {
-        Self { name, help, options: &[], run: Run::GivingTable(run) }
+        Self { name, help, options: &[], offers: Offer::USUAL, run: Run::GivingTable(run) }
     }
 
     const fn with_options(self, options: &'static [&'static str]) -> Self {
         Self { options, ..self }
+    }
+
+    const fn offering(self, first: Offer, later: Offer) -> Self {
+        Self { offers: (first, later), ..self }
     }
 
     pub fn option_names(&self) -> impl Iterator<Item = &'static str> {

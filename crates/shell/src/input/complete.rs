@@ -11,7 +11,8 @@ use staffa_client::{AdminClient, Client};
 use staffa_model::Result;
 use tokio::runtime::Handle;
 
-use crate::commands::{self, Command, Group};
+use crate::commands::{self, Command, Group, Offer};
+use crate::names::{Server, region_name};
 
 /// The keyboard waits while the server is asked.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -25,10 +26,11 @@ pub(super) struct Completion {
 #[derive(Debug, PartialEq)]
 enum Wanted<'a> {
     Command,
-    /// A string that is the first argument of this command.
-    Subject(&'a str),
-    /// A later string of a command on this table.
-    FamilyOf(&'a str),
+    /// A string of this command: its first, unless that is given.
+    Text {
+        command: &'a str,
+        first: Option<&'a str>,
+    },
     OptionOf(&'a str),
 }
 
@@ -38,24 +40,48 @@ impl Completion {
     }
 
     async fn names(&self, wanted: Wanted<'_>) -> Result<Vec<String>> {
-        let command_names = || commands::all().map(|command| command.name.to_owned()).collect();
-        Ok(match wanted {
-            Wanted::Command | Wanted::Subject("help") => command_names(),
-            Wanted::Subject(name) if commands::find(name).is_ok_and(|(group, _)| group.name == Group::NAMESPACE) => {
-                self.admin.list_namespaces().await?.into_iter().map(|namespace| namespace.name).collect()
-            }
-            Wanted::Subject(_) => {
-                self.admin.list_tables(None).await?.iter().map(|table| table.schema.name().to_string()).collect()
-            }
-            Wanted::FamilyOf(table) => {
-                let table = self.admin.describe_table(&table.parse()?).await?;
-                table.schema.families().iter().map(|family| String::from_utf8_lossy(family.name()).into()).collect()
-            }
+        match wanted {
+            Wanted::Command => self.offered(Offer::Commands, "").await,
+            Wanted::Text { command, first } => match (commands::find(command), first) {
+                (Err(_), _) => Ok(Vec::new()),
+                (Ok((group, _)), None) if group.name == Group::NAMESPACE => {
+                    Ok(self.admin.list_namespaces().await?.into_iter().map(|namespace| namespace.name).collect())
+                }
+                (Ok((_, command)), None) => self.offered(command.offers.0, "").await,
+                (Ok((_, command)), Some(first)) => self.offered(command.offers.1, first).await,
+            },
             Wanted::OptionOf(name) => {
                 let options = commands::find(name).into_iter().flat_map(|(_, command)| Command::option_names(command));
-                options.map(|option| format!("{option} => ")).collect()
+                Ok(options.map(|option| format!("{option} => ")).collect())
             }
+        }
+    }
+
+    async fn offered(&self, offer: Offer, first_string: &str) -> Result<Vec<String>> {
+        let server_names = |servers: Vec<Server<'_>>| servers.into_iter().map(Server::name).collect();
+        Ok(match offer {
+            Offer::Commands => commands::all().map(|command| command.name.to_owned()).collect(),
+            Offer::Words(words) => words.iter().map(|&word| word.to_owned()).collect(),
+            Offer::Tables => self.tables().await?,
+            Offer::Families => {
+                let table = self.admin.describe_table(&first_string.parse()?).await?;
+                table.schema.families().iter().map(|family| String::from_utf8_lossy(family.name()).into()).collect()
+            }
+            Offer::Regions => self.regions().await?,
+            Offer::TablesAndRegions => [self.tables().await?, self.regions().await?].concat(),
+            Offer::Servers => server_names(Server::live(&self.admin.cluster_status().await?)),
+            Offer::DecommissionedServers => server_names(Server::decommissioned(&self.admin.cluster_status().await?)),
         })
+    }
+
+    async fn tables(&self) -> Result<Vec<String>> {
+        Ok(self.admin.list_tables(None).await?.iter().map(|table| table.schema.name().to_string()).collect())
+    }
+
+    /// The full and encoded names of those that are open.
+    async fn regions(&self) -> Result<Vec<String>> {
+        let open = self.admin.cluster_status().await?.servers.into_iter().flat_map(|server| server.regions);
+        Ok(open.flat_map(|load| [region_name(&load.region), load.region.id.to_string()]).collect())
     }
 }
 
@@ -80,8 +106,7 @@ fn wanted_after(line: &str) -> (usize, Wanted<'_>) {
     let command = statement.split(|letter| !is_in_word(letter)).next().unwrap_or_default();
     let word_start = line.trim_end_matches(is_in_word).len();
     match (open, first_string) {
-        (Some((start, _)), None) => (start, Wanted::Subject(command)),
-        (Some((start, _)), Some(table)) => (start, Wanted::FamilyOf(table)),
+        (Some((start, _)), first) => (start, Wanted::Text { command, first }),
         (None, _) if command == statement => (word_start, Wanted::Command),
         (None, _) => (word_start, Wanted::OptionOf(command)),
     }
@@ -119,8 +144,8 @@ mod tests {
             ("sc", "sc", Wanted::Command),
             ("list 'a'; t = get_t", "get_t", Wanted::Command),
             ("t.sc", "sc", Wanted::Command),
-            ("scan \"ns:é", "ns:é", Wanted::Subject("scan")),
-            ("get 'a.b', 'it\\'s;', ['in", "in", Wanted::FamilyOf("a.b")),
+            ("scan \"ns:é", "ns:é", Wanted::Text { command: "scan", first: None }),
+            ("get 'a.b', 'it\\'s;', ['in", "in", Wanted::Text { command: "get", first: Some("a.b") }),
             ("scan 't', {LIMIT => 1, STA", "STA", Wanted::OptionOf("scan")),
         ] {
             assert_eq!(wanted_after(line), (line.len() - word.len(), wanted), "{line}");

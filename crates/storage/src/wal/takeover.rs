@@ -3,6 +3,7 @@
 //! Every step is safe to repeat, and to race with another recoverer and with the log's own server.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use staffa_bucket::{Attempt, Bucket, Version};
 use staffa_env::Planted;
@@ -31,6 +32,16 @@ impl Sighting {
 
     pub fn lease_terms(&self) -> LeaseTerms {
         self.head.lease_terms()
+    }
+
+    /// From the floor to the seal. The end means nothing until the log is sealed.
+    pub fn slots(&self) -> Range<u64> {
+        self.head.floor..self.head.end
+    }
+
+    /// The first slots of the rolls that count.
+    pub fn rolls(&self) -> &[u64] {
+        &self.head.rolls
     }
 
     /// Freezes the floor of an open log, unless its head has changed since. Returns whether it is certainly closed.

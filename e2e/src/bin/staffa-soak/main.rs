@@ -10,7 +10,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use bytesize::ByteSize;
 use clap::{Parser, ValueEnum, value_parser};
-use staffa_e2e::{CrashTotals, Minio, Server, ServerBuilder, crash_rounds};
+use staffa_e2e::{Minio, Server, ServerBuilder, Totals, crash_rounds};
 use tokio::time::Instant;
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -73,7 +73,7 @@ async fn main() -> ExitCode {
 
 async fn crash(options: &Options) -> Result<()> {
     let run = async |place: &str, builder: ServerBuilder, kills: u32| {
-        let CrashTotals { writes, increments } = crash_rounds(builder, kills).await?;
+        let Totals { writes, increments } = crash_rounds(builder, kills).await?;
         println!("  {kills} kills on {place}: {writes} row writes and {increments} increments acknowledged");
         println!("    none lost, no half row, the counter exact; a planted breach of each kind was found");
         anyhow::Ok(())

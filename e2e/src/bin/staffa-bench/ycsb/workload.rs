@@ -7,7 +7,7 @@ use bytes::Bytes;
 use fastrand::Rng;
 use staffa_client::{Get, KeyRange, Mutation, Scan, Table};
 
-use crate::keys::{Popularity, Rows, key};
+use super::keys::{Popularity, Rows, key};
 
 pub const FAMILY: &str = "f";
 const FIELDS: [&str; 10] =

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 
-use crate::measure::Figures;
+use super::measure::Figures;
 
 /// Operations a second, CPU per operation and memory, by workload.
 #[derive(Default)]

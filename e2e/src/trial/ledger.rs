@@ -96,7 +96,7 @@ fn cells(number: u64) -> impl Iterator<Item = (&'static str, &'static str, Vec<u
 }
 
 /// None unless the row is exactly what one write put there.
-fn number_of_whole(row: &Row) -> Option<u64> {
+pub fn number_of_whole(row: &Row) -> Option<u64> {
     let number = u64::from_be_bytes(*row.cells().next()?.value.first_chunk()?);
     let found = row.cells().map(|cell| (cell.family, cell.qualifier, cell.value.to_vec()));
     let written = cells(number).map(|(family, qualifier, value)| (family.as_bytes(), qualifier.as_bytes(), value));

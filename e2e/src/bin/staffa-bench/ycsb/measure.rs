@@ -11,7 +11,7 @@ use staffa_e2e::Usage;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
-use crate::workload::Workload;
+use super::workload::Workload;
 
 const POLL_PERIOD: Duration = Duration::from_millis(5);
 

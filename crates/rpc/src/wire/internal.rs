@@ -1,0 +1,76 @@
+//! What passes between the master and a region server.
+
+use bytes::Bytes;
+use prost::Message;
+use staffa_model::meta::TableRecord;
+use staffa_model::{BlockId, Error, FileId, KeyRange, LogId, OpenOrder, Result, ServerLoad};
+
+use super::region::parse_region;
+use crate::wire::{self, required};
+
+impl wire::OpenRegionRequest {
+    pub(crate) fn new(epoch: u64, order: &OpenOrder) -> Self {
+        Self {
+            epoch,
+            region: Some(order.region.clone().into()),
+            table_record: TableRecord::from(&order.table).encode_to_vec().into(),
+            manifest_version: order.manifest_version,
+        }
+    }
+}
+
+impl TryFrom<wire::OpenRegionRequest> for OpenOrder {
+    type Error = Error;
+
+    fn try_from(request: wire::OpenRegionRequest) -> Result<Self> {
+        let record = TableRecord::decode(request.table_record)
+            .map_err(|error| Error::invalid(format!("the table's record cannot be decoded: {error}")))?;
+        let mut region = parse_region(request.region)?;
+        // Copies, so that an open region does not keep the request's buffer alive.
+        let KeyRange { start, stop } = &region.range;
+        region.range = KeyRange::new(Bytes::copy_from_slice(start), Bytes::copy_from_slice(stop));
+        Ok(Self { region, table: record.into_table()?, manifest_version: request.manifest_version })
+    }
+}
+
+impl From<ServerLoad> for wire::GetLoadResponse {
+    fn from(load: ServerLoad) -> Self {
+        Self { releases: load.releases, load: Some(load.into()) }
+    }
+}
+
+impl TryFrom<wire::GetLoadResponse> for ServerLoad {
+    type Error = Error;
+
+    fn try_from(response: wire::GetLoadResponse) -> Result<Self> {
+        let mut load = Self::try_from(required(response.load, "the answer's load")?)?;
+        load.releases = response.releases;
+        Ok(load)
+    }
+}
+
+impl From<FileId> for wire::FileId {
+    fn from(file: FileId) -> Self {
+        Self { log: file.log.0, number: file.number }
+    }
+}
+
+impl From<wire::FileId> for FileId {
+    fn from(file: wire::FileId) -> Self {
+        Self { log: LogId(file.log), number: file.number }
+    }
+}
+
+impl From<BlockId> for wire::BlockId {
+    fn from(BlockId { file, offset, length }: BlockId) -> Self {
+        Self { file: Some(file.into()), offset, length }
+    }
+}
+
+impl TryFrom<wire::BlockId> for BlockId {
+    type Error = Error;
+
+    fn try_from(wire::BlockId { file, offset, length }: wire::BlockId) -> Result<Self> {
+        Ok(Self { file: required(file, "the block's file")?.into(), offset, length })
+    }
+}

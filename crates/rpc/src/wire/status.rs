@@ -1,0 +1,127 @@
+//! The cluster's status.
+
+use staffa_model::{ClusterStatus, Error, ProcedureInfo, RegionLoad, Result, ServerLoad, Switch};
+
+use super::region::{parse_id, parse_region};
+use crate::wire::{self, each, list, not_in_api, required};
+
+impl From<RegionLoad> for wire::RegionLoad {
+    fn from(
+        RegionLoad { region, memstore_bytes, files, file_bytes, reads, writes, compacting, .. }: RegionLoad,
+    ) -> Self {
+        Self { region: Some(region.into()), memstore_bytes, files, file_bytes, reads, writes, compacting }
+    }
+}
+
+impl TryFrom<wire::RegionLoad> for RegionLoad {
+    type Error = Error;
+
+    fn try_from(wire: wire::RegionLoad) -> Result<Self> {
+        let mut load = Self::new(parse_region(wire.region)?);
+        load.memstore_bytes = wire.memstore_bytes;
+        load.files = wire.files;
+        load.file_bytes = wire.file_bytes;
+        load.reads = wire.reads;
+        load.writes = wire.writes;
+        load.compacting = wire.compacting;
+        Ok(load)
+    }
+}
+
+impl From<ServerLoad> for wire::ServerLoad {
+    fn from(ServerLoad { server, regions, bucket_failure, .. }: ServerLoad) -> Self {
+        Self { server: Some(server.into()), regions: list(regions), bucket_failure }
+    }
+}
+
+impl TryFrom<wire::ServerLoad> for ServerLoad {
+    type Error = Error;
+
+    /// `releases` is between a server and the master, so it is not in this message.
+    fn try_from(wire: wire::ServerLoad) -> Result<Self> {
+        let mut load = Self::new(required(wire.server, "the server")?.try_into()?, each(wire.regions)?, 0);
+        load.bucket_failure = wire.bucket_failure;
+        Ok(load)
+    }
+}
+
+impl TryFrom<Switch> for wire::Switch {
+    type Error = Error;
+
+    fn try_from(switch: Switch) -> Result<Self> {
+        match switch {
+            Switch::Balance => Ok(Self::Balance),
+            Switch::Split => Ok(Self::Split),
+            Switch::Merge => Ok(Self::Merge),
+            _ => Err(not_in_api("switch")),
+        }
+    }
+}
+
+impl TryFrom<wire::Switch> for Switch {
+    type Error = Error;
+
+    fn try_from(switch: wire::Switch) -> Result<Self> {
+        match switch {
+            wire::Switch::Unspecified => required(None, "the switch"),
+            wire::Switch::Balance => Ok(Self::Balance),
+            wire::Switch::Split => Ok(Self::Split),
+            wire::Switch::Merge => Ok(Self::Merge),
+        }
+    }
+}
+
+impl From<ProcedureInfo> for wire::Procedure {
+    fn from(procedure: ProcedureInfo) -> Self {
+        Self { table: procedure.table.to_string(), steps: procedure.steps }
+    }
+}
+
+impl TryFrom<wire::Procedure> for ProcedureInfo {
+    type Error = Error;
+
+    fn try_from(procedure: wire::Procedure) -> Result<Self> {
+        Ok(Self::new(procedure.table.parse()?, procedure.steps))
+    }
+}
+
+impl TryFrom<ClusterStatus> for wire::GetClusterStatusResponse {
+    type Error = Error;
+
+    fn try_from(status: ClusterStatus) -> Result<Self> {
+        Ok(Self {
+            cluster_id: status.cluster_id,
+            version: status.version,
+            master: status.master,
+            servers: list(status.servers),
+            dead_server_ids: status.dead_servers.iter().map(ToString::to_string).collect(),
+            regions_in_transition: status.regions_in_transition,
+            unresponsive_servers: list(status.unresponsive_servers),
+            departed_servers: list(status.departed_servers),
+            decommissioned_addresses: status.decommissioned,
+            switched_off: list(each::<_, wire::Switch>(status.switched_off)?),
+            procedures: list(status.procedures),
+        })
+    }
+}
+
+impl TryFrom<wire::GetClusterStatusResponse> for ClusterStatus {
+    type Error = Error;
+
+    fn try_from(wire: wire::GetClusterStatusResponse) -> Result<Self> {
+        let mut status = Self::default();
+        // This leaves out the switches of a newer release.
+        status.switched_off = wire.switched_off().filter_map(|switch| switch.try_into().ok()).collect();
+        status.cluster_id = wire.cluster_id;
+        status.version = wire.version;
+        status.master = wire.master;
+        status.servers = each(wire.servers)?;
+        status.dead_servers = wire.dead_server_ids.iter().map(|id| parse_id(id)).collect::<Result<_>>()?;
+        status.regions_in_transition = wire.regions_in_transition;
+        status.unresponsive_servers = each(wire.unresponsive_servers)?;
+        status.departed_servers = each(wire.departed_servers)?;
+        status.decommissioned = wire.decommissioned_addresses;
+        status.procedures = each(wire.procedures)?;
+        Ok(status)
+    }
+}

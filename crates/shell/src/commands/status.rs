@@ -1,0 +1,164 @@
+//! What the cluster has and is doing.
+
+use staffa_model::{ClusterStatus, RegionLoad};
+
+use super::{Command, Offer};
+use crate::arguments::Arguments;
+use crate::failure::{Failure, Result};
+use crate::names::{Server, region_name};
+use crate::session::Session;
+
+pub(super) const STATUS: &[Command] = &[Command::new(
+    "status",
+    status,
+    "Shows the servers: 'summary' in one line, 'simple' with each server's load, 'detailed' with each region's.
+  status
+  status 'detailed'",
+)
+.offering(Offer::Words(&["summary", "simple", "detailed"]), Offer::NOTHING)];
+
+pub(super) const TOOLS: &[Command] = &[
+    Command::new("list_liveservers", list_liveservers, "Lists the region servers that are alive.\n  list_liveservers"),
+    Command::new(
+        "list_deadservers",
+        list_deadservers,
+        "Lists the region servers that have stopped or failed, until another comes to the same address.
+  list_deadservers",
+    ),
+    Command::new("rit", rit, "Lists the regions that should be served and are not, each with the cause.\n  rit"),
+];
+
+pub(super) const PROCEDURES: &[Command] = &[Command::new(
+    "list_procedures",
+    list_procedures,
+    "Lists the changes to tables that the master has not finished, with the steps that are left.\n  list_procedures",
+)];
+
+fn status(session: &mut Session, mut arguments: Arguments) -> Result {
+    let form: Option<String> = arguments.optional("the form")?;
+    arguments.end()?;
+    let describe: fn(&ClusterStatus) -> Vec<String> = match form.as_deref() {
+        None | Some("summary") => summary,
+        Some("simple") => |cluster| servers(cluster, false),
+        Some("detailed") => |cluster| servers(cluster, true),
+        Some(form @ ("replication" | "tasks")) => return Err(Failure::not_available(&format!("status '{form}'"))),
+        Some(_) => return Err(Failure::usage("the form is 'summary', 'simple' or 'detailed'")),
+    };
+    let cluster = session.cluster()?;
+    session.out.lines(describe(&cluster))
+}
+
+fn summary(cluster: &ClusterStatus) -> Vec<String> {
+    let (live, dead) = (Server::live(cluster).len(), dead_servers(cluster).len());
+    let load = region_count(cluster) as f64 / live.max(1) as f64;
+    vec![format!("1 active master, 0 backup masters, {live} servers, {dead} dead, {load:.4} average load")]
+}
+
+fn servers(cluster: &ClusterStatus, with_regions: bool) -> Vec<String> {
+    let mut lines = Vec::new();
+    if with_regions {
+        lines.push(format!("version {}", cluster.version));
+        lines.push(format!("{} regionsInTransition", cluster.regions_in_transition.len()));
+        lines.extend(cluster.regions_in_transition.iter().map(|region| format!("    {region}")));
+    }
+    lines.push(format!("active master:  {}", cluster.master));
+    lines.push(format!("{} live servers", Server::live(cluster).len()));
+    for server in &cluster.servers {
+        lines.push(format!("    {} {}", server.server.address, server.server.log));
+        lines.push(format!("        numberOfOnlineRegions={}, {}", server.regions.len(), load(&server.regions)));
+        lines.extend(server.bucket_failure.iter().map(|cause| format!("        cannot write to the bucket: {cause}")));
+        for region in server.regions.iter().filter(|_| with_regions) {
+            lines.push(format!("        \"{}\"", region_name(&region.region)));
+            lines.push(format!("            {}", load(std::slice::from_ref(region))));
+        }
+    }
+    for server in &cluster.unresponsive_servers {
+        lines.push(format!("    {} {}", server.address, server.log));
+        lines.push("        did not answer the master".into());
+    }
+    let dead = dead_servers(cluster);
+    lines.push(format!("{} dead servers", dead.len()));
+    lines.extend(dead.iter().map(|name| format!("    {name}")));
+    lines
+}
+
+fn region_count(cluster: &ClusterStatus) -> usize {
+    cluster.servers.iter().map(|server| server.regions.len()).sum()
+}
+
+fn load(regions: &[RegionLoad]) -> String {
+    let sum = |part: fn(&RegionLoad) -> u64| regions.iter().map(part).sum::<u64>();
+    format!(
+        "numberOfStorefiles={}, storefileSizeMB={}, memstoreSizeMB={}, readRequestsCount={}, writeRequestsCount={}",
+        sum(|region| region.files),
+        sum(|region| region.file_bytes).div_ceil(1 << 20),
+        sum(|region| region.memstore_bytes).div_ceil(1 << 20),
+        sum(|region| region.reads),
+        sum(|region| region.writes),
+    )
+}
+
+/// A run that is being recovered goes by its id alone if the master has no address for it.
+fn dead_servers(cluster: &ClusterStatus) -> Vec<String> {
+    let departed = &cluster.departed_servers;
+    let nameless = cluster.dead_servers.iter().filter(|&&log| departed.iter().all(|server| server.log != log));
+    departed.iter().map(|server| Server::from(server).name()).chain(nameless.map(ToString::to_string)).collect()
+}
+
+fn list_liveservers(session: &mut Session, arguments: Arguments) -> Result {
+    arguments.end()?;
+    let names: Vec<_> = Server::live(&session.cluster()?).into_iter().map(Server::name).collect();
+    session.out.listing("SERVERNAME", &names)
+}
+
+fn list_deadservers(session: &mut Session, arguments: Arguments) -> Result {
+    arguments.end()?;
+    let names = dead_servers(&session.cluster()?);
+    session.out.listing("SERVERNAME", &names)
+}
+
+fn rit(session: &mut Session, arguments: Arguments) -> Result {
+    arguments.end()?;
+    let regions = session.cluster()?.regions_in_transition;
+    session.out.lines(&regions)?;
+    session.out.row_count(regions.len())
+}
+
+fn list_procedures(session: &mut Session, arguments: Arguments) -> Result {
+    arguments.end()?;
+    let procedures = session.cluster()?.procedures;
+    session.out.heading("TABLE", "STEPS")?;
+    for procedure in &procedures {
+        session.out.entry(procedure.table.as_str(), &procedure.steps.join("; "))?;
+    }
+    session.out.row_count(procedures.len())
+}
+
+#[cfg(test)]
+mod tests {
+    use staffa_model::{LogId, ServerInfo, ServerLoad};
+
+    use super::*;
+
+    #[test]
+    fn servers_in_trouble_are_shown_and_counted_once() {
+        let server = |number| ServerInfo { log: LogId(number), address: format!("h:{number}") };
+        let mut cluster = ClusterStatus::default();
+        cluster.servers = vec![ServerLoad::new(server(1), Vec::new(), 0)];
+        cluster.servers[0].bucket_failure = Some("no route".into());
+        (cluster.unresponsive_servers, cluster.departed_servers) = (vec![server(2)], vec![server(3), server(4)]);
+        cluster.dead_servers = vec![LogId(4), LogId(5)];
+
+        assert!(summary(&cluster)[0].contains(" 2 servers, 3 dead, "));
+        let wanted = "
+        cannot write to the bucket: no route
+    h:2 0000000000000002
+        did not answer the master
+3 dead servers
+    h,3,0000000000000003
+    h,4,0000000000000004
+    0000000000000005";
+        let shown = servers(&cluster, false).join("\n");
+        assert!(shown.contains(wanted), "{shown}");
+    }
+}

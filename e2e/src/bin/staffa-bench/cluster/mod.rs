@@ -1,0 +1,194 @@
+//! What a cluster on etcd and MinIO does to its writers, all of whom go through the gateway.
+
+mod writers;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use fastrand::Rng;
+use staffa_client::{AdminCommand, Mutation, Scan, ServerInfo, Switch, Table, TableSchema};
+use staffa_e2e::{Cluster, Layout};
+use tokio::time::{Instant, sleep};
+
+use writers::{Writers, random_row};
+
+const WRITERS: usize = 16;
+const ROUNDS: usize = 3;
+const WARM_UP: Duration = Duration::from_secs(2);
+const MEASURED: Duration = Duration::from_secs(10);
+const META: &str = "hbase:catalog";
+
+/// A cluster that moves, splits and merges only when asked.
+async fn start(layout: Layout) -> Result<Cluster> {
+    let cluster = layout.start().await?;
+    for switch in [Switch::Balance, Switch::Split, Switch::Merge] {
+        execute(&cluster, AdminCommand::SetSwitch { switch, on: false }).await?;
+    }
+    Ok(cluster)
+}
+
+async fn execute(cluster: &Cluster, command: AdminCommand) -> Result<()> {
+    Ok(cluster.client().await?.admin().execute(command).await?)
+}
+
+/// Its regions divide the keys of [`random_row`] evenly.
+async fn create(cluster: &Cluster, name: &str, regions: u64) -> Result<Table> {
+    let schema = TableSchema::new(name.parse()?).with_family("f", &[])?;
+    let split_keys = (1..regions).map(|region| start_key(region, regions).into()).collect();
+    execute(cluster, AdminCommand::CreateTable { schema, split_keys }).await?;
+    Ok(cluster.client().await?.table(name.parse()?))
+}
+
+fn start_key(region: u64, regions: u64) -> String {
+    format!("{:016x}", u64::MAX / regions * region)
+}
+
+fn print_pauses(what: &str, pauses: &[Duration]) {
+    let pauses: Vec<_> = pauses.iter().map(|pause| format!("{:.2}", pause.as_secs_f64())).collect();
+    println!("longest write pause, {what}: {} s", pauses.join(", "));
+}
+
+/// Moves and splits of a small region and of a large one.
+pub async fn moves(large_bytes: u64) -> Result<()> {
+    let cluster = start(Layout::default()).await?;
+    for (name, bytes) in [("small", 0), ("large", large_bytes)] {
+        let table = create(&cluster, name, 1).await?;
+        let (mut loader, mut random) = (table.writer(), Rng::new());
+        for _ in 0..bytes / 1000 {
+            loader.write(random_row(&mut random), ()).await?;
+        }
+        loader.flush().await?;
+        let mut writers = Writers::start(&table, WRITERS, Duration::ZERO, random_row);
+        writers.run_for(WARM_UP).await?;
+
+        let admin = cluster.client().await?.admin();
+        let (mut moves, mut splits) = (Vec::new(), Vec::new());
+        for round in 0..2 * ROUNDS {
+            let region = admin.list_regions(table.name()).await?[0].region.id;
+            let (pauses, command) = match round < ROUNDS {
+                true => (&mut moves, AdminCommand::Move { region, server: None }),
+                false => (&mut splits, AdminCommand::Split { table: name.parse()?, region: Some(region), key: None }),
+            };
+            pauses.push(writers.longest_pause(async { Ok(admin.execute(command).await?) }).await?);
+        }
+        ensure!(admin.list_regions(table.name()).await?.len() == ROUNDS + 1, "a split did not happen");
+        print_pauses(&format!("move of a region of {} MB", bytes / 1_000_000), &moves);
+        print_pauses(&format!("split of a region of {} MB", bytes / 1_000_000), &splits);
+    }
+    cluster.discard();
+    Ok(())
+}
+
+async fn crash(cluster: &mut Cluster, server: &ServerInfo, is_reported: bool) -> Result<()> {
+    cluster.kill(&server.address).await?;
+    if is_reported {
+        execute(cluster, AdminCommand::ReportExit { log: server.log }).await?;
+    }
+    Ok(())
+}
+
+/// `kill -9` of a server with unflushed writes, which in every other round has meta too.
+pub async fn crashes() -> Result<()> {
+    let mut cluster = start(Layout::default()).await?;
+    let mut writers = Writers::start(&create(&cluster, "t", 6).await?, WRITERS, Duration::ZERO, random_row);
+    for (what, is_reported) in [("reported crash", true), ("unreported crash", false)] {
+        let mut pauses = Vec::new();
+        for has_meta in [false, true, false, true] {
+            writers.run_for(MEASURED).await?;
+            let meta = cluster.server_of(META).await?;
+            let mut servers = cluster.until_settled(3).await?.servers.into_iter().map(|load| load.server);
+            let victim = servers.find(|server| (*server == meta) == has_meta).context("no server to kill")?;
+            pauses.push(writers.longest_pause(crash(&mut cluster, &victim, is_reported)).await?);
+            cluster.add_server().await?;
+            cluster.until_settled(3).await?;
+            execute(&cluster, AdminCommand::Balance).await?;
+        }
+        print_pauses(what, &pauses);
+    }
+    cluster.discard();
+    Ok(())
+}
+
+/// 64 writers, with 100 ms added to every call to the bucket.
+pub async fn slow_bucket() -> Result<()> {
+    let cluster = start(Layout { has_delay: true, ..Layout::default() }).await?;
+    let table = create(&cluster, "t", 1).await?;
+    cluster.delay.set(Duration::from_millis(100));
+    let increment: fn(&mut Rng) -> Mutation = |_| Mutation::new("counter").increment("f", "n", 1);
+    for (what, next) in [("writers", random_row as fn(&mut Rng) -> Mutation), ("incrementers of one cell", increment)] {
+        let mut writers = Writers::start(&table, 64, Duration::ZERO, next);
+        writers.run_for(WARM_UP).await?;
+        println!("100 ms added to the bucket, 64 {what}: {:.0} writes/s", writers.rate(MEASURED).await?);
+    }
+    cluster.discard();
+    Ok(())
+}
+
+/// Opening many regions, and failing over a third of them, each with an unflushed row.
+pub async fn many_regions() -> Result<()> {
+    for regions in [500, 1000, 2000] {
+        let mut cluster = start(Layout::default()).await?;
+        let started = Instant::now();
+        let table = create(&cluster, "t", regions).await?;
+        let opened = started.elapsed();
+
+        let rows = (0..regions).map(|region| Mutation::new(start_key(region, regions)).put("f", "q", "v"));
+        table.batch(rows).await?.into_iter().collect::<Result<Vec<_>, _>>()?;
+        let (victim, started) = (cluster.server_of("t").await?, Instant::now());
+        crash(&mut cluster, &victim, true).await?;
+        cluster.until_settled(2).await?;
+        let failed_over = started.elapsed();
+        ensure!(table.count(Scan::all()).await? == regions, "a row was lost");
+
+        until_quiet(&mut cluster).await?;
+        let idle: u64 = requests_during(&mut cluster, sleep(MEASURED)).await?.0.values().sum();
+        println!(
+            "{regions} regions: open in {opened:.2?}, a third fail over in {failed_over:.2?}; \
+             idle, {idle} requests to the bucket in {MEASURED:?}"
+        );
+        cluster.discard();
+    }
+    Ok(())
+}
+
+/// The cleaner rests between passes, so the work that an event leaves can come a while after it.
+async fn until_quiet(cluster: &mut Cluster) -> Result<()> {
+    for _ in 0..30 {
+        if requests_during(cluster, sleep(Duration::from_secs(5))).await?.0.is_empty() {
+            break;
+        }
+    }
+    Ok(())
+}
+
+async fn requests_during<T>(
+    cluster: &mut Cluster,
+    work: impl Future<Output = T>,
+) -> Result<(BTreeMap<String, u64>, T)> {
+    let before = cluster.bucket_requests().await?;
+    let done = work.await;
+    let mut counts = cluster.bucket_requests().await?;
+    counts.iter_mut().for_each(|(operation, count)| *count -= before.get(operation).unwrap_or(&0));
+    counts.retain(|_, count| *count > 0);
+    Ok((counts, done))
+}
+
+/// Requests to a bucket that is about as slow as S3, which charges for each.
+pub async fn requests() -> Result<()> {
+    let mut cluster = start(Layout { has_delay: true, ..Layout::default() }).await?;
+    let table = create(&cluster, "t", 3).await?;
+    cluster.delay.set(Duration::from_millis(25));
+    let time = 2 * MEASURED;
+    for (count, rest) in [(0, Duration::ZERO), (1, Duration::from_secs(1)), (256, Duration::ZERO)] {
+        let mut writers = Writers::start(&table, count, rest, random_row);
+        writers.run_for(WARM_UP).await?;
+        let (counts, rate) = requests_during(&mut cluster, writers.rate(time)).await?;
+        let per_second =
+            |(operation, count): (String, u64)| format!(" {operation} {:.2}", count as f64 / time.as_secs_f64());
+        let counts: String = counts.into_iter().map(per_second).collect();
+        println!("at {:.0} writes/s, requests a second:{}", rate?, if counts.is_empty() { " none" } else { &counts });
+    }
+    cluster.discard();
+    Ok(())
+}

@@ -1,0 +1,99 @@
+//! YCSB through the Rust client, with rows of 1 KB and durable writes. Each workload is measured over its second half.
+
+mod baseline;
+mod keys;
+mod measure;
+mod workload;
+
+use std::fs;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use clap::{Args, value_parser};
+use staffa_client::{AdminCommand, Get, TableName, TableSchema};
+use staffa_e2e::{Minio, Server};
+use tokio::time::Instant;
+
+use baseline::Baseline;
+use measure::{Length, measure};
+use workload::{FAMILY, Workload};
+
+#[derive(Args)]
+#[command(next_help_heading = "YCSB")]
+pub struct YcsbOptions {
+    /// How many rows to load
+    #[arg(long, default_value_t = 500_000, value_parser = value_parser!(u64).range(1000..1 << 40))]
+    rows: u64,
+    /// How many requests are in flight
+    #[arg(long, default_value_t = 32, value_parser = value_parser!(u16).range(1..))]
+    threads: u16,
+    /// How long each workload runs
+    #[arg(long, default_value_t = 60, value_parser = value_parser!(u32).range(1..))]
+    seconds: u32,
+    /// Which workloads follow the load
+    #[arg(long, default_value = "ABCDEF")]
+    workloads: String,
+    /// The output of another run, Staffa's or HBase's in the same form, to print ratios against
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
+    /// Keep the data in MinIO, whose CPU and memory then count too
+    #[arg(long)]
+    minio: bool,
+    /// Flags for `staffa standalone`
+    #[arg(last = true)]
+    server_flags: Vec<String>,
+}
+
+pub async fn run(options: &YcsbOptions) -> Result<()> {
+    let read = |path: &PathBuf| Baseline::parse(&fs::read_to_string(path)?);
+    let baseline = options.baseline.as_ref().map(read).transpose().context("reading --baseline")?.unwrap_or_default();
+    let minio = if options.minio { Some(Minio::start().await?) } else { None };
+    let builder =
+        minio.iter().fold(Server::builder().args(&options.server_flags), |builder, minio| builder.minio(minio));
+
+    let started = Instant::now();
+    let mut server = builder.start().await?;
+    let client = server.client().await?;
+    client.admin().list_tables(None).await?;
+    println!("first answer {:.0?} after starting", started.elapsed());
+
+    let name: TableName = "usertable".parse()?;
+    let (table, rows) = (client.table(name.clone()), options.rows);
+    let mut runs = vec![("load".to_owned(), Workload::load(table.clone(), rows), Length::Operations(rows))];
+    for letter in options.workloads.to_uppercase().chars() {
+        let workload = Workload::named(letter, table.clone(), rows).context("--workloads takes the letters A to F")?;
+        runs.push((letter.into(), workload, Length::Time(Duration::from_secs(options.seconds.into()))));
+    }
+    let schema = TableSchema::new(name.clone()).with_family(FAMILY, &[])?;
+    let split_keys = ["user3", "user5", "user7"].map(Into::into).into();
+    client.admin().execute(AdminCommand::CreateTable { schema, split_keys }).await?;
+
+    let usage = || {
+        let mut usage = server.usage()?;
+        if let Some(store) = minio.as_ref().map(Minio::usage).transpose()? {
+            usage.cpu += store.cpu;
+            usage.resident_bytes += store.resident_bytes;
+        }
+        Ok(usage)
+    };
+    for (name, workload, length) in runs {
+        let ours =
+            measure(&workload, options.threads, length, usage).await.with_context(|| format!("running {name}"))?;
+        let [p50, p99] = [ours.p50, ours.p99].map(|latency| latency.as_secs_f64() * 1e3);
+        let ratios = baseline.compare(&name, &ours).map(|ratios| format!("  | {ratios}")).unwrap_or_default();
+        println!(
+            "{name:4} {:8.0} ops/s {:7.1} us CPU/op {:6.0} MiB  p50 {p50:6.2} ms  p99 {p99:6.2} ms{ratios}",
+            ours.per_second, ours.cpu_micros, ours.resident_mib
+        );
+    }
+    println!("peak memory {} MiB", server.usage()?.peak_resident_bytes >> 20);
+
+    server.kill().await?;
+    let started = Instant::now();
+    server.restart().await?;
+    ensure!(!server.client().await?.table(name).get(Get::new(keys::key(0))).await?.is_empty(), "a row was lost");
+    println!("first answer {:.0?} after a kill -9 and a restart", started.elapsed());
+    server.discard();
+    Ok(())
+}

@@ -1,0 +1,192 @@
+//! A cluster of real processes on loopback: etcd, MinIO, masters, region servers and a gateway.
+
+mod node;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use rustix::process::Signal;
+use staffa_client::{Client, ClusterStatus, ServerInfo};
+use tempfile::TempDir;
+use tokio::time::{Instant, sleep};
+
+use crate::{Delay, Etcd, Minio, Output, run, staffa};
+pub use node::{Node, staffad};
+
+/// Longer than any failover, in a debug build on a busy machine.
+const PATIENCE: Duration = Duration::from_secs(150);
+
+/// What a [`Cluster`] starts with.
+#[derive(Clone)]
+pub struct Layout {
+    pub masters: usize,
+    pub servers: usize,
+    pub master_flags: Vec<&'static str>,
+    pub server_flags: Vec<&'static str>,
+    /// Whether the bucket is reached through [`Cluster::delay`].
+    pub has_delay: bool,
+}
+
+impl Default for Layout {
+    fn default() -> Self {
+        Self { masters: 2, servers: 3, master_flags: Vec::new(), server_flags: Vec::new(), has_delay: false }
+    }
+}
+
+impl Layout {
+    /// Returns once every region server has joined.
+    pub async fn start(self) -> Result<Cluster> {
+        let (etcd, minio) = tokio::try_join!(Etcd::start(), Minio::start())?;
+        let (delay, folder) = (Delay::before(minio.address()).await?, TempDir::with_prefix("staffa-cluster-")?);
+        let mut cluster = Cluster { nodes: Vec::new(), etcd, minio, delay, layout: self, show_logs: true, folder };
+        cluster.start_nodes().await?;
+        Ok(cluster)
+    }
+}
+
+/// Dropping it kills everything, and prints the end of each log, which a test shows only if it fails.
+pub struct Cluster {
+    /// Ended ones too.
+    nodes: Vec<Node>,
+    pub etcd: Etcd,
+    pub minio: Minio,
+    pub delay: Delay,
+    layout: Layout,
+    show_logs: bool,
+    folder: TempDir,
+}
+
+impl Cluster {
+    /// Starts the layout's processes, each with new ports and an empty cache, and waits for the region servers.
+    pub async fn start_nodes(&mut self) -> Result<()> {
+        self.start_node("gateway", Vec::new()).await?;
+        for _ in 0..self.layout.servers {
+            self.add_server().await?;
+        }
+        for _ in 0..self.layout.masters {
+            self.add_master().await?;
+        }
+        self.until_settled(self.layout.servers).await.map(drop)
+    }
+
+    /// Returns its address.
+    pub async fn add_master(&mut self) -> Result<String> {
+        let data = self.minio.url("data");
+        self.start_node("master", [&["--data", &data], &self.layout.master_flags.clone()[..]].concat()).await
+    }
+
+    /// Returns its address.
+    pub async fn add_server(&mut self) -> Result<String> {
+        let (data, cache) = (self.minio.url("data"), self.folder.path().join(format!("cache-{}", self.nodes.len())));
+        let cache = cache.display().to_string();
+        let flags = ["--data", &data, "--cache-dir", &cache, "--cache-size", "256MiB"];
+        self.start_node("regionserver", [&flags, &self.layout.server_flags.clone()[..]].concat()).await
+    }
+
+    async fn start_node(&mut self, role: &str, flags: Vec<&str>) -> Result<String> {
+        let etcd = self.etcd.url();
+        let arguments: Vec<String> = [role, "--etcd", &etcd].into_iter().chain(flags).map(Into::into).collect();
+        let mut environment = self.minio.environment();
+        if self.layout.has_delay {
+            environment.push(("AWS_ENDPOINT".into(), format!("http://{}", self.delay.address())));
+        }
+        let name = format!("{role}-{}", self.nodes.len());
+        let node = Node::start(name, self.folder.path(), &arguments, &environment).await?;
+        let address = node.address().to_owned();
+        self.nodes.push(node);
+        Ok(address)
+    }
+
+    /// The latest process at an address.
+    pub fn node(&mut self, address: &str) -> Result<&mut Node> {
+        self.nodes
+            .iter_mut()
+            .rfind(|node| node.address() == address)
+            .with_context(|| format!("nothing is at {address}"))
+    }
+
+    /// `kill -9`. Fails if the process had ended by itself.
+    pub async fn kill(&mut self, address: &str) -> Result<()> {
+        self.node(address)?.end_with(Signal::KILL).await.map(drop)
+    }
+
+    /// Kills every `staffad` at the same moment.
+    pub async fn kill_all(&mut self) -> Result<()> {
+        let mut running: Vec<_> = self.nodes.iter_mut().filter_map(|node| node.is_running().then_some(node)).collect();
+        running.iter_mut().try_for_each(|node| node.signal(Signal::STOP))?;
+        for node in running {
+            node.end_with(Signal::KILL).await?;
+        }
+        Ok(())
+    }
+
+    pub fn gateway(&self) -> Result<&str> {
+        Ok(self.nodes.iter().rfind(|node| node.name.starts_with("gateway")).context("no gateway")?.address())
+    }
+
+    /// A client of the gateway, which outwaits any failover.
+    pub async fn client(&self) -> Result<Client> {
+        Ok(Client::builder().timeout(PATIENCE).connect(self.gateway()?).await?)
+    }
+
+    /// As [`Self::client`], but it goes straight to the region servers.
+    pub async fn direct_client(&self) -> Result<Client> {
+        Ok(Client::builder().timeout(PATIENCE).direct(true).connect(self.gateway()?).await?)
+    }
+
+    /// Pipes `script` to `staffa shell -n`, which stops at the first error.
+    pub async fn shell(&self, script: &str) -> Result<Output> {
+        run(staffa()?.args(["shell", "-n", "--connect", self.gateway()?]), script).await
+    }
+
+    /// The server of a table's first region.
+    pub async fn server_of(&self, table: &str) -> Result<ServerInfo> {
+        let regions = self.client().await?.admin().list_regions(&table.parse()?).await?;
+        regions.into_iter().next().and_then(|location| location.server).context("no server has the region")
+    }
+
+    /// Returns the first status of which `holds` is true.
+    pub async fn until(&self, what: &str, holds: impl Fn(&ClusterStatus) -> bool) -> Result<ClusterStatus> {
+        let (admin, deadline) = (self.client().await?.admin(), Instant::now() + PATIENCE);
+        loop {
+            match admin.cluster_status().await {
+                Ok(status) if holds(&status) => return Ok(status),
+                last if Instant::now() > deadline => bail!("waited in vain for {what}: {last:#?}"),
+                _ => sleep(Duration::from_millis(25)).await,
+            }
+        }
+    }
+
+    /// Waits until this many region servers are alive, every region is served and no procedure is left.
+    pub async fn until_settled(&self, servers: usize) -> Result<ClusterStatus> {
+        let is_settled = |status: &ClusterStatus| {
+            status.servers.len() == servers && status.regions_in_transition.is_empty() && status.procedures.is_empty()
+        };
+        self.until(&format!("a settled cluster of {servers} servers"), is_settled).await
+    }
+
+    /// How many requests the running processes have sent to the bucket, by operation.
+    pub async fn bucket_requests(&mut self) -> Result<BTreeMap<String, u64>> {
+        let mut totals = BTreeMap::new();
+        for node in self.nodes.iter_mut().filter_map(|node| node.is_running().then_some(node)) {
+            for (operation, count) in node.bucket_requests().await? {
+                *totals.entry(operation).or_default() += count;
+            }
+        }
+        Ok(totals)
+    }
+
+    /// Drops the cluster without printing its logs.
+    pub fn discard(mut self) {
+        self.show_logs = false;
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        for node in self.nodes.iter().filter(|_| self.show_logs) {
+            eprintln!("--- the end of the log of {} on {} ---\n{}", node.name, node.address(), node.log.tail());
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! One `staffad` process.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::process::{Command, ExitStatus};
+
+use anyhow::{Context, Result};
+use rustix::process::Signal;
+
+use crate::process::{Log, Process, isolated_command};
+use crate::server::{ANY_PORT, http_get};
+use crate::{Usage, staffa_binary};
+
+/// The `staffad` program, with an empty environment.
+pub fn staffad() -> Result<Command> {
+    Ok(isolated_command(staffa_binary()?.with_file_name("staffad")))
+}
+
+/// A master, region server or gateway. Dropping it kills it.
+pub struct Node {
+    pub(super) name: String,
+    pub(super) log: Log,
+    process: Process,
+    address: String,
+    http_address: String,
+}
+
+impl Node {
+    /// Returns once it listens, on ports of its own. It may still be waiting for others.
+    pub async fn start(
+        name: String,
+        folder: &Path,
+        arguments: &[String],
+        environment: &[(String, String)],
+    ) -> Result<Self> {
+        let mut command = staffad()?;
+        command.args(arguments).args(["--listen", ANY_PORT, "--http", ANY_PORT]).envs(environment.iter().cloned());
+        let mut log = Log::new(folder.join(format!("{name}.log")));
+        let mut process = log.spawn(&mut command)?;
+        let addresses = |line: &str| {
+            let (grpc, http) = line.split_once(" is listening: gRPC on ")?.1.split_once(", HTTP on ")?;
+            Some((grpc.to_owned(), http.trim_end().to_owned()))
+        };
+        let (address, http_address) = process.wait_for_line(&log, addresses).await?;
+        Ok(Self { name, log, process, address, http_address })
+    }
+
+    /// The gRPC `HOST:PORT`, by which the cluster knows it.
+    pub fn address(&self) -> &str {
+        &self.address
+    }
+
+    pub fn is_running(&mut self) -> bool {
+        self.process.exit_status().is_ok_and(|status| status.is_none())
+    }
+
+    /// Fails if the process has ended.
+    pub fn signal(&mut self, signal: Signal) -> Result<()> {
+        self.process.signal(signal)
+    }
+
+    /// Sends a signal, and waits for the end.
+    pub async fn end_with(&mut self, signal: Signal) -> Result<ExitStatus> {
+        self.signal(signal)?;
+        self.process.wait().await
+    }
+
+    pub fn usage(&self) -> Result<Usage> {
+        Usage::of(self.process.pid())
+    }
+
+    /// The status and the body.
+    pub async fn http_get(&self, path: &str) -> Result<(u16, String)> {
+        http_get(&self.http_address, path).await
+    }
+
+    /// How many requests it has sent to the bucket, by operation.
+    pub async fn bucket_requests(&self) -> Result<BTreeMap<String, u64>> {
+        let (_, metrics) = self.http_get("/metrics").await?;
+        let series = metrics.lines().filter_map(|line| line.strip_prefix("staffa_bucket_request_seconds_count{"));
+        let count = |series: &str| {
+            let (operation, count) = series.strip_prefix("operation=\"")?.split_once("\"} ")?;
+            Some((operation.to_owned(), count.parse().ok()?))
+        };
+        series.map(|series| count(series).with_context(|| format!("cannot read the series {series}"))).collect()
+    }
+}

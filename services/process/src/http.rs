@@ -1,0 +1,83 @@
+//! `/metrics`, `/healthz` and `/readyz`.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use parking_lot::RwLock;
+use prometheus::{Registry, TextEncoder};
+use staffa_model::{ErrorKind, Result};
+
+/// What a process tells over HTTP.
+pub struct Monitor {
+    registry: Registry,
+    phase: RwLock<Phase>,
+}
+
+/// A stretch of the process's life. What it holds is freed when the next begins.
+struct Phase {
+    registry: Registry,
+    health: Box<dyn Fn() -> Result<()> + Send + Sync>,
+}
+
+impl Phase {
+    fn not_ready(cause: String) -> Self {
+        Self { registry: Registry::new(), health: Box::new(move || Err(ErrorKind::Unavailable.error(&cause))) }
+    }
+}
+
+impl Monitor {
+    pub(crate) fn new() -> Arc<Self> {
+        Arc::new(Self { registry: Registry::new(), phase: RwLock::new(Phase::not_ready("starting".into())) })
+    }
+
+    /// For the series that last as long as the process.
+    pub fn registry(&self) -> &Registry {
+        &self.registry
+    }
+
+    /// From now on the process is ready whenever `health` succeeds, and also publishes the series in `registry`.
+    pub fn serving(&self, registry: Registry, health: impl Fn() -> Result<()> + Send + Sync + 'static) {
+        *self.phase.write() = Phase { registry, health: Box::new(health) };
+    }
+
+    /// Undoes [`Self::serving`].
+    pub fn not_ready(&self, cause: impl Into<String>) {
+        *self.phase.write() = Phase::not_ready(cause.into());
+    }
+
+    /// The process is no longer ready. Its series stay.
+    pub fn stopping(&self) {
+        tracing::info!("stopping; a second signal ends the process at once");
+        self.phase.write().health = Phase::not_ready("stopping".into()).health;
+    }
+
+    pub(crate) fn routes(self: Arc<Self>) -> Router {
+        Router::new()
+            .route("/metrics", get(metrics))
+            // A restart mends neither a long recovery nor an absent bucket, so being alive is enough.
+            .route("/healthz", get("ok\n"))
+            .route("/readyz", get(readiness))
+            .fallback((StatusCode::NOT_FOUND, "Staffa serves /metrics, /healthz and /readyz here\n"))
+            .with_state(self)
+    }
+}
+
+async fn metrics(State(monitor): State<Arc<Monitor>>) -> Response {
+    let mut families = monitor.registry.gather();
+    families.extend(monitor.phase.read().registry.gather());
+    match TextEncoder::new().encode_to_string(&families) {
+        Ok(text) => ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response(),
+        Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, format!("{error}\n")).into_response(),
+    }
+}
+
+async fn readiness(State(monitor): State<Arc<Monitor>>) -> (StatusCode, String) {
+    match (monitor.phase.read().health)() {
+        Ok(()) => (StatusCode::OK, "ok\n".into()),
+        Err(error) => (StatusCode::SERVICE_UNAVAILABLE, format!("{error}\n")),
+    }
+}

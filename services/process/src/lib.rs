@@ -1,0 +1,60 @@
+//! What `staffa standalone` and the roles of `staffad` share: settings, the log, the two ports and signals.
+
+mod http;
+mod log;
+mod ports;
+pub mod settings;
+mod signals;
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::ArgMatches;
+use staffa_model::{Error, ErrorKind, Result};
+
+pub use http::Monitor;
+pub use ports::{GrpcServer, Ports};
+pub use signals::StopSignals;
+
+use self::settings::Settings;
+
+/// As clap exits on a bad flag.
+const BAD_USAGE: u8 = 2;
+
+/// Runs a program's main task on threads of its own.
+pub fn block_on(main: impl Future<Output = ExitCode>) -> ExitCode {
+    let runtime = match tokio::runtime::Runtime::new() {
+        Ok(runtime) => runtime,
+        Err(error) => return fail(ExitCode::FAILURE, format_args!("cannot start threads: {error}")),
+    };
+    let status = runtime.block_on(main);
+    // Dropping the runtime would wait for blocked threads, such as one that reads a terminal or a hung disk.
+    runtime.shutdown_background();
+    status
+}
+
+/// Completes the settings that were parsed from `given`, starts the log, and runs a server to its end.
+pub fn run_server<S: Settings>(
+    settings: S,
+    given: Option<&ArgMatches>,
+    serve: impl AsyncFnOnce(S, StopSignals) -> Result<()>,
+) -> ExitCode {
+    let settings = match settings::complete(settings, given) {
+        Ok(settings) => settings,
+        Err(error) => return fail(BAD_USAGE.into(), error),
+    };
+    log::start(settings.process().log.clone());
+    let run = async { serve(settings, StopSignals::listen().map_err(internal)?).await };
+    block_on(async { run.await.map_or_else(|error| fail(ExitCode::FAILURE, error), |()| ExitCode::SUCCESS) })
+}
+
+/// For a failure that no input or outage explains.
+pub fn internal(error: impl Display) -> Error {
+    ErrorKind::Internal.error(error.to_string())
+}
+
+fn fail(status: ExitCode, error: impl Display) -> ExitCode {
+    let _ = writeln!(io::stderr(), "ERROR: {error}");
+    status
+}

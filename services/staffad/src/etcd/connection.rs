@@ -1,0 +1,75 @@
+//! Calls to etcd, through one member at a time.
+
+use std::time::Duration;
+
+use etcd_client::{Client, ConnectOptions, Error as EtcdError};
+use staffa_model::{Error, ErrorKind, Result};
+use tokio::sync::{Mutex, watch};
+use tokio::time::timeout;
+
+/// Longer than etcd's default election, and short enough to try another member within the default lease.
+const CALL_TIME: Duration = Duration::from_millis(1500);
+
+pub struct Connection {
+    members: Vec<String>,
+    /// How often a member has been given up. It picks the one in use.
+    turn: watch::Sender<usize>,
+    client: Mutex<Option<(usize, Client)>>,
+}
+
+impl Connection {
+    /// `members` must not be empty.
+    pub fn new(members: Vec<String>) -> Self {
+        Self { members, turn: watch::Sender::new(0), client: Mutex::default() }
+    }
+
+    /// One attempt. After a failure the next call makes a new connection, to the next member.
+    pub async fn call<T, F>(&self, request: impl FnOnce(Client) -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T, EtcdError>>,
+    {
+        let turn = *self.turn.borrow();
+        let cause = match timeout(CALL_TIME, async { request(self.client(turn).await?).await }).await {
+            Ok(Ok(answer)) => return Ok(answer),
+            Ok(Err(error)) => describe(&error),
+            Err(_) => format!("no answer in {CALL_TIME:?}"),
+        };
+        self.turn.send_if_modified(|current| {
+            let is_current = *current == turn;
+            *current += usize::from(is_current);
+            is_current
+        });
+        Err(ErrorKind::Unavailable.error(format!("etcd at {}: {cause}", self.member(turn))))
+    }
+
+    /// Changes when the member in use is given up, after which its streams may be silent for ever.
+    pub fn turns(&self) -> watch::Receiver<usize> {
+        self.turn.subscribe()
+    }
+
+    fn member(&self, turn: usize) -> &str {
+        &self.members[turn % self.members.len()]
+    }
+
+    async fn client(&self, turn: usize) -> Result<Client, EtcdError> {
+        let mut kept = self.client.lock().await;
+        if let Some((_, client)) = kept.as_ref().filter(|(kept_turn, _)| *kept_turn >= turn) {
+            return Ok(client.clone());
+        }
+        // A member that is cut off from its leader then refuses calls and ends watches, instead of going stale.
+        let options = ConnectOptions::new().with_require_leader(true).with_connect_timeout(CALL_TIME);
+        let client = Client::connect([self.member(turn)], Some(options)).await?;
+        Ok(kept.insert((turn, client)).1.clone())
+    }
+}
+
+pub fn stream_failed(error: EtcdError) -> Error {
+    ErrorKind::Unavailable.error(format!("the watch on etcd broke: {}", describe(&error)))
+}
+
+/// The deepest cause, such as "Connection refused".
+fn describe(error: &EtcdError) -> String {
+    let EtcdError::GRpcStatus(status) = error else { return error.to_string() };
+    let causes = std::iter::successors(std::error::Error::source(status), |cause| cause.source());
+    causes.last().map_or_else(|| status.message().into(), ToString::to_string)
+}

@@ -1,0 +1,49 @@
+//! The cluster's keys in etcd, and their values, which are text.
+
+use staffa_model::{LogId, ServerInfo};
+
+pub const CLUSTER: &str = "cluster";
+pub const MASTER: &str = "master";
+pub const META: &str = "meta";
+pub const SERVERS: &str = "servers/";
+
+pub struct Keys {
+    /// The start of the keys that every process follows.
+    pub state: String,
+    /// The start of the keys that change at each renewal, which only masters follow.
+    pub renewals: String,
+}
+
+impl Keys {
+    pub fn under(prefix: &str) -> Self {
+        let prefix = prefix.trim_end_matches('/');
+        Self { state: format!("{prefix}/state/"), renewals: format!("{prefix}/renewals/") }
+    }
+
+    pub fn of(&self, name: &str) -> String {
+        format!("{}{name}", self.state)
+    }
+
+    pub fn server(&self, log: LogId) -> String {
+        format!("{}{SERVERS}{log}", self.state)
+    }
+
+    pub fn renewal(&self, log: LogId) -> String {
+        format!("{}{log}", self.renewals)
+    }
+}
+
+/// Values sort as their writes were issued: by master, and then by the master's own count.
+pub fn meta_value(epoch: u64, serial: u64, server: Option<&ServerInfo>) -> String {
+    let place = server.map(|server| format!(" {} {}", server.log, server.address));
+    format!("{epoch:016x} {serial:016x}{}", place.unwrap_or_default())
+}
+
+pub fn meta_epoch(value: &str) -> Option<u64> {
+    u64::from_str_radix(value.split(' ').next()?, 16).ok()
+}
+
+pub fn meta_server(value: &str) -> Option<ServerInfo> {
+    let mut words = value.split(' ').skip(2);
+    Some(ServerInfo { log: words.next()?.parse().ok()?, address: words.next()?.into() })
+}

@@ -1,0 +1,234 @@
+//! The coordinator of a cluster: etcd.
+
+mod connection;
+mod follow;
+mod keys;
+mod lease;
+mod renewals;
+mod view;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use etcd_client::{Compare, CompareOp, Txn, TxnOp, TxnOpResponse, TxnResponse};
+use parking_lot::Mutex;
+use staffa_coordination::{Coordinator, Lease};
+use staffa_env::Env;
+use staffa_model::{Error, ErrorKind, LogId, Result, ServerInfo};
+use tokio::sync::watch;
+use tokio::time::sleep;
+use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::task::TaskTracker;
+
+use self::connection::Connection;
+use self::follow::{Entries, follow, text};
+use self::keys::Keys;
+use self::lease::{Claim, EtcdLease};
+use self::renewals::Renewals;
+use self::view::View;
+
+const RETRY_AFTER: Duration = Duration::from_millis(100);
+/// The mark of a server's last renewal is deleted when it is this old. Without it, a takeover waits a whole lease.
+const RENEWAL_KEPT: Duration = Duration::from_secs(600);
+
+pub struct EtcdOptions {
+    /// Each is `http://HOST:PORT`.
+    pub members: Vec<String>,
+    pub prefix: String,
+    /// The length of a master's lease. None for a process that never campaigns.
+    pub office: Option<Duration>,
+}
+
+/// One process's use of etcd. It connects, and reconnects, in the background.
+pub struct Etcd {
+    shared: Arc<Shared>,
+    office: Option<Duration>,
+    meta_serial: AtomicU64,
+    _stop_following: DropGuard,
+}
+
+struct Shared {
+    env: Env,
+    connection: Connection,
+    keys: Keys,
+    view: View,
+    renewals: Mutex<Renewals>,
+    revocations: TaskTracker,
+}
+
+impl Etcd {
+    pub fn start(options: EtcdOptions, env: Env) -> Result<Arc<Self>> {
+        if options.members.is_empty() {
+            return Err(Error::invalid("etcd needs at least one member"));
+        }
+        let shared = Arc::new(Shared {
+            env,
+            view: View::new(format!("{} in etcd at {}", options.prefix, options.members.join(","))),
+            connection: Connection::new(options.members),
+            keys: Keys::under(&options.prefix),
+            renewals: Mutex::default(),
+            revocations: TaskTracker::new(),
+        });
+        let stop = CancellationToken::new();
+        tokio::spawn(stop.clone().run_until_cancelled_owned(shared.clone().follow_state()));
+        if options.office.is_some() {
+            tokio::spawn(stop.clone().run_until_cancelled_owned(shared.clone().follow_renewals()));
+            tokio::spawn(stop.clone().run_until_cancelled_owned(shared.clone().sweep_renewals()));
+        }
+        Ok(Arc::new(Self { shared, office: options.office, meta_serial: 0.into(), _stop_following: stop.drop_guard() }))
+    }
+
+    /// The id of the cluster to which the prefix belongs, if any has claimed it.
+    pub async fn owner(&self) -> Result<Option<String>> {
+        let read = Txn::new().and_then([TxnOp::get(self.shared.keys.of(keys::CLUSTER), None)]);
+        Ok(value_read(&self.shared.connection.call(async |mut client| client.txn(read).await).await?, 0))
+    }
+
+    /// Claims the prefix for a cluster, or fails if another has. Every later write checks the claim again.
+    pub async fn join(&self, cluster: &str) -> Result<()> {
+        self.shared.view.check_cluster(cluster)?;
+        self.shared.transact(Txn::new()).await.map(drop)
+    }
+
+    /// Fails, with the cause, while this process's copy of the keys may be out of date.
+    pub fn health(&self) -> Result<()> {
+        self.shared.view.health()
+    }
+
+    /// Returns if the prefix is found to belong to another cluster.
+    pub async fn disowned(&self) -> Error {
+        self.shared.view.disowned().await
+    }
+
+    /// Waits for the revocation of dropped leases, so that others see this process go at once.
+    pub async fn close(&self) {
+        self.shared.revocations.close();
+        self.shared.revocations.wait().await;
+    }
+}
+
+impl Shared {
+    /// Runs a transaction only in an etcd that is this cluster's, or that nobody has claimed.
+    async fn transact(&self, transaction: Txn) -> Result<TxnResponse> {
+        let run = async |transaction| self.connection.call(async |mut client| client.txn(transaction).await).await;
+        let Some(cluster) = self.view.cluster() else { return run(transaction).await };
+        let key = self.keys.of(keys::CLUSTER);
+        let claim = Txn::new()
+            .when([Compare::create_revision(&*key, CompareOp::Equal, 0)])
+            .and_then([TxnOp::put(&*key, cluster, None)]);
+        let guarded = Txn::new()
+            .when([Compare::value(&*key, CompareOp::Equal, cluster)])
+            .and_then([TxnOp::txn(transaction)])
+            .or_else([TxnOp::get(&*key, None)]);
+        loop {
+            let answer = run(guarded.clone()).await?;
+            if let Some(TxnOpResponse::Txn(answer)) = answer.op_responses().pop() {
+                return Ok(answer);
+            }
+            match value_read(&answer, 0) {
+                Some(owner) => self.view.check_cluster(&owner)?,
+                None => drop(run(claim.clone()).await?),
+            }
+        }
+    }
+
+    async fn follow_state(self: Arc<Self>) {
+        loop {
+            let Err(error) = follow(&self.connection, &self.keys.state, |entries| self.view.show(entries)).await;
+            self.view.note_failure(error);
+            sleep(RETRY_AFTER).await;
+        }
+    }
+
+    async fn follow_renewals(self: Arc<Self>) {
+        let note = |entries: &Entries| self.renewals.lock().note(entries, self.env.boot_time());
+        loop {
+            let _the_other_watch_tells = follow(&self.connection, &self.keys.renewals, note).await;
+            sleep(RETRY_AFTER).await;
+        }
+    }
+
+    async fn sweep_renewals(self: Arc<Self>) {
+        loop {
+            sleep(RENEWAL_KEPT).await;
+            let old = self.renewals.lock().older_than(RENEWAL_KEPT, self.env.boot_time());
+            for log in old {
+                let delete = Txn::new().and_then([TxnOp::delete(self.keys.renewal(log), None)]);
+                let _or_next_time = self.transact(delete).await;
+            }
+        }
+    }
+}
+
+/// The value that the transaction's read at `index` found.
+fn value_read(answer: &TxnResponse, index: usize) -> Option<String> {
+    match answer.op_responses().get(index)? {
+        TxnOpResponse::Get(read) => read.kvs().first().map(|entry| text(entry.value())),
+        _ => None,
+    }
+}
+
+#[async_trait]
+impl Coordinator for Etcd {
+    async fn register(&self, server: ServerInfo, length: Duration) -> Result<Box<dyn Lease>> {
+        let (key, renewal_key) = (self.shared.keys.server(server.log), Some(self.shared.keys.renewal(server.log)));
+        let claim = Claim { key, value: server.address, length, is_contested: false, renewal_key };
+        let lease = EtcdLease::take(&self.shared, claim).await?;
+        Ok(Box::new(lease.ok_or_else(|| ErrorKind::Internal.error("etcd refused a write that had no condition"))?))
+    }
+
+    async fn lease_left(&self, log: LogId, lease: Duration) -> Result<Option<Duration>> {
+        let reads = [self.shared.keys.server(log), self.shared.keys.renewal(log)].map(|key| TxnOp::get(key, None));
+        let answer = self.shared.transact(Txn::new().and_then(reads)).await?;
+        // With the server's key gone, no later renewal of its lease can succeed.
+        let age = |mark: String| self.shared.renewals.lock().age(log, &mark, self.shared.env.boot_time());
+        let left = lease.saturating_sub(value_read(&answer, 1).map(age).unwrap_or_default());
+        Ok(value_read(&answer, 0).is_none().then_some(left))
+    }
+
+    fn servers(&self) -> watch::Receiver<Vec<ServerInfo>> {
+        self.shared.view.servers.subscribe()
+    }
+
+    async fn campaign(&self, address: &str) -> Result<Box<dyn Lease>> {
+        let length = self.office.ok_or_else(|| ErrorKind::Internal.error("this process is no master"))?;
+        let (key, mut master) = (self.shared.keys.of(keys::MASTER), self.active_master());
+        loop {
+            drop(master.wait_for(Option::is_none).await);
+            let claim =
+                Claim { key: key.clone(), value: address.into(), length, is_contested: true, renewal_key: None };
+            match EtcdLease::take(&self.shared, claim).await {
+                Ok(Some(office)) => return Ok(Box::new(office)),
+                Err(error) if !error.kind().is_retryable() => return Err(error),
+                Ok(None) | Err(_) => sleep(RETRY_AFTER).await,
+            }
+        }
+    }
+
+    fn active_master(&self) -> watch::Receiver<Option<String>> {
+        self.shared.view.master.subscribe()
+    }
+
+    async fn set_meta_location(&self, epoch: u64, server: Option<ServerInfo>) -> Result<()> {
+        let key = self.shared.keys.of(keys::META);
+        let value = keys::meta_value(epoch, self.meta_serial.fetch_add(1, Ordering::Relaxed), server.as_ref());
+        // A comparison with a missing key is false.
+        let unless_overtaken = Txn::new()
+            .when([Compare::value(&*key, CompareOp::Greater, &*value)])
+            .and_then([TxnOp::get(&*key, None)])
+            .or_else([TxnOp::put(&*key, value, None)]);
+        let later = value_read(&self.shared.transact(unless_overtaken).await?, 0);
+        match later.as_deref().and_then(keys::meta_epoch).filter(|&newest| newest > epoch) {
+            Some(newest) => {
+                Err(ErrorKind::Fenced.error(format!("the master of epoch {newest} has replaced that of {epoch}")))
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn meta_location(&self) -> watch::Receiver<Option<ServerInfo>> {
+        self.shared.view.meta.subscribe()
+    }
+}

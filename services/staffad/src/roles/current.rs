@@ -1,0 +1,144 @@
+//! The run of a master or a region server that calls go to. A port outlives any one run.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use parking_lot::RwLock;
+use staffa_master::Master;
+use staffa_model::{
+    Admin, AdminCommand, BlockId, Call, ClusterStatus, CountPage, ErrorKind, FileId, Get, LogId, Mutation, Namespace,
+    OpenOrder, Operation, Outcome, RegionHost, RegionId, RegionLocation, Result, Row, Scan, ScanPage, ScanPosition,
+    ServerLoad, TableInfo, TableName, Tables,
+};
+use staffa_regionserver::RegionServer;
+
+pub struct Current<T> {
+    run: RwLock<Option<Arc<T>>>,
+    why_none: Box<dyn Fn() -> String + Send + Sync>,
+}
+
+impl<T> Current<T> {
+    pub fn new(why_none: impl Fn() -> String + Send + Sync + 'static) -> Arc<Self> {
+        Arc::new(Self { run: RwLock::new(None), why_none: Box::new(why_none) })
+    }
+
+    /// Between runs, `NotServing`: the caller is to look elsewhere, and knows that nothing has changed.
+    pub fn run(&self) -> Result<Arc<T>> {
+        self.run.read().clone().ok_or_else(|| ErrorKind::NotServing.error((self.why_none)()))
+    }
+
+    pub fn replace(&self, run: Option<Arc<T>>) -> Option<Arc<T>> {
+        std::mem::replace(&mut self.run.write(), run)
+    }
+}
+
+#[async_trait]
+impl Admin for Current<Master> {
+    async fn execute(&self, call: &Call, command: &AdminCommand, nonce: Option<u128>) -> Result<()> {
+        self.run()?.execute(call, command, nonce).await
+    }
+
+    async fn list_namespaces(&self, call: &Call) -> Result<Vec<Namespace>> {
+        self.run()?.list_namespaces(call).await
+    }
+
+    async fn list_tables(&self, call: &Call, namespace: Option<&str>) -> Result<Vec<TableInfo>> {
+        self.run()?.list_tables(call, namespace).await
+    }
+
+    async fn describe_table(&self, call: &Call, table: &TableName) -> Result<TableInfo> {
+        self.run()?.describe_table(call, table).await
+    }
+
+    async fn list_regions(&self, call: &Call, table: &TableName) -> Result<Vec<RegionLocation>> {
+        self.run()?.list_regions(call, table).await
+    }
+
+    async fn cluster_status(&self, call: &Call) -> Result<ClusterStatus> {
+        self.run()?.cluster_status(call).await
+    }
+}
+
+#[async_trait]
+impl Tables for Current<RegionServer> {
+    async fn get(&self, call: &Call, table: &TableName, get: &Get) -> Result<Row> {
+        self.run()?.get(call, table, get).await
+    }
+
+    async fn mutate(&self, call: &Call, table: &TableName, mutation: &Mutation) -> Result<Outcome> {
+        self.run()?.mutate(call, table, mutation).await
+    }
+
+    async fn batch(&self, call: &Call, table: &TableName, items: &[Operation]) -> Result<Vec<Result<Outcome>>> {
+        self.run()?.batch(call, table, items).await
+    }
+
+    async fn scan(&self, call: &Call, table: &TableName, scan: &Scan, from: Option<&ScanPosition>) -> Result<ScanPage> {
+        self.run()?.scan(call, table, scan, from).await
+    }
+
+    async fn count(
+        &self,
+        call: &Call,
+        table: &TableName,
+        scan: &Scan,
+        from: Option<&ScanPosition>,
+    ) -> Result<CountPage> {
+        self.run()?.count(call, table, scan, from).await
+    }
+}
+
+#[async_trait]
+impl RegionHost for Current<RegionServer> {
+    async fn open_region(&self, call: &Call, epoch: u64, order: &OpenOrder) -> Result<()> {
+        self.run()?.open_region(call, epoch, order).await
+    }
+
+    async fn close_region(&self, call: &Call, epoch: u64, region: RegionId) -> Result<()> {
+        self.run()?.close_region(call, epoch, region).await
+    }
+
+    async fn flush_region(&self, call: &Call, region: RegionId) -> Result<()> {
+        self.run()?.flush_region(call, region).await
+    }
+
+    async fn compact_region(
+        &self,
+        call: &Call,
+        region: RegionId,
+        family: Option<Bytes>,
+        major: bool,
+        wait: bool,
+    ) -> Result<()> {
+        self.run()?.compact_region(call, region, family, major, wait).await
+    }
+
+    async fn write_meta(&self, call: &Call, epoch: u64, serial: u64, mutations: &[Mutation]) -> Result<()> {
+        self.run()?.write_meta(call, epoch, serial, mutations).await
+    }
+
+    async fn load(&self, call: &Call, epoch: u64) -> Result<ServerLoad> {
+        self.run()?.load(call, epoch).await
+    }
+
+    async fn held_files(&self, call: &Call, log: LogId) -> Result<Vec<FileId>> {
+        self.run()?.held_files(call, log).await
+    }
+
+    async fn split_key(&self, call: &Call, region: RegionId, by_load: bool) -> Result<Option<Bytes>> {
+        self.run()?.split_key(call, region, by_load).await
+    }
+
+    async fn cached_blocks(&self, call: &Call, region: RegionId) -> Result<Vec<BlockId>> {
+        self.run()?.cached_blocks(call, region).await
+    }
+
+    async fn warm(&self, call: &Call, blocks: &[BlockId]) -> Result<()> {
+        self.run()?.warm(call, blocks).await
+    }
+
+    async fn dismiss(&self, call: &Call, epoch: u64, log: LogId) -> Result<()> {
+        self.run()?.dismiss(call, epoch, log).await
+    }
+}

@@ -1,0 +1,74 @@
+//! `staffad master`: stands for election, and again whenever it loses its office.
+
+use std::sync::Arc;
+
+use prometheus::Registry;
+use staffa_bucket::Bucket;
+use staffa_coordination::Coordinator;
+use staffa_master::Master;
+use staffa_model::Result;
+use staffa_process::{Ports, StopSignals};
+use staffa_rpc::Handlers;
+
+use super::Member;
+use super::current::Current;
+use crate::settings::MasterSettings;
+
+pub async fn run(settings: MasterSettings, mut signals: StopSignals) -> Result<()> {
+    let ports = Ports::bind(&settings.process).await?;
+    let address = settings.member.address(ports.grpc_address())?;
+    let member = Member::new(settings.member.etcd_options(Some(settings.data.lease)), &ports)?;
+    let bucket = member.open_bucket(&settings.data).await?;
+
+    let (elected, own_address) = (member.etcd.active_master(), address.clone());
+    let current = Current::<Master>::new(move || match &*elected.borrow() {
+        Some(elected) if *elected == own_address => "the master is starting: it needs a region server, and meta".into(),
+        Some(elected) => format!("this master stands by; the active one is at {elected}"),
+        None => "no master is active".into(),
+    });
+    let (active, servers) = (current.clone(), member.etcd.servers());
+    member.gauge("staffa_master_active", "1 while this master is active", move || active.run().is_ok().into())?;
+    member.gauge("staffa_live_servers", "Region servers that are registered", move || servers.borrow().len())?;
+    ports.announce("Staffa master is listening");
+    let mut grpc = ports.serve(Handlers::new(member.gateway.clone(), current.clone(), member.gateway.clone()));
+
+    let work = keep_standing(&member, &settings, &bucket, &address, &current);
+    let outcome = member.run_until_signal(&mut grpc, &mut signals, work).await;
+    if let Some(master) = current.replace(None) {
+        master.shutdown().await;
+    }
+    member.etcd.close().await;
+    outcome?;
+    let stop = async {
+        grpc.stop().await;
+        Ok(())
+    };
+    signals.unless_repeated(stop).await
+}
+
+async fn keep_standing(
+    member: &Member,
+    settings: &MasterSettings,
+    bucket: &Bucket,
+    address: &str,
+    current: &Arc<Current<Master>>,
+) -> Result<()> {
+    member.join(bucket, settings.data.url()).await?;
+    loop {
+        let etcd = member.etcd.clone();
+        member.monitor.serving(Registry::new(), move || etcd.health());
+        tracing::info!("standing for election");
+        let (etcd, network) = (member.etcd.clone(), member.network.clone());
+        let cause = match Master::start(settings.config(), bucket.clone(), etcd, network, address.into()).await {
+            Ok(master) => {
+                current.replace(Some(master.clone()));
+                let cause = master.stopped().await;
+                current.replace(None);
+                master.shutdown().await;
+                cause
+            }
+            Err(cause) => cause,
+        };
+        member.prepare_to_restart(cause.context("the master stopped")).await?;
+    }
+}

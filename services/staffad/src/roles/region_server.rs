@@ -1,0 +1,106 @@
+//! `staffad regionserver`: serves until it is fenced and then starts a new log, and drains before it stops.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use prometheus::Registry;
+use staffa_bucket::Bucket;
+use staffa_coordination::Coordinator;
+use staffa_model::{AdminCommand, Call, ErrorKind, Network, Result};
+use staffa_process::{Ports, StopSignals, internal};
+use staffa_regionserver::{Config, RegionServer};
+use staffa_rpc::Handlers;
+use tokio::time::{sleep, timeout};
+
+use super::current::Current;
+use super::{Member, RETRY_AFTER, can_pass};
+use crate::disk_cache::FoyerCache;
+use crate::settings::RegionServerSettings;
+
+/// How long the master has to move the regions away.
+const DRAIN_TIME: Duration = Duration::from_secs(60);
+/// How long a drain waits for a standby to take the place of a master that has gone.
+const ELECTION_TIME: Duration = Duration::from_secs(1);
+
+pub async fn run(settings: RegionServerSettings, mut signals: StopSignals) -> Result<()> {
+    let ports = Ports::bind(&settings.process).await?;
+    let address = settings.member.address(ports.grpc_address())?;
+    let member = Member::new(settings.member.etcd_options(None), &ports)?;
+    let bucket = member.open_bucket(&settings.data).await?;
+
+    let current = Current::<RegionServer>::new(|| "the region server is starting".into());
+    ports.announce("Staffa regionserver is listening");
+    let handlers = Handlers::new(current.clone(), member.gateway.clone(), member.gateway.clone());
+    let mut grpc = ports.serve(handlers.with_region_host(current.clone()));
+
+    let work = keep_serving(&member, &settings, &bucket, &address, &current);
+    member.run_until_signal(&mut grpc, &mut signals, work).await?;
+    let stop = async {
+        let mut stopped = Ok(());
+        if let Ok(server) = current.run() {
+            if let Err(cause) = drain(&member, &server).await {
+                tracing::warn!(%cause, "closing regions that no other server has taken");
+            }
+            stopped = server.shutdown().await;
+        }
+        tokio::join!(member.etcd.close(), grpc.stop());
+        stopped
+    };
+    let stopped = signals.unless_repeated(stop).await;
+    stopped.map_err(|error| error.context("the stop was not clean, so the log will be replayed"))
+}
+
+async fn keep_serving(
+    member: &Member,
+    settings: &RegionServerSettings,
+    bucket: &Bucket,
+    address: &str,
+    current: &Current<RegionServer>,
+) -> Result<()> {
+    let cluster = member.join(bucket, settings.data.url()).await?;
+    let mut config = settings.storage.config(Config::coordinated, &settings.process, &settings.data);
+    if let Some(directory) = &settings.cache_dir {
+        match FoyerCache::open(directory, settings.cache_size, &cluster).await {
+            Ok(cache) => config.disk_cache = Some(Arc::new(cache)),
+            Err(error) => tracing::warn!(%error, "running with no disk cache"),
+        }
+    }
+    loop {
+        // Each attempt that reaches the bucket leaves a log's head there for ever.
+        let start = || async {
+            member.etcd.health()?;
+            RegionServer::start(config.clone(), bucket.clone(), member.etcd.clone(), address.into()).await
+        };
+        let server = member.persist(start).await?;
+        current.replace(Some(server.clone()));
+        let (registry, watched) = (Registry::new(), server.clone());
+        server.register_metrics(&registry).map_err(internal)?;
+        member.monitor.serving(registry, move || watched.health());
+        tracing::info!(log = %server.info().log, address, "the region server is registered");
+
+        let cause = server.stopped().await;
+        current.replace(None);
+        member.prepare_to_restart(cause.context("the region server stopped")).await?;
+    }
+}
+
+/// Has the master move every region to other servers.
+async fn drain(member: &Member, server: &RegionServer) -> Result<()> {
+    let (call, command) = (Call::within(DRAIN_TIME), AdminCommand::Drain { log: server.info().log });
+    let mut elected = member.etcd.active_master();
+    loop {
+        member.etcd.health()?;
+        let master = timeout(ELECTION_TIME, elected.wait_for(Option::is_some)).await.is_ok();
+        let master = elected.borrow_and_update().clone().filter(|_| master);
+        let master = member.network.admin(&master.ok_or_else(|| ErrorKind::Unavailable.error("no master is active"))?);
+        tokio::select! {
+            biased;
+            drained = master.execute(&call, &command, None) => match drained {
+                Err(cause) if can_pass(&cause) && !call.time_left().is_zero() => sleep(RETRY_AFTER).await,
+                drained => return drained,
+            },
+            _ = elected.changed() => {}
+            cause = server.stopped() => return Err(cause),
+        }
+    }
+}

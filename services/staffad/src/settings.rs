@@ -1,0 +1,178 @@
+//! The settings of each role.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, value_parser};
+use http::Uri;
+use http::uri::Authority;
+use staffa_model::{Error, Result};
+use staffa_process::settings::{
+    DataSettings, FOOTER, GIB, MIB, ProcessSettings, REGIONS, RegionSettings, Settings, StorageSettings, default, size,
+    time,
+};
+
+use crate::EtcdOptions;
+
+/// Of every role.
+#[derive(Debug, Args)]
+pub struct MemberSettings {
+    /// The members of etcd, with commas between
+    #[arg(long, env = "STAFFA_ETCD", value_name = "http://HOST:PORT", value_parser = etcd_members)]
+    etcd: Option<String>,
+    /// What the cluster's keys in etcd start with
+    #[arg(long, env = "STAFFA_ETCD_PREFIX", value_name = "PREFIX", default_value = "/staffa")]
+    etcd_prefix: String,
+    /// The address at which others reach this process [default: the one that is bound]
+    #[arg(long, env = "STAFFA_ADVERTISE", value_name = "HOST:PORT", value_parser = host_and_port)]
+    advertise: Option<String>,
+}
+
+impl MemberSettings {
+    /// `office` is how long a master's lease is, and None for a process that is no master.
+    pub fn etcd_options(&self, office: Option<Duration>) -> EtcdOptions {
+        let members = self.etcd.iter().flat_map(|members| members.split(',')).map(Into::into).collect();
+        EtcdOptions { members, prefix: self.etcd_prefix.clone(), office }
+    }
+
+    pub fn address(&self, bound: SocketAddr) -> Result<String> {
+        match &self.advertise {
+            Some(address) => Ok(address.clone()),
+            None if bound.ip().is_unspecified() => {
+                Err(Error::invalid(format!("others cannot reach this process at {bound}; give --advertise HOST:PORT")))
+            }
+            None => Ok(bound.to_string()),
+        }
+    }
+
+    fn check(&self) -> Result<()> {
+        self.etcd.as_ref().map(drop).ok_or_else(|| Error::invalid("give --etcd http://HOST:PORT"))
+    }
+}
+
+fn etcd_members(text: &str) -> Result<String, String> {
+    let member = |text: &str| {
+        let text = text.trim();
+        let uri = text.parse::<Uri>().ok().filter(|uri| matches!(uri.scheme_str(), None | Some("http")));
+        let address = uri.as_ref().and_then(Uri::authority).and_then(|address| host_and_port(address.as_str()).ok());
+        address.map(|address| format!("http://{address}")).ok_or_else(|| format!("'{text}' is not http://HOST:PORT"))
+    };
+    Ok(text.split(',').map(member).collect::<Result<Vec<_>, _>>()?.join(","))
+}
+
+fn host_and_port(text: &str) -> Result<String, &'static str> {
+    let is_whole = |address: Authority| !address.host().is_empty() && address.port_u16().is_some_and(|port| port > 0);
+    (text.parse().is_ok_and(is_whole) && !text.contains('@')).then(|| text.into()).ok_or("give HOST:PORT")
+}
+
+fn check_data(data: &DataSettings) -> Result<()> {
+    match data.url() {
+        url if url.starts_with("s3://") => Ok(()),
+        "" => Err(Error::invalid("give --data s3://BUCKET/PREFIX")),
+        url => Err(Error::invalid(format!("data '{url}' is not s3://BUCKET/PREFIX; a cluster cannot use a directory"))),
+    }
+}
+
+#[derive(Debug, Parser)]
+#[command(after_help = FOOTER)]
+#[command(mut_arg("listen", default("127.0.0.1:16000")), mut_arg("http", default("127.0.0.1:16010")))]
+pub struct MasterSettings {
+    #[command(flatten)]
+    pub member: MemberSettings,
+    #[command(flatten)]
+    pub data: DataSettings,
+    #[command(flatten)]
+    pub process: ProcessSettings,
+    #[command(flatten)]
+    regions: RegionSettings,
+    /// Split a region that keeps getting this many requests a second [default: 5000]
+    #[arg(long, env = "STAFFA_SPLIT_REQUESTS_PER_SECOND", value_name = "COUNT", help_heading = REGIONS)]
+    #[arg(value_parser = value_parser!(u32).range(1..))]
+    split_requests_per_second: Option<u32>,
+    /// How long it must be that busy [default: 30s]
+    #[arg(long, env = "STAFFA_SPLIT_AFTER", value_name = "TIME", value_parser = time::<1>, help_heading = REGIONS)]
+    split_after: Option<Duration>,
+}
+
+impl MasterSettings {
+    pub fn config(&self) -> staffa_master::Config {
+        let mut config = self.regions.config(&self.data);
+        config.split_requests_per_second = self.split_requests_per_second.unwrap_or(config.split_requests_per_second);
+        config.split_after = self.split_after.unwrap_or(config.split_after);
+        config
+    }
+}
+
+impl Settings for MasterSettings {
+    fn process(&self) -> &ProcessSettings {
+        &self.process
+    }
+
+    fn check(&self) -> Result<()> {
+        self.member.check().and(check_data(&self.data))
+    }
+}
+
+#[derive(Debug, Parser)]
+#[command(after_help = FOOTER)]
+pub struct RegionServerSettings {
+    #[command(flatten)]
+    pub member: MemberSettings,
+    #[command(flatten)]
+    pub data: DataSettings,
+    #[command(flatten)]
+    pub process: ProcessSettings,
+    /// A directory of this server's own for a cache of blocks [default: no such cache]
+    #[arg(long, env = "STAFFA_CACHE_DIR", value_name = "DIR")]
+    pub cache_dir: Option<PathBuf>,
+    /// How much that cache may hold
+    #[arg(long, env = "STAFFA_CACHE_SIZE", value_name = "SIZE", default_value = "4GiB")]
+    #[arg(value_parser = size::<{ 16 * MIB }, { 1000 * GIB }>)]
+    pub cache_size: usize,
+    #[command(flatten)]
+    pub storage: StorageSettings,
+}
+
+impl Settings for RegionServerSettings {
+    fn process(&self) -> &ProcessSettings {
+        &self.process
+    }
+
+    fn check(&self) -> Result<()> {
+        self.member.check().and(check_data(&self.data))
+    }
+}
+
+#[derive(Debug, Parser)]
+#[command(after_help = FOOTER)]
+#[command(mut_arg("advertise", |flag| flag.help("Has no effect: nothing looks a gateway up")))]
+pub struct GatewaySettings {
+    #[command(flatten)]
+    pub member: MemberSettings,
+    #[command(flatten)]
+    pub process: ProcessSettings,
+}
+
+impl Settings for GatewaySettings {
+    fn process(&self) -> &ProcessSettings {
+        &self.process
+    }
+
+    fn check(&self) -> Result<()> {
+        self.member.check()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn members_of_etcd_are_plain_http_addresses() {
+        assert_eq!(etcd_members("a:1, http://[::1]:2/").unwrap(), "http://a:1,http://[::1]:2");
+        for bad in ["", "a", "https://a:1", "http://user:secret@a:1", "a:1,", "a:0"] {
+            assert!(etcd_members(bad).is_err(), "{bad}");
+        }
+    }
+}

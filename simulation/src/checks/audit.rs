@@ -1,0 +1,178 @@
+//! Watches every change to the bucket: nothing that is needed may go, and in the end nothing else may stay.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::FutureExt;
+use object_store::{PutMode, PutResult};
+use parking_lot::Mutex;
+use staffa_bucket::{Bucket, Path};
+use staffa_env::{Env, SimulatedClock};
+use staffa_model::{LogId, RegionId};
+use staffa_storage::takeover::Sighting;
+use staffa_storage::{LogState, Manifest, layout};
+use tokio::time::Instant;
+
+use crate::services::SimulatedStore;
+use crate::world::{Host, World};
+
+pub struct Audit {
+    pub store: SimulatedStore,
+    world: Arc<World>,
+    /// Decodes what `store` holds, with no delay.
+    reader: Bucket,
+    manifests: Mutex<BTreeMap<RegionId, Manifest>>,
+    last_owners: Mutex<BTreeMap<RegionId, LogId>>,
+    /// Objects that landed after their writer had given up or died.
+    strays: Mutex<BTreeSet<Path>>,
+    last_request: Mutex<Instant>,
+}
+
+impl Audit {
+    pub fn new(world: Arc<World>) -> Self {
+        let store = SimulatedStore::new();
+        let reader = Bucket::new(Arc::new(store.clone()), Env::seeded(SimulatedClock::starting_at(0), 0));
+        let (manifests, last_owners, strays) = Default::default();
+        Self { store, world, reader, manifests, last_owners, strays, last_request: Mutex::new(Instant::now()) }
+    }
+
+    pub fn note_request(&self) {
+        self.world.count("bucket requests");
+        *self.last_request.lock() = Instant::now();
+    }
+
+    pub fn last_request(&self) -> Instant {
+        *self.last_request.lock()
+    }
+
+    pub fn manifests(&self) -> BTreeMap<RegionId, Manifest> {
+        self.manifests.lock().clone()
+    }
+
+    pub fn write(
+        &self,
+        by: Host,
+        path: &Path,
+        bytes: Bytes,
+        mode: &PutMode,
+        is_stray: bool,
+    ) -> object_store::Result<PutResult> {
+        let written = self.store.write(path, bytes, mode)?;
+        self.world.trace((path, &written.e_tag));
+        if is_stray {
+            self.strays.lock().insert(path.clone());
+        }
+        match path.as_ref().split('/').collect::<Vec<_>>()[..] {
+            ["regions", region] => region.parse().into_iter().for_each(|region| self.note_manifest(by, region)),
+            ["wal", log, "head"] => {
+                let head = || log.parse().ok().and_then(|log| self.head(log)).map(|head| (head.state(), head.slots()));
+                tracing::debug!("{by} writes {path}: {:?}", head());
+            }
+            ["wal", _, "roll", _] => self.world.count("log rolls"),
+            _ => tracing::trace!("{by} writes {path}"),
+        }
+        Ok(written)
+    }
+
+    pub fn delete(&self, by: Host, path: &Path) {
+        if self.store.contains(path) {
+            tracing::trace!("{by} deletes {path}");
+            self.world.trace(path);
+            if let Some(reason) = self.need_for(path) {
+                self.world.violate(format!("{by} deleted {path}, which {reason}"));
+            }
+            if path.as_ref().starts_with("files/") {
+                self.world.count("files cleaned");
+            }
+            self.store.remove(path);
+        }
+    }
+
+    pub fn garbage(&self) -> Vec<Path> {
+        let paths = self.store.below(&Path::default()).into_iter().map(|object| object.location);
+        paths.filter(|path| self.need_for(path).is_none()).collect()
+    }
+
+    pub fn is_stray(&self, path: &Path) -> bool {
+        self.strays.lock().contains(path)
+    }
+
+    /// The logs that are not split, or that a manifest names.
+    pub fn unfinished_logs(&self) -> BTreeSet<LogId> {
+        let logs = layout::list_logs(&self.reader).now_or_never().and_then(Result::ok).unwrap_or_default();
+        let unsplit = logs.into_iter().filter(|&log| self.head(log).is_none_or(|head| head.state() != LogState::Split));
+        unsplit.chain(self.manifests.lock().values().flat_map(Manifest::named_logs)).collect()
+    }
+
+    fn head(&self, log: LogId) -> Option<Sighting> {
+        Sighting::of(&self.reader, log).now_or_never()?.ok()
+    }
+
+    fn need_for(&self, path: &Path) -> Option<String> {
+        let manifests = self.manifests.lock();
+        let number = |text: &str| u64::from_str_radix(text, 16).ok();
+        match path.as_ref().split('/').collect::<Vec<_>>()[..] {
+            ["files", log, file] => {
+                let id = staffa_model::FileId { log: log.parse().ok()?, number: number(file)? };
+                let (region, _) = manifests.iter().find(|(_, manifest)| manifest.file_ids().any(|file| file == id))?;
+                Some(format!("region {region} lists"))
+            }
+            ["wal", log, ref rest @ ..] if rest != ["head"] => {
+                let log = log.parse().ok()?;
+                let head = self.head(log)?;
+                let is_split = head.state() == LogState::Split;
+                let is_needed = match *rest {
+                    [slot] if is_split => number(slot)? == head.slots().end,
+                    [slot] => number(slot)? >= head.slots().start,
+                    ["roll", first] => !is_split && head.rolls().contains(&number(first)?),
+                    _ => !is_split || manifests.values().flat_map(Manifest::named_logs).any(|named| named == log),
+                };
+                is_needed.then(|| format!("its {:?} log needs", head.state()))
+            }
+            _ => Some("must stay for ever".into()),
+        }
+    }
+
+    fn note_manifest(&self, by: Host, region: RegionId) {
+        let Some(Ok(new)) = Manifest::read(&self.reader, region).now_or_never() else {
+            return self.world.violate(format!("{by} wrote a manifest of region {region} that cannot be read"));
+        };
+        let old = self.manifests.lock().insert(region, new.clone()).unwrap_or_default();
+        tracing::debug!(
+            "{by} writes version {} of region {region}: owner {:?}, logs {:?}, {} files, retired {} for {:?}",
+            new.version(),
+            new.owner(),
+            new.named_logs().collect::<Vec<_>>(),
+            new.file_ids().count(),
+            new.is_retired(),
+            new.successors().collect::<Vec<_>>(),
+        );
+        let violate = |problem: String| self.world.violate(format!("{by} made region {region} {problem}"));
+        if let Some(file) = new.file_ids().map(layout::file).find(|file| !self.store.contains(file)) {
+            violate(format!("list {file}, which is gone"));
+        }
+        if old.is_retired() && !new.is_retired() {
+            violate("come back from retirement".into());
+        }
+        let has_new_owner = new.owner().is_some() && new.owner() != old.owner();
+        if let Some(ousted) = old.owner().filter(|_| has_new_owner)
+            && self.head(ousted).is_none_or(|head| head.state() != LogState::Split)
+        {
+            violate(format!("change owner before log {ousted} was split"));
+        }
+
+        let last_owner = new.owner().and_then(|owner| self.last_owners.lock().insert(region, owner));
+        let lacks_files_of =
+            |one: &Manifest, other: &Manifest| other.file_ids().any(|file| one.file_ids().all(|own| own != file));
+        self.world.count(match new.successors().count() {
+            _ if has_new_owner && old.owner().is_some() => "failovers",
+            _ if has_new_owner && last_owner.is_some() && last_owner != new.owner() => "moves",
+            1 if !old.is_retired() => "merged regions",
+            2 if !old.is_retired() => "splits",
+            _ if new.owner().is_some() && lacks_files_of(&new, &old) => "compactions",
+            _ if new.owner().is_some() && lacks_files_of(&old, &new) => "flushes",
+            _ => return,
+        });
+    }
+}

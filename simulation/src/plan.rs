@@ -1,0 +1,108 @@
+//! What a seed decides before its run starts. Each leaves out about half of all that could happen, since a fault that
+//! is always there can hide another.
+
+use std::time::Duration;
+
+use crate::faults::Fault;
+use crate::workload::{Chore, Request};
+use crate::world::World;
+
+#[derive(Debug)]
+pub struct Plan {
+    pub masters: usize,
+    pub servers: usize,
+    pub gateways: usize,
+    pub server: staffa_regionserver::Config,
+    pub master: staffa_master::Config,
+    pub network_latency_ms: u64,
+    pub bucket_latency_ms: u64,
+
+    /// How long requests and faults go on.
+    pub length: Duration,
+    /// Nothing worse than a clean stop happens, so no request may fail.
+    pub is_calm: bool,
+    pub faults: Vec<Fault>,
+    /// The longest time from one fault to the next.
+    pub fault_gap_ms: u64,
+    /// The coordinator says that leases are over while they run. Reads can then be stale, but no write may be lost.
+    pub has_false_leases: bool,
+
+    pub first_regions: usize,
+    pub registers: usize,
+    pub counters: usize,
+    pub clients: Vec<ClientPlan>,
+    pub chores: Vec<Chore>,
+    pub chore_gap_ms: u64,
+    pub has_side_tables: bool,
+}
+
+#[derive(Debug)]
+pub struct ClientPlan {
+    pub is_direct: bool,
+    pub requests: Vec<Request>,
+    pub timeout: Duration,
+    /// The longest pause between requests.
+    pub gap_ms: u64,
+}
+
+impl Plan {
+    pub fn draw(world: &World) -> Self {
+        let is_calm = world.chance(0.1);
+        let lease = Duration::from_secs(world.pick(&[2, 3, 5]));
+        let faults = if is_calm { vec![Fault::CleanStop] } else { some_of(world, Fault::ALL) };
+        let client = |_| ClientPlan {
+            is_direct: world.chance(0.5),
+            requests: some_of(world, if world.chance(0.25) { Request::READS } else { Request::ALL }),
+            timeout: Duration::from_millis(if is_calm { 30_000 } else { world.pick(&[300, 3000, 30_000, 30_000]) }),
+            gap_ms: world.pick(&[30, 200, 1000]),
+        };
+        Self {
+            masters: world.pick(&[1, 2, 2, 3]),
+            servers: world.pick(&[1, 2, 2, 3, 3, 3, 4]).max(if is_calm { 2 } else { 1 }),
+            gateways: world.pick(&[1, 2]),
+            server: server_config(world, lease),
+            master: master_config(world, lease),
+            network_latency_ms: world.pick(&[1, 3, 20]),
+            bucket_latency_ms: world.pick(&[2, 10, 40]),
+            length: Duration::from_secs(world.number(15..=50)),
+            is_calm,
+            faults,
+            fault_gap_ms: world.pick(&[3000, 8000, 20_000]),
+            has_false_leases: !is_calm && world.chance(0.15),
+            first_regions: world.pick(&[1, 2, 6]),
+            registers: world.pick(&[3, 8, 20]),
+            counters: world.pick(&[1, 4]),
+            clients: (0..world.number(3..=7)).map(client).collect(),
+            chores: some_of(world, Chore::ALL),
+            chore_gap_ms: world.pick(&[500, 2000, 10_000]),
+            has_side_tables: world.chance(0.4),
+        }
+    }
+}
+
+fn server_config(world: &World, lease: Duration) -> staffa_regionserver::Config {
+    // The block cache of a larger budget has shards by the machine's cores, so a seed would not replay elsewhere.
+    let mut config = staffa_regionserver::Config::coordinated(world.pick(&[128 << 10, 1 << 20, 2 << 20]));
+    config.lease = lease;
+    config.flush_bytes = world.pick(&[8 << 10, 64 << 10, 1 << 20]);
+    config.flush_age = Duration::from_secs(world.pick(&[5, 3600, 3600]));
+    config.compaction_threshold = world.pick(&[2, 4, 8]);
+    config.major_compaction_period = Duration::from_secs(world.pick(&[0, 0, 10]));
+    config.max_log_slots = world.pick(&[40, 20_000, 20_000]);
+    config
+}
+
+fn master_config(world: &World, lease: Duration) -> staffa_master::Config {
+    let mut config = staffa_master::Config::new(lease);
+    config.max_region_bytes = world.pick(&[16 << 10, 64 << 10, 1 << 30]);
+    config.split_requests_per_second = world.pick(&[20, 5000]);
+    config.split_after = Duration::from_secs(2);
+    config.merge_after = Duration::from_secs(world.pick(&[3, 3600]));
+    config
+}
+
+/// At least one.
+fn some_of<T: Clone>(world: &World, all: &[T]) -> Vec<T> {
+    let some: Vec<T> = all.iter().filter(|_| world.chance(0.5)).cloned().collect();
+    if some.is_empty() { vec![world.pick(all)] } else { some }
+}

@@ -1,0 +1,68 @@
+//! A few dozen seeds, the replay of some, and the planted bugs.
+
+use std::num::NonZeroUsize;
+use std::ops::ControlFlow;
+
+use staffa_simulation::{Planted, REPLAYS, Tally, run, run_many};
+
+const THREADS: NonZeroUsize = NonZeroUsize::MIN.saturating_add(1);
+
+#[test]
+fn a_few_dozen_seeds_pass_and_do_everything() {
+    let mut tally = Tally::default();
+    run_many(0..36, None, THREADS, |report| {
+        assert_eq!(report.violation, None, "make simulate FROM={} SEEDS=1 ARGS='--log debug'", report.seed);
+        tally.add(&report.tally);
+        ControlFlow::Continue(())
+    });
+    assert_eq!(tally.never_happened(), [""; 0], "{tally}");
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    assert!(std::hint::black_box(REPLAYS), "build with `--cfg tokio_unstable`, which RUSTFLAGS can displace");
+    let mut hashes = Vec::new();
+    // Once on another thread, where hash maps and Tokio have other seeds of their own.
+    run_many(100..103, None, NonZeroUsize::MIN, |report| {
+        assert_eq!(report, run(report.seed, None));
+        assert!(!hashes.contains(&report.trace_hash));
+        hashes.push(report.trace_hash);
+        ControlFlow::Continue(())
+    });
+}
+
+/// Any change to the code changes which seeds catch a bug, so this searches, and stops at the first.
+fn assert_caught(planted: Planted) {
+    let mut caught = None;
+    run_many(0..500, Some(planted), NonZeroUsize::MIN, |report| {
+        caught = report.violation.map(|_| report.seed);
+        if caught.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    });
+    let seed = caught.expect("no seed catches it");
+    assert_eq!(run(seed, None).violation, None, "seed {seed} fails without the bug too");
+}
+
+#[test]
+fn acknowledging_before_an_earlier_slot_is_caught() {
+    assert_caught(Planted::EarlyAck);
+}
+
+#[test]
+fn skipping_the_seal_is_caught() {
+    assert_caught(Planted::SkipSeal);
+}
+
+#[test]
+fn serving_past_the_lease_is_caught() {
+    assert_caught(Planted::ServePastLease);
+}
+
+#[test]
+fn cleaning_a_file_that_a_splits_child_needs_is_caught() {
+    assert_caught(Planted::CleanSharedFile);
+}
+
+#[test]
+fn dropping_nonces_on_a_move_is_caught() {
+    assert_caught(Planted::DropNonces);
+}
