@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -71,6 +72,11 @@ impl Bucket {
     /// Publishes the count, failures, bytes and duration of each kind of request.
     pub fn register_metrics(&self, registry: &Registry) -> prometheus::Result<()> {
         self.metrics.register(registry)
+    }
+
+    /// How long every request has been failing, if the last one failed.
+    pub fn failing_for(&self) -> Option<Duration> {
+        self.metrics.outage.lock().map(|since| since.elapsed())
     }
 
     /// A whole object and its version, or None if there is none.

@@ -1,5 +1,8 @@
 //! Counts and durations of requests to the store.
 
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 use prometheus::core::Collector;
 use prometheus::{Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, Opts, Registry};
 use tokio::time::Instant;
@@ -17,16 +20,21 @@ pub(crate) struct Metrics {
     pub upload: Meter,
     pub list: Meter,
     pub delete: Meter,
+    pub outage: Outage,
     seconds: HistogramVec,
     failures: IntCounterVec,
     bytes: IntCounterVec,
 }
+
+/// Since when every request has failed, if the last did.
+pub(crate) type Outage = Arc<Mutex<Option<Instant>>>;
 
 /// One operation's series, looked up once.
 pub(crate) struct Meter {
     seconds: Histogram,
     failures: IntCounter,
     bytes: IntCounter,
+    outage: Outage,
 }
 
 impl Metrics {
@@ -37,7 +45,9 @@ impl Metrics {
         let bytes = counter("staffa_bucket_bytes_total", "Bytes read from or written to the bucket.");
         let seconds = HistogramOpts::new("staffa_bucket_request_seconds", "How long requests to the bucket took.");
         let seconds = HistogramVec::new(seconds.buckets(SECONDS.to_vec()), &["operation"]).expect(VALID);
+        let outage = Outage::default();
         let meter = |operation: &str| Meter {
+            outage: outage.clone(),
             seconds: seconds.with_label_values(&[operation]),
             failures: failures.with_label_values(&[operation]),
             bytes: bytes.with_label_values(&[operation]),
@@ -51,6 +61,7 @@ impl Metrics {
             upload: meter("upload"),
             list: meter("list"),
             delete: meter("delete"),
+            outage,
             seconds,
             failures,
             bytes,
@@ -74,11 +85,13 @@ impl Meter {
         let started = Instant::now();
         let result = request.await;
         self.seconds.observe(started.elapsed().as_secs_f64());
+        let has_failed = result.as_ref().is_err_and(|error| !is_absent(error) && !is_conflict(error));
         match &result {
             Ok(answer) => self.bytes.inc_by(bytes(answer) as u64),
-            Err(error) if is_absent(error) || is_conflict(error) => {}
-            Err(_) => self.failures.inc(),
+            Err(_) => self.failures.inc_by(has_failed.into()),
         }
+        let mut outage = self.outage.lock();
+        *outage = has_failed.then(|| outage.unwrap_or(started));
         result
     }
 }

@@ -35,6 +35,11 @@ pub trait Coordinator: Send + Sync {
     /// The elected master's address.
     fn active_master(&self) -> watch::Receiver<Option<String>>;
 
+    /// The addresses of the masters that are standing for election. It is only for showing to people.
+    fn standby_masters(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// Says which server has meta. `Fenced` if a higher epoch has done so.
     async fn set_meta_location(&self, epoch: u64, server: Option<ServerInfo>) -> Result<()>;
 

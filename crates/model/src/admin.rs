@@ -229,6 +229,8 @@ pub struct ClusterStatus {
     pub version: String,
     /// The active master's address.
     pub master: String,
+    /// Those of the masters that would take its place.
+    pub standby_masters: Vec<String>,
     /// The live servers that answered the master just now.
     pub servers: Vec<ServerLoad>,
     /// Those that hold a lease and did not, such as one that has just crashed.

@@ -138,7 +138,7 @@ pub struct ServerLoad {
     pub regions: Vec<RegionLoad>,
     /// Rises whenever the server lets go of a file or an old log, which gives the cleaner work.
     pub releases: u64,
-    /// Why the server has been unable to write its log for a whole lease, if it has.
+    /// Why the server has been unable to reach the bucket for a whole lease, if it has.
     pub bucket_failure: Option<String>,
 }
 

@@ -97,7 +97,7 @@ pub enum Durability {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Nonce {
     pub id: u128,
-    /// The sender has not sent this id before, which can save the server a look-up. False is always safe.
+    /// No earlier attempt can have taken effect, or yet do so, which can save the server a look-up. False is always safe.
     pub first_attempt: bool,
 }
 

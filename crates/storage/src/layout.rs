@@ -11,6 +11,15 @@ pub fn master() -> Path {
     Path::from("master")
 }
 
+pub fn logs() -> Path {
+    Path::from("wal")
+}
+
+/// The log to which the object at `path`, below [`logs`], belongs.
+pub fn log_at(path: &Path) -> Option<LogId> {
+    path.parts().nth(1)?.as_ref().parse().ok()
+}
+
 pub fn log(log: LogId) -> Path {
     format!("wal/{log}").into()
 }
@@ -32,6 +41,11 @@ pub fn roll(log: LogId, first_slot: u64) -> Path {
     format!("wal/{log}/roll/{first_slot:016x}").into()
 }
 
+/// The first slot of the roll at `path`, if it is one.
+pub fn roll_at(path: &Path) -> Option<u64> {
+    u64::from_str_radix(path.as_ref().split_once("/roll/")?.1, 16).ok()
+}
+
 pub fn split_part(log: LogId, attempt: u64, region: RegionId, part: u32) -> Path {
     format!("wal/{log}/split/{attempt:016x}-{region}-{part}").into()
 }
@@ -46,7 +60,7 @@ pub fn file(file: FileId) -> Path {
 
 /// Every log that has ever been started.
 pub async fn list_logs(bucket: &Bucket) -> Result<Vec<LogId>> {
-    Ok(bucket.list_children(&"wal".into()).await?.iter().filter_map(|name| name.parse().ok()).collect())
+    Ok(bucket.list_children(&logs()).await?.iter().filter_map(|name| name.parse().ok()).collect())
 }
 
 /// Every region that has ever been created.

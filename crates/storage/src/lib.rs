@@ -22,4 +22,4 @@ pub use engine::{Engine, LogSize, Options};
 pub use manifest::{Manifest, Stored};
 pub use region::{Applied, Backlog, Compaction, Region};
 pub use storefile::DiskCache;
-pub use wal::{LeaseTerms, LogState, takeover};
+pub use wal::{LeaseTerms, LogListing, LogState, takeover};

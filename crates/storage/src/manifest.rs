@@ -32,6 +32,10 @@ pub struct Manifest {
     /// The regions that a split or merge made of this one.
     #[prost(uint64, repeated, tag = "8")]
     pub(crate) successors: Vec<u64>,
+    /// The timestamp of the last flushed write that was a retry. While its nonce lives, its first attempt may come
+    /// to a later owner, who must therefore look up first attempts too.
+    #[prost(int64, optional, tag = "9")]
+    pub(crate) last_retry_ms: Option<i64>,
 }
 
 impl Manifest {
@@ -78,6 +82,7 @@ impl Manifest {
             version: 1,
             flushed_sequence: parents.iter().map(|parent| parent.flushed_sequence).max().unwrap_or(0),
             clock_ms: parents.iter().map(|parent| parent.clock_ms).max().unwrap_or(0),
+            last_retry_ms: parents.iter().filter_map(|parent| parent.last_retry_ms).max(),
             files: parents.iter().flat_map(|parent| &parent.files).filter_map(|file| file.narrowed(range)).collect(),
             ..Self::default()
         };
@@ -115,6 +120,11 @@ impl Stored {
         let (object, version) = bucket.try_get(&path).await?.unzip();
         let missing = || Err(ErrorKind::Corrupt.error(format!("object {path} is missing")));
         Ok(Self { region, manifest: object.map_or_else(missing, |object| FORMAT.decode(&path, object)), version })
+    }
+
+    /// Whether the files are known to hold everything.
+    pub fn is_flushed(&self) -> bool {
+        self.manifest.as_ref().is_ok_and(|manifest| manifest.named_logs().next().is_none())
     }
 
     /// Raises the version, so that an order to open which is still on its way fails.

@@ -84,6 +84,12 @@ impl Cluster {
         self.start_node("regionserver", [&flags, &self.layout.server_flags.clone()[..]].concat()).await
     }
 
+    /// Adds a server that holds a lease, and advertises an address at which nothing listens.
+    pub async fn add_unreachable_server(&mut self) -> Result<()> {
+        let data = self.minio.url("data");
+        self.start_node("regionserver", vec!["--data", &data, "--advertise", "127.0.0.1:1"]).await.map(drop)
+    }
+
     async fn start_node(&mut self, role: &str, flags: Vec<&str>) -> Result<String> {
         let etcd = self.etcd.url();
         let arguments: Vec<String> = [role, "--etcd", &etcd].into_iter().chain(flags).map(Into::into).collect();

@@ -58,6 +58,8 @@ async fn region_servers_are_killed_with_and_without_meta_and_during_a_recovery()
 async fn the_active_master_is_killed_in_mid_split() -> Result<()> {
     let (mut cluster, traffic) = under_load(Layout { has_delay: true, ..flushing_often() }).await?;
     let (admin, table) = (cluster.client().await?.admin(), "rows".parse()?);
+    cluster.until("a standby", |status| status.standby_masters.len() == 1).await?;
+    assert!(cluster.shell("status").await?.stdout.starts_with("1 active master, 1 backup masters, 3 servers"));
     cluster.delay.set(Duration::from_millis(200));
     let split = AdminCommand::Split { table: "rows".parse()?, region: None, key: Some("0250".into()) };
     let kill = async {
@@ -112,6 +114,16 @@ async fn a_server_that_is_frozen_past_its_lease_gives_no_old_answer_and_rejoins(
     let status = cluster.until_settled(3).await?;
     assert!(status.servers.iter().any(|load| load.server.address == frozen.address && load.server.log != frozen.log));
     finish(cluster, traffic, 3).await
+}
+
+#[tokio::test]
+async fn a_failover_passes_over_a_server_that_is_registered_and_out_of_reach() -> Result<()> {
+    let (mut cluster, traffic) = under_load(Layout { masters: 1, servers: 2, ..Layout::default() }).await?;
+    cluster.add_unreachable_server().await?;
+    cluster.until("the newcomer", |status| status.unresponsive_servers.len() == 1).await?;
+    let meta = cluster.server_of("hbase:catalog").await?;
+    cluster.kill(&meta.address).await?;
+    finish(cluster, traffic, 1).await
 }
 
 #[tokio::test]

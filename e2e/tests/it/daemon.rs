@@ -39,12 +39,13 @@ async fn processes_start_before_etcd_and_the_bucket_and_say_what_they_wait_for()
     minio.restart().await?;
     until_readiness(&master, 503, "etcd at").await?;
     etcd.restart().await?;
-    until_readiness(&master, 200, "ok").await?;
+    until_readiness(&master, 503, "it needs a region server").await?;
     until_readiness(&gateway, 503, "a region server").await?;
 
     let server = start(&["regionserver", "--data", &data]).await?;
     until_readiness(&server, 200, "ok").await?;
     until_readiness(&gateway, 200, "ok").await?;
+    until_readiness(&master, 200, "ok").await?;
     let client = Client::connect(gateway.address()).await?;
     client.admin().create_table(TableSchema::new("t".parse()?).with_family("f", &[])?).await?;
     let metrics = master.http_get("/metrics").await?.1;
@@ -94,6 +95,7 @@ async fn bad_settings_are_named() -> Result<()> {
         ("master --etcd 127.0.0.1:1", "give --data"),
         ("regionserver --etcd 127.0.0.1:1 --data folder", "a cluster cannot use a directory"),
         ("regionserver --etcd 127.0.0.1:1 --data s3://b/p --advertise name", "give HOST:PORT"),
+        ("master --etcd 127.0.0.1:1 --data s3://b/p --advertise 0.0.0.0:1", "others can reach"),
     ] {
         let output = run(staffad()?.args(arguments.split(' ')), "").await?;
         assert!(output.status.code() == Some(2) && output.stderr.contains(cause), "{arguments}: {}", output.stderr);

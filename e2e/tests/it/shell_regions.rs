@@ -33,7 +33,8 @@ async fn splits_and_merges_take_the_printed_names_and_keep_every_row() -> Result
     let names = then(format!("split '{}', 'q'", names[1]), &["", "p", "q", r"\xFF,."]).await?;
     let names = then(format!("merge_region \"{}\", '{}'", names[3], encoded(&names[2])?), &["", "p", "q"]).await?;
     then(format!("merge_region ['{}'], true", names.join("', '")), &[""]).await?;
-    then("split 't', 'p'; split 't'".into(), &["", "h", "p", "x"]).await?;
+    assert_eq!(printed(&server, "split 't', 'p'; split 't'; scan 't'").await?, rows);
+    assert_eq!(column(&server, "START_KEY").await?.len(), 4);
     assert_eq!(printed(&server, "list_procedures; rit").await?, "TABLE  STEPS\n0 row(s)\n0 row(s)\n");
     Ok(())
 }

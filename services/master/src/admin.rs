@@ -48,6 +48,11 @@ impl Master {
             };
             master.commit(accept).await?;
             master.finish_procedure(&table).await?;
+            let mut parents = reshapes.iter().flatten().flat_map(|reshape| &reshape.parents);
+            if let Some(parent) = parents.find(|parent| master.catalog.read().current(parent).is_some()) {
+                let problem = format!("region {} is left as it was, since it or its neighbour is damaged", parent.id);
+                return Err(ErrorKind::Corrupt.error(format!("{problem}; the cluster's status names the damage")));
+            }
             // An enabled table with a damaged region stays enabled for the sake of the others.
             let damage =
                 master.unserved().into_iter().filter(|location| location.region.table == table).find_map(|location| {
@@ -116,6 +121,9 @@ impl Master {
                     return master.move_on_request(region, server.as_deref()).await;
                 }
                 AdminCommand::Balance => return master.balance().await,
+                AdminCommand::Drain { log } if master.eligible_servers().iter().all(|server| server.log == log) => {
+                    return Err(Error::invalid("no other live server can take the regions"));
+                }
                 AdminCommand::Drain { log } => master.roster.send_modify(|roster| remember(&mut roster.draining, log)),
                 _ => {}
             }
@@ -187,6 +195,8 @@ impl Admin for Master {
         status.cluster_id.clone_from(&self.cluster_id);
         status.version = env!("CARGO_PKG_VERSION").into();
         status.master.clone_from(&self.address);
+        status.standby_masters = self.coordinator.standby_masters();
+        status.standby_masters.retain(|address| *address != self.address);
         status.servers = self.loads().await;
         status.unresponsive_servers = self.live_servers();
         status.unresponsive_servers.retain(|server| status.servers.iter().all(|load| load.server != *server));

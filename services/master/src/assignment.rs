@@ -1,22 +1,11 @@
 //! Opens regions on live servers, and closes them. A region's manifest, not meta, says who has it.
 
-use std::collections::BTreeSet;
-use std::time::Duration;
-
-use futures::future::join_all;
 use staffa_model::{
     Error, ErrorKind, OpenOrder, RegionId, RegionInfo, RegionLocation, Result, ServerInfo, TableInfo, TableName,
 };
 use staffa_storage::{Manifest, Stored};
-use tokio::time::timeout;
 
-use crate::catalog::{Catalog, Change};
 use crate::{Master, can_pass, in_parallel, order_call};
-
-/// How often a damaged region is tried again.
-const DAMAGE_RETRY: Duration = Duration::from_secs(5);
-/// Meta learns of this many reopened regions at a time, so that their clients do not wait for all the others.
-const REGIONS_PER_COMMIT: usize = 128;
 
 /// Where a region was sent, and the damage that keeps it from opening there, if any.
 pub struct Placement {
@@ -32,16 +21,45 @@ impl Master {
         table: &TableInfo,
         choice: ServerInfo,
     ) -> Result<Placement> {
-        // With a damaged manifest the order still goes out, so that the server can name the damage to readers.
-        let manifest = Stored::read(&self.bucket, region.id).await?.manifest.unwrap_or_default();
+        let manifest = self.read_manifest(region.id).await?;
+        let (server, manifest_version) = (self.live_owner(&manifest).await?.unwrap_or(choice), manifest.version());
+        self.order_open(server, OpenOrder { region: region.clone(), table: table.clone(), manifest_version }).await
+    }
+
+    /// As [`Self::open_region`], for a caller who does not hold the table's lock.
+    ///
+    /// The catalog is read after the manifest. So a procedure that is accepted later finds the region open, or changes
+    /// the manifest and defeats the order.
+    pub(crate) async fn open_if_wanted(&self, region: &RegionInfo, choice: ServerInfo) -> Result<Placement> {
+        let manifest = {
+            let _turn = self.reopening.acquire().await;
+            self.read_manifest(region.id).await?
+        };
         let server = self.live_owner(&manifest).await?.unwrap_or(choice);
-        let order = OpenOrder { region: region.clone(), table: table.clone(), manifest_version: manifest.version() };
+        let _turn = self.reopening.acquire().await;
+        let table = {
+            let catalog = self.catalog.read();
+            catalog.should_serve(region).then(|| catalog.table(&region.table).cloned()).transpose()?
+        };
+        let table = table.ok_or_else(|| ErrorKind::NotServing.error("the region is being closed or replaced"))?;
+        self.order_open(server, OpenOrder { region: region.clone(), table, manifest_version: manifest.version() }).await
+    }
+
+    /// A damaged one is read as empty: the order still goes out, so that the server can name the damage to readers.
+    async fn read_manifest(&self, region: RegionId) -> Result<Manifest> {
+        Ok(Stored::read(&self.bucket, region).await?.manifest.unwrap_or_default())
+    }
+
+    async fn order_open(&self, server: ServerInfo, order: OpenOrder) -> Result<Placement> {
         match self.order(&server, self.host(&server).open_region(&order_call(), self.epoch, &order)).await {
             Ok(()) => Ok(Placement { server, damage: None }),
             Err(error) if matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::Unsupported) => {
                 Ok(Placement { server, damage: Some(error) })
             }
-            Err(error) => Err(error),
+            Err(error) => {
+                self.shun(&server);
+                Err(error)
+            }
         }
     }
 
@@ -61,24 +79,16 @@ impl Master {
         table: &TableName,
         regions: Vec<RegionLocation>,
     ) -> Result<Vec<RegionLocation>> {
-        self.try_regions(table, regions).await?.into_iter().filter_map(Result::transpose).collect()
-    }
-
-    async fn try_regions(
-        &self,
-        table: &TableName,
-        regions: Vec<RegionLocation>,
-    ) -> Result<Vec<Result<Option<RegionLocation>>>> {
         let info = &self.catalog.read().table(table)?.clone();
         let choices = self.choose_servers(regions.len())?;
         let open = |(location, choice): (RegionLocation, ServerInfo)| async move {
             let RegionLocation { region, server: last_server } = location;
             let placed = self.open_region(&region, info, choice).await;
             self.note_trouble(&region, placed.as_ref().map_or_else(Some, |placed| placed.damage.as_ref()));
-            let server = placed.map(|placed| Some(placed.server));
-            Ok(server.map(|server| (server != last_server).then_some(RegionLocation { region, server })))
+            let server = Some(placed?.server);
+            Ok((server != last_server).then_some(RegionLocation { region, server }))
         };
-        in_parallel(regions.into_iter().zip(choices).map(open).collect()).await
+        Ok(in_parallel(regions.into_iter().zip(choices).map(open).collect()).await?.into_iter().flatten().collect())
     }
 
     /// Leaves a region flushed and with no owner, unless it is damaged, and returns its manifest as it then was.
@@ -89,7 +99,7 @@ impl Master {
                 self.release(&holder, region.id).await?;
             }
             let stored = Stored::read(&self.bucket, region.id).await?;
-            if is_damaged || stored.manifest.as_ref().is_ok_and(|manifest| manifest.named_logs().next().is_none()) {
+            if is_damaged || stored.is_flushed() {
                 self.note_trouble(region, None);
                 return Ok(stored);
             }
@@ -132,81 +142,6 @@ impl Master {
             }
             Some(_) => {}
             None => drop(troubles.remove(&region.id)),
-        }
-    }
-
-    /// Those of `regions` that should be served, and that no live server is known to serve.
-    fn unserved_of<'a>(
-        &self,
-        catalog: &Catalog,
-        regions: impl Iterator<Item = &'a RegionLocation>,
-    ) -> Vec<RegionLocation> {
-        let (live, troubles) = (self.live_servers(), self.troubles.lock());
-        let is_served = |RegionLocation { region, server }: &RegionLocation| {
-            server.as_ref().is_some_and(|server| live.contains(server)) && !troubles.contains_key(&region.id)
-        };
-        regions.filter(|location| !is_served(location) && catalog.should_serve(&location.region)).cloned().collect()
-    }
-
-    pub(crate) fn unserved(&self) -> Vec<RegionLocation> {
-        let catalog = self.catalog.read();
-        self.unserved_of(&catalog, catalog.all_regions())
-    }
-
-    /// Opens what is unserved. A table whose lock is taken waits for the next round.
-    pub(crate) async fn reassign(&self) -> Result<()> {
-        let mut tables = BTreeSet::new();
-        let (live, mut dead) = (self.call_roll(), BTreeSet::new());
-        for RegionLocation { region, server } in self.unserved() {
-            tables.insert(region.table);
-            dead.extend(server.filter(|server| !live.contains(server)).map(|server| server.log));
-        }
-        // Their failures show again when the regions are opened.
-        let recoveries = join_all(dead.into_iter().map(|log| self.recover(log)));
-        let reopen = in_parallel(tables.into_iter().map(|table| self.reassign_table(table)).collect());
-        let (meta, reopened, _) = tokio::join!(self.meta_server(), reopen, recoveries);
-        meta.and(reopened).map(drop)
-    }
-
-    async fn reassign_table(&self, table: TableName) -> Result<()> {
-        let Ok(_turn) = self.table_locks.of(&table).try_lock_owned() else { return Ok(()) };
-        let unserved = {
-            let catalog = self.catalog.read();
-            self.unserved_of(&catalog, catalog.regions(&table))
-        };
-        let mut failure = None;
-        for regions in unserved.chunks(REGIONS_PER_COMMIT) {
-            let results = self.try_regions(&table, regions.to_vec()).await?;
-            failure = results.iter().find_map(|result| result.clone().err()).or(failure);
-            self.commit(|_| Ok(results.into_iter().flatten().flatten().map(Change::Region).collect())).await?;
-        }
-        failure.map_or(Ok(()), Err)
-    }
-
-    pub(crate) async fn keep_assigned(&self) {
-        let new_backoff = || self.bucket.env().backoff(Duration::from_millis(20), Duration::from_millis(500));
-        let mut backoff = new_backoff();
-        loop {
-            let live = self.live_servers();
-            let failure = self.reassign().await.err();
-            failure.iter().for_each(|error| self.note_failure(error));
-            let unserved = self.unserved();
-            let is_pending =
-                |location: &RegionLocation| self.troubles.lock().get(&location.region.id).is_none_or(can_pass);
-            let pause = if failure.as_ref().is_some_and(can_pass) || unserved.iter().any(is_pending) {
-                backoff.next_pause()
-            } else {
-                backoff = new_backoff();
-                DAMAGE_RETRY
-            };
-            let news = async {
-                tokio::select! {
-                    biased;
-                    () = self.until(|| self.live_servers() != live) => {}
-                    () = self.misplaced.notified() => {}
-                }
-            };
-            let _or_time_is_up = timeout(pause, news).await;
         }
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::future::try_join_all;
 use staffa_env::Planted;
 use staffa_model::{ErrorKind, FileId, LogId, RegionId, Result, ServerInfo};
-use staffa_storage::{LogState, Manifest, layout, takeover};
+use staffa_storage::{LogListing, LogState, Manifest, layout, takeover};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::procedure::Procedure;
@@ -23,8 +23,11 @@ const LEASES_TO_REGISTER: u32 = 5;
 /// What earlier passes learnt that cannot change.
 #[derive(Default)]
 struct Known {
+    /// Logs that can take no more writes, and that are split unless they are damaged.
     split: BTreeSet<LogId>,
     discarded: BTreeSet<LogId>,
+    /// Sealed, and too damaged to split. They are kept, for whoever can restore the object.
+    damaged: BTreeSet<LogId>,
     retired: BTreeSet<RegionId>,
     /// When each open log with no server was first seen so.
     unregistered: BTreeMap<LogId, Instant>,
@@ -60,8 +63,9 @@ impl Master {
     async fn clean(&self, known: &mut Known) -> Result<()> {
         let reshapes = self.finished_reshapes()?;
         let files = layout::list_files(&self.bucket).await?;
+        let logs = LogListing::of(&self.bucket).await?;
         let servers = self.live_servers();
-        self.read_heads(known, &servers).await?;
+        self.read_heads(known, logs.logs().collect(), &servers).await?;
 
         // Asked before for files that are about to enter a manifest, and after for those that have just left one.
         let mut kept = self.held_files(&servers).await?;
@@ -86,10 +90,14 @@ impl Master {
         self.bucket.delete_many(garbage.map(layout::file).collect()).await?;
 
         let named: BTreeSet<LogId> = manifests.iter().flat_map(Manifest::named_logs).collect();
-        let unused: Vec<LogId> = (&(&known.split - &known.discarded) - &named).into_iter().collect();
+        known.discarded.retain(|&log| !logs.has_contents(log));
+        let is_unused = |log: &LogId| [&known.discarded, &known.damaged, &named].iter().all(|logs| !logs.contains(log));
+        let unused: Vec<LogId> = known.split.iter().copied().filter(is_unused).collect();
         in_parallel(unused.iter().map(|&log| takeover::discard(&self.bucket, log)).collect()).await?;
         known.discarded.extend(unused);
-        Ok(())
+        let strays =
+            in_parallel(servers.iter().map(|server| logs.below_floor(&self.bucket, server.log)).collect()).await?;
+        self.bucket.delete_many(strays.concat()).await
     }
 
     /// A split or merge moves references from one manifest to others, so a pass that overlaps one can miss them.
@@ -102,8 +110,7 @@ impl Master {
     }
 
     /// Learns which logs are split. A dead server that owned no region has its log taken over here.
-    async fn read_heads(&self, known: &mut Known, servers: &[ServerInfo]) -> Result<()> {
-        let mut logs = layout::list_logs(&self.bucket).await?;
+    async fn read_heads(&self, known: &mut Known, mut logs: Vec<LogId>, servers: &[ServerInfo]) -> Result<()> {
         logs.retain(|log| !known.split.contains(log) && servers.iter().all(|server| server.log != *log));
         let states = in_parallel(logs.iter().map(|&log| takeover::state(&self.bucket, log)).collect()).await?;
         let last_seen = std::mem::take(&mut known.unregistered);
@@ -113,7 +120,13 @@ impl Master {
             if state == LogState::Open && !is_overdue {
                 known.unregistered.insert(log, since.unwrap_or_else(Instant::now));
             } else {
-                self.recover(log).await?;
+                match self.recover(log).await {
+                    Err(error) if error.kind() == ErrorKind::Corrupt && state == LogState::Sealed => {
+                        self.note_failure(&error);
+                        known.damaged.insert(log);
+                    }
+                    recovered => recovered?,
+                }
                 known.split.insert(log);
             }
         }

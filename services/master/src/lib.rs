@@ -7,6 +7,7 @@ mod catalog;
 mod cleaner;
 mod commands;
 mod config;
+mod failover;
 mod identity;
 mod locks;
 mod meta_store;
@@ -22,12 +23,12 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
-use futures::{StreamExt, stream};
+use futures::{FutureExt, StreamExt, stream};
 use parking_lot::{Mutex, RwLock};
 use staffa_bucket::Bucket;
 use staffa_coordination::{Coordinator, Lease};
 use staffa_model::{Call, Error, ErrorKind, LogId, Network, RegionId, Result, ServerInfo};
-use tokio::sync::{Notify, OnceCell, Semaphore, watch};
+use tokio::sync::{Notify, Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -35,12 +36,15 @@ pub use config::Config;
 pub use identity::{ensure_cluster, read_cluster};
 
 use self::catalog::Catalog;
+use self::failover::Arrival;
 use self::locks::TableLocks;
+use self::recovery::Recovery;
 use self::servers::Roster;
 use self::survey::Survey;
 
 const MAX_WAITING_COMMANDS: usize = 1000;
 const PARALLEL_ORDERS: usize = 16;
+const PARALLEL_REOPENS: usize = 32;
 /// How long one order to a server may take. The server carries on with it, and the master asks again.
 const ORDER_TIME: Duration = Duration::from_secs(30);
 const RESUME_EVERY: Duration = Duration::from_secs(5);
@@ -63,7 +67,10 @@ pub struct Master {
     survey: Mutex<Survey>,
     /// Why regions that should be open are not.
     troubles: Mutex<BTreeMap<RegionId, Error>>,
-    recoveries: Mutex<BTreeMap<LogId, Arc<OnceCell<()>>>>,
+    recoveries: Mutex<BTreeMap<LogId, Arc<Recovery>>>,
+    /// Regions that have opened and that meta is yet to hear of.
+    arrivals: Mutex<Vec<Arrival>>,
+    reopening: Semaphore,
     last_failure: Mutex<Option<Error>>,
     garbage: Notify,
     /// Wakes assignment when a region is found to be unserved.
@@ -112,6 +119,8 @@ impl Master {
             catalog: RwLock::default(),
             troubles: Mutex::default(),
             recoveries: Mutex::default(),
+            arrivals: Mutex::default(),
+            reopening: Semaphore::new(PARALLEL_REOPENS),
             last_failure: Mutex::default(),
             garbage: Notify::new(),
             waiting_commands: Arc::new(Semaphore::new(MAX_WAITING_COMMANDS)),
@@ -123,6 +132,7 @@ impl Master {
             tasks: TaskTracker::new(),
         });
         let load = async {
+            tracing::info!(epoch, "elected; opening meta, which needs a region server");
             master.until(|| !master.live_servers().is_empty()).await;
             master.retry(Some(START_PATIENCE), || master.load_catalog()).await
         };
@@ -279,5 +289,7 @@ async fn in_parallel<T>(work: Vec<impl Future<Output = Result<T>>>) -> Result<Ve
 }
 
 async fn at_most<T>(at_once: usize, work: Vec<impl Future<Output = Result<T>>>) -> Result<Vec<T>> {
-    stream::iter(work).buffered(at_once).collect::<Vec<_>>().await.into_iter().collect()
+    // Unordered, so that one slow piece does not keep later ones from starting.
+    let numbered: Vec<_> = work.into_iter().enumerate().map(|(at, piece)| piece.map(move |end| (at, end))).collect();
+    stream::iter(numbered).buffer_unordered(at_once).collect::<BTreeMap<_, _>>().await.into_values().collect()
 }

@@ -6,35 +6,35 @@
 use std::time::Duration;
 
 use staffa_model::{Call, Error, ErrorKind, RegionId, RegionInfo, RegionLocation, Result, ServerInfo, meta};
+use tokio::sync::Semaphore;
 
-use crate::catalog::Change;
-use crate::{Master, at_most, commands};
+use crate::{Master, at_most, commands, in_parallel};
 
 /// How long the next owner may spend filling its cache.
 const WARM_TIME: Duration = Duration::from_secs(2);
 /// Few, since each pauses its writers for as long as its requests to the bucket take.
 const MOVES_AT_ONCE: usize = 4;
-/// A table's lock is let go after this many moves, so that a failover can have it.
+/// A table's lock is let go after this many moves, so that commands can have it.
 const MOVES_PER_TURN: usize = 8;
 
 impl Master {
     /// Moves that the catalog has overtaken are left out.
     pub(crate) async fn move_regions(&self, mut moves: Vec<(RegionInfo, ServerInfo)>) -> Result<()> {
         moves.sort_by(|one, other| one.0.table.cmp(&other.0.table));
-        for turn in moves.chunk_by(|one, other| one.0.table == other.0.table).flat_map(|of| of.chunks(MOVES_PER_TURN)) {
-            let lock = self.table_locks.of(&turn[0].0.table).lock_owned().await;
-            let moved =
-                at_most(MOVES_AT_ONCE, turn.iter().map(|(region, to)| self.move_region(region, to)).collect()).await;
-            drop(lock);
-            if !self.unserved().is_empty() {
-                self.reassign().await?;
+        let slots = &Semaphore::new(MOVES_AT_ONCE);
+        let move_table = |moves: Vec<(RegionInfo, ServerInfo)>| async move {
+            for turn in moves.chunks(MOVES_PER_TURN) {
+                let _lock = self.table_locks.of(&turn[0].0.table).lock_owned().await;
+                in_parallel(turn.iter().map(|(region, to)| self.move_region(region, to, slots)).collect()).await?;
             }
-            moved?;
-        }
-        Ok(())
+            Ok(())
+        };
+        let tables = moves.chunk_by(|one, other| one.0.table == other.0.table);
+        at_most(MOVES_AT_ONCE, tables.map(|moves| move_table(moves.to_vec())).collect()).await.map(drop)
     }
 
-    async fn move_region(&self, region: &RegionInfo, to: &ServerInfo) -> Result<()> {
+    async fn move_region(&self, region: &RegionInfo, to: &ServerInfo, slots: &Semaphore) -> Result<()> {
+        let _slot = slots.acquire().await;
         if region.id == meta::REGION_ID {
             return self.move_meta(to).await;
         }
@@ -52,9 +52,14 @@ impl Master {
         };
         let placed = moved.await;
         self.note_trouble(region, placed.as_ref().map_or_else(Some, |placed| placed.damage.as_ref()));
-        let location = RegionLocation { region: region.clone(), server: Some(placed?.server) };
+        let location = RegionLocation {
+            region: region.clone(),
+            server: Some(placed.inspect_err(|_| self.misplaced.notify_one())?.server),
+        };
         tracing::info!(region = %region.id, table = %region.table, from = from.address, to = to.address, "moved a region");
-        self.commit(|_| Ok(vec![Change::Region(location)])).await
+        self.record_arrival((location, Some(from))).await?;
+        // Its death may have been noticed before the catalog had the region there.
+        self.check_alive(to).inspect_err(|_| self.misplaced.notify_one())
     }
 
     /// A cold cache only makes the first reads slow, so nothing here can fail a move.

@@ -3,6 +3,8 @@
 //! A step does work that is safe to repeat, then one write to meta records its result and removes it. So the next
 //! master goes on from wherever this one stops.
 
+use std::collections::BTreeSet;
+
 use bytes::Bytes;
 use staffa_model::{ErrorKind, RegionId, RegionLocation, Result, TableName, TableState};
 use staffa_storage::Manifest;
@@ -49,6 +51,15 @@ impl Procedure {
         !self.successors.is_empty()
     }
 
+    /// Gives up the splits and merges whose successors were not made.
+    fn keep_only<'a>(&mut self, made: &[RegionLocation], regions: impl Iterator<Item = &'a RegionLocation>) {
+        let made: BTreeSet<u64> = made.iter().map(|location| location.region.id.0).collect();
+        let unmade: Vec<_> = self.successors.extract_if(.., |successor| !made.contains(&successor.id)).collect();
+        let stays = |at: &&RegionLocation| unmade.iter().any(|next| !next.range.intersect(&at.region.range).is_empty());
+        let staying: BTreeSet<u64> = regions.filter(stays).map(|location| location.region.id.0).collect();
+        self.retired.retain(|region| !staying.contains(region));
+    }
+
     pub fn describe(&self) -> Vec<String> {
         let ids =
             |ids: &mut dyn Iterator<Item = u64>| ids.map(|id| RegionId(id).to_string()).collect::<Vec<_>>().join(", ");
@@ -82,6 +93,9 @@ impl Master {
 
             procedure.steps.remove(0);
             self.commit(|catalog| {
+                if step == Step::Reshape {
+                    procedure.keep_only(&moved, catalog.regions(table));
+                }
                 let mut changes = conclude(catalog, table, step, &mut procedure)?;
                 changes.extend(moved.into_iter().map(Change::Region));
                 changes.push(match procedure.steps.is_empty() {
@@ -94,6 +108,8 @@ impl Master {
             if step == Step::Retire {
                 self.garbage.notify_one();
             }
+            // A server may have died while its new regions were not yet the catalog's.
+            self.misplaced.notify_one();
         }
     }
 

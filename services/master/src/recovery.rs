@@ -2,21 +2,36 @@
 
 use std::time::Duration;
 
-use staffa_model::{ErrorKind, LogId, Result};
+use futures::TryFutureExt;
+use parking_lot::Mutex;
+use staffa_model::{Error, ErrorKind, LogId, Result};
 use staffa_storage::takeover::{self, Sighting};
 use staffa_storage::{LeaseTerms, LogState};
+use tokio::sync::OnceCell;
 
 use crate::Master;
+
+/// The takeover of one log, which all of its regions wait for.
+#[derive(Default)]
+pub struct Recovery {
+    done: OnceCell<()>,
+    /// How many attempts have failed, and why the last did.
+    failures: Mutex<(u64, Option<Error>)>,
+}
 
 impl Master {
     /// Returns once the log is split and its server can no longer be answering. `Unavailable` if the server is alive.
     pub(crate) async fn recover(&self, log: LogId) -> Result<()> {
         let recovery = self.recoveries.lock().entry(log).or_default().clone();
+        let failures_before = recovery.failures.lock().0;
         let recover = || async {
-            self.fence(log).await?;
-            takeover::split(&self.bucket, log).await
+            // Those who waited for an attempt share its failure, or each would make its own in turn.
+            let (failures, cause) = recovery.failures.lock().clone();
+            cause.filter(|_| failures > failures_before).map_or(Ok(()), Err)?;
+            let attempt = self.fence(log).and_then(|()| takeover::split(&self.bucket, log)).await;
+            attempt.inspect_err(|error| *recovery.failures.lock() = (failures + 1, Some(error.clone())))
         };
-        let recovered = recovery.get_or_try_init(recover).await.copied();
+        let recovered = recovery.done.get_or_try_init(recover).await.copied();
         recovered.map_err(|error| error.context(format_args!("cannot recover log {log}")))
     }
 
@@ -58,8 +73,13 @@ impl Master {
     /// The logs whose takeover has begun and not ended.
     pub(crate) fn recovering(&self) -> Vec<LogId> {
         let live = self.live_servers();
-        let mut logs: Vec<LogId> =
-            self.recoveries.lock().iter().filter(|(_, done)| !done.initialized()).map(|(log, _)| *log).collect();
+        let mut logs: Vec<LogId> = self
+            .recoveries
+            .lock()
+            .iter()
+            .filter(|(_, recovery)| !recovery.done.initialized())
+            .map(|(log, _)| *log)
+            .collect();
         logs.retain(|log| live.iter().all(|server| server.log != *log));
         logs
     }

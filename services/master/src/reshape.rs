@@ -5,7 +5,7 @@ use futures::future::try_join_all;
 use staffa_model::{
     AdminCommand, Error, ErrorKind, KeyRange, Printable, RegionId, RegionInfo, RegionLocation, Result, TableName,
 };
-use staffa_storage::Manifest;
+use staffa_storage::{Manifest, Stored};
 
 use crate::catalog::{Catalog, Change};
 use crate::procedure::{Procedure, Step};
@@ -30,12 +30,16 @@ pub struct Reshape {
     pub cut: Option<Bytes>,
 }
 
-/// The write that accepts splits and merges of different regions of one table.
-pub fn accept(catalog: &Catalog, table: &TableName, reshapes: &[Reshape], is_automatic: bool) -> Result<Vec<Change>> {
-    commands::check_enabled(catalog.table(table)?)?;
+fn check_can_reshape(catalog: &Catalog, table: &TableName) -> Result<()> {
     if table.is_system() {
         return Err(Error::invalid(format!("table {table} has one region, and cannot be split or merged")));
     }
+    commands::check_enabled(catalog.table(table)?)
+}
+
+/// The write that accepts splits and merges of different regions of one table.
+pub fn accept(catalog: &Catalog, table: &TableName, reshapes: &[Reshape], is_automatic: bool) -> Result<Vec<Change>> {
+    check_can_reshape(catalog, table)?;
     let mut procedure = Procedure::of(&[Step::Reshape, Step::Retire]);
     let mut ranges = Vec::new();
     for Reshape { parents, cut } in reshapes {
@@ -76,7 +80,7 @@ impl Master {
     ) -> Result<Vec<Reshape>> {
         let mut regions: Vec<RegionLocation> = {
             let catalog = self.catalog.read();
-            commands::check_enabled(catalog.table(table)?)?;
+            check_can_reshape(&catalog, table)?;
             catalog.regions(table).filter(|location| only.is_none_or(|id| id == location.region.id)).cloned().collect()
         };
         if let Some(id) = only.filter(|_| regions.is_empty()) {
@@ -108,7 +112,8 @@ impl Master {
         Ok(cut.map(|cut| Reshape { parents: vec![region], cut: Some(Bytes::copy_from_slice(&cut)) }))
     }
 
-    /// Once a parent is a tombstone, this only rolls forward. Returns where the successors are.
+    /// Returns where the successors are. Parents of which one is damaged get none; but once a parent is a tombstone,
+    /// this only rolls forward.
     pub(crate) async fn reshape(&self, table: &TableName, procedure: &Procedure) -> Result<Vec<RegionLocation>> {
         let (info, parents) = {
             let catalog = self.catalog.read();
@@ -128,11 +133,22 @@ impl Master {
             let ids: Vec<RegionId> = successors.iter().map(|successor| RegionId(successor.id)).collect();
             let closes = parents.iter().map(|parent| self.close_region(&parent.region, parent.server.clone()));
             let closed = in_parallel(closes.collect()).await?;
+            if let Some(damaged) = closed.iter().position(|stored| !stored.is_flushed()) {
+                if closed.iter().any(|stored| stored.manifest.as_ref().is_ok_and(Manifest::is_retired)) {
+                    let id = parents[damaged].region.id;
+                    return Err(ErrorKind::Corrupt.error(format!("region {id} was damaged in the middle of a merge")));
+                }
+                // The touch defeats a deposed master that is about to make a tombstone.
+                try_join_all(closed.into_iter().filter(Stored::is_flushed).map(|stored| stored.touch(&self.bucket)))
+                    .await?;
+                return Ok(Vec::new());
+            }
             let tombstones =
                 &try_join_all(closed.into_iter().map(|stored| stored.hand_down(&self.bucket, &ids))).await?;
 
             // The parent's server has its blocks in the cache.
-            let choice = &match parents[0].server.clone().filter(|server| self.eligible_servers().contains(server)) {
+            let preferred = self.preferred(&self.eligible_servers());
+            let choice = &match parents[0].server.clone().filter(|server| preferred.contains(server)) {
                 Some(server) => server,
                 None => self.choose_servers(1)?.remove(0),
             };

@@ -2,13 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
+use std::time::Duration;
 
-use staffa_model::{ErrorKind, LogId, RegionHost, Result, ServerInfo};
+use staffa_model::{Error, ErrorKind, LogId, RegionHost, Result, ServerInfo};
+use tokio::time::Instant;
 
 use crate::Master;
 
 /// How many runs of servers that are gone the master remembers.
 const REMEMBERED: usize = 1000;
+/// Longer than from one survey to the next, even if a server keeps it waiting.
+const SHUN_TIME: Duration = Duration::from_secs(5);
 
 /// What the master knows of servers beyond the coordinator's list.
 #[derive(Clone, Default)]
@@ -16,6 +20,8 @@ pub struct Roster {
     /// Runs that have been reported to have exited.
     pub exited: BTreeSet<LogId>,
     pub draining: BTreeSet<LogId>,
+    /// Servers that have lately failed to answer or to open a region, and until when others are preferred.
+    pub shunned: BTreeMap<LogId, Instant>,
     pub last_seen: Vec<ServerInfo>,
     pub departed: VecDeque<ServerInfo>,
 }
@@ -26,6 +32,10 @@ pub fn remember(logs: &mut BTreeSet<LogId>, log: LogId) {
         logs.pop_first();
     }
     logs.insert(log);
+}
+
+fn is_gone(server: &ServerInfo) -> Error {
+    ErrorKind::Unavailable.error(format!("the server at {} is gone", server.address))
 }
 
 impl Master {
@@ -42,6 +52,23 @@ impl Master {
         servers
     }
 
+    /// A server can hold its lease and yet be out of the master's reach, or of the bucket's.
+    pub(crate) fn shun(&self, server: &ServerInfo) {
+        self.roster.send_if_modified(|roster| {
+            roster.shunned.retain(|_, until| *until > Instant::now());
+            roster.shunned.insert(server.log, Instant::now() + SHUN_TIME);
+            false
+        });
+    }
+
+    /// Those of `servers` that are not shunned or, if all are, the one that has been left alone for longest.
+    pub(crate) fn preferred(&self, servers: &[ServerInfo]) -> Vec<ServerInfo> {
+        let (roster, now) = (self.roster.borrow(), Instant::now());
+        let free_at = |server: &ServerInfo| roster.shunned.get(&server.log).map_or(now, |&until| until.max(now));
+        let earliest = servers.iter().map(free_at).min();
+        servers.iter().filter(|server| Some(free_at(server)) == earliest).cloned().collect()
+    }
+
     /// A server for each of `count` regions, always the one that would have fewest.
     ///
     /// Serving a region matters more than where: with no eligible server, any live one will do.
@@ -51,7 +78,7 @@ impl Master {
     }
 
     pub(crate) fn choose_among(&self, servers: &[ServerInfo], count: usize) -> Result<Vec<ServerInfo>> {
-        let mut regions: BTreeMap<LogId, usize> = BTreeMap::new();
+        let (servers, mut regions) = (self.preferred(servers), BTreeMap::<LogId, usize>::new());
         for server in self.catalog.read().all_regions().filter_map(|location| location.server.as_ref()) {
             *regions.entry(server.log).or_default() += 1;
         }
@@ -74,10 +101,12 @@ impl Master {
         tokio::select! {
             biased;
             answer = answer => answer,
-            () = self.until(|| !self.live_servers().contains(server)) => {
-                Err(ErrorKind::Unavailable.error(format!("the server at {} is gone", server.address)))
-            }
+            () = self.until(|| self.check_alive(server).is_err()) => Err(is_gone(server)),
         }
+    }
+
+    pub(crate) fn check_alive(&self, server: &ServerInfo) -> Result<()> {
+        if self.live_servers().contains(server) { Ok(()) } else { Err(is_gone(server)) }
     }
 
     /// Returns once a condition on the servers holds.

@@ -60,7 +60,9 @@ impl Master {
         }
         if !self.catalog.read().switched_off.contains(&Switch::Balance) {
             let _one_at_a_time = self.moving.lock().await;
-            let moves = self.plan_balance(&resting.from_moves);
+            let mut moves = self.plan_balance(&resting.from_moves);
+            // A server gets regions unasked only once it has answered a survey.
+            moves.retain(|(_, to)| self.survey.lock().releases.iter().any(|(answered, _)| answered == to));
             resting.from_moves.extend(moves.iter().map(|(region, _)| (region.id, Instant::now())));
             self.move_regions(moves).await?;
         }
@@ -79,7 +81,7 @@ impl Master {
     }
 
     fn plan_balance(&self, resting: &BTreeMap<RegionId, Instant>) -> Vec<(RegionInfo, ServerInfo)> {
-        let servers = self.eligible_servers();
+        let servers = self.preferred(&self.eligible_servers());
         if servers.len() < 2 {
             return Vec::new();
         }

@@ -61,7 +61,11 @@ impl Master {
     pub(crate) async fn loads(&self) -> Vec<ServerLoad> {
         let ask = |server: ServerInfo| async move {
             let load = self.host(&server).load(&Call::within(ANSWER_TIME), self.epoch).await;
-            load.inspect_err(|error| self.resign_if_fenced(error)).ok().filter(|load| load.server == server)
+            let load = load.inspect_err(|error| self.resign_if_fenced(error)).ok().filter(|load| load.server == server);
+            if load.as_ref().is_none_or(|load| load.bucket_failure.is_some()) {
+                self.shun(&server);
+            }
+            load
         };
         join_all(self.live_servers().into_iter().map(ask)).await.into_iter().flatten().collect()
     }

@@ -4,8 +4,10 @@ mod batch;
 mod config;
 mod hosted;
 mod lease;
+mod locks;
 mod metrics;
 mod orders;
+mod outage;
 mod tables;
 mod upkeep;
 
@@ -17,20 +19,19 @@ use futures::{StreamExt, TryStreamExt, stream};
 use prometheus::Registry;
 use staffa_bucket::Bucket;
 use staffa_coordination::Coordinator;
-use staffa_model::{Error, ErrorKind, RegionId, Result, ServerInfo};
+use staffa_model::{Error, ErrorKind, Result, ServerInfo};
 use staffa_storage::{Engine, LeaseTerms, Options, takeover};
-use tokio::sync::{Mutex, MutexGuard, Semaphore, oneshot};
+use tokio::sync::{Mutex, Semaphore, oneshot};
 
 pub use config::Config;
 pub use staffa_storage::DiskCache;
 
 use self::hosted::Hosted;
 use self::lease::Leases;
+use self::locks::RegionLocks;
 use self::metrics::Metrics;
 use self::upkeep::Upkeep;
 
-/// Regions share this many locks, under which they open and close.
-const REGION_LOCKS: usize = 64;
 const PARALLEL_CLOSES: usize = 8;
 /// After this, a clean stop leaves the rest to the log.
 const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(25);
@@ -50,7 +51,9 @@ pub struct RegionServer {
     scans: Semaphore,
     /// The highest of any master that has given an order.
     epoch: AtomicU64,
-    region_locks: Vec<Mutex<()>>,
+    region_locks: RegionLocks,
+    /// Why the bucket has been out of reach for a whole lease.
+    outage: parking_lot::Mutex<Option<Error>>,
     meta_writer: Mutex<()>,
     draining: AtomicBool,
 }
@@ -87,7 +90,8 @@ impl RegionServer {
             upkeep: Upkeep::default(),
             metrics,
             epoch: AtomicU64::new(0),
-            region_locks: (0..REGION_LOCKS).map(|_| Mutex::new(())).collect(),
+            region_locks: RegionLocks::default(),
+            outage: Default::default(),
             meta_writer: Mutex::new(()),
             draining: AtomicBool::new(false),
         });
@@ -109,6 +113,7 @@ impl RegionServer {
                 tokio::join!(
                     leases.keep_registered(&self.engine, &self.info),
                     leases.keep_reading_head(&self.engine),
+                    self.keep_watching_bucket(),
                     self.keep_up()
                 );
             }
@@ -129,7 +134,8 @@ impl RegionServer {
     /// Fails, with the cause, while the server cannot take writes.
     pub fn health(&self) -> Result<()> {
         self.engine.health()?;
-        self.leases.check()
+        self.leases.check()?;
+        self.bucket_failure().map_or(Ok(()), Err)
     }
 
     pub fn register_metrics(&self, registry: &Registry) -> prometheus::Result<()> {
@@ -143,7 +149,7 @@ impl RegionServer {
     pub async fn shutdown(&self) -> Result<()> {
         self.draining.store(true, Ordering::Relaxed);
         let drain = async {
-            self.health()?;
+            self.engine.health()?;
             let closes = stream::iter(self.engine.regions()).map(|region| self.close(region.info().id));
             closes.buffer_unordered(PARALLEL_CLOSES).boxed().try_collect::<()>().await?;
             self.engine.trim_log().await?;
@@ -170,9 +176,5 @@ impl RegionServer {
     fn leave(&self) {
         self.leases.give_up();
         self.hosted.clear();
-    }
-
-    async fn lock_region(&self, region: RegionId) -> MutexGuard<'_, ()> {
-        self.region_locks[region.0 as usize % REGION_LOCKS].lock().await
     }
 }

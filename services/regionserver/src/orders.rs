@@ -37,7 +37,7 @@ impl RegionServer {
 
     async fn open(&self, epoch: u64, order: OpenOrder) -> Result<()> {
         let info = order.region.clone();
-        let _turn = self.lock_region(info.id).await;
+        let _turn = self.region_locks.lock(info.id).await;
         self.check_epoch(epoch)?;
         self.leases.check()?;
         if self.draining.load(Ordering::Relaxed) {
@@ -62,7 +62,7 @@ impl RegionServer {
     }
 
     pub(crate) async fn close(&self, id: RegionId) -> Result<()> {
-        let _turn = self.lock_region(id).await;
+        let _turn = self.region_locks.lock(id).await;
         match self.hosted.get(id) {
             Ok(region) => region.close().await?,
             Err(_) => match Region::release(&self.engine, id).await {
@@ -151,9 +151,7 @@ impl RegionHost for RegionServer {
         let regions = self.engine.regions().into_iter().filter(|region| !region.is_closed());
         let mut load =
             ServerLoad::new(self.info.clone(), regions.map(|region| region.load()).collect(), self.engine.releases());
-        if self.engine.stalled_for().is_some_and(|stalled| stalled >= self.config.lease) {
-            load.bucket_failure = self.engine.health().err().map(|error| error.to_string());
-        }
+        load.bucket_failure = self.bucket_failure().map(|error| error.to_string());
         Ok(load)
     }
 
@@ -184,7 +182,7 @@ impl RegionHost for RegionServer {
     async fn dismiss(&self, _: &Call, epoch: u64, log: LogId) -> Result<()> {
         self.check_epoch(epoch)?;
         self.check_log(log)?;
-        if let Err(cause) = self.engine.health() {
+        if let Some(cause) = self.bucket_failure() {
             self.engine.stop(cause.context("the master has given its regions to servers that reach the bucket"));
         }
         Ok(())

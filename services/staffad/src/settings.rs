@@ -25,7 +25,7 @@ pub struct MemberSettings {
     #[arg(long, env = "STAFFA_ETCD_PREFIX", value_name = "PREFIX", default_value = "/staffa")]
     etcd_prefix: String,
     /// The address at which others reach this process [default: the one that is bound]
-    #[arg(long, env = "STAFFA_ADVERTISE", value_name = "HOST:PORT", value_parser = host_and_port)]
+    #[arg(long, env = "STAFFA_ADVERTISE", value_name = "HOST:PORT", value_parser = reachable_address)]
     advertise: Option<String>,
 }
 
@@ -64,6 +64,13 @@ fn etcd_members(text: &str) -> Result<String, String> {
 fn host_and_port(text: &str) -> Result<String, &'static str> {
     let is_whole = |address: Authority| !address.host().is_empty() && address.port_u16().is_some_and(|port| port > 0);
     (text.parse().is_ok_and(is_whole) && !text.contains('@')).then(|| text.into()).ok_or("give HOST:PORT")
+}
+
+fn reachable_address(text: &str) -> Result<String, &'static str> {
+    match text.parse::<SocketAddr>() {
+        Ok(address) if address.ip().is_unspecified() => Err("give an address that others can reach"),
+        _ => host_and_port(text),
+    }
 }
 
 fn check_data(data: &DataSettings) -> Result<()> {
@@ -126,7 +133,7 @@ pub struct RegionServerSettings {
     /// A directory of this server's own for a cache of blocks [default: no such cache]
     #[arg(long, env = "STAFFA_CACHE_DIR", value_name = "DIR")]
     pub cache_dir: Option<PathBuf>,
-    /// How much that cache may hold
+    /// How much that cache may hold; it has no effect without --cache-dir
     #[arg(long, env = "STAFFA_CACHE_SIZE", value_name = "SIZE", default_value = "4GiB")]
     #[arg(value_parser = size::<{ 16 * MIB }, { 1000 * GIB }>)]
     pub cache_size: usize,

@@ -101,11 +101,9 @@ async fn falls_silent(cluster: &Cluster, allows_strays: bool) -> Verdict {
 }
 
 fn is_at_rest(cluster: &Cluster, allows_strays: bool) -> Verdict {
-    if cluster.audit.last_request().elapsed() < SILENCE {
-        return Err("the cluster still sends the bucket requests".into());
-    }
     match leftovers(cluster).into_iter().find(|path| !(allows_strays && cluster.audit.is_stray(path))) {
         Some(path) => Err(format!("{path} is still to be cleaned up")),
+        None if cluster.audit.last_request().elapsed() < SILENCE => Err("the cluster still uses the bucket".into()),
         None => Ok(()),
     }
 }

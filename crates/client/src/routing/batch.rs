@@ -31,7 +31,7 @@ pub(super) async fn run(
     if items.iter().any(|item| matches!(item, Operation::Mutate(mutation) if mutation.nonce.is_none())) {
         mutations(items.to_mut()).for_each(|mutation| mint_nonce(&router.env, mutation));
     }
-    let progress = Progress { results: vec![None; items.len()], sent: vec![false; items.len()], ..Progress::default() };
+    let progress = Progress { results: vec![None; items.len()], ..Progress::default() };
     let batch = Batch { router, call, table, items: &items, progress: Mutex::new(progress) };
 
     let mut retry = Retry::new(&router.env, call.deadline);
@@ -67,7 +67,6 @@ fn mutations(items: &mut [Operation]) -> impl Iterator<Item = &mut staffa_model:
 #[derive(Default)]
 struct Progress {
     results: Vec<Option<Result<Outcome>>>,
-    sent: Vec<bool>,
     /// The writes that an attempt may have applied.
     in_doubt: BTreeSet<usize>,
     answer_bytes: usize,
@@ -164,7 +163,7 @@ impl Batch<'_> {
 
     async fn send(&self, request: &[Routed]) -> Option<Error> {
         let (_, first_route) = request.first()?;
-        let items = self.take_items(request);
+        let items = self.items_of(request);
         let attempt = first_route.server.batch(self.call, self.table, &items);
         let results = silence::unless_moved(self.router.locator(), self.table, first_route, attempt).await;
         if request.len() > 1 && results.as_ref().is_err_and(|error| error.kind() == ErrorKind::TooLarge) {
@@ -210,17 +209,17 @@ impl Batch<'_> {
         setback
     }
 
-    /// The items of a request, which are noted as sent. Neighbours on their first trip are not copied.
-    fn take_items(&self, request: &[Routed]) -> Cow<'_, [Operation]> {
+    /// The items of a request. Neighbours that are in no doubt are not copied.
+    fn items_of(&self, request: &[Routed]) -> Cow<'_, [Operation]> {
         let mut items = match request {
             [(first, _), .., (last, _)] if last - first + 1 == request.len() => {
                 Cow::Borrowed(&self.items[*first..=*last])
             }
             _ => request.iter().map(|(index, _)| self.items[*index].clone()).collect(),
         };
-        let mut progress = self.progress.lock();
+        let progress = self.progress.lock();
         for (place, (index, _)) in request.iter().enumerate() {
-            if std::mem::replace(&mut progress.sent[*index], true) {
+            if progress.in_doubt.contains(index) {
                 mutations(&mut items.to_mut()[place..=place]).for_each(mark_as_resent);
             }
         }

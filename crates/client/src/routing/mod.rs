@@ -99,20 +99,19 @@ impl Router {
         }
     }
 
-    /// Calls `send` with the route to `target`, and with whether it was called before, until it has an answer.
+    /// Calls `send` with the route to `target` until it has an answer.
     async fn send<T, F: Future<Output = Result<T>>>(
         &self,
         call: &Call,
         table: &TableName,
         target: RowTarget<'_>,
-        send: impl Fn(Arc<Route>, bool) -> F,
+        send: impl Fn(Arc<Route>) -> F,
     ) -> Result<T> {
         let mut retry = Retry::new(&self.env, call.deadline);
-        let mut sent = false;
         loop {
             let error = match self.route(call, table, target).await {
                 Ok(route) => {
-                    let attempt = send(route.clone(), std::mem::replace(&mut sent, true));
+                    let attempt = send(route.clone());
                     match silence::unless_moved(self.locator(), table, &route, attempt).await {
                         Ok(answer) => return Ok(answer),
                         Err(error) => {
@@ -134,6 +133,7 @@ pub(crate) fn mint_nonce(env: &Env, mutation: &mut Mutation) {
     mutation.nonce.get_or_insert_with(|| Nonce { id: env.unique_id(), first_attempt: true });
 }
 
+/// Only after an attempt that is in doubt: a retry costs the server a look-up, and the region's next owner many.
 fn mark_as_resent(mutation: &mut Mutation) {
     if let Some(nonce) = &mut mutation.nonce {
         nonce.first_attempt = false;
@@ -143,7 +143,7 @@ fn mark_as_resent(mutation: &mut Mutation) {
 #[async_trait]
 impl Tables for Router {
     async fn get(&self, call: &Call, table: &TableName, get: &Get) -> Result<Row> {
-        let send = |route: Arc<Route>, _| async move { route.server.get(call, table, get).await };
+        let send = |route: Arc<Route>| async move { route.server.get(call, table, get).await };
         self.send(call, table, RowTarget::At(&get.row), send).await
     }
 
@@ -154,13 +154,13 @@ impl Tables for Router {
             mint_nonce(&self.env, mutation.to_mut());
         }
         let (mutation, in_doubt) = (&*mutation, &AtomicBool::new(false));
-        let send = |route: Arc<Route>, sent_before| async move {
+        let send = |route: Arc<Route>| async move {
             let mut mutation = Cow::Borrowed(mutation);
-            if sent_before {
-                mark_as_resent(mutation.to_mut());
-            }
             // Set first, since an attempt can be dropped.
             let was_in_doubt = in_doubt.swap(true, Relaxed);
+            if was_in_doubt {
+                mark_as_resent(mutation.to_mut());
+            }
             let outcome = route.server.mutate(call, table, &mutation).await;
             outcome.inspect_err(|error| in_doubt.store(was_in_doubt || leaves_doubt(error), Relaxed))
         };
@@ -173,7 +173,7 @@ impl Tables for Router {
     }
 
     async fn scan(&self, call: &Call, table: &TableName, scan: &Scan, from: Option<&ScanPosition>) -> Result<ScanPage> {
-        let send = |route: Arc<Route>, _| async move { route.server.scan(call, table, scan, from).await };
+        let send = |route: Arc<Route>| async move { route.server.scan(call, table, scan, from).await };
         self.send(call, table, scan.target(from), send).await
     }
 
@@ -184,7 +184,7 @@ impl Tables for Router {
         scan: &Scan,
         from: Option<&ScanPosition>,
     ) -> Result<CountPage> {
-        let send = |route: Arc<Route>, _| async move { route.server.count(call, table, scan, from).await };
+        let send = |route: Arc<Route>| async move { route.server.count(call, table, scan, from).await };
         self.send(call, table, scan.target(from), send).await
     }
 }

@@ -17,7 +17,7 @@ use tonic::transport::Channel;
 use crate::wire::stubs::multiplex_service_client::MultiplexServiceClient;
 use crate::wire::{self, answer, call, from_status, required};
 
-/// Callers wait while unanswered requests hold this much.
+/// Writers wait while unanswered writes hold this much, and readers likewise.
 const MAX_PENDING_BYTES: usize = 64 << 20;
 /// What a small request counts as, which allows 4,096 of them.
 const MIN_CALL_BYTES: usize = 16 << 10;
@@ -26,9 +26,11 @@ const MESSAGE_BYTES: usize = 256 << 10;
 
 pub(super) struct CallStream {
     shared: Arc<Shared>,
-    /// Bounded by `room`: a call keeps its share until it is answered, even if its caller has gone.
+    /// Bounded by the rooms: a call keeps its share until it is answered, even if its caller has gone.
     outbox: mpsc::UnboundedSender<Bytes>,
     room: Arc<Semaphore>,
+    /// Apart, so that reads go on while writes are stalled.
+    room_for_reads: Arc<Semaphore>,
     next_id: AtomicU64,
     _reader: AbortOnDropHandle<()>,
 }
@@ -55,8 +57,15 @@ impl CallStream {
             let Err(error) = reader.read(channel, calls, &address, timeout).await;
             reader.end(error);
         });
-        let room = Arc::new(Semaphore::new(MAX_PENDING_BYTES));
-        Self { shared, outbox, room, next_id: AtomicU64::new(1), _reader: AbortOnDropHandle::new(reader) }
+        let [room, room_for_reads] = [(); 2].map(|()| Arc::new(Semaphore::new(MAX_PENDING_BYTES)));
+        Self {
+            shared,
+            outbox,
+            room,
+            room_for_reads,
+            next_id: AtomicU64::new(1),
+            _reader: AbortOnDropHandle::new(reader),
+        }
     }
 
     /// The server's limit on a message, once it has answered.
@@ -71,6 +80,8 @@ impl CallStream {
     pub async fn call(&self, call: &Call, request: call::Request) -> Result<answer::Result> {
         let limit = self.opened().await?;
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
+        let may_write = matches!(request, call::Request::Mutate(_) | call::Request::Batch(_));
+        let room = if may_write { &self.room } else { &self.room_for_reads };
         // The longest timeout for now, so that the size is not too low.
         let mut message = wire::Call { id, timeout_ms: u32::MAX, request: Some(request) };
         let bytes = bytes_in_message(message.encoded_len());
@@ -79,7 +90,7 @@ impl CallStream {
             return Err(Error::too_large("the request", bytes, limit));
         }
         let share = bytes.clamp(MIN_CALL_BYTES, MAX_PENDING_BYTES) as u32;
-        let room = self.room.clone().acquire_many_owned(share).await.map_err(|_| closed())?;
+        let room = room.clone().acquire_many_owned(share).await.map_err(|_| closed())?;
 
         message.timeout_ms = call.time_left().as_millis().try_into().unwrap_or(u32::MAX);
         if message.timeout_ms == 0 {

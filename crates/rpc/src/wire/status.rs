@@ -93,6 +93,7 @@ impl TryFrom<ClusterStatus> for wire::GetClusterStatusResponse {
             cluster_id: status.cluster_id,
             version: status.version,
             master: status.master,
+            standby_masters: status.standby_masters,
             servers: list(status.servers),
             dead_server_ids: status.dead_servers.iter().map(ToString::to_string).collect(),
             regions_in_transition: status.regions_in_transition,
@@ -115,6 +116,7 @@ impl TryFrom<wire::GetClusterStatusResponse> for ClusterStatus {
         status.cluster_id = wire.cluster_id;
         status.version = wire.version;
         status.master = wire.master;
+        status.standby_masters = wire.standby_masters;
         status.servers = each(wire.servers)?;
         status.dead_servers = wire.dead_server_ids.iter().map(|id| parse_id(id)).collect::<Result<_>>()?;
         status.regions_in_transition = wire.regions_in_transition;

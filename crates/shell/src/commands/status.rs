@@ -51,7 +51,8 @@ fn status(session: &mut Session, mut arguments: Arguments) -> Result {
 fn summary(cluster: &ClusterStatus) -> Vec<String> {
     let (live, dead) = (Server::live(cluster).len(), dead_servers(cluster).len());
     let load = region_count(cluster) as f64 / live.max(1) as f64;
-    vec![format!("1 active master, 0 backup masters, {live} servers, {dead} dead, {load:.4} average load")]
+    let backups = cluster.standby_masters.len();
+    vec![format!("1 active master, {backups} backup masters, {live} servers, {dead} dead, {load:.4} average load")]
 }
 
 fn servers(cluster: &ClusterStatus, with_regions: bool) -> Vec<String> {
@@ -62,11 +63,13 @@ fn servers(cluster: &ClusterStatus, with_regions: bool) -> Vec<String> {
         lines.extend(cluster.regions_in_transition.iter().map(|region| format!("    {region}")));
     }
     lines.push(format!("active master:  {}", cluster.master));
+    lines.push(format!("{} backup masters", cluster.standby_masters.len()));
+    lines.extend(cluster.standby_masters.iter().map(|address| format!("    {address}")));
     lines.push(format!("{} live servers", Server::live(cluster).len()));
     for server in &cluster.servers {
         lines.push(format!("    {} {}", server.server.address, server.server.log));
         lines.push(format!("        numberOfOnlineRegions={}, {}", server.regions.len(), load(&server.regions)));
-        lines.extend(server.bucket_failure.iter().map(|cause| format!("        cannot write to the bucket: {cause}")));
+        lines.extend(server.bucket_failure.iter().map(|cause| format!("        cannot reach the bucket: {cause}")));
         for region in server.regions.iter().filter(|_| with_regions) {
             lines.push(format!("        \"{}\"", region_name(&region.region)));
             lines.push(format!("            {}", load(std::slice::from_ref(region))));
@@ -151,7 +154,7 @@ mod tests {
 
         assert!(summary(&cluster)[0].contains(" 2 servers, 3 dead, "));
         let wanted = "
-        cannot write to the bucket: no route
+        cannot reach the bucket: no route
     h:2 0000000000000002
         did not answer the master
 3 dead servers

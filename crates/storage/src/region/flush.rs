@@ -47,6 +47,7 @@ pub(super) struct Frozen {
 struct Cut {
     sequence: u64,
     clock_ms: i64,
+    last_retry_ms: Option<i64>,
 }
 
 /// What a region has not yet flushed.
@@ -115,6 +116,7 @@ impl Region {
         self.commit(&mut claim, |manifest| {
             manifest.files.extend(files.iter().map(|file| file.info.clone()));
             (manifest.flushed_sequence, manifest.clock_ms) = (cut.sequence, cut.clock_ms);
+            manifest.last_retry_ms = cut.last_retry_ms;
             if frees_logs {
                 manifest.earlier_logs.clear();
             }
@@ -163,7 +165,11 @@ impl Region {
         self.change_view(state, |view| {
             view.stores.iter_mut().for_each(|store| store.frozen = Some(std::mem::take(&mut store.active)));
         });
-        let cut = Cut { sequence: self.applied.load(Ordering::Acquire), clock_ms: state.clock.last_ms() };
+        let cut = Cut {
+            sequence: self.applied.load(Ordering::Acquire),
+            clock_ms: state.clock.last_ms(),
+            last_retry_ms: state.last_retry_ms,
+        };
         let edits = std::mem::replace(&mut state.active, Unflushed::new(&self.engine.memory));
         state.frozen = Some(Frozen { edits, cut });
         cut

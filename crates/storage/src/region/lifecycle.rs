@@ -34,6 +34,7 @@ impl Region {
             for log in logs {
                 region.replay(LogId(log)).await?;
             }
+            region.drop_files_of_dropped_families(&mut *region.claim.lock().await).await?;
             region.start_serving()?;
             Ok(region)
         };
@@ -50,7 +51,7 @@ impl Region {
         Ok(Self {
             info: order.region,
             view: RwLock::new(view.into()),
-            state: Mutex::new(WriteState { clock, active, frozen: None }),
+            state: Mutex::new(WriteState { clock, last_retry_ms: manifest.last_retry_ms, active, frozen: None }),
             closed: false.into(),
             applied: manifest.flushed_sequence.into(),
             inherited: manifest.flushed_sequence.into(),
@@ -94,8 +95,9 @@ impl Region {
     }
 
     fn start_serving(self: &Arc<Self>) -> Result<()> {
-        let last_write_ms = self.state.lock().clock.last_ms();
-        self.inherited_nonces_until_ms.store((last_write_ms + nonce::LIFETIME_MS) as u64, Ordering::Relaxed);
+        if let Some(last_retry_ms) = self.state.lock().last_retry_ms {
+            self.inherited_nonces_until_ms.store((last_retry_ms + nonce::LIFETIME_MS) as u64, Ordering::Relaxed);
+        }
         self.engine.log.skip_past(self.applied.load(Ordering::Relaxed));
         let mut regions = self.engine.regions.lock();
         self.engine.check_running()?;
@@ -117,14 +119,18 @@ impl Region {
                 let updated = View::new(table, &view.stores)?;
                 region.change_view(state, |view| *view = updated);
             }
-            let view = region.view();
-            if claim.manifest.files.iter().any(|file| view.store(file.family).is_none()) {
-                region.commit(&mut claim, |_| {}).await?;
-                region.engine.held.note_release();
-            }
-            Ok(())
+            region.drop_files_of_dropped_families(&mut claim).await
         };
         self.engine.run_to_end(update).await
+    }
+
+    async fn drop_files_of_dropped_families(&self, claim: &mut Claim) -> Result<()> {
+        let view = self.view();
+        if claim.manifest.files.iter().any(|file| view.store(file.family).is_none()) {
+            self.commit(claim, |_| {}).await?;
+            self.engine.held.note_release();
+        }
+        Ok(())
     }
 
     /// Stops serving, flushes and gives up the manifest. After an error it still serves nothing; close it again.

@@ -40,6 +40,8 @@ use crate::{Engine, Manifest, layout};
 /// What changes with each write. Its lock makes stamping, logging and inserting one step.
 struct WriteState {
     clock: RegionClock,
+    /// See [`Manifest::last_retry_ms`].
+    last_retry_ms: Option<i64>,
     active: Unflushed,
     frozen: Option<Frozen>,
 }

@@ -4,7 +4,7 @@
 //! the family's TTL. Its qualifier is the nonce, and its value the answer:
 //!
 //! ```text
-//! applied (1) | (family | qualifier | timestamp | value)...
+//! flags (1) | (family | qualifier | timestamp | value)...
 //! ```
 
 use std::sync::atomic::{AtomicI64, Ordering};
@@ -12,9 +12,13 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use staffa_model::{Cell, CellKind, Family, FamilyId, NONCE_LIFETIME, Nonce, Outcome, Result, Row, RowBuilder};
 
 use crate::packing::{put_bytes, put_varint, take_bytes, take_varint};
+use crate::wal::record::Edit;
 
 pub const FAMILY_ID: FamilyId = 0;
 pub const LIFETIME_MS: i64 = NONCE_LIFETIME.as_millis() as i64;
+const APPLIED: u8 = 1;
+/// The write was a retry, so its first attempt may still be on its way.
+const RETRY: u8 = 2;
 const RETRY_SLOTS: usize = 1 << 14;
 
 pub fn family() -> Result<Family> {
@@ -22,8 +26,8 @@ pub fn family() -> Result<Family> {
     Family::new("nonces".into(), FAMILY_ID)?.with_settings(&settings.into())
 }
 
-pub fn encode_answer(outcome: &Outcome) -> Vec<u8> {
-    let mut answer = vec![u8::from(outcome.applied)];
+pub fn encode_answer(nonce: Nonce, outcome: &Outcome) -> Vec<u8> {
+    let mut answer = vec![(u8::from(outcome.applied) * APPLIED) | (u8::from(!nonce.first_attempt) * RETRY)];
     for cell in outcome.row.cells() {
         put_bytes(&mut answer, cell.family);
         put_bytes(&mut answer, cell.qualifier);
@@ -33,6 +37,12 @@ pub fn encode_answer(outcome: &Outcome) -> Vec<u8> {
     answer
 }
 
+/// The time of a write that was a retry. A write's nonce is its last edit.
+pub fn retry_ms(edits: &[Edit<'_>]) -> Option<i64> {
+    let nonce = &edits.last().filter(|edit| edit.family == FAMILY_ID)?.entry;
+    (nonce.value.first()? & RETRY != 0).then_some(nonce.key.timestamp)
+}
+
 pub fn decode_answer(key: &[u8], answer: &[u8]) -> Outcome {
     let (mut row, mut at) = (RowBuilder::new(key), 1);
     while at < answer.len() {
@@ -40,7 +50,7 @@ pub fn decode_answer(key: &[u8], answer: &[u8]) -> Outcome {
         let timestamp = take_varint(answer, &mut at) as i64;
         row.push(Cell { family, qualifier, timestamp, kind: CellKind::Put, value: take_bytes(answer, &mut at) });
     }
-    Outcome::new(answer[0] != 0, if row.is_empty() { Row::default() } else { row.finish() })
+    Outcome::new(answer[0] & APPLIED != 0, if row.is_empty() { Row::default() } else { row.finish() })
 }
 
 /// Which nonces may have been retried lately. Nonces share slots, so it can only err towards "yes".

@@ -64,7 +64,7 @@ impl Region {
         let request = StampRequest { row_hash, ..plan.request };
         let (mut state, server_ms) = self.stamp(request).await?;
         let outcome = Outcome::new(plan.applies, plan.answer(server_ms));
-        let remembered = mutation.nonce.map(|nonce| (nonce.id.to_be_bytes(), nonce::encode_answer(&outcome)));
+        let remembered = mutation.nonce.map(|nonce| (nonce.id.to_be_bytes(), nonce::encode_answer(nonce, &outcome)));
         let mut edits = plan.edits(server_ms);
         edits.extend(remembered.as_ref().map(|(qualifier, value)| {
             let key = Key { row: &mutation.row, qualifier, timestamp: server_ms, kind: CellKind::Put, sequence: 0 };
@@ -138,6 +138,7 @@ impl Region {
                 grown += store.active.insert(run[0].entry.key.row, run.iter().map(|edit| edit.entry_at(sequence)));
             }
         }
+        state.last_retry_ms = state.last_retry_ms.max(nonce::retry_ms(edits));
         state.active.add(sequence, grown);
         self.applied.store(sequence, Ordering::Release);
     }

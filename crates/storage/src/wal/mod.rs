@@ -6,6 +6,7 @@ mod head;
 pub(crate) mod record;
 mod sender;
 mod split;
+mod strays;
 pub mod takeover;
 mod trim;
 
@@ -22,6 +23,7 @@ use tokio::time::Instant;
 pub(crate) use head::Head;
 pub use head::{LeaseTerms, LogState};
 pub(crate) use sender::send_batches;
+pub use strays::LogListing;
 
 use self::record::{BATCH_HEADER_BYTES, Edit};
 use crate::layout;
@@ -64,8 +66,6 @@ struct Progress {
 struct OwnHead {
     head: Head,
     version: Version,
-    /// Slots and rolls that the head no longer counts, and that are still to be deleted.
-    garbage: Vec<Path>,
 }
 
 pub(crate) struct Log {
@@ -79,6 +79,8 @@ pub(crate) struct Log {
     live: Mutex<VecDeque<LiveSlot>>,
     /// Held across a swap, so that only one is in flight.
     head: tokio::sync::Mutex<OwnHead>,
+    /// Slots and rolls that the head no longer counts, and that are still to be deleted. Held for a whole trim.
+    garbage: tokio::sync::Mutex<Vec<Path>>,
 }
 
 impl Log {
@@ -97,7 +99,8 @@ impl Log {
                     confirmed: AtomicU64::new(0),
                     unconfirmed_bytes: AtomicUsize::new(0),
                     live: Mutex::default(),
-                    head: tokio::sync::Mutex::new(OwnHead { head, version, garbage: Vec::new() }),
+                    head: tokio::sync::Mutex::new(OwnHead { head, version }),
+                    garbage: Default::default(),
                 });
             }
         }

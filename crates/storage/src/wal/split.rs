@@ -13,8 +13,12 @@ use super::takeover::read_batch;
 use crate::{Manifest, layout};
 
 const PARALLEL_REQUESTS: usize = 32;
-/// Objects are read together until they come to this size, and their records are then written out.
+/// Objects are read together until they come to this size.
 const WORKING_BYTES: u64 = 16 << 20;
+/// A region's records are written out when they come to this size, or all regions' together to the next.
+const PART_BYTES: usize = 2 << 20;
+const HELD_BYTES: usize = 48 << 20;
+const PARTS_AHEAD: usize = 2;
 
 #[derive(Clone, Copy)]
 enum Piece {
@@ -34,8 +38,9 @@ impl Piece {
 /// Copies each region's unflushed records into objects of its own.
 pub async fn write_parts(bucket: &Bucket, log: LogId, head: &Head) -> Result<Head> {
     let mut split = Head { split_attempt: bucket.env().random_u64(), ..head.next(LogState::Split) };
-    let mut flushed = BTreeMap::new();
-    for pieces in working_sets(bucket, log, head).await? {
+    let (mut flushed, mut parts) = (BTreeMap::new(), BTreeMap::new());
+    let mut sets = working_sets(bucket, log, head).await?.into_iter();
+    while let Some(pieces) = sets.next() {
         let reads = stream::iter(pieces).map(|piece| piece.records(bucket, log));
         let objects: Vec<Bytes> = reads.buffered(PARALLEL_REQUESTS).try_collect().await?;
         let all_records = || objects.iter().flat_map(|object| records(object));
@@ -45,13 +50,13 @@ pub async fn write_parts(bucket: &Bucket, log: LogId, head: &Head) -> Result<Hea
         let reads = stream::iter(unknown).map(|region| async move { (region, flushed_sequence(bucket, region).await) });
         flushed.extend(reads.buffered(PARALLEL_REQUESTS).collect::<Vec<_>>().await);
 
-        let mut parts = BTreeMap::new();
         for record in all_records().filter(|record| record.sequence > flushed[&record.region]) {
             parts.entry(record.region).or_insert_with(|| PART.begin(0)).extend_from_slice(record.bytes);
             split.split_last.insert(record.region.0, record.sequence);
         }
+        let is_all_due = sets.len() == 0 || parts.values().map(Vec::len).sum::<usize>() > HELD_BYTES;
         let mut writes = Vec::new();
-        for (region, part) in parts {
+        for (region, part) in parts.extract_if(.., |_, part| is_all_due || part.len() >= PART_BYTES) {
             let count = split.split_parts.entry(region.0).or_default();
             let path = layout::split_part(log, split.split_attempt, region, *count);
             writes.push(async move { bucket.put(&path, PART.finish(part)).await });
@@ -104,6 +109,6 @@ impl Head {
             let path = layout::split_part(log, self.split_attempt, region, part);
             PART.open(&path, bucket.get(&path).await?)
         };
-        stream::iter(0..self.split_parts.get(&region.0).copied().unwrap_or(0)).then(read)
+        stream::iter(0..self.split_parts.get(&region.0).copied().unwrap_or(0)).map(read).buffered(PARTS_AHEAD)
     }
 }

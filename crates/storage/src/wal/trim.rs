@@ -3,13 +3,16 @@
 use std::ops::Range;
 use std::time::Duration;
 
+use futures::{StreamExt, TryStreamExt, stream};
 use staffa_model::{Error, ErrorKind, LogId, Result};
 
 use super::head::{Head, LogState};
 use super::record::{Batch, PART};
+use super::takeover::read_batch;
 use super::{LiveSlot, Log, OwnHead};
 use crate::{Engine, layout};
 
+const PARALLEL_READS: usize = 8;
 const MIN_ROLL_SLOTS: usize = 128;
 const MAX_ROLL_SLOTS: usize = 4096;
 const MAX_ROLL_BYTES: usize = 8 << 20;
@@ -35,35 +38,39 @@ impl Log {
     ///
     /// Not to be dropped half way.
     pub async fn trim(&self, engine: &Engine, flushed: u64) -> Result<()> {
-        let mut own = self.head.lock().await;
+        let mut garbage = self.garbage.lock().await;
+        // The head is not held meanwhile, since regaining a lease needs it. Only a trim changes the floor and the rolls.
+        let last = self.head.lock().await.head.clone();
         let (freed, first_needed, unrolled) = {
             let live = self.live.lock();
             let freed = live.partition_point(|slot| slot.last_sequence <= flushed);
             let first_needed = live.get(freed).map(|slot| slot.slot).or(live.back().map(|slot| slot.slot + 1));
-            let unrolled = live.range(freed.max(live.partition_point(|slot| slot.slot < own.head.floor))..);
-            (freed, first_needed.unwrap_or(own.head.floor), unrolled.take(MAX_ROLL_SLOTS).cloned().collect::<Vec<_>>())
+            let unrolled = live.range(freed.max(live.partition_point(|slot| slot.slot < last.floor))..);
+            (freed, first_needed.unwrap_or(last.floor), unrolled.take(MAX_ROLL_SLOTS).cloned().collect::<Vec<_>>())
         };
-        let mut head = own.head.next(LogState::Open);
-        let roll_ends = own.head.rolls.iter().skip(1).chain([&own.head.floor]).take(own.head.rolls.len());
-        let spent_rolls: Vec<u64> = head.rolls.drain(..roll_ends.filter(|&&end| end <= first_needed).count()).collect();
-        head.floor = head.floor.max(first_needed);
+        let Head { mut floor, mut rolls, .. } = last.clone();
+        let roll_ends = last.rolls.iter().skip(1).chain([&last.floor]).take(last.rolls.len());
+        let spent_rolls: Vec<u64> = rolls.drain(..roll_ends.filter(|&&end| end <= first_needed).count()).collect();
+        floor = floor.max(first_needed);
         if let Some(rolled) = self.roll(engine, &unrolled).await? {
-            head.rolls.push(rolled.start);
-            head.floor = rolled.end;
+            rolls.push(rolled.start);
+            floor = rolled.end;
         }
 
-        if head.floor > own.head.floor || !spent_rolls.is_empty() {
-            let slots = (own.head.floor..head.floor).map(|slot| layout::slot(self.id, slot));
+        if floor > last.floor || !spent_rolls.is_empty() {
+            let slots = (last.floor..floor).map(|slot| layout::slot(self.id, slot));
+            let mut own = self.head.lock().await;
+            let head = Head { floor, rolls, ..own.head.next(LogState::Open) };
             self.swap_head(engine, &mut own, head).await?;
-            own.garbage.extend(slots.chain(spent_rolls.into_iter().map(|roll| layout::roll(self.id, roll))));
+            garbage.extend(slots.chain(spent_rolls.into_iter().map(|roll| layout::roll(self.id, roll))));
         }
         {
             let mut live = self.live.lock();
             live.drain(..freed);
-            live.iter_mut().take_while(|slot| slot.slot < own.head.floor).for_each(|slot| slot.object = None);
+            live.iter_mut().take_while(|slot| slot.slot < floor).for_each(|slot| slot.object = None);
         }
-        engine.bucket.delete_many(own.garbage.clone()).await?;
-        own.garbage.clear();
+        engine.bucket.delete_many(garbage.clone()).await?;
+        garbage.clear();
         Ok(())
     }
 
@@ -79,13 +86,15 @@ impl Log {
             return Ok(None);
         }
         let mut roll = PART.begin(0);
-        for LiveSlot { slot, object, .. } in slots {
-            let path = layout::slot(self.id, *slot);
-            let object = match object {
-                Some(object) => object.clone(),
-                None => engine.bucket.get(&path).await?,
-            };
-            roll.extend_from_slice(&Batch::open(&path, *slot, object)?.records);
+        let read = |LiveSlot { slot, object, .. }| async move {
+            match object {
+                Some(object) => Batch::open(&layout::slot(self.id, slot), slot, object),
+                None => read_batch(&engine.bucket, self.id, slot).await,
+            }
+        };
+        let mut batches = stream::iter(slots.to_vec()).map(read).buffered(PARALLEL_READS);
+        while let Some(batch) = batches.try_next().await? {
+            roll.extend_from_slice(&batch.records);
         }
         let (first, roll) = (slots[0].slot, PART.finish(roll));
         // It is sent until it lands. A shorter roll of the same name, given up on, could otherwise land after this one.

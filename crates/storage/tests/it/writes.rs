@@ -135,6 +135,32 @@ async fn a_first_attempt_that_its_retry_overtook_gets_the_retrys_answer() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_first_attempt_that_its_retry_overtook_is_known_to_the_next_owner() {
+    for is_flushed in [false, true] {
+        let mut rig = Rig::simple(&[]).await;
+        let increment = Mutation::new("row").increment("f", "n", 1);
+        let answer = rig.region.mutate(&with_nonce(increment.clone(), false)).await.unwrap();
+        if is_flushed {
+            rig.region.flush().await.unwrap();
+        }
+        rig.crash_and_reopen().await.unwrap();
+        assert_eq!(rig.region.mutate(&with_nonce(increment, true)).await.unwrap(), answer);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn where_nothing_was_retried_the_next_owner_reads_no_file_for_a_put() {
+    let mut rig = Rig::simple(&[]).await;
+    let mut put = with_nonce(Mutation::new("row").put("f", "q", "v"), true);
+    rig.region.mutate(&put).await.unwrap();
+    rig.region.flush().await.unwrap();
+    rig.crash_and_reopen().await.unwrap();
+    rig.bucket.delete_many(rig.objects("files").await).await.unwrap();
+    put.nonce = Some(Nonce { id: 43, first_attempt: true });
+    rig.region.mutate(&put).await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_dropped_family_stays_gone_and_a_stale_schema_drops_nothing() {
     let mut rig = Rig::new(1, schema(&[("f", &[]), ("g", &[])])).await;
     rig.region.mutate(&Mutation::new("flushed").put("f", "q", "old")).await.unwrap();

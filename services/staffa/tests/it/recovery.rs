@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use staffa_bucket::faults::Faults;
-use staffa_model::{AdminCommand, ErrorKind, Get, Scan, meta};
+use staffa_model::{AdminCommand, ErrorKind, Get, KeyRange, LogId, Scan, meta};
 use staffa_storage::layout;
 use tokio::time::Instant;
 
@@ -84,6 +84,49 @@ async fn a_table_with_a_damaged_region_can_be_dropped() {
     world.run(AdminCommand::DropTable { table: name("t") }).await.unwrap();
     world.run(create("t", &[], &[])).await.unwrap();
     assert_eq!(world.keys("t", Scan::all()).await.unwrap(), "");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_damaged_region_is_neither_split_nor_merged_and_holds_nothing_up() {
+    let mut world = World::new().await;
+    world.three_regions().await;
+    let regions = world.database.client().admin().list_regions(&name("t")).await.unwrap();
+    world.database.shutdown().await.unwrap();
+    world.bucket.put(&layout::manifest(regions[2].region.id), "rubbish".into()).await.unwrap();
+    world.replace().await.unwrap();
+
+    let split = |key: &'static str| AdminCommand::Split { table: name("t"), region: None, key: Some(key.into()) };
+    let merge = AdminCommand::Merge { regions: regions[1..].iter().map(|at| at.region.id).collect() };
+    for command in [split("x"), merge] {
+        assert_eq!(world.run(command).await.unwrap_err().kind(), ErrorKind::Corrupt);
+    }
+    world.table("t").mutate(put("l")).await.unwrap();
+    world.run(split("l")).await.unwrap();
+    assert_eq!(world.keys("t", Scan::new(KeyRange::new("", "p"))).await.unwrap(), "a k l");
+    world.run(AdminCommand::DisableTable { table: name("t") }).await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_log_that_cannot_be_split_does_not_stop_the_cleaner() {
+    let mut world = World::new().await;
+    world.three_regions().await;
+    let log = world.database.region_server().info().log;
+    world.database.abort().await;
+    // A copy of the log under another name, with its first slot damaged.
+    let twin = LogId(log.0 + 1);
+    for path in world.objects(layout::log(log).as_ref()).await {
+        let copy = path.as_ref().replace(&log.to_string(), &twin.to_string());
+        world.bucket.put(&copy.into(), world.bucket.get(&path).await.unwrap()).await.unwrap();
+    }
+    world.bucket.put(&layout::slot(twin, 0), vec![0; 1000].into()).await.unwrap();
+    world.replace().await.unwrap();
+
+    world.run(AdminCommand::Flush { table: name("t") }).await.unwrap();
+    let files = world.objects("files").await.len();
+    world.run(AdminCommand::TruncateTable { table: name("t"), preserve_splits: false }).await.unwrap();
+    pass(300).await;
+    assert!(world.objects("files").await.len() <= files - 3);
+    assert!(world.objects("wal").await.contains(&layout::slot(twin, 0)));
 }
 
 #[tokio::test(start_paused = true)]

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use staffa::Config;
 use staffa_bucket::faults::Faults;
-use staffa_model::{AdminCommand, Mutation, Result, Scan};
+use staffa_model::{AdminCommand, Mutation, Result, Scan, SchemaChange};
 
 use crate::harness::{World, create, name, pass, put};
 
@@ -60,7 +60,7 @@ async fn files_past_the_threshold_are_merged_and_the_inputs_deleted() {
 
 #[tokio::test(start_paused = true)]
 async fn deleted_expired_and_dropped_data_free_their_space_unasked() {
-    for way in ["delete", "expire", "truncate"] {
+    for way in ["delete", "expire", "truncate", "drop the family while disabled"] {
         let configure = |config: &mut Config| {
             (config.flush_age, config.major_compaction_period) = (Duration::from_secs(60), Duration::from_secs(300));
         };
@@ -75,6 +75,12 @@ async fn deleted_expired_and_dropped_data_free_their_space_unasked() {
             world.table("t").batch((0..5).map(|row| Mutation::new(format!("{row:04}")).delete_row())).await.unwrap();
         } else if way == "truncate" {
             world.run(AdminCommand::TruncateTable { table: name("t"), preserve_splits: false }).await.unwrap();
+        } else if way != "expire" {
+            let add = SchemaChange::SetFamily { name: "g".into(), settings: Default::default() };
+            let changes = vec![add, SchemaChange::DeleteFamily { name: "f".into() }];
+            world.run(AdminCommand::DisableTable { table: name("t") }).await.unwrap();
+            world.run(AdminCommand::AlterTable { table: name("t"), changes }).await.unwrap();
+            world.run(AdminCommand::EnableTable { table: name("t") }).await.unwrap();
         }
         pass(400).await;
         assert!(world.file_bytes().await < 5000, "after {way}");

@@ -9,6 +9,8 @@ use tokio::time::timeout;
 
 /// Longer than etcd's default election, and short enough to try another member within the default lease.
 const CALL_TIME: Duration = Duration::from_millis(1500);
+/// For a watch that a proxy has left on an old connection. etcd hangs up on pings less than 5 s apart.
+const PING_EVERY: Duration = Duration::from_secs(10);
 
 pub struct Connection {
     members: Vec<String>,
@@ -58,6 +60,7 @@ impl Connection {
         }
         // A member that is cut off from its leader then refuses calls and ends watches, instead of going stale.
         let options = ConnectOptions::new().with_require_leader(true).with_connect_timeout(CALL_TIME);
+        let options = options.with_keep_alive(PING_EVERY, PING_EVERY).with_keep_alive_while_idle(false);
         let client = Client::connect([self.member(turn)], Some(options)).await?;
         Ok(kept.insert((turn, client)).1.clone())
     }

@@ -6,6 +6,7 @@ pub const CLUSTER: &str = "cluster";
 pub const MASTER: &str = "master";
 pub const META: &str = "meta";
 pub const SERVERS: &str = "servers/";
+pub const STANDBYS: &str = "standbys/";
 
 pub struct Keys {
     /// The start of the keys that every process follows.

@@ -194,17 +194,43 @@ impl Coordinator for Etcd {
 
     async fn campaign(&self, address: &str) -> Result<Box<dyn Lease>> {
         let length = self.office.ok_or_else(|| ErrorKind::Internal.error("this process is no master"))?;
-        let (key, mut master) = (self.shared.keys.of(keys::MASTER), self.active_master());
-        loop {
-            drop(master.wait_for(Option::is_none).await);
-            let claim =
-                Claim { key: key.clone(), value: address.into(), length, is_contested: true, renewal_key: None };
-            match EtcdLease::take(&self.shared, claim).await {
-                Ok(Some(office)) => return Ok(Box::new(office)),
-                Err(error) if !error.kind().is_retryable() => return Err(error),
-                Ok(None) | Err(_) => sleep(RETRY_AFTER).await,
+        let claim = |name: &str, is_contested| {
+            let claim = Claim {
+                key: self.shared.keys.of(name),
+                value: address.into(),
+                length,
+                is_contested,
+                renewal_key: None,
+            };
+            EtcdLease::take(&self.shared, claim)
+        };
+        let (name, mut master) = (format!("{}{address}", keys::STANDBYS), self.active_master());
+        let win = async {
+            loop {
+                drop(master.wait_for(Option::is_none).await);
+                match claim(keys::MASTER, true).await {
+                    Ok(Some(office)) => return Ok(office),
+                    Err(error) if !error.kind().is_retryable() => return Err(error),
+                    Ok(None) | Err(_) => sleep(RETRY_AFTER).await,
+                }
             }
+        };
+        let stand_by = async {
+            loop {
+                match claim(&name, false).await {
+                    Ok(Some(listing)) => listing.lost().await,
+                    _ => sleep(RETRY_AFTER).await,
+                }
+            }
+        };
+        tokio::select! {
+            office = win => Ok(Box::new(office?)),
+            never = stand_by => never,
         }
+    }
+
+    fn standby_masters(&self) -> Vec<String> {
+        self.shared.view.standbys.lock().clone()
     }
 
     fn active_master(&self) -> watch::Receiver<Option<String>> {

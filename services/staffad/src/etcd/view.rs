@@ -13,6 +13,7 @@ pub struct View {
     pub servers: watch::Sender<Vec<ServerInfo>>,
     pub master: watch::Sender<Option<String>>,
     pub meta: watch::Sender<Option<ServerInfo>>,
+    pub standbys: Mutex<Vec<String>>,
     /// The prefix and the members, for messages.
     place: String,
     /// The first id that this process met, in etcd or in its bucket.
@@ -24,8 +25,8 @@ pub struct View {
 
 impl View {
     pub fn new(place: String) -> Self {
-        let (servers, master, meta, cluster, disowned, health) = Default::default();
-        Self { servers, master, meta, place, cluster, disowned, health }
+        let (servers, master, meta, standbys, cluster, disowned, health) = Default::default();
+        Self { servers, master, meta, standbys, place, cluster, disowned, health }
     }
 
     pub fn show(&self, entries: &Entries) {
@@ -38,6 +39,8 @@ impl View {
         publish(&self.servers, entries.iter().filter_map(server).collect());
         publish(&self.master, entries.get(keys::MASTER).cloned());
         publish(&self.meta, entries.get(keys::META).and_then(|value| keys::meta_server(value)));
+        *self.standbys.lock() =
+            entries.keys().filter_map(|name| name.strip_prefix(keys::STANDBYS)).map(Into::into).collect();
         if let Some(Err(_)) = self.health.lock().replace(Ok(())) {
             tracing::info!("etcd answers");
         }

@@ -34,12 +34,12 @@ pub async fn run(settings: MasterSettings, mut signals: StopSignals) -> Result<(
 
     let work = keep_standing(&member, &settings, &bucket, &address, &current);
     let outcome = member.run_until_signal(&mut grpc, &mut signals, work).await;
-    if let Some(master) = current.replace(None) {
-        master.shutdown().await;
-    }
-    member.etcd.close().await;
-    outcome?;
     let stop = async {
+        if let Some(master) = current.replace(None) {
+            master.shutdown().await;
+        }
+        member.etcd.close().await;
+        outcome?;
         grpc.stop().await;
         Ok(())
     };
@@ -55,8 +55,11 @@ async fn keep_standing(
 ) -> Result<()> {
     member.join(bucket, settings.data.url()).await?;
     loop {
-        let etcd = member.etcd.clone();
-        member.monitor.serving(Registry::new(), move || etcd.health());
+        let (etcd, active, own_address) = (member.etcd.clone(), current.clone(), address.to_owned());
+        member.monitor.serving(Registry::new(), move || {
+            let is_elected = etcd.active_master().borrow().as_ref() == Some(&own_address);
+            etcd.health().and(if is_elected { active.run().map(drop) } else { Ok(()) })
+        });
         tracing::info!("standing for election");
         let (etcd, network) = (member.etcd.clone(), member.network.clone());
         let cause = match Master::start(settings.config(), bucket.clone(), etcd, network, address.into()).await {

@@ -89,7 +89,8 @@ async fn drain(member: &Member, server: &RegionServer) -> Result<()> {
     let (call, command) = (Call::within(DRAIN_TIME), AdminCommand::Drain { log: server.info().log });
     let mut elected = member.etcd.active_master();
     loop {
-        member.etcd.health()?;
+        // Without a lease the master cannot see this server, and is taking its regions by force.
+        server.health()?;
         let master = timeout(ELECTION_TIME, elected.wait_for(Option::is_some)).await.is_ok();
         let master = elected.borrow_and_update().clone().filter(|_| master);
         let master = member.network.admin(&master.ok_or_else(|| ErrorKind::Unavailable.error("no master is active"))?);

@@ -73,7 +73,7 @@ impl Connection {
                 sleep_until(next).await;
                 let sent = Instant::now();
                 let renewal = connection.call(move |etcd| {
-                    let is_running = etcd.renew(id, length);
+                    let is_running = etcd.has_key(id) && etcd.renew(id, length);
                     log.filter(|_| is_running).inspect(|&log| etcd.note_belief(log, sent + length));
                     is_running
                 });

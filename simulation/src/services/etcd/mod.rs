@@ -106,6 +106,16 @@ impl SimulatedEtcd {
         lease
     }
 
+    /// A late copy of an earlier registration can take a server's key from its lease.
+    fn has_key(&self, lease: LeaseId) -> bool {
+        let keys = self.keys.borrow();
+        keys.servers
+            .values()
+            .map(|(_, holder)| holder)
+            .chain(keys.master.iter().map(|(_, holder)| holder))
+            .any(|&holder| holder == lease)
+    }
+
     /// Returns whether the lease was still running.
     fn renew(&self, lease: LeaseId, length: Duration) -> bool {
         let (now, mut leases) = (Instant::now(), self.leases.lock());
