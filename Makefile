@@ -2,7 +2,7 @@
 ARGS ?=
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: test lint tools bench soak release cluster simulate
+.PHONY: test lint tools bench soak release cluster simulate image e2e-kubernetes generate
 
 # The end-to-end tests run the `staffa` and `staffad` programs, which `cargo test` alone does not build.
 test: tools
@@ -35,6 +35,18 @@ simulate:
 cluster: release
 	scripts/cluster target/release
 
+VERSION := $(shell sed -n 's/^appVersion: //p' charts/staffa/Chart.yaml)
+image: release
+	scripts/image staffa:$(VERSION) target/staffa.tar $(addprefix target/release/,staffa staffad staffa-operator)
+
+# make e2e-kubernetes CONTEXT=kind-kind LOAD='kind load image-archive'
+e2e-kubernetes: tools image
+	target/release/staffa-kubernetes test --context '$(CONTEXT)' --load '$(LOAD)' $(ARGS)
+
+# The CRD, the cluster's part of the values' schema, and the references in docs/.
+generate:
+	GENERATE=1 cargo test --locked --workspace --test it generated::
+
 release:
 	scripts/tools
-	cargo build --locked --release -p staffa -p staffad -p staffa-e2e
+	cargo build --locked --release -p staffa -p staffad -p staffa-operator -p staffa-e2e

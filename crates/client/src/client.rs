@@ -101,13 +101,13 @@ impl ClientBuilder {
     /// Connects to `HOST:PORT`. Fails at once if no server is there.
     pub async fn connect(self, address: &str) -> Result<Client> {
         let env = Env::system().map_err(|error| ErrorKind::Internal.error(format!("no random numbers: {error}")))?;
-        let connect_timeout = self.connect_timeout;
-        let gateway = Arc::new(Remote::new(address, connect_timeout));
+        let gateway = Arc::new(Remote::new(address, self.connect_timeout));
         gateway.connect().await?;
         let router = if self.direct {
             let servers = Mutex::new(BTreeMap::from([(address.to_owned(), gateway.clone())]));
+            let locator = gateway.clone();
             Router::new(env.clone(), gateway.clone(), move |address| {
-                let dial = || Arc::new(Remote::new(address, connect_timeout));
+                let dial = || Arc::new(locator.located(address));
                 servers.lock().entry(address.to_owned()).or_insert_with(dial).clone()
             })
         } else {

@@ -3,10 +3,12 @@
 
 mod http2;
 mod join;
+mod membership;
 mod remote;
 mod server;
 mod wire;
 
 pub use join::RowJoiner;
+pub use membership::Membership;
 pub use remote::{Remote, RemoteNetwork};
 pub use server::{Handlers, ServerLimits, serve};

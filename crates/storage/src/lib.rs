@@ -20,6 +20,6 @@ mod wal;
 
 pub use engine::{Engine, LogSize, Options};
 pub use manifest::{Manifest, Stored};
-pub use region::{Applied, Backlog, Compaction, Region};
+pub use region::{Applied, Backlog, Compaction, FamilyLoad, Region};
 pub use storefile::DiskCache;
 pub use wal::{LeaseTerms, LogListing, LogState, takeover};

@@ -81,6 +81,7 @@ impl Arena {
 struct Cells {
     arena: Arena,
     rows: BTreeMap<RowKey, Runs>,
+    bytes: usize,
 }
 
 #[derive(Default)]
@@ -91,7 +92,7 @@ pub struct MemStore {
 impl MemStore {
     /// Adds cells of one row, and returns how much more memory the store takes.
     pub fn insert<'a>(&self, row: &[u8], entries: impl ExactSizeIterator<Item = Entry<'a>>) -> usize {
-        let Cells { arena, rows } = &mut *self.cells.write();
+        let Cells { arena, rows, bytes } = &mut *self.cells.write();
         // Vectors are about half as long again as what they hold.
         let mut grown = entries.len() * size_of::<Place>() * 3 / 2;
         let arena_bytes = arena.bytes;
@@ -108,7 +109,13 @@ impl MemStore {
                 runs.insert(run + 1, upper);
             }
         }
-        grown + arena.bytes - arena_bytes
+        grown += arena.bytes - arena_bytes;
+        *bytes += grown;
+        grown
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.cells.read().bytes
     }
 
     pub fn is_empty(&self) -> bool {
@@ -143,7 +150,7 @@ impl<'a> MemFeed<'a> {
 
     fn copy(&mut self, from: &Key<'_>, stop: &[u8], copy_bytes: usize) -> Option<Block> {
         (self.rest, self.copy_bytes) = (None, copy_bytes);
-        let Cells { arena, rows } = &*self.store.cells.read();
+        let Cells { arena, rows, .. } = &*self.store.cells.read();
         let mut copy = None::<BlockBuilder>;
         let rows = rows.range::<[u8], _>((Bound::Included(from.row), Bound::Unbounded));
         'rows: for (row, runs) in rows.take_while(|(row, _)| !is_past(row, stop)) {

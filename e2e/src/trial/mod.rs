@@ -11,7 +11,7 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use fastrand::Rng;
 use staffa_client::{AdminCommand, Client, Get, Mutation, Printable, Scan, Table, TableSchema};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 pub use crash::crash_rounds;
 use ledger::{Breach, FAMILIES, Ledger};
@@ -37,6 +37,9 @@ struct Trial {
     writes: AtomicU64,
     increments: AtomicI64,
     is_over: AtomicBool,
+    /// Between one writer's writes.
+    rest: Duration,
+    longest_write_micros: AtomicU64,
 }
 
 impl Trial {
@@ -69,6 +72,7 @@ impl Trial {
             let mut content = || (random.u8(..10) > 0).then(|| random.u64(..));
             let writes: Vec<_> = rows.map(|row| (format!("{row:04}-{writer}"), content())).collect();
             let mutations: Vec<_> = writes.iter().map(|(row, content)| self.ledger.begin(row, *content)).collect();
+            let sent = Instant::now();
             let outcomes = match <[Mutation; 1]>::try_from(mutations) {
                 Ok([only]) => vec![table.mutate(only).await],
                 Err(batch) => table.batch(batch).await?,
@@ -78,6 +82,7 @@ impl Trial {
                 self.ledger.acknowledge(row, *content);
                 self.writes.fetch_add(1, Relaxed);
             }
+            self.rest_after_write(sent).await;
         }
         Ok(())
     }
@@ -85,10 +90,19 @@ impl Trial {
     async fn count(self: Arc<Self>, client: Client) -> Result<()> {
         let table = counters(&client)?;
         while !self.is_over.load(Relaxed) {
+            let sent = Instant::now();
             table.mutate(increment(1)).await?;
             self.increments.fetch_add(1, Relaxed);
+            self.rest_after_write(sent).await;
         }
         Ok(())
+    }
+
+    async fn rest_after_write(&self, sent: Instant) {
+        self.longest_write_micros.fetch_max(sent.elapsed().as_micros() as u64, Relaxed);
+        if !self.rest.is_zero() {
+            sleep(self.rest).await;
+        }
     }
 
     /// Scans slowly, so that faults come in mid-scan, and demands whole rows in order.

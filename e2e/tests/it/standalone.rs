@@ -98,6 +98,34 @@ async fn http_tells_health_and_metrics() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_table_has_series_for_as_long_as_it_is_served() -> Result<()> {
+    let server = Server::builder().args(["--memory-limit", "500MiB"]).start().await?;
+    let until = async |holds: &dyn Fn(&str) -> bool| {
+        for _ in 0..600 {
+            if holds(&server.http_get("/metrics").await?.1) {
+                return Ok(());
+            }
+            tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+        }
+        anyhow::bail!("not in {}", server.http_get("/metrics").await?.1)
+    };
+    server.create_table("t").await?.mutate(Mutation::new("r").put("f", "q", "v")).await?;
+    server.shell("flush 't'").await?.success()?;
+    for series in [
+        "staffa_memory_budget_bytes 314572800\n",
+        "staffa_ready 1\n",
+        "staffa_table_requests_total{kind=\"write\",table=\"t\"} 1\n",
+        "staffa_family_storefiles{family=\"f\",table=\"t\"} 1\n",
+        "staffa_family_memstore_bytes{family=\"f\",table=\"t\"} 0\n",
+        "staffa_gateway_request_seconds_count{operation=\"mutate\"} 1\n",
+    ] {
+        until(&|metrics| metrics.contains(series)).await?;
+    }
+    server.shell("disable 't'").await?.success()?;
+    until(&|metrics| !metrics.contains("table=\"t\"")).await
+}
+
+#[tokio::test]
 async fn a_signal_stops_it_cleanly_with_a_client_connected() -> Result<()> {
     let mut server = Server::start().await?;
     let table = server.create_table("t").await?;

@@ -1,11 +1,13 @@
 //! One stateless address for the whole API.
 
 mod locator;
+mod metrics;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use prometheus::Registry;
 use staffa_client::routing::{AdminRouter, Router};
 use staffa_coordination::Coordinator;
 use staffa_env::Env;
@@ -16,6 +18,7 @@ use staffa_model::{
 };
 
 use locator::MetaLocator;
+use metrics::Metrics;
 
 /// The size at which a batch's answer takes no more rows.
 const MAX_ANSWER_BYTES: usize = 8 << 20;
@@ -29,6 +32,7 @@ pub struct Gateway {
     locator: Arc<MetaLocator>,
     tables: Router,
     admin: AdminRouter,
+    metrics: Metrics,
 }
 
 impl Gateway {
@@ -41,26 +45,32 @@ impl Gateway {
             Some(address) => Ok(network.admin(address)),
             None => Err(ErrorKind::Unavailable.error("no master is active")),
         });
-        Self { locator, tables: tables.max_answer_bytes(MAX_ANSWER_BYTES), admin }
+        Self { locator, tables: tables.max_answer_bytes(MAX_ANSWER_BYTES), admin, metrics: Metrics::new() }
+    }
+
+    pub fn register_metrics(&self, registry: &Registry) -> prometheus::Result<()> {
+        self.metrics.register(registry)
     }
 }
 
 #[async_trait]
 impl Tables for Gateway {
     async fn get(&self, call: &Call, table: &TableName, get: &Get) -> Result<Row> {
-        self.tables.get(call, table, get).await
+        self.metrics.observe(&self.metrics.get, self.tables.get(call, table, get)).await
     }
 
     async fn mutate(&self, call: &Call, table: &TableName, mutation: &Mutation) -> Result<Outcome> {
-        self.tables.mutate(call, table, mutation).await
+        self.metrics.observe(&self.metrics.mutate, self.tables.mutate(call, table, mutation)).await
     }
 
     async fn batch(&self, call: &Call, table: &TableName, items: &[Operation]) -> Result<Vec<Result<Outcome>>> {
-        self.tables.batch(call, table, items).await
+        let results = self.metrics.observe(&self.metrics.batch, self.tables.batch(call, table, items)).await?;
+        results.iter().filter_map(|result| result.as_ref().err()).for_each(|error| self.metrics.count_failure(error));
+        Ok(results)
     }
 
     async fn scan(&self, call: &Call, table: &TableName, scan: &Scan, from: Option<&ScanPosition>) -> Result<ScanPage> {
-        self.tables.scan(call, table, scan, from).await
+        self.metrics.observe(&self.metrics.scan, self.tables.scan(call, table, scan, from)).await
     }
 
     async fn count(
@@ -70,7 +80,7 @@ impl Tables for Gateway {
         scan: &Scan,
         from: Option<&ScanPosition>,
     ) -> Result<CountPage> {
-        self.tables.count(call, table, scan, from).await
+        self.metrics.observe(&self.metrics.count, self.tables.count(call, table, scan, from)).await
     }
 }
 

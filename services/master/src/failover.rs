@@ -79,6 +79,7 @@ impl Master {
         }
         self.note_trouble(&region, placed.as_ref().map_or_else(Some, |placed| placed.damage.as_ref()));
         let server = placed?.server;
+        self.metrics.reopens.inc_by((last.as_ref() != Some(&server)).into());
         self.record_arrival((RegionLocation { region, server: Some(server.clone()) }, last)).await?;
         // If it has died meanwhile, the round that its death brought left this region out.
         self.check_alive(&server)

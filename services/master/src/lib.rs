@@ -11,6 +11,7 @@ mod failover;
 mod identity;
 mod locks;
 mod meta_store;
+mod metrics;
 mod moves;
 mod procedure;
 mod recovery;
@@ -38,6 +39,7 @@ pub use identity::{ensure_cluster, read_cluster};
 use self::catalog::Catalog;
 use self::failover::Arrival;
 use self::locks::TableLocks;
+use self::metrics::Metrics;
 use self::recovery::Recovery;
 use self::servers::Roster;
 use self::survey::Survey;
@@ -60,6 +62,7 @@ pub struct Master {
     address: String,
     cluster_id: String,
     epoch: u64,
+    metrics: Metrics,
 
     servers: watch::Receiver<Vec<ServerInfo>>,
     roster: watch::Sender<Roster>,
@@ -99,6 +102,7 @@ impl Master {
         network: Arc<dyn Network>,
         address: String,
     ) -> Result<Arc<Self>> {
+        let metrics = Metrics::new().map_err(|error| ErrorKind::Internal.error(error.to_string()))?;
         let cluster_id = ensure_cluster(&bucket).await?;
         let office = coordinator.campaign(&address).await?;
         let epoch = identity::raise_epoch(&bucket).await?;
@@ -116,6 +120,7 @@ impl Master {
             address,
             cluster_id,
             epoch,
+            metrics,
             catalog: RwLock::default(),
             troubles: Mutex::default(),
             recoveries: Mutex::default(),

@@ -57,6 +57,7 @@ impl Master {
             server: Some(placed.inspect_err(|_| self.misplaced.notify_one())?.server),
         };
         tracing::info!(region = %region.id, table = %region.table, from = from.address, to = to.address, "moved a region");
+        self.metrics.moves.inc();
         self.record_arrival((location, Some(from))).await?;
         // Its death may have been noticed before the catalog had the region there.
         self.check_alive(to).inspect_err(|_| self.misplaced.notify_one())

@@ -8,12 +8,14 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use parking_lot::RwLock;
-use prometheus::{Registry, TextEncoder};
+use prometheus::process_collector::ProcessCollector;
+use prometheus::{IntGauge, Registry, TextEncoder};
 use staffa_model::{ErrorKind, Result};
 
 /// What a process tells over HTTP.
 pub struct Monitor {
     registry: Registry,
+    ready: IntGauge,
     phase: RwLock<Phase>,
 }
 
@@ -30,8 +32,14 @@ impl Phase {
 }
 
 impl Monitor {
-    pub(crate) fn new() -> Arc<Self> {
-        Arc::new(Self { registry: Registry::new(), phase: RwLock::new(Phase::not_ready("starting".into())) })
+    pub(crate) fn new(memory_budget: usize) -> prometheus::Result<Arc<Self>> {
+        let (registry, ready) = (Registry::new(), IntGauge::new("staffa_ready", "1 while /readyz gives 200")?);
+        let budget = IntGauge::new("staffa_memory_budget_bytes", "The budget for MemStores, caches and requests")?;
+        budget.set(memory_budget as i64);
+        registry.register(Box::new(budget))?;
+        registry.register(Box::new(ready.clone()))?;
+        registry.register(Box::new(ProcessCollector::for_self()))?;
+        Ok(Arc::new(Self { registry, ready, phase: RwLock::new(Phase::not_ready("starting".into())) }))
     }
 
     /// For the series that last as long as the process.
@@ -67,6 +75,7 @@ impl Monitor {
 }
 
 async fn metrics(State(monitor): State<Arc<Monitor>>) -> Response {
+    monitor.ready.set((monitor.phase.read().health)().is_ok().into());
     let mut families = monitor.registry.gather();
     families.extend(monitor.phase.read().registry.gather());
     match TextEncoder::new().encode_to_string(&families) {

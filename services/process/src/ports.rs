@@ -29,7 +29,7 @@ impl Ports {
         if !grpc_address.ip().is_loopback() {
             tracing::warn!("whoever can reach {grpc_address} can read and change all data: there is no authentication");
         }
-        let monitor = Monitor::new();
+        let monitor = Monitor::new(settings.memory()).map_err(internal)?;
         tokio::spawn(axum::serve(http_listener, monitor.clone().routes()).into_future());
         Ok(Self { listener, limits: settings.server_limits(), grpc_address, http_address, monitor })
     }

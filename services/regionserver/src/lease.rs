@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
+use prometheus::IntCounter;
 use staffa_coordination::{Coordinator, Lease};
 use staffa_env::{Env, Planted};
 use staffa_model::{Error, ErrorKind, Result, ServerInfo};
@@ -54,13 +55,14 @@ impl Leases {
     }
 
     /// Gains a new lease whenever the last has ended, so that an outage of the coordinator moves no region.
-    pub async fn keep_registered(&self, engine: &Arc<Engine>, server: &ServerInfo) {
+    pub async fn keep_registered(&self, engine: &Arc<Engine>, server: &ServerInfo, losses: &IntCounter) {
         loop {
             let registration = self.registration.read().clone();
             if let Some(registration) = registration {
                 registration.lost().await;
             }
             self.give_up();
+            losses.inc();
             tracing::warn!("the lease has ended; nothing is answered until there is a new one");
             let mut backoff = self.env.backoff(Duration::from_millis(20), Duration::from_millis(500));
             while let Err(error) = self.gain(engine, server).await {

@@ -8,6 +8,7 @@ mod locks;
 mod metrics;
 mod orders;
 mod outage;
+mod table_metrics;
 mod tables;
 mod upkeep;
 
@@ -111,7 +112,7 @@ impl RegionServer {
             if started.send(gained.clone()).is_ok() && gained.is_ok() {
                 let leases = &self.leases;
                 tokio::join!(
-                    leases.keep_registered(&self.engine, &self.info),
+                    leases.keep_registered(&self.engine, &self.info, &self.metrics.lease_losses),
                     leases.keep_reading_head(&self.engine),
                     self.keep_watching_bucket(),
                     self.keep_up()

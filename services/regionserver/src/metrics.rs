@@ -4,6 +4,8 @@ use prometheus::{
     Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, Opts, Registry, exponential_buckets,
 };
 
+use crate::table_metrics::TableMetrics;
+
 /// One kind of request.
 pub struct Meter {
     pub seconds: Histogram,
@@ -21,6 +23,9 @@ pub struct Metrics {
     pub regions: IntGauge,
     pub files: IntGauge,
     pub file_bytes: IntGauge,
+    pub tables: TableMetrics,
+    pub lease_held: IntGauge,
+    pub lease_losses: IntCounter,
 }
 
 impl Metrics {
@@ -36,13 +41,32 @@ impl Metrics {
         let regions = IntGauge::new("staffa_regions", "Open regions")?;
         let files = IntGauge::new("staffa_storefiles", "StoreFiles of open regions")?;
         let file_bytes = IntGauge::new("staffa_storefile_bytes", "Bytes in the StoreFiles of open regions")?;
-        Ok(Self { seconds, failures, get, mutate, batch, scan, count, regions, files, file_bytes })
+        let lease_held = IntGauge::new("staffa_lease_held", "1 while the region server's lease is certain")?;
+        let lease_losses = IntCounter::new("staffa_lease_losses_total", "Leases that ended, and stopped its answers")?;
+        let tables = TableMetrics::new()?;
+        Ok(Self {
+            seconds,
+            failures,
+            get,
+            mutate,
+            batch,
+            scan,
+            count,
+            regions,
+            files,
+            file_bytes,
+            tables,
+            lease_held,
+            lease_losses,
+        })
     }
 
     pub fn register(&self, registry: &Registry) -> prometheus::Result<()> {
         registry.register(Box::new(self.seconds.clone()))?;
         registry.register(Box::new(self.failures.clone()))?;
-        let gauges = [&self.regions, &self.files, &self.file_bytes];
+        registry.register(Box::new(self.lease_losses.clone()))?;
+        self.tables.register(registry)?;
+        let gauges = [&self.regions, &self.files, &self.file_bytes, &self.lease_held];
         gauges.into_iter().try_for_each(|gauge| registry.register(Box::new(gauge.clone())))
     }
 }

@@ -216,7 +216,10 @@ impl RegionServer {
 
     fn publish_gauges(&self) {
         self.engine.tidy();
-        let loads: Vec<_> = self.engine.regions().iter().map(|region| region.load()).collect();
+        let regions = self.engine.regions();
+        let loads: Vec<_> = regions.iter().map(|region| region.load()).collect();
+        self.metrics.tables.publish(&regions);
+        self.metrics.lease_held.set(self.leases.check().is_ok().into());
         self.metrics.regions.set(loads.len() as i64);
         self.metrics.files.set(loads.iter().map(|load| load.files as i64).sum());
         self.metrics.file_bytes.set(loads.iter().map(|load| load.file_bytes as i64).sum());

@@ -28,6 +28,7 @@ pub async fn run(settings: Settings, mut signals: StopSignals) -> Result<()> {
     };
     let (region_server, registry) = (database.region_server().clone(), Registry::new());
     region_server.register_metrics(&registry).map_err(internal)?;
+    database.gateway().register_metrics(&registry).map_err(internal)?;
     monitor.serving(registry, move || region_server.health());
     ports.announce("Staffa is ready");
     let mut grpc = ports.serve(Handlers::all(database.gateway().clone()));

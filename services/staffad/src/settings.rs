@@ -137,6 +137,9 @@ pub struct RegionServerSettings {
     #[arg(long, env = "STAFFA_CACHE_SIZE", value_name = "SIZE", default_value = "4GiB")]
     #[arg(value_parser = size::<{ 16 * MIB }, { 1000 * GIB }>)]
     pub cache_size: usize,
+    /// Write the id of each run to this file, for whoever reports the process's exit
+    #[arg(long, env = "STAFFA_ID_FILE", value_name = "FILE")]
+    pub id_file: Option<PathBuf>,
     #[command(flatten)]
     pub storage: StorageSettings,
 }

@@ -15,8 +15,8 @@ use tokio::time::{Instant, timeout_at};
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Request, Response, Status};
 
-use crate::http2;
 use crate::wire::{self, answer, call};
+use crate::{Membership, http2, membership};
 pub use network::RemoteNetwork;
 use stream::CallStream;
 
@@ -39,6 +39,10 @@ pub struct Remote {
     address: Arc<str>,
     connect_timeout: Duration,
     keep_alive: KeepAlive,
+    /// The cluster that the server must be in.
+    membership: Membership,
+    /// The cluster that the server last named in an answer.
+    named_cluster: Mutex<Option<String>>,
     channel: OnceLock<Result<Channel>>,
     user_stream: StreamSlot,
     /// For the system's tables, so that reads of meta do not wait behind users' stalled writes.
@@ -52,10 +56,19 @@ impl Remote {
             address: address.into(),
             connect_timeout,
             keep_alive: KEEP_ALIVE,
+            membership: Membership::default(),
+            named_cluster: Mutex::new(None),
             channel: OnceLock::new(),
             user_stream: Mutex::new(None),
             system_stream: Mutex::new(None),
         }
+    }
+
+    /// A server at an address that a look-up through this one gave. It must be in the same cluster.
+    pub fn located(self: &Arc<Self>, address: &str) -> Self {
+        let locator = self.clone();
+        let membership = Membership::new(move || locator.named_cluster.lock().clone());
+        Self { membership, ..Self::new(address, self.connect_timeout) }
     }
 
     /// Connects now, to learn whether the server is there.
@@ -88,7 +101,12 @@ impl Remote {
         match &mut *slot.lock() {
             Some(stream) if !stream.has_ended() => Ok(stream.clone()),
             slot => {
-                let stream = CallStream::open(self.channel()?, self.address.clone(), self.connect_timeout);
+                let stream = CallStream::open(
+                    self.channel()?,
+                    self.address.clone(),
+                    self.connect_timeout,
+                    self.membership.clone(),
+                );
                 Ok(slot.insert(Arc::new(stream)).clone())
             }
         }
@@ -108,8 +126,14 @@ impl Remote {
     ) -> Result<T> {
         let mut request = Request::new(message);
         request.set_timeout(call.time_left());
+        self.membership.stamp(request.metadata_mut());
         match timeout_at(call.deadline, send(self.channel()?, request)).await {
-            Ok(Ok(response)) => Ok(response.into_inner()),
+            Ok(Ok(response)) => {
+                if let Some(cluster) = membership::stamp_of(response.metadata()) {
+                    *self.named_cluster.lock() = Some(cluster.into());
+                }
+                Ok(response.into_inner())
+            }
             // Tonic has timers too, and reports theirs as a cancellation.
             Ok(Err(status)) if Instant::now() < call.deadline => Err(wire::from_status(&status, &self.address)),
             _ => Err(self.timed_out()),

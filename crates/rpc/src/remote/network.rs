@@ -9,6 +9,7 @@ use staffa_model::{Admin, Network, RegionHost, Tables};
 use tokio::time::Instant;
 
 use super::{KeepAlive, Remote};
+use crate::Membership;
 
 /// Past this many, the address that was asked for longest ago is forgotten. Whoever holds its connection keeps it.
 const MAX_ADDRESSES: usize = 4096;
@@ -21,6 +22,7 @@ const KEEP_ALIVE: KeepAlive = KeepAlive { period: Duration::from_secs(1), patien
 /// One [`Remote`] for each address in use.
 pub struct RemoteNetwork {
     connect_timeout: Duration,
+    membership: Membership,
     peers: Mutex<Peers>,
 }
 
@@ -38,7 +40,12 @@ struct Peer {
 impl RemoteNetwork {
     /// A call fails with `Unavailable` if making its connection takes longer than `connect_timeout`.
     pub fn new(connect_timeout: Duration) -> Self {
-        Self { connect_timeout, peers: Mutex::default() }
+        Self { connect_timeout, membership: Membership::default(), peers: Mutex::default() }
+    }
+
+    /// A server of any other cluster then answers `NotServing`.
+    pub fn in_cluster(self, membership: Membership) -> Self {
+        Self { membership, ..self }
     }
 
     fn remote(&self, address: &str) -> Arc<Remote> {
@@ -51,7 +58,11 @@ impl RemoteNetwork {
         if peers.by_address.len() >= MAX_ADDRESSES {
             peers.forget_oldest();
         }
-        let remote = Arc::new(Remote { keep_alive: KEEP_ALIVE, ..Remote::new(address, self.connect_timeout) });
+        let remote = Arc::new(Remote {
+            keep_alive: KEEP_ALIVE,
+            membership: self.membership.clone(),
+            ..Remote::new(address, self.connect_timeout)
+        });
         peers.by_address.insert(remote.address.clone(), Peer { remote: remote.clone(), asked_at: now });
         remote
     }

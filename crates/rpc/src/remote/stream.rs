@@ -14,6 +14,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, SetOnce, mpsc, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 use tonic::transport::Channel;
 
+use crate::Membership;
 use crate::wire::stubs::multiplex_service_client::MultiplexServiceClient;
 use crate::wire::{self, answer, call, from_status, required};
 
@@ -49,12 +50,12 @@ struct Pending {
 
 impl CallStream {
     /// Starts to open a stream. Calls wait for it.
-    pub fn open(channel: Channel, address: Arc<str>, timeout: Duration) -> Self {
+    pub fn open(channel: Channel, address: Arc<str>, timeout: Duration, membership: Membership) -> Self {
         let shared = Arc::new(Shared { opened: SetOnce::new(), pending: Mutex::new(Ok(BTreeMap::new())) });
         let (outbox, calls) = mpsc::unbounded_channel();
         let reader = shared.clone();
         let reader = tokio::spawn(async move {
-            let Err(error) = reader.read(channel, calls, &address, timeout).await;
+            let Err(error) = reader.read(channel, calls, &address, timeout, membership).await;
             reader.end(error);
         });
         let [room, room_for_reads] = [(); 2].map(|()| Arc::new(Semaphore::new(MAX_PENDING_BYTES)));
@@ -116,12 +117,15 @@ impl Shared {
         calls: mpsc::UnboundedReceiver<Bytes>,
         address: &str,
         timeout: Duration,
+        membership: Membership,
     ) -> Result<std::convert::Infallible> {
         let failed = |status| from_status(&status, address);
         let unavailable = |problem| ErrorKind::Unavailable.error(format!("the server at {address} {problem}"));
         let open = async {
             let mut stub = MultiplexServiceClient::new(channel).max_decoding_message_size(usize::MAX);
-            let mut input = stub.multiplex(self.clone().messages(calls)).await?.into_inner();
+            let mut request = tonic::Request::new(self.clone().messages(calls));
+            membership.stamp(request.metadata_mut());
+            let mut input = stub.multiplex(request).await?.into_inner();
             Ok((input.message().await?, input))
         };
         let opened = tokio::time::timeout(timeout, open).await;

@@ -9,6 +9,7 @@ use tonic::{Request, Response, Status};
 
 use super::deadline::{requested, requested_or_default};
 use super::tables::respond;
+use crate::Membership;
 use crate::wire::admin_service_server::AdminService;
 use crate::wire::locator_service_server::LocatorService;
 use crate::wire::{self, CommandRequest, list, to_status};
@@ -161,7 +162,7 @@ impl AdminService for AdminApi {
     }
 }
 
-pub(super) struct LocatorApi(pub Arc<dyn Locator>);
+pub(super) struct LocatorApi(pub Arc<dyn Locator>, pub Membership);
 
 #[async_trait]
 impl LocatorService for LocatorApi {
@@ -169,6 +170,8 @@ impl LocatorService for LocatorApi {
         let wire::LocateRequest { table, key, before } = request.get_ref();
         let target = if *before { RowTarget::Before(key) } else { RowTarget::At(key) };
         let location = self.0.locate(&requested_or_default(&request), &table.parse().map_err(to_status)?, target).await;
-        respond(location.map(|location| wire::LocateResponse { location: Some(location.into()) }))
+        let mut response = respond(location.map(|location| wire::LocateResponse { location: Some(location.into()) }))?;
+        self.1.stamp(response.metadata_mut());
+        Ok(response)
     }
 }

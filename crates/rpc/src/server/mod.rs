@@ -20,7 +20,7 @@ use staffa_model::{Admin, ErrorKind, Limits, Locator, RegionHost, Result, Tables
 use tokio::net::{TcpListener, TcpStream};
 use tokio_util::sync::CancellationToken;
 use tonic::server::NamedService;
-use tonic::service::Routes;
+use tonic::service::{InterceptorLayer, Routes};
 use tonic_health::ServingStatus;
 
 use crate::wire::admin_service_server::AdminServiceServer;
@@ -28,7 +28,7 @@ use crate::wire::locator_service_server::LocatorServiceServer;
 use crate::wire::multiplex_service_server::MultiplexServiceServer;
 use crate::wire::region_host_service_server::RegionHostServiceServer;
 use crate::wire::table_service_server::TableServiceServer;
-use crate::{http2, wire};
+use crate::{Membership, http2, wire};
 use admin::{AdminApi, LocatorApi};
 use answers::AnswerBudget;
 use budget::Budget;
@@ -56,12 +56,13 @@ pub struct Handlers {
     admin: Arc<dyn Admin>,
     locator: Arc<dyn Locator>,
     region_host: Option<Arc<dyn RegionHost>>,
+    membership: Membership,
 }
 
 impl Handlers {
     /// The public API, from an object for each part.
     pub fn new(tables: Arc<dyn Tables>, admin: Arc<dyn Admin>, locator: Arc<dyn Locator>) -> Self {
-        Self { tables, admin, locator, region_host: None }
+        Self { tables, admin, locator, region_host: None, membership: Membership::default() }
     }
 
     /// The public API from one object, such as a gateway.
@@ -72,6 +73,11 @@ impl Handlers {
     /// Also takes the master's orders.
     pub fn with_region_host(self, region_host: Arc<dyn RegionHost>) -> Self {
         Self { region_host: Some(region_host), ..self }
+    }
+
+    /// Also takes calls that are meant for this cluster alone, and names it to those who look a region up.
+    pub fn in_cluster(self, membership: Membership) -> Self {
+        Self { membership, ..self }
     }
 }
 
@@ -101,6 +107,7 @@ pub async fn serve(
     let stopping = CancellationToken::new();
     // Also ends the streams when this future is dropped.
     let _stop_on_drop = stopping.clone().drop_guard();
+    let strangers_out = InterceptorLayer::new(handlers.membership.clone());
     let (health, health_service) = tonic_health::server::health_reporter();
     let routes = with_reflection(routes(handlers, limits, &stopping).add_service(health_service))?;
     let report = async |status| {
@@ -120,6 +127,7 @@ pub async fn serve(
         .max_concurrent_streams(MAX_STREAMS_PER_CONNECTION)
         .http2_keepalive_interval(Some(KEEP_ALIVE))
         .http2_keepalive_timeout(Some(KEEP_ALIVE))
+        .layer(strangers_out)
         .add_routes(routes)
         .serve_with_incoming_shutdown(connections, stopping.cancelled());
     let wind_down = async {
@@ -161,7 +169,8 @@ fn routes(handlers: Handlers, limits: ServerLimits, stopping: &CancellationToken
 
     let tables = TableServiceServer::from_arc(tables).max_decoding_message_size(max_bytes);
     let admin = AdminServiceServer::new(AdminApi(handlers.admin)).max_decoding_message_size(max_bytes);
-    let locator = LocatorServiceServer::new(LocatorApi(handlers.locator)).max_decoding_message_size(max_bytes);
+    let locator = LocatorServiceServer::new(LocatorApi(handlers.locator, handlers.membership))
+        .max_decoding_message_size(max_bytes);
     let orders =
         RegionHostServiceServer::new(RegionHostApi(handlers.region_host)).max_decoding_message_size(order_bytes);
     Routes::new(WithOutlets(MultiplexServiceServer::new(multiplex).max_decoding_message_size(max_bytes)))

@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use staffa_model::*;
-use staffa_rpc::{Handlers, Remote, ServerLimits, serve};
+use staffa_rpc::{Handlers, Membership, Remote, ServerLimits, serve};
 use tokio::net::TcpListener;
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
@@ -191,11 +191,19 @@ impl Served {
         Self::with_limits(Limits::default(), 64 << 20).await
     }
 
+    pub async fn in_cluster(membership: Membership) -> Self {
+        Self::new(Limits::default(), 64 << 20, membership).await
+    }
+
     pub async fn with_limits(limits: Limits, in_flight_bytes: usize) -> Self {
+        Self::new(limits, in_flight_bytes, Membership::default()).await
+    }
+
+    async fn new(limits: Limits, in_flight_bytes: usize, membership: Membership) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.expect("a free port");
         let address = listener.local_addr().expect("the port").to_string();
         let (backend, (stop, stopped)) = (Arc::new(Backend::default()), oneshot::channel());
-        let handlers = Handlers::all(backend.clone()).with_region_host(backend.clone());
+        let handlers = Handlers::all(backend.clone()).with_region_host(backend.clone()).in_cluster(membership);
         let limits = ServerLimits::new(limits, in_flight_bytes);
         let server = tokio::spawn(serve(listener, handlers, limits, async { drop(stopped.await) }));
         Self { backend, remote: remote(&address), address, stop, server }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use staffa_model::*;
-use staffa_rpc::RemoteNetwork;
+use staffa_rpc::{Membership, RemoteNetwork};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
@@ -135,4 +135,23 @@ async fn an_idle_connection_to_a_vanished_peer_is_dropped() {
     tokio::time::resume();
     served.backend.will_answer(());
     host.flush_region(&call(), RegionId(1)).await.unwrap();
+}
+
+#[tokio::test]
+async fn an_address_that_has_passed_to_another_cluster_is_not_serving() {
+    let of = |cluster: &'static str| Membership::new(move || Some(cluster.into()));
+    let (ours, theirs) = (Served::in_cluster(of("ours")).await, Served::in_cluster(of("theirs")).await);
+    let network = network().in_cluster(of("ours"));
+    ask_both_ways(&ours, &network, &ours.address).await;
+    let multiplexed = network.tables(&theirs.address).get(&call(), &table(), &Get::new("r")).await.unwrap_err();
+    let plain = network.region_host(&theirs.address).load(&call(), 1).await.unwrap_err();
+
+    // A client learns its cluster from its look-ups.
+    ours.backend.will_answer(RegionLocation { region: meta::region(), server: None });
+    ours.remote.locate(&call(), &table(), RowTarget::At(b"r")).await.unwrap();
+    ours.remote.located(&ours.address).connect().await.unwrap();
+    let direct = ours.remote.located(&theirs.address).connect().await.unwrap_err();
+    for error in [multiplexed, plain, direct] {
+        assert_eq!(error, ErrorKind::NotServing.error("this server is not in cluster ours"));
+    }
 }

@@ -28,6 +28,7 @@ pub use flush::Backlog;
 pub(crate) use locks::RowLocks;
 pub(crate) use nonce::RetriedNonces;
 pub(crate) use snapshot::Snapshot;
+pub use view::FamilyLoad;
 pub(crate) use view::View;
 pub use write::Applied;
 
@@ -105,6 +106,11 @@ impl Region {
         (load.reads, load.writes) = (self.reads.load(Ordering::Relaxed), self.writes.load(Ordering::Relaxed));
         load.compacting = self.compacting.try_lock().is_err();
         load
+    }
+
+    pub fn family_loads(&self) -> Vec<FamilyLoad> {
+        let view = self.view();
+        view.stores.iter().filter(|store| store.family.id() != nonce::FAMILY_ID).map(|store| store.load()).collect()
     }
 
     /// Some of the region's blocks that are in memory.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use staffa_model::{Family, FamilyId, KeyRange, Result, TableInfo, TimeRange};
 
 use super::nonce;
@@ -21,7 +22,24 @@ pub struct Store {
     pub files: Vec<Arc<StoreFile>>,
 }
 
+/// What a region holds of one family.
+pub struct FamilyLoad {
+    pub family: Bytes,
+    pub memstore_bytes: u64,
+    pub files: u64,
+    pub file_bytes: u64,
+}
+
 impl Store {
+    pub fn load(&self) -> FamilyLoad {
+        FamilyLoad {
+            family: self.family.name().clone(),
+            memstore_bytes: std::iter::once(&self.active).chain(&self.frozen).map(|cells| cells.bytes() as u64).sum(),
+            files: self.files.len() as u64,
+            file_bytes: self.files.iter().map(|file| file.info.visible_bytes()).sum(),
+        }
+    }
+
     /// A merge of all that can matter to a read of these rows and times.
     pub fn merge<'a>(&'a self, engine: &'a Engine, range: &KeyRange, times: TimeRange, access: Access) -> Merge<'a> {
         let access = Access { cache_blocks: access.cache_blocks && self.family.caches_blocks(), ..access };

@@ -31,10 +31,12 @@ pub struct ProcessSettings {
     /// The address for /metrics, /healthz and /readyz
     #[arg(long, env = "STAFFA_HTTP", value_name = "HOST:PORT", default_value = "127.0.0.1:16030")]
     pub(crate) http: String,
-    /// The budget for MemStores, caches, and requests and answers in flight
-    #[arg(long, env = "STAFFA_MEMORY", value_name = "SIZE", default_value = "1GiB")]
-    #[arg(value_parser = size::<{ 32 * MIB }, TIB>)]
-    pub memory: usize,
+    /// The budget for MemStores, caches, and requests and answers in flight [default: 1GiB]
+    #[arg(long, env = "STAFFA_MEMORY", value_name = "SIZE", value_parser = size::<{ 32 * MIB }, TIB>)]
+    memory: Option<usize>,
+    /// The container's limit. Without --memory, the budget is three fifths of it
+    #[arg(long, env = "STAFFA_MEMORY_LIMIT", value_name = "SIZE", value_parser = size::<{ 64 * MIB }, TIB>)]
+    memory_limit: Option<usize>,
     /// What to log: a level, or levels by module such as warn,staffa_master=debug
     #[arg(long, env = "STAFFA_LOG", value_name = "FILTER", default_value = "info", value_parser = log::parse_filter)]
     pub(crate) log: Targets,
@@ -54,6 +56,11 @@ pub struct ProcessSettings {
 }
 
 impl ProcessSettings {
+    /// The rest of a limit is for the program, the allocator's slack and single large rows.
+    pub fn memory(&self) -> usize {
+        self.memory.or(self.memory_limit.map(|limit| limit / 5 * 3)).unwrap_or(GIB as usize)
+    }
+
     pub fn limits(&self) -> Limits {
         let mut limits = Limits::default();
         set(&mut limits.max_cell_bytes, self.max_cell_size);
@@ -64,7 +71,7 @@ impl ProcessSettings {
 
     /// Requests in flight, and answers, each get half of the quarter that MemStores and the cache leave free.
     pub(crate) fn server_limits(&self) -> ServerLimits {
-        ServerLimits::new(self.limits(), self.memory / 8)
+        ServerLimits::new(self.limits(), self.memory() / 8)
     }
 
     pub(crate) fn check(&self) -> Result<()> {
@@ -143,7 +150,7 @@ impl StorageSettings {
         process: &ProcessSettings,
         data: &DataSettings,
     ) -> staffa_regionserver::Config {
-        let mut config = defaults(process.memory);
+        let mut config = defaults(process.memory());
         config.limits = process.limits();
         config.lease = data.lease;
         set(&mut config.flush_bytes, self.flush_size);

@@ -86,6 +86,11 @@ impl Etcd {
         Ok(value_read(&self.shared.connection.call(async |mut client| client.txn(read).await).await?, 0))
     }
 
+    /// The id of this process's cluster, once it has met one in etcd or has joined.
+    pub fn cluster(&self) -> Option<String> {
+        self.shared.view.cluster().map(Into::into)
+    }
+
     /// Claims the prefix for a cluster, or fails if another has. Every later write checks the claim again.
     pub async fn join(&self, cluster: &str) -> Result<()> {
         self.shared.view.check_cluster(cluster)?;

@@ -3,7 +3,7 @@
 use prometheus::Registry;
 use staffa_coordination::Coordinator;
 use staffa_model::{ErrorKind, Result};
-use staffa_process::{Ports, StopSignals};
+use staffa_process::{Ports, StopSignals, internal};
 use staffa_rpc::Handlers;
 
 use super::Member;
@@ -12,6 +12,7 @@ use crate::settings::GatewaySettings;
 pub async fn run(settings: GatewaySettings, mut signals: StopSignals) -> Result<()> {
     let ports = Ports::bind(&settings.process).await?;
     let member = Member::new(settings.member.etcd_options(None), &ports)?;
+    member.gateway.register_metrics(member.monitor.registry()).map_err(internal)?;
     let (etcd, meta) = (member.etcd.clone(), member.etcd.meta_location());
     // It stays ready while etcd is away, since a client is better off waiting here than being refused.
     member.monitor.serving(Registry::new(), move || match meta.borrow().is_some() {
@@ -19,7 +20,7 @@ pub async fn run(settings: GatewaySettings, mut signals: StopSignals) -> Result<
         false => etcd.health().and(Err(ErrorKind::Unavailable.error("waiting for a master and a region server"))),
     });
     ports.announce("Staffa gateway is listening");
-    let mut grpc = ports.serve(Handlers::all(member.gateway.clone()));
+    let mut grpc = ports.serve(Handlers::all(member.gateway.clone()).in_cluster(member.membership.clone()));
 
     member.run_until_signal(&mut grpc, &mut signals, std::future::pending()).await?;
     let stop = async {

@@ -7,7 +7,7 @@ use staffa_bucket::Bucket;
 use staffa_coordination::Coordinator;
 use staffa_master::Master;
 use staffa_model::Result;
-use staffa_process::{Ports, StopSignals};
+use staffa_process::{Ports, StopSignals, internal};
 use staffa_rpc::Handlers;
 
 use super::Member;
@@ -30,7 +30,8 @@ pub async fn run(settings: MasterSettings, mut signals: StopSignals) -> Result<(
     member.gauge("staffa_master_active", "1 while this master is active", move || active.run().is_ok().into())?;
     member.gauge("staffa_live_servers", "Region servers that are registered", move || servers.borrow().len())?;
     ports.announce("Staffa master is listening");
-    let mut grpc = ports.serve(Handlers::new(member.gateway.clone(), current.clone(), member.gateway.clone()));
+    let handlers = Handlers::new(member.gateway.clone(), current.clone(), member.gateway.clone());
+    let mut grpc = ports.serve(handlers.in_cluster(member.membership.clone()));
 
     let work = keep_standing(&member, &settings, &bucket, &address, &current);
     let outcome = member.run_until_signal(&mut grpc, &mut signals, work).await;
@@ -56,7 +57,8 @@ async fn keep_standing(
     member.join(bucket, settings.data.url()).await?;
     loop {
         let (etcd, active, own_address) = (member.etcd.clone(), current.clone(), address.to_owned());
-        member.monitor.serving(Registry::new(), move || {
+        let registry = Registry::new();
+        member.monitor.serving(registry.clone(), move || {
             let is_elected = etcd.active_master().borrow().as_ref() == Some(&own_address);
             etcd.health().and(if is_elected { active.run().map(drop) } else { Ok(()) })
         });
@@ -65,6 +67,7 @@ async fn keep_standing(
         let cause = match Master::start(settings.config(), bucket.clone(), etcd, network, address.into()).await {
             Ok(master) => {
                 current.replace(Some(master.clone()));
+                master.register_metrics(&registry).map_err(internal)?;
                 let cause = master.stopped().await;
                 current.replace(None);
                 master.shutdown().await;

@@ -15,7 +15,7 @@ use staffa_gateway::Gateway;
 use staffa_model::{Error, ErrorKind, Result};
 use staffa_process::settings::DataSettings;
 use staffa_process::{GrpcServer, Monitor, Ports, StopSignals, internal};
-use staffa_rpc::RemoteNetwork;
+use staffa_rpc::{Membership, RemoteNetwork};
 use tokio::time::{Instant, sleep};
 
 use crate::{Etcd, EtcdOptions};
@@ -29,6 +29,7 @@ const REMIND_EVERY: Duration = Duration::from_secs(10);
 struct Member {
     env: Env,
     etcd: Arc<Etcd>,
+    membership: Membership,
     network: Arc<RemoteNetwork>,
     gateway: Arc<Gateway>,
     monitor: Arc<Monitor>,
@@ -37,9 +38,12 @@ struct Member {
 impl Member {
     fn new(options: EtcdOptions, ports: &Ports) -> Result<Self> {
         let env = Env::system().map_err(internal)?;
-        let (etcd, network) = (Etcd::start(options, env.clone())?, Arc::new(RemoteNetwork::new(CONNECT_TIME)));
+        let etcd = Etcd::start(options, env.clone())?;
+        let joined = Arc::downgrade(&etcd);
+        let membership = Membership::new(move || joined.upgrade()?.cluster());
+        let network = Arc::new(RemoteNetwork::new(CONNECT_TIME).in_cluster(membership.clone()));
         let gateway = Arc::new(Gateway::new(env.clone(), etcd.clone(), network.clone()));
-        let member = Self { env, etcd: etcd.clone(), network, gateway, monitor: ports.monitor() };
+        let member = Self { env, etcd: etcd.clone(), membership, network, gateway, monitor: ports.monitor() };
         member
             .gauge("staffa_etcd_up", "1 while the process is following etcd", move || etcd.health().is_ok().into())?;
         Ok(member)

@@ -6,7 +6,7 @@ use std::time::Duration;
 use prometheus::Registry;
 use staffa_bucket::Bucket;
 use staffa_coordination::Coordinator;
-use staffa_model::{AdminCommand, Call, ErrorKind, Network, Result};
+use staffa_model::{AdminCommand, Call, Error, ErrorKind, Network, Result};
 use staffa_process::{Ports, StopSignals, internal};
 use staffa_regionserver::{Config, RegionServer};
 use staffa_rpc::Handlers;
@@ -31,7 +31,7 @@ pub async fn run(settings: RegionServerSettings, mut signals: StopSignals) -> Re
     let current = Current::<RegionServer>::new(|| "the region server is starting".into());
     ports.announce("Staffa regionserver is listening");
     let handlers = Handlers::new(current.clone(), member.gateway.clone(), member.gateway.clone());
-    let mut grpc = ports.serve(handlers.with_region_host(current.clone()));
+    let mut grpc = ports.serve(handlers.with_region_host(current.clone()).in_cluster(member.membership.clone()));
 
     let work = keep_serving(&member, &settings, &bucket, &address, &current);
     member.run_until_signal(&mut grpc, &mut signals, work).await?;
@@ -72,6 +72,10 @@ async fn keep_serving(
             RegionServer::start(config.clone(), bucket.clone(), member.etcd.clone(), address.into()).await
         };
         let server = member.persist(start).await?;
+        if let Some(path) = &settings.id_file {
+            let unwritable = |error| Error::invalid(format!("cannot write --id-file {}: {error}", path.display()));
+            tokio::fs::write(path, format!("{}\n", server.info().log)).await.map_err(unwritable)?;
+        }
         current.replace(Some(server.clone()));
         let (registry, watched) = (Registry::new(), server.clone());
         server.register_metrics(&registry).map_err(internal)?;

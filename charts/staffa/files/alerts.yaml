@@ -1,0 +1,117 @@
+# A rule file for Prometheus as it stands. The chart narrows each `staffa_cluster` matcher to its own cluster.
+groups:
+  - name: staffa
+    rules:
+      - alert: StaffaNoActiveMaster
+        expr: |
+          count by (namespace, staffa_cluster) (staffa_ready{staffa_cluster!=""})
+          unless sum by (namespace, staffa_cluster) (staffa_master_active{staffa_cluster!=""}) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: No master is active, so a server that fails is not replaced.
+          runbook: docs/runbook.md#staffanoactivemaster
+      - alert: StaffaRegionsInTransition
+        expr: max by (namespace, staffa_cluster) (staffa_regions_in_transition{staffa_cluster!=""}) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: Some regions are not served.
+          runbook: docs/runbook.md#staffaregionsintransition
+      - alert: StaffaNotReady
+        expr: max by (namespace, staffa_cluster) (staffa_cluster_condition{staffa_cluster!="", condition="Ready"}) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The operator finds the cluster not ready.
+          runbook: docs/runbook.md#staffanotready
+      - alert: StaffaDegraded
+        expr: max by (namespace, staffa_cluster) (staffa_cluster_condition{staffa_cluster!="", condition="Degraded"}) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A Pod is failing, or the spec cannot be applied.
+          runbook: docs/runbook.md#staffadegraded
+      - alert: StaffaNoOperator
+        expr: |
+          count by (namespace, staffa_cluster) (staffa_ready{staffa_cluster!=""})
+          unless on (namespace) staffa_operator_leader
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: No operator looks after the cluster.
+          runbook: docs/runbook.md#staffanooperator
+      - alert: StaffaEtcdUnreachable
+        expr: min by (namespace, staffa_cluster, pod) (staffa_etcd_up{staffa_cluster!=""}) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: A process cannot reach etcd.
+          runbook: docs/runbook.md#staffaetcdunreachable
+      - alert: StaffaLeasesLost
+        expr: sum by (namespace, staffa_cluster, pod) (increase(staffa_lease_losses_total{staffa_cluster!=""}[15m])) > 2.5
+        labels: {severity: warning}
+        annotations:
+          summary: A region server keeps losing its lease.
+          runbook: docs/runbook.md#staffaleaseslost
+      - alert: StaffaBucketFailing
+        expr: |
+          sum by (namespace, staffa_cluster) (rate(staffa_bucket_failures_total{staffa_cluster!=""}[5m]))
+          / sum by (namespace, staffa_cluster) (rate(staffa_bucket_request_seconds_count{staffa_cluster!=""}[5m])) > 0.05
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Over 5% of requests to the bucket fail.
+          runbook: docs/runbook.md#staffabucketfailing
+      - alert: StaffaSlowLog
+        expr: |
+          histogram_quantile(0.99,
+            sum by (namespace, staffa_cluster, pod, le) (rate(staffa_log_commit_seconds_bucket{staffa_cluster!=""}[5m]))) > 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Over 1% of a server's group commits take more than a second.
+          runbook: docs/runbook.md#staffaslowlog
+      - alert: StaffaWritesHeld
+        expr: sum by (namespace, staffa_cluster, pod) (rate(staffa_held_writes_total{staffa_cluster!=""}[2m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Writes keep waiting for flushes or compactions.
+          runbook: docs/runbook.md#staffawritesheld
+      - alert: StaffaCompactionBehind
+        expr: |
+          sum by (namespace, staffa_cluster, table, family) (staffa_family_storefiles{staffa_cluster!="", table!="(other)"})
+          / on (namespace, staffa_cluster, table) group_left
+          sum by (namespace, staffa_cluster, table) (staffa_table_regions{staffa_cluster!=""}) > 24
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: A family has over 24 files in each region.
+          runbook: docs/runbook.md#staffacompactionbehind
+      - alert: StaffaRequestsFailing
+        expr: |
+          sum by (namespace, staffa_cluster) (rate(staffa_gateway_failures_total{staffa_cluster!="",
+            error=~"NotServing|Busy|Unavailable|DeadlineExceeded|Internal"}[5m]))
+          / sum by (namespace, staffa_cluster) (rate(staffa_gateway_request_seconds_count{staffa_cluster!=""}[5m])) > 0.01
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Over 1% of clients' requests fail through no fault of theirs.
+          runbook: docs/runbook.md#staffarequestsfailing
+      - alert: StaffaDamagedObject
+        expr: |
+          sum by (namespace, staffa_cluster) (increase(staffa_gateway_failures_total{staffa_cluster!="", error="Corrupt"}[15m])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: A request met a damaged or missing object.
+          runbook: docs/runbook.md#staffadamagedobject
+      - alert: StaffaMemoryNearLimit
+        expr: |
+          max by (namespace, staffa_cluster, pod)
+            (process_resident_memory_bytes{staffa_cluster!=""} / staffa_memory_budget_bytes{staffa_cluster!=""}) > 1.5
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A process takes nine tenths of its container's memory.
+          runbook: docs/runbook.md#staffamemorynearlimit

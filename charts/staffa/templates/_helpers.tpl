@@ -1,0 +1,70 @@
+{{- define "staffa.image" -}}
+{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- end }}
+
+{{/* Takes (list $ COMPONENT). Pods get only these, so that a new chart version restarts none. */}}
+{{- define "staffa.selector" -}}
+app.kubernetes.io/name: staffa
+app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
+app.kubernetes.io/component: {{ last . }}
+{{- end }}
+
+{{/* Takes (list $ COMPONENT). */}}
+{{- define "staffa.labels" -}}
+{{ include "staffa.selector" . }}
+app.kubernetes.io/managed-by: {{ (first .).Release.Service }}
+helm.sh/chart: staffa-{{ (first .).Chart.Version | replace "+" "_" }}
+{{- end }}
+
+{{/* The name and labels of a component's objects. Takes (list $ COMPONENT). */}}
+{{- define "staffa.metadata" -}}
+name: {{ (first .).Release.Name }}-{{ last . }}
+namespace: {{ (first .).Release.Namespace | quote }}
+labels:
+  {{- include "staffa.labels" . | nindent 2 }}
+{{- end }}
+
+{{/* What the restricted Pod security standard asks of a Pod. */}}
+{{- define "staffa.pod" -}}
+enableServiceLinks: false
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  fsGroupChangePolicy: OnRootMismatch
+  seccompProfile: {type: RuntimeDefault}
+{{- with .Values.imagePullSecrets }}
+imagePullSecrets: {{ toJson . }}
+{{- end }}
+{{- end }}
+
+{{/* And of a container. */}}
+{{- define "staffa.container" -}}
+terminationMessagePolicy: FallbackToLogsOnError
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+{{- end }}
+
+{{- define "staffa.ownContainer" -}}
+image: {{ include "staffa.image" . | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+{{ include "staffa.container" . }}
+{{- end }}
+
+{{/* Takes the values of etcd or MinIO. The claim outlasts an uninstall. */}}
+{{- define "staffa.claim" -}}
+- metadata: {name: data}
+  spec:
+    accessModes: [ReadWriteOnce]
+    resources: {requests: {storage: {{ .storage | quote }}}}
+    {{- with .storageClass }}
+    storageClassName: {{ quote . }}
+    {{- end }}
+{{- end }}
+
+{{- define "staffa.serviceAccount" -}}
+{{ .Values.serviceAccount.name | default (ternary .Release.Name "" .Values.serviceAccount.create) }}
+{{- end }}

@@ -1,0 +1,53 @@
+{{- if .Values.cluster.enabled }}
+{{- if and .Values.operator.enabled .Values.operator.watchNamespaces (not (has .Release.Namespace .Values.operator.watchNamespaces)) }}
+{{- fail "operator.watchNamespaces lacks this release's namespace, so nothing would run its cluster; add it, or set cluster.enabled=false" }}
+{{- end }}
+
+{{- /* Only what the user has set is passed on, so that `kubectl scale` and Helm do not fight over a field. */}}
+{{- $spec := omit (deepCopy .Values.cluster) "enabled" }}
+{{- $_ := set $spec "image" (.Values.cluster.image | default (include "staffa.image" .)) }}
+{{- $_ = set $spec "imagePullPolicy" .Values.image.pullPolicy }}
+{{- with include "staffa.serviceAccount" . }}
+{{- $_ = set $spec "serviceAccountName" . }}
+{{- end }}
+{{- with .Values.imagePullSecrets }}
+{{- $spec = merge $spec (dict "podTemplate" (dict "spec" (dict "imagePullSecrets" .))) }}
+{{- end }}
+
+{{- $s3 := dict }}
+{{- range $field, $value := .Values.s3 }}
+{{- if $value }}{{ $_ = set $s3 $field $value }}{{ end }}
+{{- end }}
+{{- if not $s3 }}
+{{- $minio := print .Release.Name "-minio" }}
+{{- $s3 = dict "url" "s3://staffa/data" "endpoint" (print "http://" $minio ":9000") "credentialsSecret" $minio }}
+{{- else if not $s3.url }}
+{{- fail (print "s3." (keys $s3 | sortAlpha | first) " is set and s3.url is not; give s3.url as s3://BUCKET/PREFIX") }}
+{{- end }}
+{{- $_ = set $spec "s3" $s3 }}
+
+{{- $etcd := dict "endpoints" (.Values.etcd.endpoints | default (list (print "http://" .Release.Name "-etcd:2379"))) }}
+{{- with .Values.etcd.prefix }}{{ $_ = set $etcd "prefix" . }}{{ end }}
+{{- $_ = set $spec "etcd" $etcd }}
+apiVersion: staffa.dev/v1
+kind: StaffaCluster
+metadata:
+  name: {{ quote .Release.Name }}
+  namespace: {{ quote .Release.Namespace }}
+  labels:
+    {{- include "staffa.labels" (list . "cluster") | nindent 4 }}
+spec:
+  {{- toYaml $spec | nindent 2 }}
+{{- if .Values.serviceAccount.create }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ include "staffa.serviceAccount" . | quote }}
+  namespace: {{ quote .Release.Namespace }}
+  labels:
+    {{- include "staffa.labels" (list . "cluster") | nindent 4 }}
+  annotations: {{ toJson .Values.serviceAccount.annotations }}
+automountServiceAccountToken: false
+{{- end }}
+{{- end }}

@@ -1,0 +1,18 @@
+{{- if .Values.cluster.enabled }}
+apiVersion: v1
+kind: Pod
+metadata:
+  {{- include "staffa.metadata" (list . "test") | nindent 2 }}
+  annotations:
+    helm.sh/hook: test
+    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+spec:
+  {{- include "staffa.pod" . | nindent 2 }}
+  automountServiceAccountToken: false
+  restartPolicy: Never
+  containers:
+    - name: check
+      {{- include "staffa.ownContainer" . | nindent 6 }}
+      command: [staffa-operator, check, "{{ .Release.Name }}-gateway:16020"]
+      resources: {{ toJson .Values.operator.resources }}
+{{- end }}

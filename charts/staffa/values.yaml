@@ -1,0 +1,77 @@
+# With these values the chart is a trial. values.schema.json describes each, as does docs/values.md.
+
+image:
+  repository: staffa
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+crds:
+  upgrade: true
+
+operator:
+  enabled: true
+  replicas: 1
+  watchNamespaces: []
+  log: info
+  resources:
+    requests: {cpu: 20m, memory: 32Mi}
+    limits: {memory: 256Mi}
+  nodeSelector: {}
+  tolerations: []
+
+# Also masters, regionServers, gateways, service, settings and podTemplate, as in a StaffaCluster.
+cluster:
+  enabled: true
+  image: ""
+
+serviceAccount:
+  create: true
+  name: ""
+  annotations: {}
+
+s3:
+  url: ""
+  endpoint: ""
+  region: ""
+  credentialsSecret: ""
+  instanceCredentials: false
+
+etcd:
+  endpoints: []
+  prefix: ""
+  image: quay.io/coreos/etcd:v3.5.21
+  storage: 1Gi
+  storageClass: ""
+  resources:
+    requests: {cpu: 50m, memory: 64Mi}
+    limits: {memory: 512Mi}
+
+minio:
+  image: quay.io/minio/minio:RELEASE.2025-01-20T14-49-07Z
+  storage: 10Gi
+  storageClass: ""
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {memory: 2Gi}
+
+networkPolicy:
+  enabled: false
+  clients:
+    - podSelector: {}
+  monitoring:
+    - namespaceSelector: {}
+  operatorNamespace: ""
+
+monitoring:
+  podMonitor:
+    enabled: false
+    interval: 15s
+    labels: {}
+  rules:
+    enabled: false
+    labels: {}
+  dashboards:
+    enabled: true
+    labels:
+      grafana_dashboard: "1"

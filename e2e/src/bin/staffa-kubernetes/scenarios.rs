@@ -1,0 +1,334 @@
+//! The scenarios, in the order in which they run. Each leaves a settled cluster of two region servers.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
+use std::thread::sleep;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use serde_json::Value;
+use staffa_e2e::{repository, staffa_binary, tool};
+use tokio::time::Instant;
+
+use crate::kubernetes::{Background, Kubernetes, TOOLS_IMAGE, items, output, text, until};
+use crate::release::{Release, Writer, condition};
+use crate::{bad_resources, monitoring};
+
+const STAFFA: &str = "master,regionserver,gateway";
+
+#[derive(Args)]
+pub struct Options {
+    /// The kubectl context. The test leaves the StaffaCluster CRD there
+    #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    context: String,
+    /// The command that loads an image archive into every node, such as "kind load image-archive"
+    #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    load: String,
+    /// Values for the chart, as for helm's --set
+    #[arg(long, value_name = "KEY=VALUE,...")]
+    set: Option<String>,
+    /// Keep the namespace
+    #[arg(long)]
+    keep: bool,
+    /// The scenarios to run after the install [default: all]
+    #[arg(value_parser = SCENARIOS.map(|(name, _)| name))]
+    scenarios: Vec<String>,
+}
+
+/// Returns what it has measured.
+type Scenario = fn(&Release, &mut Writer) -> Result<String>;
+
+const SCENARIOS: [(&str, Scenario); 12] = [
+    ("bad-resources", bad_resources::run),
+    ("kill-server", kill_server),
+    ("kill-master", kill_master),
+    ("kill-without-operator", kill_without_operator),
+    ("force-delete", force_delete),
+    ("scale", scale),
+    ("evict", evict),
+    ("upgrade", upgrade),
+    ("broken-image", broken_image),
+    ("random-deletes", random_deletes),
+    ("monitoring", monitoring::run),
+    ("reinstall", reinstall),
+];
+
+pub fn run(options: &Options) -> Result<()> {
+    load_images(&options.load)?;
+    let kube =
+        Kubernetes { context: options.context.clone(), namespace: format!("staffa-e2e-{:04x}", fastrand::u16(..)) };
+    let namespace = kube.namespace.clone();
+    kube.kubectl(&format!("create namespace {namespace}"))?;
+    kube.kubectl(&format!("label namespace {namespace} pod-security.kubernetes.io/enforce=restricted"))?;
+    println!("in namespace {namespace}");
+
+    let release = Release { kube, values: options.set.iter().map(|values| format!("--set {values}")).collect() };
+    let outcome = run_all(&release, &options.scenarios);
+    if outcome.is_err() {
+        eprintln!("{}", release.kube.describe());
+    }
+    if !options.keep {
+        release.kube.kubectl(&format!("delete namespace {namespace} --wait=false"))?;
+    }
+    outcome
+}
+
+fn run_all(release: &Release, chosen: &[String]) -> Result<()> {
+    println!("ok install: {}", install(release).context("install")?);
+    let mut writer = Writer::start(&release.kube)?;
+    for (name, scenario) in
+        SCENARIOS.into_iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|it| it == name))
+    {
+        let started = Instant::now();
+        let measured = scenario(release, &mut writer).context(name)?;
+        writer.verify().with_context(|| format!("after {name}"))?;
+        println!("ok {name}, in {:.0?}: {measured}", started.elapsed());
+    }
+    writer.ask("stop")?;
+    println!("ok: none of these acknowledged writes was lost: {}", writer.ask("finish")?);
+    Ok(())
+}
+
+fn load_images(load: &str) -> Result<()> {
+    let program = |name: &str| staffa_binary().map(|staffa| staffa.with_file_name(name));
+    let product = vec![program("staffa")?, program("staffad")?, program("staffa-operator")?];
+    let folder = tempfile::tempdir()?;
+    let archive = folder.path().join("image.tar");
+    let load = |archive| output(Command::new("sh").args(["-c", &format!("{load} \"$0\"")]).arg(archive), "");
+    load(repository().join("target/staffa.tar"))?;
+    for (name, programs) in
+        [("staffa:next", product), (TOOLS_IMAGE, vec![program("staffa-kubernetes")?, tool("prometheus")?])]
+    {
+        output(Command::new(repository().join("scripts/image")).arg(name).arg(&archive).args(programs), "")?;
+        load(archive.clone())?;
+    }
+    Ok(())
+}
+
+fn install(release: &Release) -> Result<String> {
+    let (kube, started) = (&release.kube, Instant::now());
+    release.install()?;
+    kube.kubectl("wait --for condition=Ready staffacluster/db --timeout 3m")?;
+    let ready_after = started.elapsed();
+    kube.helm("test db")?;
+
+    let mut forward =
+        Background(kube.command("port-forward service/db-gateway :16020")?.stdout(Stdio::piped()).spawn()?);
+    let mut lines = BufReader::new(forward.0.stdout.take().context("no output")?).lines();
+    let line = lines.next().context("the port was not forwarded")??;
+    let address = line.split(' ').nth(2).context("no address")?;
+    let python = repository().join(".tools/venv/bin/python");
+    let tour = output(Command::new(python).env_clear().args(["examples/python/quickstart.py", address]), "")?;
+    ensure!(tour.contains("ada lives in London") && tour.contains("rows: 3"), "{tour}");
+
+    release.shell("create 'spread', 'f', {NUMREGIONS => 12, SPLITALGO => 'HexStringSplit'}")?;
+    release.settle(2)?;
+    Ok(format!("ready after {ready_after:.0?}\n{}", kube.kubectl("get staffacluster")?.trim_end()))
+}
+
+fn name(pod: &Value) -> &str {
+    text(&pod["metadata"]["name"])
+}
+
+/// Only another container can signal a container's first process, and only if the Pod shares its processes.
+fn allow_kills(release: &Release, writer: &mut Writer) -> Result<()> {
+    release.upgrade("cluster.podTemplate.spec.shareProcessNamespace=true")?;
+    release.settle(2)?;
+    release.until_even(2)?;
+    writer.report().map(drop)
+}
+
+/// Returns the longest pause, once the container has been started again.
+fn kill(release: &Release, writer: &mut Writer, pod: &str) -> Result<f64> {
+    let status = || anyhow::Ok(release.kube.get(&format!("pod/{pod}"))?["status"]["containerStatuses"][0].take());
+    let before = status()?["restartCount"].as_u64();
+    release.kube.kubectl(&format!(
+        "debug {pod} --profile restricted --image {TOOLS_IMAGE} --image-pull-policy Never -- staffa-kubernetes kill"
+    ))?;
+    // Asking would take time from the failover on a small node.
+    sleep(Duration::from_secs(8));
+    until("the restart", || {
+        let status = status()?;
+        ensure!(status["restartCount"].as_u64() > before && status["ready"] == true, "{status}");
+        Ok(())
+    })?;
+    Ok(writer.report()?.pause)
+}
+
+fn kill_server(release: &Release, writer: &mut Writer) -> Result<String> {
+    allow_kills(release, writer)?;
+    let (mut pauses, mut regions) = (Vec::new(), Vec::new());
+    for round in 0..5 {
+        pauses.push(kill(release, writer, &format!("db-regionserver-{}", round % 2))?);
+        release.settle(2)?;
+        regions.push(release.until_even(2)?);
+        writer.report()?;
+    }
+    let reports = release.kube.kubectl("logs deployment/db-operator")?.matches("reported the exit").count();
+    ensure!(reports >= 5, "the operator reported {reports} exits");
+    pauses.sort_by(f64::total_cmp);
+    Ok(format!("median pause {:.2} s, of {pauses:.2?}; regions afterwards {regions:?}", pauses[2]))
+}
+
+fn kill_master(release: &Release, writer: &mut Writer) -> Result<String> {
+    allow_kills(release, writer)?;
+    let pause = kill(release, writer, text(&release.cluster()?["status"]["activeMaster"]))?;
+    release.settle(2)?;
+    Ok(format!("pause {pause:.2} s"))
+}
+
+fn kill_without_operator(release: &Release, writer: &mut Writer) -> Result<String> {
+    allow_kills(release, writer)?;
+    release.kube.kubectl("scale deployment/db-operator --replicas 0")?;
+    until("the operator to stop", || release.pods("operator")?.is_empty().then_some(()).context("it runs"))?;
+    let pause = kill(release, writer, "db-regionserver-1")?;
+    release.until_even(2)?;
+    release.kube.kubectl("scale deployment/db-operator --replicas 1")?;
+    release.kube.kubectl("rollout status deployment/db-operator")?;
+    release.settle(2)?;
+    Ok(format!("pause {pause:.2} s"))
+}
+
+fn force_delete(release: &Release, writer: &mut Writer) -> Result<String> {
+    release.kube.kubectl("delete pods --selector app.kubernetes.io/component=regionserver --force --grace-period 0")?;
+    sleep(Duration::from_secs(5));
+    release.settle(2)?;
+    Ok(format!("pause {:.2} s", writer.report()?.pause))
+}
+
+/// Runs something that no client may notice, and returns the longest pause.
+fn unnoticed(writer: &mut Writer, change: impl FnOnce() -> Result<()>) -> Result<String> {
+    writer.report()?;
+    change()?;
+    let report = writer.report()?;
+    ensure!(report.errors.is_empty(), "a client with no retries saw {:?}", report.errors);
+    Ok(format!("no error, pause {:.2} s", report.pause))
+}
+
+fn scale(release: &Release, writer: &mut Writer) -> Result<String> {
+    let before = release.containers(STAFFA)?;
+    unnoticed(writer, || {
+        for servers in [4, 2] {
+            release.kube.kubectl(&format!("scale staffacluster/db --replicas {servers}"))?;
+            release.settle(servers)?;
+            release.until_even(servers as usize)?;
+        }
+        ensure!(release.containers(STAFFA)? == before, "scaling restarted a Pod");
+        Ok(())
+    })
+}
+
+/// As a node's drain does it.
+fn evict(release: &Release, writer: &mut Writer) -> Result<String> {
+    let evict = |pod: &str| {
+        let path = format!("/api/v1/namespaces/{}/pods/{pod}/eviction", release.kube.namespace);
+        let eviction = serde_json::json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}});
+        output(&mut release.kube.command(&format!("create --raw {path} --filename -"))?, &eviction.to_string())
+    };
+    unnoticed(writer, || {
+        for pod in release.pods(STAFFA)? {
+            until("the budget to allow an eviction", || evict(name(&pod)))?;
+        }
+        sleep(Duration::from_secs(3));
+        release.settle(2).map(drop)
+    })
+}
+
+fn upgrade(release: &Release, writer: &mut Writer) -> Result<String> {
+    let (kube, old) = (&release.kube, text(&release.cluster()?["spec"]["image"]).to_owned());
+    let (secret, stores) = (kube.get("secret/db-minio")?["data"].take(), release.containers("etcd,minio")?);
+    let restarted_by = |values: &str| {
+        let before = release.containers(STAFFA)?;
+        release.upgrade(values)?;
+        kube.kubectl("rollout status deployment/db-operator")?;
+        release.settle(2)?;
+        anyhow::Ok(before.difference(&release.containers(STAFFA)?).count())
+    };
+    let measured = unnoticed(writer, || {
+        let digest = || {
+            anyhow::Ok(
+                kube.get("crd/staffaclusters.staffa.dev")?["metadata"]["annotations"]["staffa.dev/digest"].take(),
+            )
+        };
+        let current = digest()?;
+        kube.kubectl("annotate crd/staffaclusters.staffa.dev staffa.dev/digest=older --overwrite")?;
+        ensure!(
+            restarted_by(&format!("image.tag=next,cluster.image={old}"))? == 0,
+            "the operator's upgrade restarted a Pod"
+        );
+        ensure!(digest()? == current, "the CRD was not upgraded");
+
+        let active = text(&release.cluster()?["status"]["activeMaster"]).to_owned();
+        ensure!(restarted_by("cluster.image=staffa:next")? == 6, "a Pod kept the old image");
+        let mut pods = release.pods("master,regionserver")?;
+        pods.sort_by_key(|pod| text(&pod["metadata"]["creationTimestamp"]).to_owned());
+        let order: Vec<_> = pods.iter().map(name).collect();
+        ensure!(order[1..] == [&active[..], "db-regionserver-1", "db-regionserver-0"], "the order was {order:?}");
+
+        ensure!(restarted_by("cluster.settings.flushSize=64MiB")? == 2, "not just the region servers were restarted");
+        Ok(())
+    })?;
+    ensure!(
+        kube.get("secret/db-minio")?["data"] == secret && release.containers("etcd,minio")? == stores,
+        "the stores changed"
+    );
+    Ok(measured)
+}
+
+fn broken_image(release: &Release, writer: &mut Writer) -> Result<String> {
+    let (good, before) = (text(&release.cluster()?["spec"]["image"]).to_owned(), release.containers(STAFFA)?);
+    unnoticed(writer, || {
+        // It has no staffad.
+        release.upgrade(&format!("cluster.image={TOOLS_IMAGE}"))?;
+        until("the failure to be named", || {
+            let degraded = condition(&release.cluster()?, "Degraded").clone();
+            ensure!(degraded["status"] == "True" && text(&degraded["message"]).contains("staffad"), "{degraded}");
+            Ok(())
+        })?;
+        sleep(Duration::from_secs(30));
+        ensure!(before.difference(&release.containers(STAFFA)?).count() == 1, "the rollout did not stop at one Pod");
+        ensure!(condition(&release.cluster()?, "Ready")["status"] == "True", "the cluster is not ready");
+        release.upgrade(&format!("cluster.image={good}"))?;
+        release.settle(2)?;
+        ensure!(before.difference(&release.containers(STAFFA)?).count() == 1, "the correction restarted a healthy Pod");
+        Ok(())
+    })
+}
+
+fn random_deletes(release: &Release, writer: &mut Writer) -> Result<String> {
+    let mut deleted = Vec::new();
+    for _ in 0..15 {
+        let pod = fastrand::choice(release.pods(&format!("{STAFFA},operator,etcd,minio"))?).context("no Pod")?;
+        release.kube.kubectl(&format!("delete pod {} --wait=false --ignore-not-found", name(&pod)))?;
+        deleted.push(name(&pod).to_owned());
+        sleep(Duration::from_secs(20));
+    }
+    release.settle(2)?;
+    let report = writer.report()?;
+    Ok(format!(
+        "pause {:.2} s, {} errors with no retries; deleted {}",
+        report.pause,
+        report.errors.len(),
+        deleted.join(" ")
+    ))
+}
+
+fn reinstall(release: &Release, writer: &mut Writer) -> Result<String> {
+    let (kube, id) = (&release.kube, release.cluster()?["status"]["clusterId"].take());
+    writer.ask("stop")?;
+    kube.helm("uninstall db")?;
+    until("the Pods to go", || {
+        let pods = kube.get("pods --selector app.kubernetes.io/instance=db")?;
+        items(&pods["items"]).is_empty().then_some(()).context("some are left")
+    })?;
+    kube.kubectl("get crd/staffaclusters.staffa.dev")?;
+    kube.kubectl("delete persistentvolumeclaim data-db-etcd-0")?;
+    let started = Instant::now();
+    release.install()?;
+    ensure!(release.settle(2)?["status"]["clusterId"] == id, "it is another cluster");
+    let ready_after = started.elapsed();
+    writer.ask("verify")?;
+    writer.ask("resume")?;
+    Ok(format!("every row is back after {ready_after:.0?}"))
+}

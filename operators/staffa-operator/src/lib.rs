@@ -1,0 +1,22 @@
+//! The operator: turns each [`StaffaCluster`] into Kubernetes objects, rolls changes out, and tells the master of exits.
+//!
+//! The master alone assigns regions. Without the operator, a cluster still serves and fails over.
+
+mod controller;
+mod database;
+mod exits;
+mod metrics;
+pub mod objects;
+pub mod plan;
+pub mod pods;
+mod reconcile;
+pub mod resource;
+mod role;
+pub mod status;
+
+pub use controller::{Options, run};
+pub use resource::StaffaCluster;
+pub use role::Role;
+
+/// The field manager of everything that the operator applies, and the name of its Lease.
+pub const MANAGER: &str = "staffa-operator";

@@ -1,0 +1,186 @@
+//! The Pod template of a role.
+
+use k8s_openapi::DeepMerge;
+use k8s_openapi::api::core::v1::PodTemplateSpec;
+use kube::ResourceExt;
+use serde_json::{Value, json};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{CONTAINER, Objects, REVISION, overlay};
+use crate::Role;
+
+const USER: u32 = 65532;
+const CACHE: &str = "cache";
+const CACHE_DIR: &str = "/var/cache/staffa";
+/// The kubelet puts this file into the status of the very container that wrote it, once that has ended.
+const TERMINATION_LOG: &str = "/dev/termination-log";
+/// A region server has 60 s to hand its regions over, and 25 s to flush what is left.
+const GRACE_SECONDS: u32 = 100;
+/// Time for every node to stop sending new connections to a gateway.
+const GATEWAY_LINGER_SECONDS: u32 = 5;
+
+impl Objects<'_> {
+    /// Stands for what the user has asked of this role's Pods, and not for how the operator renders that. So neither
+    /// scaling nor another release of the operator changes it.
+    pub fn revision(&self) -> String {
+        let (spec, members) = (&self.cluster.spec, self.cluster.spec.members(self.role));
+        let mut wishes = json!([self.image, spec.image_pull_policy, spec.etcd.endpoints, spec.etcd.prefix]);
+        wishes = json!([wishes, spec.settings.variables(self.role), members.resources, self.overlays().map(|it| it.1)]);
+        if self.role != Role::Gateway {
+            let s3 = &spec.s3;
+            let store = json!([s3.url, s3.endpoint, s3.region, s3.credentials_secret, s3.instance_credentials]);
+            wishes = json!([wishes, store, spec.service_account_name]);
+        }
+        wishes.sort_all_objects();
+        format!("{:016x}", xxh3_64(wishes.to_string().as_bytes()))
+    }
+
+    /// Fails with the field of an overlay that is wrong.
+    pub fn template(&self) -> Result<PodTemplateSpec, String> {
+        let mut overlays = Vec::new();
+        for (field, given) in self.overlays() {
+            overlays.extend(given.as_ref().map(|given| overlay::parse(field, given)).transpose()?);
+        }
+        let mut template = overlay::parse("the operator's own template", &self.plain_template())?;
+        let volumes = overlays.iter().filter_map(|overlay| overlay.spec.as_ref()?.volumes.as_ref());
+        // A merge would give the volume two sources.
+        if let Some(spec) = template.spec.as_mut().filter(|_| volumes.flatten().any(|volume| volume.name == CACHE)) {
+            spec.volumes = None;
+        }
+        overlays.into_iter().for_each(|overlay| template.merge_from(overlay));
+        let identity = json!({"metadata": {"labels": self.labels(), "annotations": {REVISION: self.revision()}}});
+        template.merge_from(overlay::parse("the operator's own labels", &identity)?);
+        Ok(template)
+    }
+
+    fn overlays(&self) -> [(&'static str, &Option<Value>); 2] {
+        let field = match self.role {
+            Role::Master => "spec.masters.podTemplate",
+            Role::RegionServer => "spec.regionServers.podTemplate",
+            Role::Gateway => "spec.gateways.podTemplate",
+        };
+        let spec = &self.cluster.spec;
+        [("spec.podTemplate", &spec.pod_template), (field, &spec.members(self.role).pod_template)]
+    }
+
+    fn plain_template(&self) -> Value {
+        let spread = |key: &str| {
+            let selector = json!({"matchLabels": self.labels()});
+            json!({"topologyKey": key, "maxSkew": 1, "whenUnsatisfiable": "ScheduleAnyway", "labelSelector": selector})
+        };
+        json!({"spec": {
+            "containers": [self.container()],
+            "volumes": (self.role == Role::RegionServer).then(|| json!([{"name": CACHE, "emptyDir": {}}])),
+            "serviceAccountName": self.cluster.spec.service_account_name.as_ref().filter(|_| self.role != Role::Gateway),
+            "automountServiceAccountToken": false,
+            "enableServiceLinks": false,
+            "terminationGracePeriodSeconds": GRACE_SECONDS,
+            "topologySpreadConstraints": [spread("kubernetes.io/hostname"), spread("topology.kubernetes.io/zone")],
+            "securityContext": {
+                "runAsNonRoot": true,
+                "runAsUser": USER,
+                "runAsGroup": USER,
+                "fsGroup": USER,
+                "seccompProfile": {"type": "RuntimeDefault"},
+            },
+        }})
+    }
+
+    fn container(&self) -> Value {
+        let probe = |path: &str, period: u32, failures: u32| {
+            let get = json!({"path": path, "port": "http"});
+            json!({"httpGet": get, "periodSeconds": period, "timeoutSeconds": 3, "failureThreshold": failures})
+        };
+        let linger = json!({"preStop": {"sleep": {"seconds": GATEWAY_LINGER_SECONDS}}});
+        json!({
+            "name": CONTAINER,
+            "image": self.image,
+            "imagePullPolicy": self.cluster.spec.image_pull_policy,
+            "command": ["staffad", self.role.name()],
+            "env": self.variables(),
+            "ports": [
+                {"name": "grpc", "containerPort": self.role.grpc_port(), "protocol": "TCP"},
+                {"name": "http", "containerPort": self.role.http_port(), "protocol": "TCP"},
+            ],
+            "resources": self.resources(),
+            "readinessProbe": probe("/readyz", 2, 3),
+            "livenessProbe": probe("/healthz", 10, 6),
+            "lifecycle": (self.role == Role::Gateway).then_some(linger),
+            "volumeMounts": (self.role == Role::RegionServer).then(|| json!([{"name": CACHE, "mountPath": CACHE_DIR}])),
+            "terminationMessagePath": TERMINATION_LOG,
+            "terminationMessagePolicy": "FallbackToLogsOnError",
+            "securityContext": {
+                "allowPrivilegeEscalation": false,
+                "readOnlyRootFilesystem": true,
+                "capabilities": {"drop": ["ALL"]},
+            },
+        })
+    }
+
+    fn resources(&self) -> Value {
+        match &self.cluster.spec.members(self.role).resources {
+            Some(resources) => json!(resources),
+            None if self.role == Role::RegionServer => {
+                json!({"requests": {"cpu": "250m", "memory": "1Gi"}, "limits": {"memory": "1Gi"}})
+            }
+            None => json!({"requests": {"cpu": "50m", "memory": "128Mi"}, "limits": {"memory": "512Mi"}}),
+        }
+    }
+
+    /// Variables and not flags, so that an overlay can replace one by its name.
+    fn variables(&self) -> Vec<Value> {
+        let (spec, resources) = (&self.cluster.spec, self.resources());
+        let own_prefix =
+            || format!("/staffa/{}/{}", self.cluster.namespace().unwrap_or_default(), self.cluster.name_any());
+        let mut texts = vec![
+            ("STAFFA_LISTEN", format!("0.0.0.0:{}", self.role.grpc_port())),
+            ("STAFFA_HTTP", format!("0.0.0.0:{}", self.role.http_port())),
+            ("STAFFA_ETCD", spec.etcd.endpoints.join(",")),
+            ("STAFFA_ETCD_PREFIX", spec.etcd.prefix.clone().unwrap_or_else(own_prefix)),
+        ];
+        texts.extend(spec.settings.variables(self.role));
+        let mut variables = Vec::new();
+        // With no limit, Kubernetes would give the node's whole memory as one.
+        if let Some(bound) = ["limits", "requests"].into_iter().find(|bound| !resources[bound]["memory"].is_null()) {
+            let source = json!({"resourceFieldRef": {"resource": format!("{bound}.memory")}});
+            variables.push(json!({"name": "STAFFA_MEMORY_LIMIT", "valueFrom": source}));
+        }
+        if self.role != Role::Gateway {
+            // A Pod's name would lead to its last address for as long as DNS is cached.
+            variables.push(json!({"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}));
+            variables
+                .push(json!({"name": "STAFFA_ADVERTISE", "value": format!("$(POD_IP):{}", self.role.grpc_port())}));
+            variables.extend(self.credentials());
+            texts.extend(self.store());
+        }
+        if self.role == Role::RegionServer {
+            texts.extend([("STAFFA_ID_FILE", TERMINATION_LOG.into()), ("STAFFA_CACHE_DIR", CACHE_DIR.into())]);
+            if texts.iter().all(|(name, _)| *name != "STAFFA_CACHE_SIZE") {
+                texts.push(("STAFFA_CACHE_SIZE", "1GiB".into()));
+            }
+        }
+        // Kubernetes would expand `$(NAME)`.
+        variables.extend(texts.iter().map(|(name, text)| json!({"name": name, "value": text.replace('$', "$$")})));
+        variables
+    }
+
+    fn store(&self) -> impl Iterator<Item = (&'static str, String)> {
+        let s3 = &self.cluster.spec.s3;
+        let is_plain = s3.endpoint.as_ref().is_some_and(|endpoint| endpoint.starts_with("http://"));
+        let variables = [
+            ("STAFFA_DATA", Some(s3.url.clone())),
+            ("STAFFA_INSTANCE_CREDENTIALS", s3.instance_credentials.then(|| "true".into())),
+            ("AWS_ENDPOINT", s3.endpoint.clone()),
+            ("AWS_ALLOW_HTTP", is_plain.then(|| "true".into())),
+            ("AWS_REGION", s3.region.clone()),
+        ];
+        variables.into_iter().filter_map(|(name, value)| Some((name, value?)))
+    }
+
+    fn credentials(&self) -> impl Iterator<Item = Value> {
+        self.cluster.spec.s3.credentials_secret.iter().flat_map(|secret| {
+            ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"]
+                .map(|key| json!({"name": key, "valueFrom": {"secretKeyRef": {"name": secret, "key": key}}}))
+        })
+    }
+}

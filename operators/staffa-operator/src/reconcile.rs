@@ -1,0 +1,205 @@
+//! One look at a cluster: see what is there, take the next step, and write the status.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use anyhow::Result;
+use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
+use k8s_openapi::api::core::v1::{Pod, PodTemplateSpec, Service};
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use k8s_openapi::jiff::Timestamp;
+use kube::api::{ApiResource, DeleteParams, DynamicObject, EvictParams, ListParams, Patch, PatchParams, Preconditions};
+use kube::runtime::controller::Action;
+use kube::runtime::events::{Event, EventType, Recorder, Reporter};
+use kube::{Api, Resource, ResourceExt};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use staffa_model::AdminCommand;
+
+use crate::controller::Context;
+use crate::database::has_idle_server;
+use crate::objects::{INSTANCE, MANAGED, Objects, REVISION};
+use crate::plan::{self, Group, Step, Workload};
+use crate::pods::{self, Cause, Health, Member};
+use crate::resource::StaffaClusterStatus;
+use crate::status::{self, Seen};
+use crate::{MANAGER, Role, StaffaCluster};
+
+/// Kubernetes tells of Pods, but the database has to be asked.
+const LOOK_EVERY: Duration = Duration::from_secs(10);
+const LOOK_EVERY_WHILE_CHANGING: Duration = Duration::from_secs(2);
+
+struct Look<'a> {
+    cluster: &'a StaffaCluster,
+    context: &'a Context,
+    namespace: String,
+    image: String,
+}
+
+pub async fn run(cached: &StaffaCluster, context: &Context) -> Result<Action> {
+    // Everything is read afresh: a cache could lack the last step, and a second Pod would then be evicted.
+    let namespace = cached.namespace().unwrap_or_default();
+    let cluster =
+        Api::<StaffaCluster>::namespaced(context.client.clone(), &namespace).get_opt(&cached.name_any()).await?;
+    let Some(cluster) = cluster.filter(|cluster| cluster.metadata.deletion_timestamp.is_none()) else {
+        return Ok(Action::await_change());
+    };
+    let kept_image = cluster.status.as_ref().and_then(|status| status.image.as_ref());
+    let image = cluster.spec.image.as_ref().or(kept_image).unwrap_or(&context.default_image).clone();
+    Look { cluster: &cluster, context, namespace, image }.run().await
+}
+
+impl Look<'_> {
+    async fn run(&self) -> Result<Action> {
+        let selector = ListParams::default().labels(&format!("{MANAGED},{INSTANCE}={}", self.cluster.name_any()));
+        let pods = self.pods().list(&selector).await?.items;
+        let (mut groups, mut workloads) = (Vec::new(), Vec::new());
+        for role in Role::ALL {
+            let workload = self.api(&workload_kind(role)).get_opt(&self.objects(role).name()).await?;
+            groups.push(self.group(role, workload.as_ref(), &pods).await);
+            workloads.push(workload);
+        }
+        let masters: Vec<IpAddr> = groups[0].pods.iter().filter_map(|pod| pod.ip).collect();
+        let database = self.context.database.status(&masters).await.ok();
+
+        let steps = plan::plan(&groups, database.as_ref());
+        let refusal = self.take(&steps, &workloads).await.err();
+        let progress = steps.into_iter().find_map(|step| step.progress);
+        let is_calm = progress.is_none() && plan::outage(database.as_ref()).is_none();
+        if is_calm && database.as_ref().is_some_and(has_idle_server) {
+            let _the_masters_balancer_follows = self.context.database.execute(&masters, &AdminCommand::Balance).await;
+        }
+
+        let (cluster, image) = (self.cluster, &self.image);
+        let seen = Seen { cluster, image, groups: &groups, database: database.as_ref(), progress, refusal };
+        let status = seen.status(Timestamp::now());
+        self.publish(&status).await?;
+        let is_stuck = status.condition(status::DEGRADED).is_some_and(|degraded| degraded.is_true());
+        Ok(Action::requeue(if is_calm || is_stuck { LOOK_EVERY } else { LOOK_EVERY_WHILE_CHANGING }))
+    }
+
+    async fn group(&self, role: Role, workload: Option<&DynamicObject>, pods: &[Pod]) -> Group {
+        // A Deployment keeps the Pods that a node has evicted.
+        let is_over =
+            |pod: &Pod| matches!(pod.status.as_ref().and_then(|it| it.phase.as_deref()), Some("Failed" | "Succeeded"));
+        let pods = pods.iter().filter(|pod| pods::has_role(pod, role) && !(role == Role::Gateway && is_over(pod)));
+        let mut pods: Vec<Member> = pods.map(|pod| Member::of(pod, Timestamp::now())).collect();
+        if let Some(Member { ip: Some(ip), health: Health::Failing(cause), .. }) =
+            pods.iter_mut().find(|pod| pod.failure().is_some())
+            && cause.reason == "PodNotReady"
+            && let Some(why) = self.context.database.why_not_ready(*ip, role).await
+        {
+            cause.message = why;
+        }
+        let workload = workload.map(|DynamicObject { data, metadata, .. }| Workload {
+            replicas: data["spec"]["replicas"].as_i64().unwrap_or_default() as i32,
+            revision: data["spec"]["template"]["metadata"]["annotations"][REVISION].as_str().unwrap_or_default().into(),
+            is_observed: data["status"]["observedGeneration"].as_i64() == metadata.generation,
+        });
+        let (objects, wanted_replicas) = (self.objects(role), self.cluster.spec.members(role).replicas);
+        Group { role, name: objects.name(), wanted_replicas, wanted_revision: objects.revision(), workload, pods }
+    }
+
+    async fn take(&self, steps: &[Step], workloads: &[Option<DynamicObject>]) -> Result<(), Cause> {
+        let invalid = |problem: String| Cause::new("InvalidSpec", problem);
+        let templates: Result<Vec<_>, _> = Role::ALL.iter().map(|&role| self.objects(role).template()).collect();
+        for (((role, step), live), wanted) in
+            Role::ALL.into_iter().zip(steps).zip(workloads).zip(templates.map_err(invalid)?)
+        {
+            let objects = self.objects(role);
+            if let Some(live) = live.as_ref().filter(|live| !self.owns(live)) {
+                let problem = format!("{} exists, and does not belong to this cluster", live.name_any());
+                return Err(Cause::new("NameTaken", problem));
+            }
+            let kept = live.as_ref().filter(|_| !step.takes_template).map(|live| &live.data["spec"]["template"]);
+            let template =
+                kept.map_or(Ok(wanted), PodTemplateSpec::deserialize).map_err(|error| invalid(error.to_string()))?;
+            self.apply(&workload_kind(role), objects.workload(step.replicas, &template)).await?;
+            self.apply(&ApiResource::erase::<Service>(&()), objects.service()).await?;
+            self.apply(&ApiResource::erase::<PodDisruptionBudget>(&()), objects.disruption_budget()).await?;
+            if let Some(pod) = &step.evict {
+                self.evict(pod).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// One that an earlier cluster of this name left, or that lost its owner, is adopted.
+    fn owns(&self, workload: &DynamicObject) -> bool {
+        let manager = MANAGED.split_once('=').and_then(|(label, _)| workload.labels().get(label));
+        manager.is_some_and(|manager| manager == MANAGER)
+    }
+
+    async fn apply(&self, kind: &ApiResource, object: Value) -> Result<(), Cause> {
+        let name = object["metadata"]["name"].as_str().unwrap_or_default();
+        let applied = self.api(kind).patch(name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(&object)).await;
+        applied.map(drop).map_err(|error| refused(&format!("apply {} {name}", kind.kind), error))
+    }
+
+    /// Through the disruption budget, so that a rollout and a node's drain take turns.
+    async fn evict(&self, pod: &Member) -> Result<(), Cause> {
+        let this_very_pod =
+            DeleteParams::default().preconditions(Preconditions { uid: pod.uid.clone(), resource_version: None });
+        let eviction = EvictParams { delete_options: Some(this_very_pod), ..EvictParams::default() };
+        match self.pods().evict(&pod.name, &eviction).await {
+            Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409 | 429) => {}
+            Err(error) => return Err(refused(&format!("evict Pod {}", pod.name), error)),
+            Ok(_) => {
+                self.context.metrics.evictions.inc();
+                self.tell(EventType::Normal, "ReplacingPod", format!("Pod {} is out of date", pod.name)).await;
+            }
+        }
+        Ok(())
+    }
+
+    async fn publish(&self, status: &StaffaClusterStatus) -> Result<()> {
+        if self.cluster.status.as_ref() == Some(status) {
+            return Ok(());
+        }
+        let mut fields = json!(status);
+        fields.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+        let object =
+            json!({"apiVersion": StaffaCluster::api_version(&()), "kind": StaffaCluster::kind(&()), "status": fields});
+        let (api, name) = (self.api(&ApiResource::erase::<StaffaCluster>(&())), self.cluster.name_any());
+        api.patch_status(&name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(object)).await?;
+        for (condition, is_bad) in status::news(self.cluster.status.as_ref(), status) {
+            let kind = if is_bad { EventType::Warning } else { EventType::Normal };
+            self.tell(kind, &condition.reason, condition.message.clone()).await;
+        }
+        Ok(())
+    }
+
+    async fn tell(&self, kind: EventType, reason: &str, note: String) {
+        let (namespace, cluster) = (&self.namespace, self.cluster.name_any());
+        tracing::info!(namespace, cluster, reason, note);
+        // A recorder that is kept would count an event of a known reason as a repeat, and drop its note.
+        let reporter = Reporter { controller: MANAGER.into(), instance: Some(self.context.identity.clone()) };
+        let event =
+            Event { type_: kind, reason: reason.into(), note: Some(note), action: "Reconcile".into(), secondary: None };
+        let recorder = Recorder::new(self.context.client.clone(), reporter);
+        if let Err(error) = recorder.publish(&event, &self.cluster.object_ref(&())).await {
+            tracing::warn!(namespace, cluster, %error, "cannot record an event");
+        }
+    }
+
+    fn objects(&self, role: Role) -> Objects<'_> {
+        Objects { cluster: self.cluster, image: &self.image, role }
+    }
+
+    fn pods(&self) -> Api<Pod> {
+        Api::namespaced(self.context.client.clone(), &self.namespace)
+    }
+
+    fn api(&self, kind: &ApiResource) -> Api<DynamicObject> {
+        Api::namespaced_with(self.context.client.clone(), &self.namespace, kind)
+    }
+}
+
+fn workload_kind(role: Role) -> ApiResource {
+    if role == Role::Gateway { ApiResource::erase::<Deployment>(&()) } else { ApiResource::erase::<StatefulSet>(&()) }
+}
+
+fn refused(what: &str, error: kube::Error) -> Cause {
+    let why = if let kube::Error::Api(status) = &error { status.message.clone() } else { error.to_string() };
+    Cause::new("ApplyFailed", format!("cannot {what}: {why}"))
+}

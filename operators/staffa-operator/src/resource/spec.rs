@@ -1,0 +1,182 @@
+//! What a user asks for.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use kube::CustomResource;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Settings, StaffaClusterStatus};
+use crate::Role;
+
+const OBJECT_NAME: &str = "^[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?$";
+const ETCD_MEMBER: &str = r"^http://([-.a-zA-Z0-9]+|\[[0-9a-fA-F:]+\]):[0-9]{1,5}$";
+
+/// A database on an S3 bucket.
+#[derive(Clone, Debug, CustomResource, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[kube(group = "staffa.dev", version = "v1", kind = "StaffaCluster", namespaced, status = "StaffaClusterStatus")]
+#[kube(shortname = "staffa", doc = "A Staffa database. Deleting it keeps its bucket, and a new one adopts that.")]
+#[kube(scale(
+    spec_replicas_path = ".spec.regionServers.replicas",
+    status_replicas_path = ".status.replicas",
+    label_selector_path = ".status.selector"
+))]
+#[kube(printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"))]
+#[kube(printcolumn(name = "Servers", type_ = "integer", json_path = ".status.servers"))]
+#[kube(printcolumn(name = "Regions", type_ = "integer", json_path = ".status.regions"))]
+#[kube(printcolumn(name = "In transition", type_ = "integer", json_path = ".status.regionsInTransition"))]
+#[kube(printcolumn(name = "Active master", type_ = "string", json_path = ".status.activeMaster"))]
+#[kube(printcolumn(name = "Version", type_ = "string", json_path = ".status.version"))]
+#[kube(printcolumn(
+    name = "State",
+    type_ = "string",
+    json_path = ".status.conditions[?(@.type==\"Reconciling\")].reason"
+))]
+#[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+pub struct StaffaClusterSpec {
+    /// Where the data is.
+    pub s3: S3,
+    /// The etcd that says who is alive. It holds no data.
+    pub etcd: Etcd,
+    /// The image of every Pod. Without it, a new cluster takes the operator's default, and keeps that.
+    #[schemars(regex(pattern = r"^\S+$"), length(max = 512))]
+    pub image: Option<String>,
+    /// `Always`, `IfNotPresent` or `Never`.
+    #[schemars(regex(pattern = "^(Always|IfNotPresent|Never)$"))]
+    pub image_pull_policy: Option<String>,
+    /// The ServiceAccount of masters and region servers, for workload identity. It needs no rights in Kubernetes.
+    #[schemars(regex(pattern = OBJECT_NAME))]
+    pub service_account_name: Option<String>,
+    /// One is active, and the others stand by.
+    #[serde(default)]
+    pub masters: Members,
+    /// They serve the regions. `kubectl scale` sets their number.
+    #[serde(default)]
+    pub region_servers: Members,
+    /// They stand behind the Service that clients call.
+    #[serde(default)]
+    pub gateways: Members,
+    /// The Service `NAME-gateway`.
+    #[serde(default)]
+    pub service: Service,
+    /// Settings of `staffad`. A change restarts only the roles that take the setting.
+    #[serde(default)]
+    pub settings: Settings,
+    /// A Pod template that is merged over every role's. Lists merge by name, and the container's is `staffa`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "any_object")]
+    pub pod_template: Option<Value>,
+}
+
+impl StaffaClusterSpec {
+    pub fn members(&self, role: Role) -> &Members {
+        match role {
+            Role::Master => &self.masters,
+            Role::RegionServer => &self.region_servers,
+            Role::Gateway => &self.gateways,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct S3 {
+    /// `s3://BUCKET/PREFIX`. The bucket must exist. No other cluster may use the prefix at the same time.
+    #[schemars(regex(pattern = r"^s3://[-._a-zA-Z0-9]+(/\S*)?$"), length(max = 512))]
+    pub url: String,
+    /// The address of a store other than Amazon's, such as `https://minio.example:9000`.
+    #[schemars(regex(pattern = r"^https?://\S+$"), length(max = 512))]
+    pub endpoint: Option<String>,
+    /// The bucket's region. Without it, `us-east-1` or the one that workload identity gives.
+    #[schemars(regex(pattern = "^[-._a-zA-Z0-9]+$"), length(max = 64))]
+    pub region: Option<String>,
+    /// A Secret with the keys `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`. Leave it out for workload identity.
+    #[schemars(regex(pattern = OBJECT_NAME))]
+    pub credentials_secret: Option<String>,
+    /// Take credentials from the node's instance metadata service.
+    #[serde(default)]
+    pub instance_credentials: bool,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "has(self.prefix) == has(oldSelf.prefix) && (!has(self.prefix) || self.prefix == oldSelf.prefix)",
+    "message": "cannot change, or old and new Pods would not see each other; delete the resource and create it again",
+    "fieldPath": ".prefix",
+}]))]
+pub struct Etcd {
+    /// Its members, each as `http://HOST:PORT`. Old and new values must be of one etcd.
+    #[schemars(length(min = 1, max = 16), inner(regex(pattern = ETCD_MEMBER)))]
+    pub endpoints: Vec<String>,
+    /// What the cluster's keys start with; by default `/staffa/NAMESPACE/NAME`. It cannot change.
+    #[schemars(regex(pattern = r"^/\S+$"), length(max = 256))]
+    pub prefix: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Members {
+    /// How many Pods. With none of any role, the database is stopped and its data stays.
+    #[schemars(range(min = 0, max = 1000))]
+    pub replicas: i32,
+    /// The container's. The memory budget is three fifths of the memory limit, or else of the request. Without this,
+    /// a region server is limited to 1Gi and the others to 512Mi.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resources: Option<Resources>,
+    /// A Pod template that is merged last.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "any_object")]
+    pub pod_template: Option<Value>,
+}
+
+impl Default for Members {
+    fn default() -> Self {
+        Self { replicas: 2, resources: None, pod_template: None }
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default)]
+pub struct Resources {
+    /// Quantities by resource, as in a Pod.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(schema_with = "quantities")]
+    pub requests: BTreeMap<String, Quantity>,
+    /// Quantities by resource, as in a Pod.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(schema_with = "quantities")]
+    pub limits: BTreeMap<String, Quantity>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(default)]
+pub struct Service {
+    /// `ClusterIP`, `NodePort` or `LoadBalancer`. Whoever can reach it can read and change all data.
+    #[serde(rename = "type")]
+    #[schemars(regex(pattern = "^(ClusterIP|NodePort|LoadBalancer)$"))]
+    pub kind: String,
+    /// For the load balancer's settings.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub annotations: BTreeMap<String, String>,
+}
+
+impl Default for Service {
+    fn default() -> Self {
+        Self { kind: "ClusterIP".into(), annotations: BTreeMap::new() }
+    }
+}
+
+fn any_object(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+}
+
+fn quantities(_: &mut SchemaGenerator) -> Schema {
+    let quantity = json_schema!({
+        "x-kubernetes-int-or-string": true,
+        "pattern": r"^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE]|[eE][0-9]+)?$",
+    });
+    json_schema!({"type": "object", "additionalProperties": quantity})
+}

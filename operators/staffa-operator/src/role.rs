@@ -1,0 +1,30 @@
+//! The three kinds of Pod in a cluster.
+
+/// In the order in which a change reaches them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Master,
+    RegionServer,
+    Gateway,
+}
+
+impl Role {
+    pub const ALL: [Self; 3] = [Self::Master, Self::RegionServer, Self::Gateway];
+
+    /// As `staffad`, the component label and the ends of objects' names have it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Master => "master",
+            Self::RegionServer => "regionserver",
+            Self::Gateway => "gateway",
+        }
+    }
+
+    pub fn grpc_port(self) -> u16 {
+        if self == Self::Master { 16000 } else { 16020 }
+    }
+
+    pub fn http_port(self) -> u16 {
+        if self == Self::Master { 16010 } else { 16030 }
+    }
+}

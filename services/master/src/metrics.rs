@@ -1,0 +1,34 @@
+//! What the active master publishes to Prometheus.
+
+use prometheus::{IntCounter, PullingGauge, Registry};
+
+use crate::Master;
+
+pub struct Metrics {
+    pub moves: IntCounter,
+    pub reopens: IntCounter,
+}
+
+impl Metrics {
+    pub fn new() -> prometheus::Result<Self> {
+        Ok(Self {
+            moves: IntCounter::new("staffa_region_moves_total", "Regions moved between live servers")?,
+            reopens: IntCounter::new("staffa_region_failovers_total", "Regions given a server after theirs was gone")?,
+        })
+    }
+}
+
+impl Master {
+    pub fn register_metrics(&self, registry: &Registry) -> prometheus::Result<()> {
+        let gauge = |name: &str, help: &str, value: fn(&Self) -> usize| {
+            let master = self.this.clone();
+            let value = move || master.upgrade().map_or(0, |master| value(&master)) as f64;
+            registry.register(Box::new(PullingGauge::new(name, help, Box::new(value))?))
+        };
+        gauge("staffa_regions_in_transition", "Regions that should be served and are not", |it| it.unserved().len())?;
+        gauge("staffa_procedures", "Changes to tables that are not finished", |it| it.catalog.read().procedures.len())?;
+        gauge("staffa_log_takeovers", "Logs of dead servers that are being recovered", |it| it.recovering().len())?;
+        registry.register(Box::new(self.metrics.moves.clone()))?;
+        registry.register(Box::new(self.metrics.reopens.clone()))
+    }
+}
