@@ -1,42 +1,58 @@
-# For `promtool test rules`. In each case the cluster `bad` must fire just the one alert, and `good` none.
+# For `promtool test rules`. In each case the cluster `bad` must fire the alert, and `good`, which comes close, must not.
 rule_files: [../files/alerts.yaml]
 evaluation_interval: 1m
 tests:
-  - name: StaffaNoActiveMaster
+  - interval: 1m
     input_series:
       - {series: 'staffa_ready{staffa_cluster="good"}', values: 1x5}
       - {series: 'staffa_master_active{staffa_cluster="good"}', values: 1 1 1 1 1 0}
       - {series: 'staffa_ready{staffa_cluster="bad"}', values: 1x5}
       - {series: 'staffa_master_active{staffa_cluster="bad"}', values: 1 0 stale}
-    promql_expr_test:
-      - expr: &firing count by (alertname, staffa_cluster) (ALERTS{alertstate="firing"})
+    alert_rule_test:
+      - alertname: StaffaNoActiveMaster
         eval_time: 5m
-        exp_samples: [{labels: '{alertname="StaffaNoActiveMaster", staffa_cluster="bad"}', value: 1}]
-  - name: StaffaRegionsInTransition
+        exp_alerts:
+          - exp_labels: {staffa_cluster: bad, severity: critical}
+            exp_annotations:
+              summary: No master is active, so a server that fails is not replaced.
+              runbook: docs/runbook.md#staffanoactivemaster
+  - interval: 1m
     input_series:
       - {series: 'staffa_regions_in_transition{staffa_cluster="good"}', values: 0 9 0 0 9 9}
       - {series: 'staffa_regions_in_transition{staffa_cluster="bad"}', values: 0 1x4}
-    promql_expr_test:
-      - expr: *firing
+    alert_rule_test:
+      - alertname: StaffaRegionsInTransition
         eval_time: 5m
-        exp_samples: [{labels: '{alertname="StaffaRegionsInTransition", staffa_cluster="bad"}', value: 1}]
-  - name: StaffaNotReady
+        exp_alerts:
+          - exp_labels: {staffa_cluster: bad, severity: critical}
+            exp_annotations:
+              summary: Some regions are not served.
+              runbook: docs/runbook.md#staffaregionsintransition
+  - interval: 1m
     input_series:
       - {series: 'staffa_cluster_condition{staffa_cluster="good", condition="Ready"}', values: 0x7 1x2}
       - {series: 'staffa_cluster_condition{staffa_cluster="bad", condition="Ready"}', values: 0x10}
-    promql_expr_test:
-      - expr: *firing
+    alert_rule_test:
+      - alertname: StaffaNotReady
         eval_time: 10m
-        exp_samples: [{labels: '{alertname="StaffaNotReady", staffa_cluster="bad"}', value: 1}]
-  - name: StaffaDegraded
+        exp_alerts:
+          - exp_labels: {staffa_cluster: bad, severity: critical}
+            exp_annotations:
+              summary: The operator finds the cluster not ready.
+              runbook: docs/runbook.md#staffanotready
+  - interval: 1m
     input_series:
       - {series: 'staffa_cluster_condition{staffa_cluster="good", condition="Degraded"}', values: 0x10 1x4}
       - {series: 'staffa_cluster_condition{staffa_cluster="bad", condition="Degraded"}', values: 1x15}
-    promql_expr_test:
-      - expr: *firing
+    alert_rule_test:
+      - alertname: StaffaDegraded
         eval_time: 15m
-        exp_samples: [{labels: '{alertname="StaffaDegraded", staffa_cluster="bad"}', value: 1}]
-  - name: StaffaNoOperator
+        exp_alerts:
+          - exp_labels: {staffa_cluster: bad, severity: warning}
+            exp_annotations:
+              summary: A Pod is failing, or the spec cannot be applied.
+              runbook: docs/runbook.md#staffadegraded
+  - interval: 1m
     input_series:
       - {series: 'staffa_ready{staffa_cluster="good", namespace="good"}', values: 1x15}
       - {series: 'staffa_master_active{staffa_cluster="good", namespace="good"}', values: 1x15}
@@ -44,37 +60,53 @@ tests:
       - {series: 'staffa_ready{staffa_cluster="bad", namespace="bad"}', values: 1x15}
       - {series: 'staffa_master_active{staffa_cluster="bad", namespace="bad"}', values: 1x15}
       - {series: 'staffa_operator_leader{namespace="bad"}', values: 1 stale}
-    promql_expr_test:
-      - expr: *firing
+    alert_rule_test:
+      - alertname: StaffaNoOperator
         eval_time: 15m
-        exp_samples: [{labels: '{alertname="StaffaNoOperator", staffa_cluster="bad"}', value: 1}]
-  - name: StaffaEtcdUnreachable
+        exp_alerts:
+          - exp_labels: {staffa_cluster: bad, severity: warning, namespace: bad}
+            exp_annotations:
+              summary: No operator looks after the cluster.
+              runbook: docs/runbook.md#staffanooperator
+  - interval: 1m
     input_series:
       - {series: 'staffa_etcd_up{staffa_cluster="good"}', values: 1x4 0}
       - {series: 'staffa_etcd_up{staffa_cluster="bad"}', values: 1 0x4}
-    promql_expr_test:
-      - expr: *firing
+    alert_rule_test:
+      - alertname: StaffaEtcdUnreachable
         eval_time: 5m
-        exp_samples: [{labels: '{alertname="StaffaEtcdUnreachable", staffa_cluster="bad"}', value: 1}]
-  - name: StaffaLeasesLost
+        exp_alerts:
+          - exp_labels: {staffa_cluster: bad, severity: critical}
+            exp_annotations:
+              summary: A process cannot reach etcd.
+              runbook: docs/runbook.md#staffaetcdunreachable
+  - interval: 1m
     input_series:
       - {series: 'staffa_lease_losses_total{staffa_cluster="good"}', values: 0x5 1x5 2x3}
       - {series: 'staffa_lease_losses_total{staffa_cluster="bad"}', values: 0x5 1 2 3x7}
-    promql_expr_test:
-      - expr: *firing
+    alert_rule_test:
+      - alertname: StaffaLeasesLost
         eval_time: 15m
-        exp_samples: [{labels: '{alertname="StaffaLeasesLost", staffa_cluster="bad"}', value: 1}]
-  - name: StaffaBucketFailing
+        exp_alerts:
+          - exp_labels: {staffa_cluster: bad, severity: warning}
+            exp_annotations:
+              summary: A region server keeps losing its lease.
+              runbook: docs/runbook.md#staffaleaseslost
+  - interval: 1m
     input_series:
       - {series: 'staffa_bucket_request_seconds_count{staffa_cluster="good"}', values: 0+100x15}
       - {series: 'staffa_bucket_failures_total{staffa_cluster="good"}', values: 0+4x15}
       - {series: 'staffa_bucket_request_seconds_count{staffa_cluster="bad"}', values: 0+100x15}
       - {series: 'staffa_bucket_failures_total{staffa_cluster="bad"}', values: 0+6x15}
-    promql_expr_test:
-      - expr: *firing
+    alert_rule_test:
+      - alertname: StaffaBucketFailing
         eval_time: 15m
-        exp_samples: [{labels: '{alertname="StaffaBucketFailing", staffa_cluster="bad"}', value: 1}]
-  - name: StaffaSlowLog
+        exp_alerts:
+          - exp_labels: {staffa_cluster: bad, severity: critical}
+            exp_annotations:
+              summary: Over 5% of requests to the bucket fail.
+              runbook: docs/runbook.md#staffabucketfailing
+  - interval: 1m
     input_series:
       - {series: 'staffa_log_commit_seconds_bucket{staffa_cluster="good", le="1"}', values: 0+995x15}
       - {series: 'staffa_log_commit_seconds_bucket{staffa_cluster="good", le="2"}', values: 0+1000x15}
@@ -82,54 +114,78 @@ tests:
       - {series: 'staffa_log_commit_seconds_bucket{staffa_cluster="bad", le="1"}', values: 0+980x15}
       - {series: 'staffa_log_commit_seconds_bucket{staffa_cluster="bad", le="2"}', values: 0+1000x15}
       - {series: 'staffa_log_commit_seconds_bucket{staffa_cluster="bad", le="+Inf"}', values: 0+1000x15}
-    promql_expr_test:
-      - expr: *firing
+    alert_rule_test:
+      - alertname: StaffaSlowLog
         eval_time: 15m
-        exp_samples: [{labels: '{alertname="StaffaSlowLog", staffa_cluster="bad"}', value: 1}]
-  - name: StaffaWritesHeld
+        exp_alerts:
+          - exp_labels: {staffa_cluster: bad, severity: warning}
+            exp_annotations:
+              summary: Over 1% of a server's group commits take more than a second.
+              runbook: docs/runbook.md#staffaslowlog
+  - interval: 1m
     input_series:
       - {series: 'staffa_held_writes_total{staffa_cluster="good"}', values: 0x9 1+1x5}
       - {series: 'staffa_held_writes_total{staffa_cluster="bad"}', values: 0+1x15}
-    promql_expr_test:
-      - expr: *firing
+    alert_rule_test:
+      - alertname: StaffaWritesHeld
         eval_time: 15m
-        exp_samples: [{labels: '{alertname="StaffaWritesHeld", staffa_cluster="bad"}', value: 1}]
-  - name: StaffaCompactionBehind
+        exp_alerts:
+          - exp_labels: {staffa_cluster: bad, severity: warning}
+            exp_annotations:
+              summary: Writes keep waiting for flushes or compactions.
+              runbook: docs/runbook.md#staffawritesheld
+  - interval: 1m
     input_series:
       - {series: 'staffa_family_storefiles{staffa_cluster="good", table="t", family="f"}', values: 100x35}
       - {series: 'staffa_table_regions{staffa_cluster="good", table="t"}', values: 5x35}
       - {series: 'staffa_family_storefiles{staffa_cluster="bad", table="t", family="f"}', values: 100x35}
       - {series: 'staffa_table_regions{staffa_cluster="bad", table="t"}', values: 4x35}
-    promql_expr_test:
-      - expr: *firing
+    alert_rule_test:
+      - alertname: StaffaCompactionBehind
         eval_time: 35m
-        exp_samples: [{labels: '{alertname="StaffaCompactionBehind", staffa_cluster="bad"}', value: 1}]
-  - name: StaffaRequestsFailing
+        exp_alerts:
+          - exp_labels: {staffa_cluster: bad, severity: warning, table: t, family: f}
+            exp_annotations:
+              summary: A family has over 24 files in each region.
+              runbook: docs/runbook.md#staffacompactionbehind
+  - interval: 1m
     input_series:
       - {series: 'staffa_gateway_request_seconds_count{staffa_cluster="good"}', values: 0+100x15}
       - {series: 'staffa_gateway_failures_total{staffa_cluster="good", error="TableNotFound"}', values: 0+50x15}
       - {series: 'staffa_gateway_failures_total{staffa_cluster="good", error="Unavailable"}', values: 0x15}
       - {series: 'staffa_gateway_request_seconds_count{staffa_cluster="bad"}', values: 0+100x15}
       - {series: 'staffa_gateway_failures_total{staffa_cluster="bad", error="Unavailable"}', values: 0+2x15}
-    promql_expr_test:
-      - expr: *firing
+    alert_rule_test:
+      - alertname: StaffaRequestsFailing
         eval_time: 15m
-        exp_samples: [{labels: '{alertname="StaffaRequestsFailing", staffa_cluster="bad"}', value: 1}]
-  - name: StaffaDamagedObject
+        exp_alerts:
+          - exp_labels: {staffa_cluster: bad, severity: critical}
+            exp_annotations:
+              summary: Over 1% of clients' requests fail through no fault of theirs.
+              runbook: docs/runbook.md#staffarequestsfailing
+  - interval: 1m
     input_series:
       - {series: 'staffa_gateway_failures_total{staffa_cluster="good", error="Corrupt"}', values: 0x5}
       - {series: 'staffa_gateway_failures_total{staffa_cluster="bad", error="Corrupt"}', values: 0x3 1 1}
-    promql_expr_test:
-      - expr: *firing
+    alert_rule_test:
+      - alertname: StaffaDamagedObject
         eval_time: 5m
-        exp_samples: [{labels: '{alertname="StaffaDamagedObject", staffa_cluster="bad"}', value: 1}]
-  - name: StaffaMemoryNearLimit
+        exp_alerts:
+          - exp_labels: {staffa_cluster: bad, severity: critical}
+            exp_annotations:
+              summary: A request met a damaged or missing object.
+              runbook: docs/runbook.md#staffadamagedobject
+  - interval: 1m
     input_series:
       - {series: 'staffa_memory_budget_bytes{staffa_cluster="good"}', values: 600x15}
       - {series: 'process_resident_memory_bytes{staffa_cluster="good"}', values: 850x15}
       - {series: 'staffa_memory_budget_bytes{staffa_cluster="bad"}', values: 600x15}
       - {series: 'process_resident_memory_bytes{staffa_cluster="bad"}', values: 950x15}
-    promql_expr_test:
-      - expr: *firing
+    alert_rule_test:
+      - alertname: StaffaMemoryNearLimit
         eval_time: 15m
-        exp_samples: [{labels: '{alertname="StaffaMemoryNearLimit", staffa_cluster="bad"}', value: 1}]
+        exp_alerts:
+          - exp_labels: {staffa_cluster: bad, severity: warning}
+            exp_annotations:
+              summary: A process takes nine tenths of its container's memory.
+              runbook: docs/runbook.md#staffamemorynearlimit

@@ -171,8 +171,11 @@ async fn only_flushed_slots_are_trimmed_and_a_flush_frees_the_earlier_log() {
     assert_eq!(rig.objects("wal").await.len(), 2, "the head and one slot");
 
     rig.crash_and_reopen().await.unwrap();
+    rig.region.mutate(&put("c", "logged")).await.unwrap();
     rig.crash_and_reopen().await.unwrap();
-    assert_eq!(Manifest::read(&rig.bucket, REGION).await.unwrap().named_logs().count(), 3);
+    rig.crash_and_reopen().await.unwrap();
+    let named_logs = Manifest::read(&rig.bucket, REGION).await.unwrap().named_logs().count();
+    assert_eq!(named_logs, 3, "the owner's, and the two of the three earlier ones that have edits");
     rig.region.flush().await.unwrap();
     assert_eq!(Manifest::read(&rig.bucket, REGION).await.unwrap().named_logs().count(), 1);
     assert_eq!(rig.value("a", "q").await.unwrap(), b"flushed");

@@ -116,7 +116,7 @@ async fn a_nonce_outlives_flushes_and_restarts_until_it_expires() {
     for _ in 0..2 {
         assert_eq!(rig.region.mutate(&with_nonce(append.clone(), false)).await.unwrap(), first);
         rig.crash_and_reopen().await.unwrap();
-        assert_eq!(rig.region.mutate(&with_nonce(append.clone(), true)).await.unwrap(), first);
+        assert_eq!(rig.region.mutate(&with_nonce(append.clone(), false)).await.unwrap(), first);
         rig.region.flush().await.unwrap();
     }
     rig.clock.step(NONCE_LIFETIME.as_millis() as i64 + 10);

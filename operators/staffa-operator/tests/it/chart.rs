@@ -108,7 +108,7 @@ async fn each_alert_is_tested_narrowed_to_its_cluster_and_in_the_runbook() -> Re
     for rule in rules {
         let name = text(&rule["alert"]);
         assert!(
-            tests.contains(&format!("alertname=\"{name}\"")) && runbook.contains(&format!("\n## {name}\n")),
+            tests.contains(&format!("alertname: {name}\n")) && runbook.contains(&format!("\n## {name}\n")),
             "{name}"
         );
         assert_eq!(rule["annotations"]["runbook"], format!("docs/runbook.md#{}", name.to_lowercase()));
