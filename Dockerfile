@@ -1,6 +1,6 @@
 # `make image` builds the same files with no container engine.
 FROM rust:1.95-bookworm AS build
-RUN apt-get update && apt-get install --yes --no-install-recommends protobuf-compiler
+RUN apt-get update && apt-get install --yes --no-install-recommends protobuf-compiler libprotobuf-dev
 WORKDIR /source
 COPY . .
 RUN cargo build --locked --release -p staffa -p staffad -p staffa-operator \

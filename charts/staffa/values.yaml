@@ -14,6 +14,7 @@ operator:
   replicas: 1
   watchNamespaces: []
   log: info
+  listen: 0.0.0.0
   resources:
     requests: {cpu: 20m, memory: 32Mi}
     limits: {memory: 256Mi}
@@ -43,14 +44,17 @@ etcd:
   image: quay.io/coreos/etcd:v3.5.21
   storage: 1Gi
   storageClass: ""
+  user: 65532
   resources:
     requests: {cpu: 50m, memory: 64Mi}
     limits: {memory: 512Mi}
 
 minio:
-  image: quay.io/minio/minio:RELEASE.2025-01-20T14-49-07Z
+  # MinIO's makers no longer publish an image. This is a community's build.
+  image: pgsty/minio:RELEASE.2026-08-04T00-00-00Z
   storage: 10Gi
   storageClass: ""
+  user: 65532
   resources:
     requests: {cpu: 100m, memory: 256Mi}
     limits: {memory: 2Gi}

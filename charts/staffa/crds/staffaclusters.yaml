@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    staffa.dev/digest: xxh3-62adbb6c2113ef0d
+    staffa.dev/digest: xxh3-ab55ed0b09bf8bf2
     staffa.dev/release: "0.1.0"
   name: staffaclusters.staffa.dev
 spec:
@@ -243,7 +243,9 @@ spec:
                     pattern: ^[-._a-zA-Z0-9]+$
                     type: string
                   url:
-                    description: "`s3://BUCKET/PREFIX`. The bucket must exist. No other cluster may use the prefix at the same time."
+                    description: |-
+                      `s3://BUCKET/PREFIX`. The bucket must exist. No other cluster may use the prefix at the same time. It cannot
+                      change once the cluster has served.
                     maxLength: 512
                     pattern: ^s3://[-._a-zA-Z0-9]+(/\S*)?$
                     type: string
@@ -388,7 +390,7 @@ spec:
                 nullable: true
                 type: string
               clusterId:
-                description: The id that is stored in the bucket.
+                description: The id that is stored in the bucket. It stays while no master is active.
                 nullable: true
                 type: string
               conditions:
@@ -474,6 +476,9 @@ spec:
             metadata.name must start with a letter, and have at most 39 lower-case letters,
             digits and hyphens
           rule: self.metadata.name.matches('^[a-z]([-a-z0-9]{0,37}[a-z0-9])?$')
+        - fieldPath: .spec.s3.url
+          message: cannot change once the cluster has served; create another cluster
+          rule: "!has(oldSelf.status) || !has(oldSelf.status.clusterId) || self.spec.s3.url == oldSelf.spec.s3.url"
     served: true
     storage: true
     subresources:

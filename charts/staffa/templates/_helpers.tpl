@@ -24,17 +24,19 @@ labels:
   {{- include "staffa.labels" . | nindent 2 }}
 {{- end }}
 
-{{/* What the restricted Pod security standard asks of a Pod. */}}
+{{/* What the restricted Pod security standard asks of a Pod. Takes (list $ USER), where 0 is the image's own. */}}
 {{- define "staffa.pod" -}}
 enableServiceLinks: false
 securityContext:
   runAsNonRoot: true
-  runAsUser: 65532
-  runAsGroup: 65532
-  fsGroup: 65532
-  fsGroupChangePolicy: OnRootMismatch
   seccompProfile: {type: RuntimeDefault}
-{{- with .Values.imagePullSecrets }}
+  {{- with int (last .) }}
+  runAsUser: {{ . }}
+  runAsGroup: {{ . }}
+  fsGroup: {{ . }}
+  fsGroupChangePolicy: OnRootMismatch
+  {{- end }}
+{{- with (first .).Values.imagePullSecrets }}
 imagePullSecrets: {{ toJson . }}
 {{- end }}
 {{- end }}

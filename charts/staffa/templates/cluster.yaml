@@ -2,9 +2,23 @@
 {{- if and .Values.operator.enabled .Values.operator.watchNamespaces (not (has .Release.Namespace .Values.operator.watchNamespaces)) }}
 {{- fail "operator.watchNamespaces lacks this release's namespace, so nothing would run its cluster; add it, or set cluster.enabled=false" }}
 {{- end }}
+{{- if not (regexMatch "^[a-z]([-a-z0-9]{0,37}[a-z0-9])?$" .Release.Name) }}
+{{- fail "the release's name must start with a letter, and have at most 39 lower-case letters, digits and hyphens" }}
+{{- end }}
+{{- if and .Release.IsUpgrade .Values.s3.url }}
+{{- if lookup "apps/v1" "StatefulSet" .Release.Namespace (print .Release.Name "-minio") | dig "metadata" "labels" "helm.sh/chart" "" | hasPrefix "staffa-" }}
+{{- fail "s3.url would remove the trial MinIO from under this cluster; install another release for that bucket" }}
+{{- end }}
+{{- end }}
 
 {{- /* Only what the user has set is passed on, so that `kubectl scale` and Helm do not fight over a field. */}}
 {{- $spec := omit (deepCopy .Values.cluster) "enabled" }}
+{{- /* A resource takes 0.5 cores only as text. */}}
+{{- range $members := pick $spec "masters" "regionServers" "gateways" }}
+{{- range $quantities := $members.resources }}
+{{- range $name, $quantity := $quantities }}{{ $_ := set $quantities $name (toJson $quantity | trimAll `"`) }}{{ end }}
+{{- end }}
+{{- end }}
 {{- $_ := set $spec "image" (.Values.cluster.image | default (include "staffa.image" .)) }}
 {{- $_ = set $spec "imagePullPolicy" .Values.image.pullPolicy }}
 {{- with include "staffa.serviceAccount" . }}

@@ -1,4 +1,4 @@
-{{- /* Helm installs crds/ and never upgrades it, and a template cannot hold both a CRD and its first resource. */}}
+{{- /* `helm upgrade` leaves crds/ alone, and a template cannot hold both a CRD and its first resource. */}}
 {{- if and .Values.operator.enabled .Values.crds.upgrade }}
 {{- $wanted := .Files.Get "crds/staffaclusters.yaml" | fromYaml }}
 {{- $installed := lookup $wanted.apiVersion $wanted.kind "" $wanted.metadata.name }}
@@ -41,7 +41,7 @@ spec:
   backoffLimit: 2
   template:
     spec:
-      {{- include "staffa.pod" . | nindent 6 }}
+      {{- include "staffa.pod" (list . 0) | nindent 6 }}
       serviceAccountName: {{ .Release.Name }}-crd-upgrade
       restartPolicy: Never
       nodeSelector: {{ toJson .Values.operator.nodeSelector }}

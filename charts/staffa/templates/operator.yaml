@@ -20,10 +20,11 @@ rules:
   - {apiGroups: [staffa.dev], resources: [staffaclusters], verbs: [get, list, watch]}
   - {apiGroups: [staffa.dev], resources: [staffaclusters/status], verbs: [patch]}
   - {apiGroups: [apps], resources: [statefulsets, deployments], verbs: [get, list, watch, create, patch]}
-  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [create, patch]}
-  - {apiGroups: [""], resources: [services], verbs: [create, patch]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, create, patch]}
+  - {apiGroups: [""], resources: [services], verbs: [get, create, patch]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  - {apiGroups: [""], resources: [events], verbs: [list]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [staffa-operator], verbs: [get, patch]}
@@ -54,7 +55,7 @@ spec:
       labels:
         {{- include "staffa.selector" $operator | nindent 8 }}
     spec:
-      {{- include "staffa.pod" . | nindent 6 }}
+      {{- include "staffa.pod" (list . 0) | nindent 6 }}
       serviceAccountName: {{ .Release.Name }}-operator
       nodeSelector: {{ toJson .Values.operator.nodeSelector }}
       tolerations: {{ toJson .Values.operator.tolerations }}
@@ -72,7 +73,7 @@ spec:
           args:
             - {{ print "--namespaces=" (join "," $namespaces) | quote }}
             - {{ print "--default-image=" (include "staffa.image" .) | quote }}
-            - --http=0.0.0.0:16040
+            - "--http={{ .Values.operator.listen }}:16040"
           env:
             - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
             - {name: RUST_LOG, value: {{ quote .Values.operator.log }}}

@@ -5,9 +5,9 @@ metadata:
   {{- include "staffa.metadata" (list . "test") | nindent 2 }}
   annotations:
     helm.sh/hook: test
-    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+    helm.sh/hook-delete-policy: before-hook-creation
 spec:
-  {{- include "staffa.pod" . | nindent 2 }}
+  {{- include "staffa.pod" (list . 0) | nindent 2 }}
   automountServiceAccountToken: false
   restartPolicy: Never
   containers:

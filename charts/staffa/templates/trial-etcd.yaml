@@ -26,7 +26,7 @@ spec:
       labels:
         {{- include "staffa.selector" $etcd | nindent 8 }}
     spec:
-      {{- include "staffa.pod" . | nindent 6 }}
+      {{- include "staffa.pod" (list . .Values.etcd.user) | nindent 6 }}
       automountServiceAccountToken: false
       containers:
         - name: etcd

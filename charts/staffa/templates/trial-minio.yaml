@@ -35,7 +35,7 @@ spec:
       labels:
         {{- include "staffa.selector" $minio | nindent 8 }}
     spec:
-      {{- include "staffa.pod" . | nindent 6 }}
+      {{- include "staffa.pod" (list . .Values.minio.user) | nindent 6 }}
       automountServiceAccountToken: false
       # To a single-drive MinIO each top folder is a bucket, and the kubelet creates a subPath. No shell is needed.
       initContainers:

@@ -58,7 +58,8 @@ async fn apply_crd() -> Result<()> {
         tracing::info!("{name} is from release {newer}, and is left as it is");
         return Ok(());
     }
-    api.patch(name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(resource::definition())).await?;
+    // As Helm, or its next install, which applies the chart's CRD too, would meet a conflict.
+    api.patch(name, &PatchParams::apply("helm").force(), &Patch::Apply(resource::definition())).await?;
     tracing::info!("applied {name}");
     Ok(())
 }

@@ -18,6 +18,8 @@ pub struct Group {
     pub wanted_revision: String,
     pub workload: Option<Workload>,
     pub pods: Vec<Member>,
+    /// Why Kubernetes will not create a Pod that is missing.
+    pub refusal: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -41,12 +43,9 @@ pub struct Step {
 
 /// A step for each group. `database` is the active master's answer, if there is one.
 pub fn plan(groups: &[Group], database: Option<&ClusterStatus>) -> Vec<Step> {
-    let mut steps: Vec<Step> = Vec::new();
-    for group in groups {
-        let has_turn = steps.iter().all(|earlier| earlier.progress.is_none());
-        steps.push(group.step(has_turn, database));
-    }
-    steps
+    let step =
+        |(place, group): (usize, &Group)| group.step(groups[..place].iter().all(Group::has_proved_spec), database);
+    groups.iter().enumerate().map(step).collect()
 }
 
 /// Why some region is not being served, if that is so.
@@ -67,6 +66,15 @@ pub fn outage(database: Option<&ClusterStatus>) -> Option<Cause> {
 }
 
 impl Group {
+    /// Whether later roles may follow. One Pod that works is proof enough, so a lost node does not hold up their cure.
+    fn has_proved_spec(&self) -> bool {
+        let is_settled = |pod: &Member| !matches!(pod.health, Health::Starting | Health::NewlyReady);
+        let is_rolled_out = self.workload.as_ref().is_some_and(|workload| workload.revision == self.wanted_revision)
+            && self.pods.len() >= self.wanted_replicas as usize
+            && self.pods.iter().all(|pod| pod.revision == self.wanted_revision && is_settled(pod));
+        self.wanted_replicas == 0 || (is_rolled_out && self.pods.iter().any(|pod| pod.health == Health::Steady))
+    }
+
     fn step(&self, has_turn: bool, database: Option<&ClusterStatus>) -> Step {
         let Some(workload) = &self.workload else {
             let progress = Some(Cause::new("Starting", format!("creating {}", self.name)));
@@ -129,13 +137,17 @@ impl Group {
             return Some(failing);
         }
         let active_master = &database?.master;
-        let is_calm = may_disturb && self.pods.iter().all(|pod| pod.health == Health::Steady);
+        let is_calm = may_disturb
+            && self.pods.iter().all(|pod| pod.health == Health::Steady)
+            && !updated.iter().any(|pod| pod.has_crashed);
         outdated.into_iter().filter(|_| is_calm).max_by_key(|pod| (!pod.is_at(active_master), pod.ordinal()))
     }
 
     /// The Pod that is being waited for.
     fn obstacle(&self, replicas: i32) -> Option<String> {
+        let is_rolling = self.pods.iter().any(|pod| pod.revision != self.wanted_revision);
         let say = |pod: &Member| match &pod.health {
+            Health::Steady if pod.has_crashed && is_rolling => Some(format!("Pod {} has lately crashed", pod.name)),
             Health::Steady => None,
             Health::NewlyReady => Some(format!("Pod {} has only just become ready", pod.name)),
             Health::Starting => Some(format!("Pod {} is starting", pod.name)),
@@ -143,8 +155,7 @@ impl Group {
             Health::Failing(cause) => Some(format!("Pod {}: {}", pod.name, cause.message)),
         };
         let worst = self.pods.iter().find(|pod| pod.failure().is_some()).into_iter().chain(&self.pods).find_map(say);
-        let missing =
-            || format!("{} has {} of {replicas} Pods; if that lasts, its events say why", self.name, self.pods.len());
-        worst.or_else(|| (self.pods.len() < replicas as usize).then(missing))
+        let missing = || format!("{} has {} of {replicas} Pods", self.name, self.pods.len());
+        self.refusal.clone().or(worst).or_else(|| (self.pods.len() < replicas as usize).then(missing))
     }
 }

@@ -14,6 +14,8 @@ use crate::objects::{COMPONENT, CONTAINER, REVISION};
 const STEADY_AFTER: SignedDuration = SignedDuration::from_secs(5);
 /// A Pod that has not been ready for this long is failing, even if Kubernetes gives no cause.
 const FAILING_AFTER: SignedDuration = SignedDuration::from_secs(30);
+/// A Pod that comes back from a crash has not proved its template until it has stayed up for this long.
+const CRASH_COUNTS_FOR: SignedDuration = SignedDuration::from_mins(3);
 /// By then no lease can be running, and a report would tell the master nothing.
 const EXIT_IS_NEWS_FOR: SignedDuration = SignedDuration::from_mins(10);
 
@@ -47,12 +49,17 @@ pub struct Member {
     pub ip: Option<IpAddr>,
     pub revision: String,
     pub health: Health,
+    /// Lately.
+    pub has_crashed: bool,
 }
 
 impl Member {
     pub fn of(pod: &Pod, now: Timestamp) -> Self {
         let revision = pod.annotations().get(REVISION).cloned().unwrap_or_default();
-        Self { name: pod.name_any(), uid: pod.uid(), ip: ip(pod), revision, health: health(pod, now) }
+        let mut crashes = containers(pod).flat_map(ends).filter(|end| end.exit_code != 0);
+        let has_crashed =
+            crashes.any(|end| end.finished_at.as_ref().is_some_and(|at| now.duration_since(at.0) < CRASH_COUNTS_FOR));
+        Self { name: pod.name_any(), uid: pod.uid(), ip: ip(pod), revision, health: health(pod, now), has_crashed }
     }
 
     pub fn is_ready(&self) -> bool {

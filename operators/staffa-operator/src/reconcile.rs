@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
-use k8s_openapi::api::core::v1::{Pod, PodTemplateSpec, Service};
+use k8s_openapi::api::core::v1::{Event as CoreEvent, Pod, PodTemplateSpec, Service};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
 use kube::api::{ApiResource, DeleteParams, DynamicObject, EvictParams, ListParams, Patch, PatchParams, Preconditions};
 use kube::runtime::controller::Action;
@@ -78,11 +79,12 @@ impl Look<'_> {
         Ok(Action::requeue(if is_calm || is_stuck { LOOK_EVERY } else { LOOK_EVERY_WHILE_CHANGING }))
     }
 
-    async fn group(&self, role: Role, workload: Option<&DynamicObject>, pods: &[Pod]) -> Group {
+    async fn group(&self, role: Role, live: Option<&DynamicObject>, pods: &[Pod]) -> Group {
         // A Deployment keeps the Pods that a node has evicted.
         let is_over =
             |pod: &Pod| matches!(pod.status.as_ref().and_then(|it| it.phase.as_deref()), Some("Failed" | "Succeeded"));
         let pods = pods.iter().filter(|pod| pods::has_role(pod, role) && !(role == Role::Gateway && is_over(pod)));
+        let newest = pods.clone().filter_map(Pod::creation_timestamp).max();
         let mut pods: Vec<Member> = pods.map(|pod| Member::of(pod, Timestamp::now())).collect();
         if let Some(Member { ip: Some(ip), health: Health::Failing(cause), .. }) =
             pods.iter_mut().find(|pod| pod.failure().is_some())
@@ -91,13 +93,39 @@ impl Look<'_> {
         {
             cause.message = why;
         }
-        let workload = workload.map(|DynamicObject { data, metadata, .. }| Workload {
+        let workload = live.map(|DynamicObject { data, metadata, .. }| Workload {
             replicas: data["spec"]["replicas"].as_i64().unwrap_or_default() as i32,
             revision: data["spec"]["template"]["metadata"]["annotations"][REVISION].as_str().unwrap_or_default().into(),
             is_observed: data["status"]["observedGeneration"].as_i64() == metadata.generation,
         });
+        let is_short = workload.as_ref().is_some_and(|workload| pods.len() < workload.replicas as usize);
+        let refusal = match live.filter(|_| is_short) {
+            Some(live) => self.why_no_pod(live, newest).await.map(|why| format!("{}: {why}", live.name_any())),
+            None => None,
+        };
         let (objects, wanted_replicas) = (self.objects(role), self.cluster.spec.members(role).replicas);
-        Group { role, name: objects.name(), wanted_replicas, wanted_revision: objects.revision(), workload, pods }
+        Group {
+            role,
+            name: objects.name(),
+            wanted_replicas,
+            wanted_revision: objects.revision(),
+            workload,
+            pods,
+            refusal,
+        }
+    }
+
+    /// A Deployment tells in a condition, and a StatefulSet only in an event, which counts until it has made a Pod.
+    async fn why_no_pod(&self, workload: &DynamicObject, newest_pod: Option<Time>) -> Option<String> {
+        let mut conditions = workload.data["status"]["conditions"].as_array().into_iter().flatten();
+        if let Some(failure) = conditions.find(|condition| condition["type"] == "ReplicaFailure") {
+            return failure["message"].as_str().map(Into::into);
+        }
+        let failures =
+            ListParams::default().fields(&format!("involvedObject.uid={},reason=FailedCreate", workload.uid()?));
+        let events = Api::<CoreEvent>::namespaced(self.context.client.clone(), &self.namespace).list(&failures).await;
+        let latest = events.ok()?.items.into_iter().max_by_key(|event| event.last_timestamp.clone())?;
+        latest.message.filter(|_| latest.last_timestamp >= newest_pod)
     }
 
     async fn take(&self, steps: &[Step], workloads: &[Option<DynamicObject>]) -> Result<(), Cause> {
@@ -107,27 +135,25 @@ impl Look<'_> {
             Role::ALL.into_iter().zip(steps).zip(workloads).zip(templates.map_err(invalid)?)
         {
             let objects = self.objects(role);
-            if let Some(live) = live.as_ref().filter(|live| !self.owns(live)) {
-                let problem = format!("{} exists, and does not belong to this cluster", live.name_any());
-                return Err(Cause::new("NameTaken", problem));
+            let others = [ApiResource::erase::<Service>(&()), ApiResource::erase::<PodDisruptionBudget>(&())];
+            check_owner(live.as_ref())?;
+            for kind in &others {
+                let found = self.api(kind).get_opt(&objects.name()).await;
+                check_owner(found.map_err(|error| refused(&format!("read a {}", kind.kind), error))?.as_ref())?;
             }
-            let kept = live.as_ref().filter(|_| !step.takes_template).map(|live| &live.data["spec"]["template"]);
+            let live = live.as_ref().map(|live| &live.data["spec"]["template"]);
+            let kept = live.filter(|live| !step.takes_template && !has_foreign_image(live, &json!(wanted)));
             let template =
                 kept.map_or(Ok(wanted), PodTemplateSpec::deserialize).map_err(|error| invalid(error.to_string()))?;
             self.apply(&workload_kind(role), objects.workload(step.replicas, &template)).await?;
-            self.apply(&ApiResource::erase::<Service>(&()), objects.service()).await?;
-            self.apply(&ApiResource::erase::<PodDisruptionBudget>(&()), objects.disruption_budget()).await?;
+            for (kind, object) in others.iter().zip([objects.service(), objects.disruption_budget()]) {
+                self.apply(kind, object).await?;
+            }
             if let Some(pod) = &step.evict {
                 self.evict(pod).await?;
             }
         }
         Ok(())
-    }
-
-    /// One that an earlier cluster of this name left, or that lost its owner, is adopted.
-    fn owns(&self, workload: &DynamicObject) -> bool {
-        let manager = MANAGED.split_once('=').and_then(|(label, _)| workload.labels().get(label));
-        manager.is_some_and(|manager| manager == MANAGER)
     }
 
     async fn apply(&self, kind: &ApiResource, object: Value) -> Result<(), Cause> {
@@ -193,6 +219,23 @@ impl Look<'_> {
     fn api(&self, kind: &ApiResource) -> Api<DynamicObject> {
         Api::namespaced_with(self.context.client.clone(), &self.namespace, kind)
     }
+}
+
+/// An object that an earlier cluster of this name left, or that lost its owner, is adopted. Anyone else's is left alone.
+fn check_owner(object: Option<&DynamicObject>) -> Result<(), Cause> {
+    let is_ours =
+        |object: &DynamicObject| object.labels().iter().any(|(name, value)| format!("{name}={value}") == MANAGED);
+    let Some(object) = object.filter(|object| !is_ours(object)) else { return Ok(()) };
+    let kind = object.types.as_ref().map_or("", |types| &types.kind);
+    Err(Cause::new("NameTaken", format!("{kind} {} exists, and does not belong to this cluster", object.name_any())))
+}
+
+/// Whether someone has set another image on the workload itself. Any other difference may only be another release's way
+/// to render the same spec.
+fn has_foreign_image(live: &Value, wanted: &Value) -> bool {
+    let revision = |template: &Value| template["metadata"]["annotations"][REVISION].clone();
+    revision(live) == revision(wanted)
+        && live["spec"]["containers"][0]["image"] != wanted["spec"]["containers"][0]["image"]
 }
 
 fn workload_kind(role: Role) -> ApiResource {

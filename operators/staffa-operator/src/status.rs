@@ -33,7 +33,8 @@ impl Seen<'_> {
         let failing = self.groups.iter().flat_map(|group| &group.pods).find_map(|pod| {
             pod.failure().map(|cause| Cause::new(cause.reason, format!("Pod {}: {}", pod.name, cause.message)))
         });
-        let fault = self.refusal.clone().or(failing);
+        let missing = self.groups.iter().find_map(|group| Some(Cause::new("PodRefused", group.refusal.as_ref()?)));
+        let fault = self.refusal.clone().or(missing).or(failing);
         let no_gateway = || Cause::new("NoGateway", "no gateway is ready");
         let outage = outage(self.database).or_else(|| pods(Role::Gateway).all(|pod| !pod.is_ready()).then(no_gateway));
         let outage = outage.map(|outage| match &fault {
@@ -63,7 +64,10 @@ impl Seen<'_> {
             regions_in_transition: count(|status| status.regions_in_transition.len()),
             active_master,
             version: self.database.map(|status| status.version.clone()),
-            cluster_id: self.database.map(|status| status.cluster_id.clone()),
+            cluster_id: self
+                .database
+                .map(|status| status.cluster_id.clone())
+                .or_else(|| self.cluster.status.as_ref()?.cluster_id.clone()),
         }
     }
 

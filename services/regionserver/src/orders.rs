@@ -46,7 +46,7 @@ impl RegionServer {
         match self.hosted.get(info.id) {
             Ok(region) if !region.is_closed() => return region.update_schema(order.table).await,
             // A close failed half way.
-            Ok(region) => region.close().await?,
+            Ok(region) => region.close().await.map(|()| self.hosted.remove(info.id))?,
             Err(_) => {}
         }
         match Region::open(&self.engine, order).await {

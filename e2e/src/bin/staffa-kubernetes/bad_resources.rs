@@ -25,6 +25,7 @@ pub fn run(release: &Release, _: &mut Writer) -> Result<String> {
         ("a", "settings.flushSise", json!("1GiB"), "spec.settings.flushSise"),
         ("a", "etcd.endpoints", json!(["etcd"]), "spec.etcd.endpoints[0]"),
         ("a.b", "image", json!("staffa"), "metadata.name"),
+        ("db", "s3.url", json!("s3://staffa/other"), "spec.s3.url"),
         ("db", "etcd.prefix", json!("/other"), "spec.etcd.prefix"),
     ];
     for (name, field, value, named) in &refused {
@@ -41,6 +42,7 @@ pub fn run(release: &Release, _: &mut Writer) -> Result<String> {
         ("etcd", "etcd.endpoints", json!(["http://127.0.0.1:1"]), "etcd at"),
         ("setting", "settings.maxRequestSize", json!("1KiB"), "max-request-size"),
         ("overlay", "podTemplate", json!({"spec": {"nodeSelecter": {}}}), "spec.podTemplate.spec.nodeSelecter"),
+        ("account", "serviceAccountName", json!("absent"), "serviceaccount \"absent\" not found"),
         ("pod", "podTemplate", json!({"spec": {"restartPolicy": "Never"}}), "restartPolicy"),
     ];
     for (name, field, value, _) in &failing {

@@ -27,7 +27,7 @@ impl Release {
     }
 
     pub fn upgrade(&self, values: &str) -> Result<()> {
-        self.kube.helm(&format!("upgrade db {CHART} --reuse-values --set {values}")).map(drop)
+        self.kube.helm(&format!("upgrade db {CHART} --reset-then-reuse-values --set {values}")).map(drop)
     }
 
     pub fn cluster(&self) -> Result<Value> {

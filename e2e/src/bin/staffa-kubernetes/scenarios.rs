@@ -111,7 +111,7 @@ fn install(release: &Release) -> Result<String> {
     release.install()?;
     kube.kubectl("wait --for condition=Ready staffacluster/db --timeout 3m")?;
     let ready_after = started.elapsed();
-    kube.helm("test db")?;
+    ensure!(kube.helm("test db --logs")?.contains("Wrote and read a row"), "the chart's test did not run");
 
     let mut forward =
         Background(kube.command("port-forward service/db-gateway :16020")?.stdout(Stdio::piped()).spawn()?);
@@ -158,6 +158,9 @@ fn kill(release: &Release, writer: &mut Writer, pod: &str) -> Result<f64> {
 
 fn kill_server(release: &Release, writer: &mut Writer) -> Result<String> {
     allow_kills(release, writer)?;
+    let reports =
+        || anyhow::Ok(release.kube.kubectl("logs deployment/db-operator")?.matches("reported the exit").count());
+    let earlier_reports = reports()?;
     let (mut pauses, mut regions) = (Vec::new(), Vec::new());
     for round in 0..5 {
         pauses.push(kill(release, writer, &format!("db-regionserver-{}", round % 2))?);
@@ -165,10 +168,12 @@ fn kill_server(release: &Release, writer: &mut Writer) -> Result<String> {
         regions.push(release.until_even(2)?);
         writer.report()?;
     }
-    let reports = release.kube.kubectl("logs deployment/db-operator")?.matches("reported the exit").count();
-    ensure!(reports >= 5, "the operator reported {reports} exits");
+    ensure!(reports()? == earlier_reports + 5, "the operator reported {} exits", reports()? - earlier_reports);
     pauses.sort_by(f64::total_cmp);
-    Ok(format!("median pause {:.2} s, of {pauses:.2?}; regions afterwards {regions:?}", pauses[2]))
+    Ok(format!(
+        "median pause {:.2} s, where the target is 2.5, of {pauses:.2?}; regions afterwards {regions:?}",
+        pauses[2]
+    ))
 }
 
 fn kill_master(release: &Release, writer: &mut Writer) -> Result<String> {
@@ -319,7 +324,7 @@ fn reinstall(release: &Release, writer: &mut Writer) -> Result<String> {
     writer.ask("stop")?;
     kube.helm("uninstall db")?;
     until("the Pods to go", || {
-        let pods = kube.get("pods --selector app.kubernetes.io/instance=db")?;
+        let pods = kube.get("pods --selector app.kubernetes.io/instance=db,app.kubernetes.io/component!=test")?;
         items(&pods["items"]).is_empty().then_some(()).context("some are left")
     })?;
     kube.kubectl("get crd/staffaclusters.staffa.dev")?;

@@ -9,7 +9,6 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::{CONTAINER, Objects, REVISION, overlay};
 use crate::Role;
 
-const USER: u32 = 65532;
 const CACHE: &str = "cache";
 const CACHE_DIR: &str = "/var/cache/staffa";
 /// The kubelet puts this file into the status of the very container that wrote it, once that has ended.
@@ -42,12 +41,7 @@ impl Objects<'_> {
             overlays.extend(given.as_ref().map(|given| overlay::parse(field, given)).transpose()?);
         }
         let mut template = overlay::parse("the operator's own template", &self.plain_template())?;
-        let volumes = overlays.iter().filter_map(|overlay| overlay.spec.as_ref()?.volumes.as_ref());
-        // A merge would give the volume two sources.
-        if let Some(spec) = template.spec.as_mut().filter(|_| volumes.flatten().any(|volume| volume.name == CACHE)) {
-            spec.volumes = None;
-        }
-        overlays.into_iter().for_each(|overlay| template.merge_from(overlay));
+        overlays.into_iter().for_each(|given| overlay::merge(&mut template, given));
         let identity = json!({"metadata": {"labels": self.labels(), "annotations": {REVISION: self.revision()}}});
         template.merge_from(overlay::parse("the operator's own labels", &identity)?);
         Ok(template)
@@ -76,13 +70,8 @@ impl Objects<'_> {
             "enableServiceLinks": false,
             "terminationGracePeriodSeconds": GRACE_SECONDS,
             "topologySpreadConstraints": [spread("kubernetes.io/hostname"), spread("topology.kubernetes.io/zone")],
-            "securityContext": {
-                "runAsNonRoot": true,
-                "runAsUser": USER,
-                "runAsGroup": USER,
-                "fsGroup": USER,
-                "seccompProfile": {"type": "RuntimeDefault"},
-            },
+            // The user is the image's, or the one that OpenShift picks.
+            "securityContext": {"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}},
         }})
     }
 

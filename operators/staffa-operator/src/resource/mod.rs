@@ -23,6 +23,10 @@ pub fn definition() -> Value {
     schema["x-kubernetes-validations"] = json!([{
         "rule": "self.metadata.name.matches('^[a-z]([-a-z0-9]{0,37}[a-z0-9])?$')",
         "message": "metadata.name must start with a letter, and have at most 39 lower-case letters, digits and hyphens",
+    }, {
+        "rule": "!has(oldSelf.status) || !has(oldSelf.status.clusterId) || self.spec.s3.url == oldSelf.spec.s3.url",
+        "message": "cannot change once the cluster has served; create another cluster",
+        "fieldPath": ".spec.s3.url",
     }]);
     // Helm and GitOps tools take a resource that has no status for a finished one.
     schema["properties"]["status"]["default"] = json!({"observedGeneration": 0});

@@ -84,7 +84,8 @@ impl StaffaClusterSpec {
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct S3 {
-    /// `s3://BUCKET/PREFIX`. The bucket must exist. No other cluster may use the prefix at the same time.
+    /// `s3://BUCKET/PREFIX`. The bucket must exist. No other cluster may use the prefix at the same time. It cannot
+    /// change once the cluster has served.
     #[schemars(regex(pattern = r"^s3://[-._a-zA-Z0-9]+(/\S*)?$"), length(max = 512))]
     pub url: String,
     /// The address of a store other than Amazon's, such as `https://minio.example:9000`.

@@ -29,7 +29,7 @@ pub struct StaffaClusterStatus {
     pub active_master: Option<String>,
     /// The active master's release.
     pub version: Option<String>,
-    /// The id that is stored in the bucket.
+    /// The id that is stored in the bucket. It stays while no master is active.
     pub cluster_id: Option<String>,
 }
 

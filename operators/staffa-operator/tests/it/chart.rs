@@ -91,6 +91,7 @@ async fn a_bad_value_is_refused_by_name() {
         ("cluster.masters.resources.limits.memory=2GB", "limits/memory"),
         ("cluster.settings.flushSize=lots", "settings/flushSize"),
         ("operator.resources.limit.memory=1Gi", "'limit'"),
+        ("monitoring=null", "'monitoring'"),
         ("operator.watchNamespaces={other}", "operator.watchNamespaces lacks"),
     ] {
         let error = render(values).await.unwrap_err().to_string();

@@ -75,7 +75,7 @@ fn strict(schema: &Value) -> Value {
     } else if schema["additionalProperties"].is_object() {
         portable["additionalProperties"] = strict(&schema["additionalProperties"]);
     } else if schema["x-kubernetes-int-or-string"] == true {
-        portable["type"] = json!(["string", "integer"]);
+        portable["type"] = json!(["string", "number"]);
     }
     portable
 }

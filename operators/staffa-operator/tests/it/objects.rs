@@ -56,7 +56,11 @@ fn a_revision_changes_only_with_what_its_role_runs_on() {
         Role::ALL.map(|role| Objects { cluster: &cluster(fields.clone()), image, role }.revision())
     };
     let plain = revisions(json!({}), "staffa:1");
-    assert_eq!(plain, ["3371b7ccfe792d59", "3371b7ccfe792d59", "9065cc75b0dac4d2"], "an upgrade of the operator would restart every Pod");
+    assert_eq!(
+        plain,
+        ["3371b7ccfe792d59", "3371b7ccfe792d59", "9065cc75b0dac4d2"],
+        "an upgrade of the operator would restart every Pod"
+    );
     let changed = |now: [String; 3]| [0, 1, 2].map(|role| now[role] != plain[role]);
     assert_eq!(changed(revisions(json!({}), "staffa:2")), [true; 3]);
     for (fields, roles) in [
@@ -75,7 +79,7 @@ fn a_revision_changes_only_with_what_its_role_runs_on() {
 
 #[test]
 fn overlays_merge_by_name_and_cannot_change_a_pods_identity() {
-    let container = json!({"name": "staffa", "env": [{"name": "STAFFA_LISTEN", "value": "[::]:16020"}]});
+    let container = json!({"name": "staffa", "env": [{"name": "STAFFA_MEMORY_LIMIT", "value": "1GiB"}]});
     let cache = json!({"name": "cache", "hostPath": {"path": "/mnt/fast"}});
     let fields = json!({
         "podTemplate": {"spec": {"priorityClassName": "all", "containers": [{"name": "sidecar"}, container]}},
@@ -85,7 +89,7 @@ fn overlays_merge_by_name_and_cannot_change_a_pods_identity() {
         }},
     });
     let merged = template(fields, Role::RegionServer).unwrap();
-    assert_eq!(variable(&merged, "STAFFA_LISTEN")["value"], "[::]:16020");
+    assert_eq!(*variable(&merged, "STAFFA_MEMORY_LIMIT"), container["env"][0]);
     assert_eq!(variable(&merged, "STAFFA_DATA")["value"], "s3://bucket/data");
     assert_eq!(merged["spec"]["containers"][1]["name"], "sidecar");
     assert_eq!(json!([merged["spec"]["priorityClassName"], merged["spec"]["volumes"]]), json!(["servers", [cache]]));

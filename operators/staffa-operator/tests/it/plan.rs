@@ -13,11 +13,18 @@ struct World {
     database: Option<ClusterStatus>,
 }
 
-/// A Pod of a revision that starts with "bad" fails.
+/// A Pod of a revision that starts with "bad" fails, and a "flaky" one is back from a crash.
 fn member(role: Role, ordinal: i32, revision: &str) -> Member {
     let failure = revision.starts_with("bad").then(|| Health::Failing(Cause::new("ContainerExits", "it exits")));
     let (name, ip) = (format!("{}-{ordinal}", role.name()), Some([10, 0, role as u8, ordinal as u8].into()));
-    Member { name, uid: None, ip, revision: revision.into(), health: failure.unwrap_or(Health::Steady) }
+    Member {
+        name,
+        uid: None,
+        ip,
+        revision: revision.into(),
+        health: failure.unwrap_or(Health::Steady),
+        has_crashed: revision == "flaky",
+    }
 }
 
 impl World {
@@ -29,6 +36,7 @@ impl World {
             wanted_replicas: replicas,
             wanted_revision: revision.into(),
             workload: Some(Workload { replicas, revision: revision.into(), is_observed: true }),
+            refusal: None,
             pods: (0..replicas).map(|ordinal| member(role, ordinal, revision)).collect(),
         };
         let mut status = ClusterStatus::default();
@@ -105,6 +113,23 @@ fn a_broken_change_stops_at_one_pod_reaches_no_other_template_and_is_corrected_a
     assert_eq!(world.play(), ["regionserver-2"]);
     assert_eq!(world.ask_for("2").play()[..2], ["master-0", "regionserver-2"]);
     assert_eq!(world.progress(), None);
+}
+
+#[test]
+fn a_change_that_crashes_now_and_then_stops_at_one_pod() {
+    let mut world = World::new("1");
+    assert_eq!(world.ask_for("flaky").play(), ["master-0"]);
+    assert!(world.progress().unwrap().message.ends_with("Pod master-0 has lately crashed"));
+}
+
+#[test]
+fn a_lost_master_does_not_hold_up_the_cure_of_a_server() {
+    let mut world = World::new("1");
+    for group in &mut world.groups[..2] {
+        group.pods[0].health = Health::Failing(Cause::new("Unschedulable", "no node"));
+    }
+    world.groups[1].wanted_revision = "2".into();
+    assert_eq!(world.play(), ["regionserver-0", "regionserver-2", "regionserver-1"]);
 }
 
 #[test]
