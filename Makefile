@@ -1,6 +1,8 @@
 # `make bench ARGS='--rows 100000'` and `make soak ARGS=crash` pass arguments on.
 ARGS ?=
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
+# Always the same packages, so that their dependencies have the same features and are built once.
+BUILD := cargo build --locked --release -p staffa -p staffad -p staffa-operator -p staffa-e2e
 
 .PHONY: test lint tools bench soak release cluster simulate image e2e-kubernetes generate
 
@@ -12,7 +14,7 @@ test: tools
 lint: tools
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
-	shellcheck .ci/run scripts/*
+	shellcheck .ci/run scripts/* e2e/hbase/real-hbase
 	scripts/lint-examples
 
 tools:
@@ -20,9 +22,11 @@ tools:
 	scripts/tools-examples
 
 bench: release
+	$(BUILD) --bin staffa-bench
 	target/release/staffa-bench $(ARGS)
 
 soak: release
+	$(BUILD) --bin staffa-soak
 	target/release/staffa-soak $(ARGS)
 
 FROM ?= 0
@@ -37,10 +41,12 @@ cluster: release
 
 VERSION := $(shell sed -n 's/^appVersion: //p' charts/staffa/Chart.yaml)
 image: release
+	$(BUILD) --bin staffa-operator
 	scripts/image staffa:$(VERSION) target/staffa.tar $(addprefix target/release/,staffa staffad staffa-operator)
 
 # make e2e-kubernetes CONTEXT=kind-kind LOAD='kind load image-archive'
 e2e-kubernetes: tools image
+	$(BUILD) --bin staffa-kubernetes
 	target/release/staffa-kubernetes test --context '$(CONTEXT)' --load '$(LOAD)' $(ARGS)
 
 # The CRD, the cluster's part of the values' schema, and the references in docs/.
@@ -49,4 +55,4 @@ generate:
 
 release:
 	scripts/tools
-	cargo build --locked --release -p staffa -p staffad -p staffa-operator -p staffa-e2e
+	$(BUILD) --bin staffa --bin staffad
