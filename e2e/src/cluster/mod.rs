@@ -156,10 +156,12 @@ impl Cluster {
     pub async fn until(&self, what: &str, holds: impl Fn(&ClusterStatus) -> bool) -> Result<ClusterStatus> {
         let (admin, deadline) = (self.client().await?.admin(), Instant::now() + PATIENCE);
         loop {
+            let asked = Instant::now();
             match admin.cluster_status().await {
                 Ok(status) if holds(&status) => return Ok(status),
                 last if Instant::now() > deadline => bail!("waited in vain for {what}: {last:#?}"),
-                _ => sleep(Duration::from_millis(25)).await,
+                // A status lists every region, so asking often would slow down what is being waited for.
+                _ => sleep((10 * asked.elapsed()).clamp(Duration::from_millis(25), Duration::from_millis(250))).await,
             }
         }
     }

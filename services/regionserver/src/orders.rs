@@ -58,6 +58,7 @@ impl RegionServer {
                 return Err(error);
             }
         }
+        self.upkeep.note_open();
         Ok(())
     }
 

@@ -21,6 +21,8 @@ const FLUSH_SHARES: u32 = 32;
 const SMALL_FLUSH_BYTES: usize = 1 << 20;
 /// A round looks at every region, so with many of them, events are let gather first.
 const PAUSE_PER_1000_REGIONS: Duration = Duration::from_millis(5);
+/// While regions keep arriving, as in a failover, the flushes that free their old logs leave the bucket to the rest.
+const QUIET_AFTER_OPEN: Duration = Duration::from_millis(250);
 const COMPACTIONS_AT_ONCE: u32 = 2;
 const FLUSH_RETRY: Duration = Duration::from_millis(500);
 const COMPACTION_RETRY: Duration = Duration::from_secs(30);
@@ -33,6 +35,7 @@ pub struct Upkeep {
     /// At most one of each kind for a region.
     requested: Mutex<BTreeSet<(RegionId, Compaction)>>,
     wake: Notify,
+    last_open: Mutex<Option<Instant>>,
 }
 
 impl Default for Upkeep {
@@ -42,6 +45,7 @@ impl Default for Upkeep {
             compaction_turns: Semaphore::new(COMPACTIONS_AT_ONCE as usize),
             requested: Mutex::default(),
             wake: Notify::new(),
+            last_open: Mutex::default(),
         }
     }
 }
@@ -50,6 +54,10 @@ impl Upkeep {
     pub fn request(&self, region: RegionId, compaction: Compaction) {
         self.requested.lock().insert((region, compaction));
         self.wake.notify_one();
+    }
+
+    pub fn note_open(&self) {
+        *self.last_open.lock() = Some(Instant::now());
     }
 }
 
@@ -152,10 +160,11 @@ impl RegionServer {
         let mut backlogs: Vec<_> = regions.iter().map(|region| (region, region.backlog())).collect();
         backlogs.sort_by_key(|(_, backlog)| std::cmp::Reverse(backlog.active_bytes));
 
+        let is_quiet = self.upkeep.last_open.lock().is_none_or(|at| at.elapsed() >= QUIET_AFTER_OPEN);
         let is_overdue = |region: &Region, backlog: &Backlog| {
             backlog.oldest_arrival.is_some_and(|arrival| arrival.elapsed() >= self.config.flush_age)
                 || (log_is_long && backlog.oldest_sequence.is_some_and(|oldest| oldest <= log.midpoint))
-                || region.names_earlier_logs()
+                || (is_quiet && region.names_earlier_logs())
         };
         // One overdue region goes ahead of the large ones, or under a heavy load a small one would pin the log.
         let overdue = (0..backlogs.len()).filter(|&at| is_overdue(backlogs[at].0, &backlogs[at].1));

@@ -179,6 +179,7 @@ pub async fn requests() -> Result<()> {
     let mut cluster = start(Layout { has_delay: true, ..Layout::default() }).await?;
     let table = create(&cluster, "t", 3).await?;
     cluster.delay.set(Duration::from_millis(25));
+    until_quiet(&mut cluster).await?;
     let time = 2 * MEASURED;
     for (count, rest) in [(0, Duration::ZERO), (1, Duration::from_secs(1)), (256, Duration::ZERO)] {
         let mut writers = Writers::start(&table, count, rest, random_row);
