@@ -154,8 +154,8 @@ pub async fn many_regions() -> Result<()> {
 
 /// The cleaner rests between passes, so the work that an event leaves can come a while after it.
 async fn until_quiet(cluster: &mut Cluster) -> Result<()> {
-    for _ in 0..30 {
-        if requests_during(cluster, sleep(Duration::from_secs(5))).await?.0.is_empty() {
+    for _ in 0..10 {
+        if requests_during(cluster, sleep(3 * MEASURED)).await?.0.is_empty() {
             break;
         }
     }
