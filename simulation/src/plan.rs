@@ -87,7 +87,6 @@ fn server_config(world: &World, lease: Duration) -> staffa_regionserver::Config 
     config.flush_bytes = world.pick(&[8 << 10, 64 << 10, 1 << 20]);
     config.flush_age = Duration::from_secs(world.pick(&[5, 3600, 3600]));
     config.compaction_threshold = world.pick(&[2, 4, 8]);
-    // Meta always has cells that expire, so a shorter period would never let the cluster fall silent.
     config.major_compaction_period = Duration::from_secs(world.pick(&[0, 0, 60]));
     config.max_log_slots = world.pick(&[40, 20_000, 20_000]);
     config

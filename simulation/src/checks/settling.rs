@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use staffa_bucket::Path;
 use staffa_client::AdminClient;
-use staffa_model::{AdminCommand, Error, Mutation, TableState, meta};
+use staffa_model::{AdminCommand, Error, Mutation, NONCE_LIFETIME, TableState, meta};
 use staffa_storage::layout;
 use tokio::time::{Instant, sleep};
 
@@ -16,8 +16,8 @@ use crate::world::Host;
 
 /// An order that was lost in the last fault takes half of this to time out.
 const TIME_TO_SERVE: Duration = Duration::from_secs(60);
-/// The cleaner can rest for half of this after a slow pass.
-const TIME_TO_REST: Duration = Duration::from_secs(400);
+/// Scheduled compactions of meta go on until its nonces have expired, and the cleaner can then rest for 200 s.
+const TIME_TO_REST: Duration = NONCE_LIFETIME.saturating_add(Duration::from_secs(500));
 /// Longer than the master leaves a region alone after moving it, so a balancer that shuffles would show.
 const SILENCE: Duration = Duration::from_secs(35);
 

@@ -202,12 +202,10 @@ async fn claim(engine: &Engine, region: RegionId, expected_version: u64) -> Resu
         _ if manifest.version != expected_version => {
             return Err(refusal(format!("its manifest is at version {}, not {expected_version}", manifest.version)));
         }
-        Some(owner) => {
-            if engine.split_head(owner).await?.has_edits(region, manifest.flushed_sequence) {
-                manifest.earlier_logs.push(owner.0);
-            }
+        Some(owner) if engine.split_head(owner).await?.has_edits(region, manifest.flushed_sequence) => {
+            manifest.earlier_logs.push(owner.0);
         }
-        None => {}
+        _ => {}
     }
     manifest.owner_log = Some(engine.log.id.0);
     manifest.version += 1;

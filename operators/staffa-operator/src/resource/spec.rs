@@ -1,5 +1,7 @@
 //! What a user asks for.
 
+#![allow(clippy::duplicated_attributes, reason = "several columns are of one type")]
+
 use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
