@@ -137,7 +137,7 @@ async fn an_older_epoch_cannot_move_meta(one: &dyn Coordinator, other: &dyn Coor
     one.set_meta_location(9, Some(server(1))).await?;
     other.set_meta_location(16, Some(server(3))).await?;
     other.set_meta_location(16, Some(server(2))).await?;
-    assert_eq!(one.set_meta_location(9, None).await.unwrap_err().kind(), ErrorKind::Fenced);
+    assert_eq!(one.set_meta_location(9, None).await.map_err(|error| error.kind()), Err(ErrorKind::Fenced));
     becomes(one.meta_location(), Some(server(2))).await
 }
 
