@@ -27,8 +27,9 @@ impl RegionServer {
             Ok(()) => timeout_at(call.deadline, work).await.unwrap_or_else(|_| Err(self.too_late())),
             Err(error) => Err(self.engine.check_running().err().unwrap_or(error)),
         };
-        // What was read counts only if the lease outlasted the reading.
-        if result.is_ok() {
+        // What was read counts only if the lease outlasted the reading. So does damage: the region's next owner
+        // may have compacted the files away.
+        if result.as_ref().err().is_none_or(|error| error.kind() == ErrorKind::Corrupt) {
             result = self.leases.check().and(result);
         }
         if result.is_err() {
