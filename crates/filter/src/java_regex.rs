@@ -90,10 +90,13 @@ pub(crate) fn literal_bytes(text: &str, ignore_case: bool) -> usize {
 }
 
 fn translate(pattern: &str) -> Result<String, String> {
-    let is_multiline = pattern.split("(?").skip(1).any(|group| {
-        let flags = group.find(|letter: char| !letter.is_ascii_alphabetic()).map_or(group, |end| &group[..end]);
-        flags.contains('m')
-    });
+    let turns_on = |flag: char| {
+        pattern
+            .split("(?")
+            .skip(1)
+            .any(|group| group.chars().take_while(char::is_ascii_alphabetic).any(|it| it == flag))
+    };
+    let (is_multiline, dot_ends_at_lines) = (turns_on('m'), pattern.starts_with("(?-s)") && !turns_on('s'));
     let (mut out, mut rest, mut class_depth) = (String::new(), pattern, 0_usize);
     while let Some(letter) = rest.chars().next() {
         rest = &rest[letter.len_utf8()..];
@@ -103,6 +106,7 @@ fn translate(pattern: &str) -> Result<String, String> {
                 return Err(format!("Java's syntax has no ({rest:.3}"));
             }
             '$' if class_depth == 0 && !is_multiline => out.push_str(END_OF_TEXT),
+            '.' if class_depth == 0 && dot_ends_at_lines => out.push_str(r"[^\n\r\x{85}\x{2028}\x{2029}]"),
             '~' if class_depth > 0 => out.push_str(r"\~"),
             _ => {
                 match letter {

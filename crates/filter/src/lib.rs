@@ -11,7 +11,7 @@ use bytes::Bytes;
 use staffa_model::{Cell, Error, Filter, KeyRange, Result, RowBuilder};
 
 use limits::Budget;
-pub use limits::{MAX_DEPTH, MAX_TEXT_BYTES, too_deep};
+pub use limits::{MAX_DEPTH, MAX_TEXT_BYTES, check_parts, too_deep};
 use node::Node;
 pub use parse::{NAMES, parse};
 

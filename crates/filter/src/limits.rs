@@ -18,6 +18,14 @@ pub fn too_deep() -> Error {
     Error::invalid(format!("the filter is nested too deeply; the limit is {MAX_DEPTH}"))
 }
 
+/// Refuses a filter that has too many parts.
+pub fn check_parts(parts: usize) -> Result<()> {
+    if parts > MAX_NODES {
+        return Err(ErrorKind::TooLarge.error(format!("the filter has over {MAX_NODES} parts, which is the limit")));
+    }
+    Ok(())
+}
+
 /// What the parts of a filter have taken so far.
 #[derive(Default)]
 pub(crate) struct Budget {
@@ -35,10 +43,7 @@ pub(crate) struct Allowance {
 impl Budget {
     pub fn add_node(&mut self) -> Result<()> {
         self.nodes += 1;
-        if self.nodes > MAX_NODES {
-            return Err(ErrorKind::TooLarge.error(format!("the filter has over {MAX_NODES} parts, which is the limit")));
-        }
-        Ok(())
+        check_parts(self.nodes)
     }
 
     /// Takes an estimate, since the engines cannot tell a size, and building first would spend the memory.

@@ -3,6 +3,7 @@
 use bytes::Bytes;
 use staffa_model::filter::FuzzyKey;
 use staffa_model::{Error, KeyRange, Result};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::Leap;
 use crate::compare::{Failure, Test};
@@ -12,6 +13,10 @@ pub(crate) enum KeyTest {
     Ranges(Vec<KeyRange>),
     Compare(Test),
     Fuzzy(Vec<FuzzyKey>),
+    Random {
+        billionths: u32,
+        seed: u64,
+    },
 }
 
 impl KeyTest {
@@ -43,6 +48,7 @@ impl KeyTest {
                 ranges.get(ranges.partition_point(|range| range.ends_by(key))).is_some_and(|range| range.contains(key))
             }
             Self::Compare(test) => test.passes(key, failure),
+            Self::Random { billionths, seed } => xxh3_64_with_seed(key, *seed) % 1_000_000_000 < u64::from(*billionths),
             Self::Fuzzy(patterns) => patterns.iter().any(|pattern| first_mismatch(pattern, key).is_none()),
         }
     }
@@ -54,7 +60,7 @@ impl KeyTest {
                 _ => KeyRange::new(&b"\0"[..], &b"\0"[..]),
             },
             Self::Compare(test) => test.key_range(),
-            Self::Fuzzy(_) => KeyRange::all(),
+            Self::Fuzzy(_) | Self::Random { .. } => KeyRange::all(),
         }
     }
 
@@ -62,6 +68,7 @@ impl KeyTest {
         match self {
             Self::Ranges(ranges) => leap_between(ranges, key, reversed),
             Self::Compare(test) => leap_between(&[test.key_range()], key, reversed),
+            Self::Random { .. } => Leap::NextRow,
             Self::Fuzzy(patterns) => {
                 let leaps = patterns.iter().map(|pattern| fuzzy_leap(pattern, key, reversed));
                 leaps.fold(Leap::End, |one, other| nearer(one, other, reversed))

@@ -105,6 +105,19 @@ pub enum AdminCommand {
         major: bool,
         wait: bool,
     },
+    /// As `Flush`, for one region of the table.
+    FlushRegion {
+        table: TableName,
+        region: RegionId,
+    },
+    /// As `Compact`, for one region of the table.
+    CompactRegion {
+        table: TableName,
+        region: RegionId,
+        family: Option<Bytes>,
+        major: bool,
+        wait: bool,
+    },
     /// Splits the region that holds `key` there. Without a key, splits `region`, or else each region that has
     /// enough rows, in the middle. It copies no data.
     Split {

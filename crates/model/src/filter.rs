@@ -43,6 +43,23 @@ pub enum Comparator {
     Regex { pattern: String, ignore_case: bool },
     /// Contains the text, ignoring case. Only `=` and `!=`.
     Substring(String),
+    /// As `Regex`, but each stored byte is one character, as in ISO 8859-1.
+    ByteRegex { pattern: String, ignore_case: bool },
+    /// Byte by byte, with as many stored bytes from `offset` on.
+    BinaryComponent { operand: Bytes, offset: u32 },
+    /// As signed numbers. Stored bytes that are not eight fail the read.
+    Long(i64),
+    /// As numbers, each a scale of four bytes and then an integer in two's complement. Other stored bytes fail the read.
+    Decimal(Bytes),
+    /// Equal if the stored bytes are as many, and combining the two leaves some bit set. Only `=` and `!=`.
+    Bits { operand: Bytes, op: BitOp },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BitOp {
+    And,
+    Or,
+    Xor,
 }
 
 /// The test `stored OP given`.
@@ -119,4 +136,16 @@ pub enum Filter {
     },
     FuzzyRow(Vec<FuzzyKey>),
     MultiRowRange(Vec<KeyRange>),
+    /// `ColumnPaginationFilter` with a qualifier for its offset.
+    ColumnPaginationFrom {
+        limit: u32,
+        first: Bytes,
+    },
+    /// Each row's cells, up to the first that has one of the qualifiers and with it.
+    FirstKeyValueMatchingQualifiers(Vec<Bytes>),
+    /// About this share of the rows, in billionths. One seed always picks the same.
+    RandomRow {
+        billionths: u32,
+        seed: u64,
+    },
 }

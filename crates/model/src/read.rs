@@ -58,20 +58,39 @@ pub struct Selection {
     /// None means every column. A whole family outranks single columns of it.
     pub columns: Vec<Column>,
     pub time_range: TimeRange,
+    /// For some families, in the place of `time_range`.
+    pub family_time_ranges: Vec<(Bytes, TimeRange)>,
     /// How many versions of each column, at most.
     pub versions: u32,
     pub filter: Option<Filter>,
+    /// In each family of a row, passes over this many of the cells that are otherwise wanted.
+    pub family_offset: u32,
+    /// And then gives at most this many.
+    pub family_limit: Option<u32>,
     /// Whether blocks read from the bucket are kept in the cache.
     pub cache_blocks: bool,
 }
 
 impl Default for Selection {
     fn default() -> Self {
-        Self { columns: Vec::new(), time_range: TimeRange::ALL, versions: 1, filter: None, cache_blocks: true }
+        Self {
+            columns: Vec::new(),
+            time_range: TimeRange::ALL,
+            family_time_ranges: Vec::new(),
+            versions: 1,
+            filter: None,
+            family_offset: 0,
+            family_limit: None,
+            cache_blocks: true,
+        }
     }
 }
 
 impl Selection {
+    pub fn time_range_of(&self, family: &[u8]) -> TimeRange {
+        self.family_time_ranges.iter().find(|(name, _)| name == family).map_or(self.time_range, |(_, range)| *range)
+    }
+
     fn check(&self) -> Result<()> {
         if self.versions == 0 { Err(Error::invalid("a read must ask for at least one version")) } else { Ok(()) }
     }

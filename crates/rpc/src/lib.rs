@@ -11,4 +11,4 @@ mod wire;
 pub use join::RowJoiner;
 pub use membership::Membership;
 pub use remote::{Remote, RemoteNetwork};
-pub use server::{Handlers, ServerLimits, serve};
+pub use server::{Budget, Handlers, Protocol, ServerLimits, Ticket, accept, decode, serve};

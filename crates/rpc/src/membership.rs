@@ -20,7 +20,7 @@ impl Membership {
         Self(Some(Arc::new(cluster)))
     }
 
-    fn cluster(&self) -> Option<String> {
+    pub fn cluster(&self) -> Option<String> {
         self.0.as_ref().and_then(|cluster| cluster())
     }
 

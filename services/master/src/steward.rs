@@ -20,6 +20,9 @@ const REST: Duration = Duration::from_secs(30);
 const MERGE_SHARE: u64 = 4;
 /// A table is split for load into no more regions than this for each server.
 const BUSY_REGIONS_PER_SERVER: usize = 8;
+/// A table's own size for splitting, under each name that HBase takes.
+const SIZE_SETTINGS: [&str; 3] =
+    ["MAX_FILESIZE", "METADATA.hbase.hregion.max.filesize", "CONFIGURATION.hbase.hregion.max.filesize"];
 
 #[derive(Default)]
 struct Resting {
@@ -129,7 +132,8 @@ impl Master {
         let settings = catalog.tables.get(table)?.schema.settings();
         let is_allowed =
             !catalog.switched_off.contains(&switch) && settings.get(setting).is_none_or(|on| on != "false");
-        let own_limit = settings.get("MAX_FILESIZE").and_then(|bytes| bytes.parse().ok());
+        let own_limit =
+            SIZE_SETTINGS.iter().find_map(|&name| settings.get(name)?.parse().ok().filter(|&bytes| bytes > 0));
         is_allowed.then(|| own_limit.unwrap_or(self.config.max_region_bytes))
     }
 

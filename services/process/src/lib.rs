@@ -1,5 +1,6 @@
 //! What `staffa standalone` and the roles of `staffad` share: settings, the log, the two ports and signals.
 
+mod front_ends;
 mod http;
 mod log;
 mod ports;

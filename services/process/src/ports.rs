@@ -1,25 +1,31 @@
-//! The two ports of a process: gRPC and HTTP.
+//! The ports of a process: one for gRPC and HBase's RPC, one for HTTP, and a gateway's for HBase's other protocols.
 
 use std::io::{self, Write};
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use staffa_hbase::Backend;
+use staffa_hbase_rpc::HbaseRpc;
 use staffa_model::{Error, Result};
 use staffa_rpc::{Handlers, ServerLimits};
 use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-use crate::settings::ProcessSettings;
+use crate::front_ends::FrontEnds;
+use crate::settings::{HbaseSettings, ProcessSettings};
 use crate::{Monitor, internal};
 
-/// Both ports, bound. HTTP is being served, and gRPC connections wait.
+/// The ports, bound. HTTP is being served, and other connections wait.
 pub struct Ports {
     listener: TcpListener,
     limits: ServerLimits,
     grpc_address: SocketAddr,
     http_address: SocketAddr,
     monitor: Arc<Monitor>,
+    front_ends: FrontEnds,
+    /// Whether the user left the choice of ports to the system.
+    has_any_port: bool,
 }
 
 impl Ports {
@@ -31,7 +37,40 @@ impl Ports {
         }
         let monitor = Monitor::new(settings.memory()).map_err(internal)?;
         tokio::spawn(axum::serve(http_listener, monitor.clone().routes()).into_future());
-        Ok(Self { listener, limits: settings.server_limits(), grpc_address, http_address, monitor })
+        Ok(Self {
+            listener,
+            limits: settings.server_limits(),
+            grpc_address,
+            http_address,
+            monitor,
+            front_ends: FrontEnds::default(),
+            has_any_port: settings.listen.ends_with(":0"),
+        })
+    }
+
+    /// A usual port that is taken is left out with a warning, since other programs have 8080 and 9090 too.
+    pub async fn with_front_ends(self, settings: &HbaseSettings) -> Result<Self> {
+        let open = async |flag: &str, given: &Option<String>, usual_port: u16| match given.as_deref() {
+            Some("off") => Ok(None),
+            Some(address) => bind(flag, address).await.map(|(listener, _)| Some(listener)),
+            None => {
+                let usual = SocketAddr::new(self.grpc_address.ip(), if self.has_any_port { 0 } else { usual_port });
+                let bound =
+                    bind(flag, &usual.to_string()).await.inspect_err(|error| tracing::warn!("{error}; it is off"));
+                Ok(bound.ok().map(|(listener, _)| listener))
+            }
+        };
+        let front_ends = FrontEnds {
+            zookeeper: open("--zookeeper", &settings.zookeeper, 2181).await?,
+            thrift1: open("--thrift1", &settings.thrift1, 9090).await?,
+            thrift2: open("--thrift2", &settings.thrift2, 9091).await?,
+            rest: open("--rest", &settings.rest, 8080).await?,
+        };
+        Ok(Self { front_ends, ..self })
+    }
+
+    pub fn limits(&self) -> &ServerLimits {
+        &self.limits
     }
 
     pub fn grpc_address(&self) -> SocketAddr {
@@ -42,15 +81,29 @@ impl Ports {
         self.monitor.clone()
     }
 
-    /// Prints the line from which scripts learn the ports.
+    /// Prints the lines from which scripts learn the ports.
     pub fn announce(&self, news: &str) {
-        let _ = writeln!(io::stdout(), "{news}: gRPC on {}, HTTP on {}", self.grpc_address, self.http_address);
+        let mut lines = format!("{news}: gRPC on {}, HTTP on {}\n", self.grpc_address, self.http_address);
+        let others: Vec<_> =
+            self.front_ends.addresses().iter().map(|(name, address)| format!("{name} on {address}")).collect();
+        if !others.is_empty() {
+            lines += &format!("For HBase's clients: {}\n", others.join(", "));
+        }
+        let _ = io::stdout().write_all(lines.as_bytes());
     }
 
-    pub fn serve(self, handlers: Handlers) -> GrpcServer {
-        let stop = CancellationToken::new();
-        let task =
-            tokio::spawn(staffa_rpc::serve(self.listener, handlers, self.limits, stop.clone().cancelled_owned()));
+    pub fn serve(self, handlers: Handlers, backend: Backend) -> GrpcServer {
+        let (stop, backend) = (CancellationToken::new(), Arc::new(backend));
+        let handlers = handlers.with_protocol(HbaseRpc::new(backend.clone()));
+        let grpc = staffa_rpc::serve(self.listener, handlers, self.limits, stop.clone().cancelled_owned());
+        let front_ends = self.front_ends.serve(backend, stop.clone());
+        let task = tokio::spawn(async {
+            tokio::try_join!(grpc, async {
+                front_ends.await;
+                Ok(())
+            })
+            .map(drop)
+        });
         GrpcServer { task, stop }
     }
 }

@@ -2,6 +2,7 @@
 
 use prometheus::Registry;
 use staffa_env::Env;
+use staffa_hbase::Routing;
 use staffa_model::Result;
 use staffa_process::{Ports, StopSignals, internal};
 use staffa_rpc::Handlers;
@@ -11,10 +12,10 @@ use crate::{Config, Standalone};
 
 /// Serves until a signal says to stop, or the database fails.
 pub async fn run(settings: Settings, mut signals: StopSignals) -> Result<()> {
-    let Settings { data, process, storage, regions } = &settings;
+    let Settings { data, process, storage, regions, hbase, advertise } = &settings;
     // The bucket comes before the ports, so that a second server hears that its directory is taken.
     let bucket = data.open(Env::system().map_err(internal)?).await?;
-    let ports = Ports::bind(process).await?;
+    let ports = Ports::bind(process).await?.with_front_ends(hbase).await?;
     let (monitor, address) = (ports.monitor(), ports.grpc_address().to_string());
     bucket.register_metrics(monitor.registry()).map_err(internal)?;
 
@@ -31,7 +32,8 @@ pub async fn run(settings: Settings, mut signals: StopSignals) -> Result<()> {
     database.gateway().register_metrics(&registry).map_err(internal)?;
     monitor.serving(registry, move || region_server.health());
     ports.announce("Staffa is ready");
-    let mut grpc = ports.serve(Handlers::all(database.gateway().clone()));
+    let backend = database.backend(Routing::Through(advertise.clone()), ports.grpc_address().port(), ports.limits());
+    let mut grpc = ports.serve(Handlers::all(database.gateway().clone()), backend);
 
     tokio::select! {
         () = signals.next() => monitor.stopping(),

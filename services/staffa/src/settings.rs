@@ -2,7 +2,9 @@
 
 use clap::Parser;
 use staffa_model::{Error, Result};
-use staffa_process::settings::{self, DataSettings, ProcessSettings, RegionSettings, StorageSettings, default};
+use staffa_process::settings::{
+    self, DataSettings, HbaseSettings, ProcessSettings, RegionSettings, StorageSettings, default,
+};
 
 #[derive(Debug, Parser)]
 #[command(after_help = settings::FOOTER, mut_arg("http", default("127.0.0.1:16010")))]
@@ -16,6 +18,11 @@ pub struct Settings {
     pub storage: StorageSettings,
     #[command(flatten)]
     pub regions: RegionSettings,
+    #[command(flatten)]
+    pub hbase: HbaseSettings,
+    /// The address to which HBase's clients are told to send their calls [default: the one that they have reached]
+    #[arg(long, env = "STAFFA_ADVERTISE", value_name = "HOST:PORT", value_parser = settings::reachable_address)]
+    pub advertise: Option<String>,
 }
 
 impl settings::Settings for Settings {

@@ -8,9 +8,11 @@ use staffa_client::Client;
 use staffa_coordination::LocalCoordinator;
 use staffa_env::Env;
 use staffa_gateway::Gateway;
+use staffa_hbase::{Backend, Directory, Routing};
 use staffa_master::Master;
 use staffa_model::{Error, Result};
 use staffa_regionserver::{Config, RegionServer};
+use staffa_rpc::{Membership, ServerLimits};
 
 use crate::network::LocalNetwork;
 
@@ -37,6 +39,8 @@ use crate::network::LocalNetwork;
 /// ```
 pub struct Standalone {
     env: Env,
+    cluster_id: String,
+    coordinator: Arc<LocalCoordinator>,
     region_server: Arc<RegionServer>,
     master: Arc<Master>,
     gateway: Arc<Gateway>,
@@ -82,13 +86,21 @@ impl Standalone {
         let master = started.inspect_err(|_| region_server.abort())?;
 
         let network = Arc::new(LocalNetwork { region_server: region_server.clone(), master: master.clone() });
-        let gateway = Arc::new(Gateway::new(env.clone(), coordinator, network));
-        Ok(Self { env, region_server, master, gateway })
+        let gateway = Arc::new(Gateway::new(env.clone(), coordinator.clone(), network));
+        Ok(Self { env, cluster_id: cluster, coordinator, region_server, master, gateway })
     }
 
     /// A client that calls the database directly.
     pub fn client(&self) -> Client {
         Client::in_process(self.env.clone(), self.gateway.clone())
+    }
+
+    /// What HBase's protocols answer from. `port` is that of their RPC.
+    pub(crate) fn backend(&self, routing: Routing, port: u16, limits: &ServerLimits) -> Backend {
+        let (coordinator, id) = (self.coordinator.clone(), self.cluster_id.clone());
+        let membership = Membership::new(move || Some(id.clone()));
+        let directory = Directory { coordinator, membership, routing, port, server_address: None };
+        Backend::new(self.env.clone(), self.gateway.clone(), directory, limits.sizes, limits.budget.clone())
     }
 
     pub fn gateway(&self) -> &Arc<Gateway> {

@@ -6,11 +6,10 @@ use std::time::Duration;
 
 use clap::{Args, Parser, value_parser};
 use http::Uri;
-use http::uri::Authority;
 use staffa_model::{Error, Result};
 use staffa_process::settings::{
-    DataSettings, FOOTER, GIB, MIB, ProcessSettings, REGIONS, RegionSettings, Settings, StorageSettings, default, size,
-    time,
+    DataSettings, FOOTER, GIB, HbaseSettings, MIB, ProcessSettings, REGIONS, RegionSettings, Settings, StorageSettings,
+    default, host_and_port, reachable_address, size, time,
 };
 
 use crate::EtcdOptions;
@@ -26,7 +25,7 @@ pub struct MemberSettings {
     etcd_prefix: String,
     /// The address at which others reach this process [default: the one that is bound]
     #[arg(long, env = "STAFFA_ADVERTISE", value_name = "HOST:PORT", value_parser = reachable_address)]
-    advertise: Option<String>,
+    pub advertise: Option<String>,
 }
 
 impl MemberSettings {
@@ -59,18 +58,6 @@ fn etcd_members(text: &str) -> Result<String, String> {
         address.map(|address| format!("http://{address}")).ok_or_else(|| format!("'{text}' is not http://HOST:PORT"))
     };
     Ok(text.split(',').map(member).collect::<Result<Vec<_>, _>>()?.join(","))
-}
-
-fn host_and_port(text: &str) -> Result<String, &'static str> {
-    let is_whole = |address: Authority| !address.host().is_empty() && address.port_u16().is_some_and(|port| port > 0);
-    (text.parse().is_ok_and(is_whole) && !text.contains('@')).then(|| text.into()).ok_or("give HOST:PORT")
-}
-
-fn reachable_address(text: &str) -> Result<String, &'static str> {
-    match text.parse::<SocketAddr>() {
-        Ok(address) if address.ip().is_unspecified() => Err("give an address that others can reach"),
-        _ => host_and_port(text),
-    }
 }
 
 fn check_data(data: &DataSettings) -> Result<()> {
@@ -156,12 +143,18 @@ impl Settings for RegionServerSettings {
 
 #[derive(Debug, Parser)]
 #[command(after_help = FOOTER)]
-#[command(mut_arg("advertise", |flag| flag.help("Has no effect: nothing looks a gateway up")))]
+#[command(mut_arg("advertise", |flag| flag.help("The address to which HBase's clients are told to send every call, such as a load balancer's")))]
 pub struct GatewaySettings {
     #[command(flatten)]
     pub member: MemberSettings,
     #[command(flatten)]
     pub process: ProcessSettings,
+    #[command(flatten)]
+    pub hbase: HbaseSettings,
+    /// Send even HBase's clients on loopback straight to the region servers
+    #[arg(long, env = "STAFFA_HBASE_DIRECT", value_name = "BOOL", action = clap::ArgAction::Set, conflicts_with = "advertise")]
+    #[arg(num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true")]
+    pub hbase_direct: bool,
 }
 
 impl Settings for GatewaySettings {

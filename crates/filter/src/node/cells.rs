@@ -31,6 +31,9 @@ impl Node {
             Self::Key(filter) => include_if(!filter.rejected, NextFamily),
             Self::Page { .. } | Self::KeyOnly(_) => Verdict::INCLUDE,
             Self::FirstKeyOnly { found } => include_if(!std::mem::replace(found, true), NextFamily),
+            Self::UpToQualifier { qualifiers, found } => {
+                include_if(!std::mem::replace(found, *found || qualifiers.contains(cell.qualifier)), NextFamily)
+            }
             Self::Family(test) => include_if(test.passes(cell.family, failure), NextFamily),
             Self::Qualifier(test) => include_if(test.passes(cell.qualifier, failure), NextCell),
             Self::Value(test) => include_if(test.passes(cell.value, failure), NextCell),
@@ -54,6 +57,9 @@ impl Node {
                 if seen > limit { Verdict::exclude(NextColumn) } else { NEWEST_ONLY }
             }
             Self::ColumnPage { end, seen, .. } if *seen >= *end => Verdict::exclude(NextFamily),
+            Self::ColumnPage { first, seen: 0, .. } if *cell.qualifier < **first => {
+                Verdict::exclude(ToColumn(first.clone()))
+            }
             Self::ColumnPage { offset, seen, .. } => {
                 *seen += 1;
                 if seen > offset { NEWEST_ONLY } else { Verdict::exclude(NextColumn) }

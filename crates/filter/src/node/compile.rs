@@ -63,8 +63,15 @@ impl Node {
             },
             Filter::ColumnCountGet(limit) => Self::ColumnCount { limit: *limit, seen: 0 },
             Filter::ColumnPagination { limit, offset } => {
-                Self::ColumnPage { offset: *offset, end: offset.saturating_add(*limit), seen: 0 }
+                Self::ColumnPage { first: Bytes::new(), offset: *offset, end: offset.saturating_add(*limit), seen: 0 }
             }
+            Filter::ColumnPaginationFrom { limit, first } => {
+                Self::ColumnPage { first: first.clone(), offset: 0, end: *limit, seen: 0 }
+            }
+            Filter::FirstKeyValueMatchingQualifiers(qualifiers) => {
+                Self::UpToQualifier { qualifiers: qualifiers.iter().cloned().collect(), found: false }
+            }
+            &Filter::RandomRow { billionths, seed } => key_filter(KeyTest::Random { billionths, seed }),
             Filter::Timestamps(timestamps) => match timestamps.iter().find(|&&timestamp| timestamp < 0) {
                 Some(timestamp) => return Err(Error::invalid(format!("the timestamp {timestamp} cannot be negative"))),
                 None => Self::Timestamps(timestamps.iter().copied().collect()),

@@ -33,6 +33,10 @@ pub(crate) enum Node {
     FirstKeyOnly {
         found: bool,
     },
+    UpToQualifier {
+        qualifiers: BTreeSet<Bytes>,
+        found: bool,
+    },
     Family(Test),
     Qualifier(Test),
     Value(Test),
@@ -48,6 +52,7 @@ pub(crate) enum Node {
         seen: u32,
     },
     ColumnPage {
+        first: Bytes,
         offset: u32,
         end: u32,
         seen: u32,
@@ -249,7 +254,9 @@ impl Node {
             }
             Self::While { inner, .. } => inner.reset(),
             Self::Key(filter) => filter.rejected = filter.rejects_unseen,
-            Self::FirstKeyOnly { found } | Self::ColumnValue { found, .. } => *found = false,
+            Self::FirstKeyOnly { found } | Self::UpToQualifier { found, .. } | Self::ColumnValue { found, .. } => {
+                *found = false
+            }
             Self::ColumnCount { seen, .. } | Self::ColumnPage { seen, .. } => *seen = 0,
             Self::SingleColumn(filter) => (filter.found, filter.matched) = (false, false),
             Self::Dependent { timestamps, .. } => timestamps.clear(),

@@ -73,7 +73,7 @@ impl Family {
     /// This family with some settings changed.
     pub fn with_settings(&self, changes: &Settings) -> Result<Self> {
         let in_family = |error: Error| error.context(format_args!("family '{}'", Printable(&self.name)));
-        let settings = value::merged(&self.settings, changes, standard_value).map_err(in_family)?;
+        let settings = value::merged("family", &self.settings, changes, standard_value).map_err(in_family)?;
         let text = |name: &str| settings.get(name).map_or("", String::as_str);
         let number = |name: &str| text(name).parse::<u64>().unwrap_or_default();
         let (versions, min_versions) = (number("VERSIONS") as u32, number("MIN_VERSIONS") as u32);
@@ -102,6 +102,11 @@ impl Family {
             block_cache: text("BLOCKCACHE") == "true",
             settings,
         })
+    }
+
+    /// Whether this is the exact name of one of a family's settings.
+    pub fn has_setting(name: &str) -> bool {
+        standard_value(name, "").is_some()
     }
 
     pub fn name(&self) -> &Bytes {
@@ -156,8 +161,8 @@ impl Family {
     }
 }
 
-fn standard_value(name: &str, text: &str) -> Result<String> {
-    match name {
+fn standard_value(name: &str, text: &str) -> Option<Result<String>> {
+    Some(match name {
         "VERSIONS" => value::number(name, text, 1..=i32::MAX as u64),
         "MIN_VERSIONS" => value::number(name, text, 0..=i32::MAX as u64),
         "TTL" if text.eq_ignore_ascii_case("FOREVER") => Ok(FOREVER_SECONDS.to_string()),
@@ -178,6 +183,6 @@ fn standard_value(name: &str, text: &str) -> Result<String> {
         | "CACHE_BLOOMS_ON_WRITE"
         | "EVICT_BLOCKS_ON_CLOSE"
         | "PREFETCH_BLOCKS_ON_OPEN" => value::boolean(name, text),
-        _ => Err(Error::invalid(format!("a family has no setting {name}"))),
-    }
+        _ => return None,
+    })
 }

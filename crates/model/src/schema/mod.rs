@@ -23,6 +23,10 @@ pub type Settings = BTreeMap<String, String>;
 pub enum SchemaChange {
     /// Changes the named settings of a family, and adds the family if it is new.
     SetFamily { name: Bytes, settings: Settings },
+    /// Adds a family, which must be new.
+    AddFamily { name: Bytes, settings: Settings },
+    /// Gives a family that exists these settings, and the defaults for the rest. Its data stays.
+    ReplaceFamily { name: Bytes, settings: Settings },
     /// Removes a family and its data.
     DeleteFamily { name: Bytes },
     /// Changes the named settings of the table.
@@ -70,6 +74,11 @@ impl TableSchema {
     /// The same families and settings under another name.
     pub fn renamed(self, name: TableName) -> Self {
         Self { name, ..self }
+    }
+
+    /// Whether this is the exact name of one of a table's settings.
+    pub fn has_setting(name: &str) -> bool {
+        standard_value(name, "").is_some()
     }
 
     pub fn name(&self) -> &TableName {
@@ -129,12 +138,26 @@ impl TableSchema {
                     self.families.insert(index, family);
                 }
             },
+            SchemaChange::AddFamily { name, .. } if self.position(name).is_ok() => {
+                return Err(Error::invalid(format!(
+                    "table {} already has the family '{}'",
+                    self.name,
+                    Printable(name)
+                )));
+            }
+            SchemaChange::AddFamily { name, settings } => {
+                self.apply(&SchemaChange::SetFamily { name: name.clone(), settings: settings.clone() })?;
+            }
+            SchemaChange::ReplaceFamily { name, settings } => {
+                let index = self.position(name).map_err(|_| self.no_such_family(name))?;
+                self.families[index] = Family::new(name.clone(), self.families[index].id())?.with_settings(settings)?;
+            }
             SchemaChange::DeleteFamily { name } => {
                 let index = self.position(name).map_err(|_| self.no_such_family(name))?;
                 self.families.remove(index);
             }
             SchemaChange::SetTable { settings } => {
-                self.adopt(value::merged(&self.settings, settings, standard_value)?);
+                self.adopt(value::merged("table", &self.settings, settings, standard_value)?);
             }
             SchemaChange::UnsetTable { names } => {
                 let mut settings = self.settings.clone();
@@ -184,8 +207,8 @@ impl TableSchema {
     }
 }
 
-fn standard_value(name: &str, text: &str) -> Result<String> {
-    match name {
+fn standard_value(name: &str, text: &str) -> Option<Result<String>> {
+    Some(match name {
         "READONLY" | "COMPACTION_ENABLED" | "SPLIT_ENABLED" | "MERGE_ENABLED" | "NORMALIZATION_ENABLED" => {
             value::boolean(name, text)
         }
@@ -193,8 +216,8 @@ fn standard_value(name: &str, text: &str) -> Result<String> {
         "MAX_FILESIZE" => value::size(name, text, 2 << 20..=i64::MAX as u64),
         "MEMSTORE_FLUSHSIZE" => value::size(name, text, 1 << 20..=i64::MAX as u64),
         "REGION_REPLICATION" => value::number(name, text, 1..=1),
-        _ => Err(Error::invalid(format!("a table has no setting {name}"))),
-    }
+        _ => return None,
+    })
 }
 
 #[cfg(test)]

@@ -14,17 +14,20 @@ pub(super) fn standard_name(name: &str) -> String {
     ours.to_ascii_uppercase() + theirs
 }
 
-/// `current` with `changes` on top, each checked by `standard_value`.
+/// `current` with `changes` on top, each checked by `standard_value`, which gives None for an unknown name.
 pub(super) fn merged(
+    owner: &str,
     current: &Settings,
     changes: &Settings,
-    standard_value: fn(&str, &str) -> Result<String>,
+    standard_value: fn(&str, &str) -> Option<Result<String>>,
 ) -> Result<Settings> {
     let mut settings = current.clone();
     for (name, text) in changes {
         let name = standard_name(name);
         let is_users_own = USERS_OWN.iter().any(|prefix| name.starts_with(prefix));
-        let value = if is_users_own { text.clone() } else { standard_value(&name, text.trim())? };
+        let unknown = || Err(Error::invalid(format!("a {owner} has no setting {name}")));
+        let value =
+            if is_users_own { text.clone() } else { standard_value(&name, text.trim()).unwrap_or_else(unknown)? };
         settings.insert(name, value);
     }
     match settings.iter().map(|(name, value)| name.len() + value.len()).sum() {

@@ -46,9 +46,21 @@ impl Admin for Remote {
                 run!(truncate_table, TruncateTableRequest { table: table.to_string(), preserve_splits })
             }
             AdminCommand::DropTable { table } => run!(drop_table, DropTableRequest { table: table.to_string() }),
-            AdminCommand::Flush { table } => run!(flush_table, FlushTableRequest { table: table.to_string() }),
+            AdminCommand::Flush { table } => {
+                run!(flush_table, FlushTableRequest { table: table.to_string(), region_id: None })
+            }
+            AdminCommand::FlushRegion { table, region } => {
+                run!(flush_table, FlushTableRequest { table: table.to_string(), region_id: Some(region.to_string()) })
+            }
+            AdminCommand::CompactRegion { table, region, family, major, wait } => {
+                let region_id = Some(region.to_string());
+                run!(compact_table, CompactTableRequest { table: table.to_string(), region_id, family, major, wait })
+            }
             AdminCommand::Compact { table, family, major, wait } => {
-                run!(compact_table, CompactTableRequest { table: table.to_string(), family, major, wait })
+                run!(
+                    compact_table,
+                    CompactTableRequest { table: table.to_string(), region_id: None, family, major, wait }
+                )
             }
             AdminCommand::CreateNamespace(namespace) => {
                 run!(create_namespace, CreateNamespaceRequest { namespace: Some(namespace.into()) })

@@ -10,7 +10,8 @@ const MAX_CALLS: usize = 16_384;
 /// A request this small is never refused for memory, so reads go on while stalled writes fill the budget.
 const SMALL_BYTES: usize = 1 << 10;
 
-pub(super) struct Budget {
+/// What all of a process's protocols may have in flight together.
+pub struct Budget {
     max_bytes: usize,
     calls: AtomicUsize,
     bytes: AtomicUsize,
@@ -33,7 +34,7 @@ impl Budget {
 }
 
 /// One call's share, given back on drop.
-pub(super) struct Ticket {
+pub struct Ticket {
     budget: Arc<Budget>,
     bytes: AtomicUsize,
 }

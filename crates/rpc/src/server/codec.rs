@@ -16,7 +16,7 @@ const MAX_FIELDS: usize = 2_000_000;
 const FIELD_BYTES: usize = 32;
 
 /// Decodes into `message`, and returns about how much memory it holds. On failure it has the fields read so far.
-pub(super) fn decode(message: &mut impl Message, bytes: Bytes) -> Result<usize> {
+pub fn decode(message: &mut impl Message, bytes: Bytes) -> Result<usize> {
     let encoded_bytes = bytes.len();
     let mut input = Metered { bytes, steps: 0 };
     let decoded = message.merge(&mut input);

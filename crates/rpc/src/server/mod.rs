@@ -9,6 +9,7 @@ mod intake;
 mod multiplex;
 mod orders;
 mod outlet;
+mod port;
 mod scan;
 mod tables;
 
@@ -17,8 +18,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use staffa_model::{Admin, ErrorKind, Limits, Locator, RegionHost, Result, Tables};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 use tonic::server::NamedService;
 use tonic::service::{InterceptorLayer, Routes};
 use tonic_health::ServingStatus;
@@ -31,12 +33,14 @@ use crate::wire::table_service_server::TableServiceServer;
 use crate::{Membership, http2, wire};
 use admin::{AdminApi, LocatorApi};
 use answers::AnswerBudget;
-use budget::Budget;
+pub use budget::{Budget, Ticket};
 pub(crate) use codec::RequestCodec;
+pub use codec::decode;
 use intake::Intake;
 use multiplex::MultiplexApi;
 use orders::RegionHostApi;
 use outlet::WithOutlets;
+pub use port::{Protocol, accept};
 use tables::TableApi;
 
 /// How long calls in flight may take to finish when the server stops.
@@ -44,7 +48,6 @@ const GRACE: Duration = Duration::from_secs(5);
 const MAX_STREAMS_PER_CONNECTION: u32 = 1024;
 /// How often a silent client is pinged, and how long it has to answer.
 const KEEP_ALIVE: Duration = Duration::from_secs(60);
-const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 /// What reads of the system's tables may hold in requests, and again in unsent answers, apart from users' calls.
 const SYSTEM_READ_BYTES: usize = 8 << 20;
 /// An order can be this many times as large as a user's request: meta holds each split key of a new table three times.
@@ -57,12 +60,13 @@ pub struct Handlers {
     locator: Arc<dyn Locator>,
     region_host: Option<Arc<dyn RegionHost>>,
     membership: Membership,
+    other_protocol: Option<Arc<dyn Protocol>>,
 }
 
 impl Handlers {
     /// The public API, from an object for each part.
     pub fn new(tables: Arc<dyn Tables>, admin: Arc<dyn Admin>, locator: Arc<dyn Locator>) -> Self {
-        Self { tables, admin, locator, region_host: None, membership: Membership::default() }
+        Self { tables, admin, locator, region_host: None, membership: Membership::default(), other_protocol: None }
     }
 
     /// The public API from one object, such as a gateway.
@@ -75,6 +79,11 @@ impl Handlers {
         Self { region_host: Some(region_host), ..self }
     }
 
+    /// Also takes the connections that do not start as gRPC does.
+    pub fn with_protocol(self, protocol: Arc<dyn Protocol>) -> Self {
+        Self { other_protocol: Some(protocol), ..self }
+    }
+
     /// Also takes calls that are meant for this cluster alone, and names it to those who look a region up.
     pub fn in_cluster(self, membership: Membership) -> Self {
         Self { membership, ..self }
@@ -82,10 +91,11 @@ impl Handlers {
 }
 
 /// How much the server takes on.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone)]
 pub struct ServerLimits {
-    sizes: Limits,
-    in_flight_bytes: usize,
+    pub sizes: Limits,
+    pub in_flight_bytes: usize,
+    pub budget: Arc<Budget>,
 }
 
 impl ServerLimits {
@@ -93,7 +103,7 @@ impl ServerLimits {
     ///
     /// The master's orders and reads of meta have budgets of their own, so users' calls cannot crowd them out.
     pub fn new(sizes: Limits, in_flight_bytes: usize) -> Self {
-        Self { sizes, in_flight_bytes }
+        Self { sizes, in_flight_bytes, budget: Budget::new(in_flight_bytes) }
     }
 }
 
@@ -108,6 +118,9 @@ pub async fn serve(
     // Also ends the streams when this future is dropped.
     let _stop_on_drop = stopping.clone().drop_guard();
     let strangers_out = InterceptorLayer::new(handlers.membership.clone());
+    let others = TaskTracker::new();
+    let connections =
+        port::grpc_connections(listener, handlers.other_protocol.clone(), others.clone(), stopping.clone());
     let (health, health_service) = tonic_health::server::health_reporter();
     let routes = with_reflection(routes(handlers, limits, &stopping).add_service(health_service))?;
     let report = async |status| {
@@ -117,9 +130,6 @@ pub async fn serve(
     };
     report(ServingStatus::Serving).await;
 
-    let connections = futures::stream::unfold(listener, async |listener| {
-        Some((Ok::<_, std::io::Error>(accept(&listener).await), listener))
-    });
     let server = tonic::transport::Server::builder()
         .initial_stream_window_size(http2::STREAM_WINDOW_BYTES)
         .initial_connection_window_size(http2::CONNECTION_WINDOW_BYTES)
@@ -130,6 +140,12 @@ pub async fn serve(
         .layer(strangers_out)
         .add_routes(routes)
         .serve_with_incoming_shutdown(connections, stopping.cancelled());
+    let server = async {
+        let served = server.await;
+        others.close();
+        others.wait().await;
+        served
+    };
     let wind_down = async {
         stop.await;
         report(ServingStatus::NotServing).await;
@@ -154,7 +170,7 @@ const SERVICES: [&str; 5] = [
 
 fn routes(handlers: Handlers, limits: ServerLimits, stopping: &CancellationToken) -> Routes {
     let max_bytes = limits.sizes.max_request_bytes;
-    let budget = Budget::new(limits.in_flight_bytes);
+    let budget = limits.budget;
     let answers = AnswerBudget::new(limits.in_flight_bytes, limits.sizes.max_cell_bytes);
     let tables =
         Arc::new(TableApi { tables: handlers.tables, answers, limits: limits.sizes, stopping: stopping.clone() });
@@ -191,18 +207,4 @@ fn with_reflection(routes: Routes) -> Result<Routes> {
     Ok(routes
         .add_service(builder().build_v1().map_err(failed)?)
         .add_service(builder().build_v1alpha().map_err(failed)?))
-}
-
-/// The next connection. Running out of file descriptors passes, so it is waited out.
-async fn accept(listener: &TcpListener) -> TcpStream {
-    loop {
-        match listener.accept().await {
-            Ok((connection, _)) if connection.set_nodelay(true).is_ok() => return connection,
-            Ok(_already_closed) => {}
-            Err(error) => {
-                tracing::warn!("cannot accept a gRPC connection: {error}");
-                tokio::time::sleep(ACCEPT_PAUSE).await;
-            }
-        }
-    }
 }

@@ -34,9 +34,14 @@ command_requests! {
     TruncateTableRequest { table, preserve_splits } =>
         AdminCommand::TruncateTable { table: table.parse()?, preserve_splits };
     DropTableRequest { table } => AdminCommand::DropTable { table: table.parse()? };
-    FlushTableRequest { table } => AdminCommand::Flush { table: table.parse()? };
-    CompactTableRequest { table, family, major, wait } =>
-        AdminCommand::Compact { table: table.parse()?, family, major, wait };
+    FlushTableRequest { table, region_id } => match region_id {
+        Some(id) => AdminCommand::FlushRegion { table: table.parse()?, region: parse_id(&id)? },
+        None => AdminCommand::Flush { table: table.parse()? },
+    };
+    CompactTableRequest { table, family, major, wait, region_id } => match region_id {
+        Some(id) => AdminCommand::CompactRegion { table: table.parse()?, region: parse_id(&id)?, family, major, wait },
+        None => AdminCommand::Compact { table: table.parse()?, family, major, wait },
+    };
     CreateNamespaceRequest { namespace } =>
         AdminCommand::CreateNamespace(required(namespace, "the namespace")?.try_into()?);
     AlterNamespaceRequest { namespace, set, unset } => AdminCommand::AlterNamespace { name: namespace, set, unset };
@@ -88,6 +93,8 @@ impl TryFrom<SchemaChange> for wire::SchemaChange {
     fn try_from(change: SchemaChange) -> Result<Self> {
         let kind = match change {
             SchemaChange::SetFamily { name, settings } => Kind::SetFamily(wire::Family { name, settings }),
+            SchemaChange::AddFamily { name, settings } => Kind::AddFamily(wire::Family { name, settings }),
+            SchemaChange::ReplaceFamily { name, settings } => Kind::ReplaceFamily(wire::Family { name, settings }),
             SchemaChange::DeleteFamily { name } => Kind::DeleteFamily(name),
             SchemaChange::SetTable { settings } => Kind::SetTable(wire::SetTableSettings { settings }),
             SchemaChange::UnsetTable { names } => Kind::UnsetTable(wire::UnsetTableSettings { names }),
@@ -103,6 +110,8 @@ impl TryFrom<wire::SchemaChange> for SchemaChange {
     fn try_from(change: wire::SchemaChange) -> Result<Self> {
         Ok(match required(change.kind, "the change's kind")? {
             Kind::SetFamily(wire::Family { name, settings }) => Self::SetFamily { name, settings },
+            Kind::AddFamily(wire::Family { name, settings }) => Self::AddFamily { name, settings },
+            Kind::ReplaceFamily(wire::Family { name, settings }) => Self::ReplaceFamily { name, settings },
             Kind::DeleteFamily(name) => Self::DeleteFamily { name },
             Kind::SetTable(wire::SetTableSettings { settings }) => Self::SetTable { settings },
             Kind::UnsetTable(wire::UnsetTableSettings { names }) => Self::UnsetTable { names },

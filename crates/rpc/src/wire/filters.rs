@@ -1,7 +1,7 @@
 //! Filters.
 
 use staffa_filter::{MAX_DEPTH, MAX_TEXT_BYTES, too_deep};
-use staffa_model::filter::{Comparator, CompareOp, Comparison, FuzzyKey};
+use staffa_model::filter::{BitOp, Comparator, CompareOp, Comparison, FuzzyKey};
 use staffa_model::{Error, Filter, Result};
 
 use crate::wire::comparison::Operand;
@@ -49,9 +49,13 @@ impl TryFrom<wire::Filter> for Filter {
                 Self::ColumnRange { min, min_included, max, max_included }
             }
             Kind::ColumnCountGet(columns) => Self::ColumnCountGet(columns),
-            Kind::ColumnPagination(wire::ColumnPaginationFilter { limit, offset }) => {
-                Self::ColumnPagination { limit, offset }
-            }
+            Kind::ColumnPagination(wire::ColumnPaginationFilter { limit, offset, first }) => match (first, offset) {
+                (None, _) => Self::ColumnPagination { limit, offset },
+                (Some(first), 0) => Self::ColumnPaginationFrom { limit, first },
+                _ => return Err(Error::invalid("a page of columns starts at an offset or at a qualifier, not both")),
+            },
+            Kind::UpToQualifier(filter) => Self::FirstKeyValueMatchingQualifiers(filter.qualifiers),
+            Kind::RandomRow(wire::RandomRowFilter { billionths, seed }) => Self::RandomRow { billionths, seed },
             Kind::ColumnValue(wire::ColumnValueFilter { family, qualifier, comparison }) => {
                 Self::ColumnValue { family, qualifier, test: test(comparison)? }
             }
@@ -142,8 +146,15 @@ fn leaf_to_wire(filter: Filter) -> Result<Kind> {
         }
         Filter::ColumnCountGet(columns) => Kind::ColumnCountGet(columns),
         Filter::ColumnPagination { limit, offset } => {
-            Kind::ColumnPagination(wire::ColumnPaginationFilter { limit, offset })
+            Kind::ColumnPagination(wire::ColumnPaginationFilter { limit, offset, first: None })
         }
+        Filter::ColumnPaginationFrom { limit, first } => {
+            Kind::ColumnPagination(wire::ColumnPaginationFilter { limit, offset: 0, first: Some(first) })
+        }
+        Filter::FirstKeyValueMatchingQualifiers(qualifiers) => {
+            Kind::UpToQualifier(wire::UpToQualifierFilter { qualifiers })
+        }
+        Filter::RandomRow { billionths, seed } => Kind::RandomRow(wire::RandomRowFilter { billionths, seed }),
         Filter::ColumnValue { family, qualifier, test } => {
             Kind::ColumnValue(wire::ColumnValueFilter { family, qualifier, comparison: Some(test.try_into()?) })
         }
@@ -167,6 +178,15 @@ impl TryFrom<wire::Comparison> for Comparison {
             Operand::BinaryPrefix(bytes) => Comparator::BinaryPrefix(bytes),
             Operand::Substring(text) => Comparator::Substring(text),
             Operand::Regex(wire::Regex { pattern, ignore_case }) => Comparator::Regex { pattern, ignore_case },
+            Operand::ByteRegex(wire::Regex { pattern, ignore_case }) => Comparator::ByteRegex { pattern, ignore_case },
+            Operand::BinaryComponent(wire::BinaryComponent { operand, offset }) => {
+                Comparator::BinaryComponent { operand, offset }
+            }
+            Operand::Long(number) => Comparator::Long(number),
+            Operand::Decimal(bytes) => Comparator::Decimal(bytes),
+            Operand::BitsAnd(operand) => Comparator::Bits { operand, op: BitOp::And },
+            Operand::BitsOr(operand) => Comparator::Bits { operand, op: BitOp::Or },
+            Operand::BitsXor(operand) => Comparator::Bits { operand, op: BitOp::Xor },
         };
         Ok(Self { op: parse_operator(comparison.op)?, comparator })
     }
@@ -181,6 +201,15 @@ impl TryFrom<Comparison> for wire::Comparison {
             Comparator::BinaryPrefix(bytes) => Operand::BinaryPrefix(bytes),
             Comparator::Substring(text) => Operand::Substring(text),
             Comparator::Regex { pattern, ignore_case } => Operand::Regex(wire::Regex { pattern, ignore_case }),
+            Comparator::ByteRegex { pattern, ignore_case } => Operand::ByteRegex(wire::Regex { pattern, ignore_case }),
+            Comparator::BinaryComponent { operand, offset } => {
+                Operand::BinaryComponent(wire::BinaryComponent { operand, offset })
+            }
+            Comparator::Long(number) => Operand::Long(number),
+            Comparator::Decimal(bytes) => Operand::Decimal(bytes),
+            Comparator::Bits { operand, op: BitOp::And } => Operand::BitsAnd(operand),
+            Comparator::Bits { operand, op: BitOp::Or } => Operand::BitsOr(operand),
+            Comparator::Bits { operand, op: BitOp::Xor } => Operand::BitsXor(operand),
             _ => return Err(not_in_api("comparator")),
         };
         Ok(Self { op: CompareOperator::from(comparison.op).into(), operand: Some(operand) })

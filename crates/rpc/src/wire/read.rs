@@ -36,6 +36,10 @@ fn parse_selection(wire: Option<wire::Selection>) -> Result<Selection> {
         select.versions = wire.versions.unwrap_or(select.versions);
         select.filter = wire.filter.map(|filter| (*filter).try_into()).transpose()?;
         select.cache_blocks = !wire.no_cache;
+        for wire::FamilyTimeRange { family, time_range } in wire.family_time_ranges {
+            select.family_time_ranges.push((family, parse_time_range(time_range)?));
+        }
+        (select.family_offset, select.family_limit) = (wire.family_offset, wire.family_limit);
     }
     Ok(select)
 }
@@ -45,12 +49,16 @@ fn selection(select: &Selection) -> Result<Option<wire::Selection>> {
         return Ok(None);
     }
     let column = |Column { family, qualifier }| wire::Column { family, qualifier };
+    let family_times = |(family, range)| wire::FamilyTimeRange { family, time_range: time_range(range) };
     Ok(Some(wire::Selection {
         columns: select.columns.iter().cloned().map(column).collect(),
         time_range: time_range(select.time_range),
         versions: Some(select.versions),
         filter: select.filter.as_ref().map(wire::Filter::try_from).transpose()?.map(Box::new),
         no_cache: !select.cache_blocks,
+        family_time_ranges: select.family_time_ranges.iter().cloned().map(family_times).collect(),
+        family_offset: select.family_offset,
+        family_limit: select.family_limit,
     }))
 }
 

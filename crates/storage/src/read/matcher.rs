@@ -2,6 +2,8 @@
 //!
 //! The tests run in HBase's order: TTL, markers, time range, columns, versions, filter, versions again.
 
+use std::ops::Range;
+
 use bytes::Bytes;
 use staffa_filter::{Advance, CompiledFilter};
 use staffa_model::{Cell, CellKind, Family, FamilyId, KeepDeletedCells, Selection, TimeRange};
@@ -50,6 +52,9 @@ pub struct Matcher {
     /// How many versions the filter is offered, and how many of those that pass are returned.
     offered_versions: u32,
     returned_versions: u32,
+    /// Which of a row's included cells are returned, and how many there have been.
+    window: Range<u64>,
+    included: u64,
 
     markers: Markers,
     /// Whether one that matters may follow.
@@ -68,13 +73,13 @@ pub struct Matcher {
 impl Matcher {
     pub fn new(family: &Family, qualifiers: Vec<Bytes>, select: &Selection, raw: bool, moment: Moment) -> Self {
         let stored_versions = if raw { u32::MAX } else { family.versions() };
-        let returned_versions = select.versions.min(stored_versions);
+        let (returned_versions, offset) = (select.versions.min(stored_versions), u64::from(select.family_offset));
         Self {
             family: family.id(),
             name: family.name().clone(),
             qualifiers,
             moment,
-            time_range: select.time_range,
+            time_range: select.time_range_of(family.name()),
             raw,
             sees_past_markers: family.keep_deleted_cells() != KeepDeletedCells::False,
             // As in HBase, a raw scan shows what the family's TTL has expired, for as long as it is stored.
@@ -82,6 +87,8 @@ impl Matcher {
             min_versions: family.min_versions(),
             offered_versions: if select.filter.is_some() { stored_versions } else { returned_versions },
             returned_versions,
+            window: offset..select.family_limit.map_or(u64::MAX, |limit| offset + u64::from(limit)),
+            included: 0,
             markers: Markers::for_family(family),
             has_family_markers_ahead: true,
             in_column: false,
@@ -99,7 +106,7 @@ impl Matcher {
     pub fn start_row(&mut self) {
         self.markers.start_row();
         self.has_family_markers_ahead = true;
-        (self.in_column, self.wanted, self.skip) = (false, 0, Skip::Nothing);
+        (self.in_column, self.wanted, self.skip, self.included) = (false, 0, Skip::Nothing, 0);
     }
 
     pub fn target(&self) -> &[u8] {
@@ -174,7 +181,20 @@ impl Matcher {
         if self.offered == self.offered_versions && !self.raw {
             self.skip = Skip::Column;
         }
-        filter.map_or(Action::Include, |filter| self.ask(filter, entry))
+        match filter.map_or(Action::Include, |filter| self.ask(filter, entry)) {
+            Action::Include => self.include(),
+            other => other,
+        }
+    }
+
+    #[inline]
+    fn include(&mut self) -> Action {
+        let place = self.included;
+        self.included += 1;
+        if self.included >= self.window.end {
+            self.skip = Skip::Row;
+        }
+        if self.window.contains(&place) { Action::Include } else { Action::Step }
     }
 
     fn ask(&mut self, filter: &mut CompiledFilter, entry: &Entry<'_>) -> Action {

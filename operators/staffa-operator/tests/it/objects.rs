@@ -56,7 +56,11 @@ fn a_revision_changes_only_with_what_its_role_runs_on() {
         Role::ALL.map(|role| Objects { cluster: &cluster(fields.clone()), image, role }.revision())
     };
     let plain = revisions(json!({}), "staffa:1");
-    assert_eq!(plain, ["3371b7ccfe792d59", "3371b7ccfe792d59", "9065cc75b0dac4d2"], "an upgrade of the operator would restart every Pod");
+    assert_eq!(
+        plain,
+        ["3371b7ccfe792d59", "3371b7ccfe792d59", "9065cc75b0dac4d2"],
+        "an upgrade of the operator would restart every Pod"
+    );
     let changed = |now: [String; 3]| [0, 1, 2].map(|role| now[role] != plain[role]);
     assert_eq!(changed(revisions(json!({}), "staffa:2")), [true; 3]);
     for (fields, roles) in [

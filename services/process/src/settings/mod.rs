@@ -3,6 +3,7 @@
 //! Each kind of server flattens the groups that it needs into one [`Settings`].
 
 mod groups;
+mod hbase;
 mod values;
 
 use std::ffi::OsStr;
@@ -15,7 +16,8 @@ use clap::{ArgMatches, Parser};
 use staffa_model::{Error, Result};
 
 pub use groups::{DataSettings, ProcessSettings, REGIONS, RegionSettings, StorageSettings};
-pub use values::{GIB, MIB, size, time};
+pub use hbase::HbaseSettings;
+pub use values::{GIB, MIB, host_and_port, reachable_address, size, time};
 
 /// The end of every server's help.
 pub const FOOTER: &str = "Sizes are like 64MiB, and times like 30s or 7days. See docs/operations.md.";

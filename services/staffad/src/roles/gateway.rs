@@ -2,6 +2,7 @@
 
 use prometheus::Registry;
 use staffa_coordination::Coordinator;
+use staffa_hbase::Routing;
 use staffa_model::{ErrorKind, Result};
 use staffa_process::{Ports, StopSignals, internal};
 use staffa_rpc::Handlers;
@@ -10,7 +11,7 @@ use super::Member;
 use crate::settings::GatewaySettings;
 
 pub async fn run(settings: GatewaySettings, mut signals: StopSignals) -> Result<()> {
-    let ports = Ports::bind(&settings.process).await?;
+    let ports = Ports::bind(&settings.process).await?.with_front_ends(&settings.hbase).await?;
     let member = Member::new(settings.member.etcd_options(None), &ports)?;
     member.gateway.register_metrics(member.monitor.registry()).map_err(internal)?;
     let (etcd, meta) = (member.etcd.clone(), member.etcd.meta_location());
@@ -20,7 +21,13 @@ pub async fn run(settings: GatewaySettings, mut signals: StopSignals) -> Result<
         false => etcd.health().and(Err(ErrorKind::Unavailable.error("waiting for a master and a region server"))),
     });
     ports.announce("Staffa gateway is listening");
-    let mut grpc = ports.serve(Handlers::all(member.gateway.clone()).in_cluster(member.membership.clone()));
+    let routing = match &settings.member.advertise {
+        Some(address) => Routing::Through(Some(address.clone())),
+        None if settings.hbase_direct => Routing::Direct,
+        None => Routing::ByClient,
+    };
+    let backend = member.backend(&ports, routing);
+    let mut grpc = ports.serve(Handlers::all(member.gateway.clone()).in_cluster(member.membership.clone()), backend);
 
     member.run_until_signal(&mut grpc, &mut signals, std::future::pending()).await?;
     let stop = async {

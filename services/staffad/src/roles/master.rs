@@ -5,6 +5,7 @@ use std::sync::Arc;
 use prometheus::Registry;
 use staffa_bucket::Bucket;
 use staffa_coordination::Coordinator;
+use staffa_hbase::Routing;
 use staffa_master::Master;
 use staffa_model::Result;
 use staffa_process::{Ports, StopSignals, internal};
@@ -31,7 +32,8 @@ pub async fn run(settings: MasterSettings, mut signals: StopSignals) -> Result<(
     member.gauge("staffa_live_servers", "Region servers that are registered", move || servers.borrow().len())?;
     ports.announce("Staffa master is listening");
     let handlers = Handlers::new(member.gateway.clone(), current.clone(), member.gateway.clone());
-    let mut grpc = ports.serve(handlers.in_cluster(member.membership.clone()));
+    let backend = member.backend(&ports, Routing::Direct);
+    let mut grpc = ports.serve(handlers.in_cluster(member.membership.clone()), backend);
 
     let work = keep_standing(&member, &settings, &bucket, &address, &current);
     let outcome = member.run_until_signal(&mut grpc, &mut signals, work).await;

@@ -12,6 +12,7 @@ use prometheus::PullingGauge;
 use staffa_bucket::Bucket;
 use staffa_env::Env;
 use staffa_gateway::Gateway;
+use staffa_hbase::{Backend, Directory, Routing};
 use staffa_model::{Error, ErrorKind, Result};
 use staffa_process::settings::DataSettings;
 use staffa_process::{GrpcServer, Monitor, Ports, StopSignals, internal};
@@ -47,6 +48,19 @@ impl Member {
         member
             .gauge("staffa_etcd_up", "1 while the process is following etcd", move || etcd.health().is_ok().into())?;
         Ok(member)
+    }
+
+    /// What HBase's protocols answer from.
+    fn backend(&self, ports: &Ports, routing: Routing) -> Backend {
+        let (coordinator, membership, port) = (self.etcd.clone(), self.membership.clone(), ports.grpc_address().port());
+        let directory = Directory { coordinator, membership, routing, port, server_address: None };
+        Backend::new(
+            self.env.clone(),
+            self.gateway.clone(),
+            directory,
+            ports.limits().sizes,
+            ports.limits().budget.clone(),
+        )
     }
 
     fn gauge(&self, name: &str, help: &str, value: impl Fn() -> usize + Send + Sync + 'static) -> Result<()> {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use prometheus::Registry;
 use staffa_bucket::Bucket;
 use staffa_coordination::Coordinator;
+use staffa_hbase::Routing;
 use staffa_model::{AdminCommand, Call, Error, ErrorKind, Network, Result};
 use staffa_process::{Ports, StopSignals, internal};
 use staffa_regionserver::{Config, RegionServer};
@@ -31,7 +32,10 @@ pub async fn run(settings: RegionServerSettings, mut signals: StopSignals) -> Re
     let current = Current::<RegionServer>::new(|| "the region server is starting".into());
     ports.announce("Staffa regionserver is listening");
     let handlers = Handlers::new(current.clone(), member.gateway.clone(), member.gateway.clone());
-    let mut grpc = ports.serve(handlers.with_region_host(current.clone()).in_cluster(member.membership.clone()));
+    let mut backend = member.backend(&ports, Routing::Direct);
+    (backend.tables, backend.directory.server_address) = (current.clone(), Some(address.clone()));
+    let mut grpc =
+        ports.serve(handlers.with_region_host(current.clone()).in_cluster(member.membership.clone()), backend);
 
     let work = keep_serving(&member, &settings, &bucket, &address, &current);
     member.run_until_signal(&mut grpc, &mut signals, work).await?;

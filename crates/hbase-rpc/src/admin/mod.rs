@@ -1,0 +1,54 @@
+//! MasterService and AdminService.
+//!
+//! A command is finished, or has failed, by the time that it is answered. So every procedure that a client then asks
+//! about has succeeded, whichever process or master it asks.
+
+mod placement;
+mod tables;
+
+use staffa_hbase::exception::Exception;
+use staffa_hbase::wire;
+use staffa_model::{AdminCommand, Error, ErrorKind};
+
+use crate::{Answer, HbaseRpc, Request, Result, no_such_method};
+
+const PROCEDURE_FINISHED: i64 = 2;
+
+impl HbaseRpc {
+    pub(crate) async fn master(&self, method: &str, request: &Request<'_>) -> Result<Answer> {
+        let flag = |flag| Ok(wire::OneFlag { flag }.into());
+        match method {
+            "IsMasterRunning" | "IsProcedureDone" => flag(true),
+            "IsMasterInMaintenanceMode" | "IsNormalizerEnabled" => flag(false),
+            "getProcedureResult" => Ok(wire::OneNumber { number: PROCEDURE_FINISHED }.into()),
+            // Simple authentication alone.
+            "getSecurityCapabilities" => Ok(wire::Numbers { numbers: vec![0] }.into()),
+            "GetClusterStatus" => self.cluster_status(request).await.map(Into::into),
+            _ => {
+                let (admin, call) = (&self.backend.admin, &request.call);
+                if let Some((command, nonce)) = self.command(method, request).await? {
+                    admin.execute(call, &command, nonce).await.map_err(|error| thrown_by(&command, error))?;
+                    return Ok(wire::OneNumber { number: 1 }.into());
+                }
+                match self.describe(method, request).await? {
+                    Some(answer) => Ok(answer),
+                    None => self.place(method, request).await?.ok_or_else(|| no_such_method(method)),
+                }
+            }
+        }
+    }
+}
+
+/// HBase has classes of its own for some refusals.
+fn thrown_by(command: &AdminCommand, error: Error) -> Exception {
+    let class = match (command, error.kind()) {
+        (AdminCommand::AlterTable { .. }, ErrorKind::FamilyNotFound) => "InvalidFamilyOperationException",
+        (AdminCommand::AlterTable { changes, .. }, ErrorKind::InvalidArgument) if changes.len() == 1 => {
+            "InvalidFamilyOperationException"
+        }
+        (AdminCommand::Merge { .. }, ErrorKind::InvalidArgument) => "exceptions.MergeRegionException",
+        (AdminCommand::DropNamespace { .. }, ErrorKind::InvalidArgument) => "constraint.ConstraintException",
+        _ => return error.into(),
+    };
+    Exception::new(class, error.message())
+}

@@ -1,0 +1,131 @@
+//! Cell blocks, in which cells travel beside a message.
+//!
+//! ```text
+//! cell   length of the rest (4) | key length (4) | value length (4) | key | value
+//! key    row length (2) | row | family length (1) | family | qualifier | timestamp (8) | kind (1)
+//! ```
+
+use bytes::{Buf, BufMut, Bytes};
+use staffa_hbase::exception::unsupported;
+use staffa_hbase::wire;
+use staffa_model::{Cell, Error, Printable, Result, Row};
+
+/// The parts of a key that have a fixed size.
+const KEY_BYTES: usize = 12;
+/// Java reads a row's length as a signed number.
+const MAX_ROW_BYTES: usize = i16::MAX as usize;
+
+pub struct CellReader(Bytes);
+
+impl CellReader {
+    pub fn new(block: Bytes) -> Self {
+        Self(block)
+    }
+
+    pub fn take(&mut self, count: u32) -> Result<Vec<wire::Cell>> {
+        let damaged = || Error::invalid("the call's block of cells is damaged, or has too few");
+        (0..count).map(|_| self.next().ok_or_else(damaged)).collect()
+    }
+
+    fn next(&mut self) -> Option<wire::Cell> {
+        let cut = |bytes: &mut Bytes, length: usize| (length <= bytes.len()).then(|| bytes.split_to(length));
+        let length = self.0.try_get_u32().ok()?;
+        let mut cell = cut(&mut self.0, length as usize)?;
+        let (key_length, value_length) = (cell.try_get_u32().ok()?, cell.try_get_u32().ok()?);
+        let mut key = cut(&mut cell, key_length as usize)?;
+        let row_length = key.try_get_u16().ok()?;
+        let row = cut(&mut key, row_length.into())?;
+        let family_length = key.try_get_u8().ok()?;
+        let family = cut(&mut key, family_length.into())?;
+        let qualifier = key.split_to(key.len().checked_sub(9)?);
+        let (timestamp, kind) = (key.get_u64(), key.get_u8().into());
+        (cell.len() == value_length as usize).then_some(wire::Cell {
+            row,
+            family,
+            qualifier,
+            timestamp,
+            kind,
+            value: cell,
+        })
+    }
+}
+
+/// Takes an answer's rows. For a client with no codec there is no block, and the cells go inside the message.
+pub struct CellWriter(Option<Vec<u8>>);
+
+impl CellWriter {
+    pub fn new(has_codec: bool) -> Self {
+        Self(has_codec.then(Vec::new))
+    }
+
+    pub fn has_block(&self) -> bool {
+        self.0.is_some()
+    }
+
+    /// Makes room for these rows at once.
+    pub fn reserve(&mut self, rows: &[Row]) {
+        let bytes = |row: &Row| row.size_bytes() + row.len() * (row.key().len() + 6);
+        self.0.iter_mut().for_each(|block| block.reserve(rows.iter().map(bytes).sum()));
+    }
+
+    pub fn put(&mut self, row: &Row) -> Result<wire::Row> {
+        let key = row.key();
+        if key.len() > MAX_ROW_BYTES && !row.is_empty() {
+            return Err(unsupported(format_args!(
+                "giving row '{:.64}' to this client: its key is over 32,767 bytes",
+                Printable(key)
+            )));
+        }
+        let Some(block) = &mut self.0 else {
+            let key = Bytes::copy_from_slice(key);
+            return Ok(wire::Row {
+                cells: row.cells().map(|cell| inline(&key, &cell)).collect(),
+                ..wire::Row::default()
+            });
+        };
+        block.reserve(row.size_bytes() + row.len() * (key.len() + 6));
+        for cell in row.cells() {
+            let key_bytes = KEY_BYTES + key.len() + cell.family.len() + cell.qualifier.len();
+            block.put_u32((8 + key_bytes + cell.value.len()) as u32);
+            block.put_u32(key_bytes as u32);
+            block.put_u32(cell.value.len() as u32);
+            block.put_u16(key.len() as u16);
+            block.put_slice(key);
+            block.put_u8(cell.family.len() as u8);
+            block.put_slice(cell.family);
+            block.put_slice(cell.qualifier);
+            block.put_i64(cell.timestamp);
+            block.put_u8(cell.kind as u8);
+            block.put_slice(cell.value);
+        }
+        Ok(wire::Row { cell_count: Some(row.len() as i32), ..wire::Row::default() })
+    }
+
+    pub fn finish(self) -> Vec<u8> {
+        self.0.unwrap_or_default()
+    }
+}
+
+fn inline(row: &Bytes, cell: &Cell<'_>) -> wire::Cell {
+    let [family, qualifier, value] = [cell.family, cell.qualifier, cell.value].map(Bytes::copy_from_slice);
+    wire::Cell { row: row.clone(), family, qualifier, timestamp: cell.timestamp as u64, kind: cell.kind as u32, value }
+}
+
+#[cfg(test)]
+mod tests {
+    use staffa_model::{CellKind, RowBuilder};
+
+    use super::*;
+
+    #[test]
+    fn a_block_holds_what_a_message_would_and_any_cut_of_it_is_refused() {
+        let mut row = RowBuilder::new(b"row");
+        row.push(Cell { family: b"f", qualifier: b"", timestamp: 7, kind: CellKind::DeleteFamily, value: b"" });
+        row.push(Cell { family: b"f", qualifier: b"q", timestamp: i64::MAX, kind: CellKind::Put, value: b"value" });
+        let (row, mut writer) = (row.finish(), CellWriter::new(true));
+        assert_eq!(writer.put(&row).unwrap().cell_count, Some(2));
+        let block = Bytes::from(writer.finish());
+        assert_eq!(CellReader::new(block.clone()).take(2).unwrap(), CellWriter::new(false).put(&row).unwrap().cells);
+        assert!((0..block.len()).all(|length| CellReader::new(block.slice(..length)).take(2).is_err()));
+    }
+}

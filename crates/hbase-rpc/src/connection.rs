@@ -1,0 +1,230 @@
+//! One connection: the preamble, and then calls, which are answered in any order.
+//!
+//! ```text
+//! call, answer   length of the rest (4) | header | message | cells      the header and message each after a varint length
+//! ```
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::{Buf, Bytes};
+use prost::Message;
+use staffa_hbase::exception::Exception;
+use staffa_hbase::listen::{Input, STALL, malformed};
+use staffa_hbase::{Vantage, wire};
+use staffa_model::{Call, Error};
+use staffa_rpc::Ticket;
+use tokio::io::AsyncWriteExt;
+use tokio::net::TcpStream;
+use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+use crate::cells::{CellReader, CellWriter};
+use crate::{Answer, HbaseRpc, Request, Result};
+
+/// The id of an answer that is about the connection.
+const NO_CALL: u32 = u32::MAX;
+const CODEC: &str = "org.apache.hadoop.hbase.codec.KeyValueCodec";
+const SIMPLE_AUTHENTICATION: u8 = 80;
+const MAX_HEADER_BYTES: usize = 64 << 10;
+/// Past this many unanswered calls, the connection is not read.
+const MAX_CALLS: usize = 1024;
+/// A larger frame is no call, and is not read to its end.
+const MAX_FRAME_BYTES: usize = 1 << 30;
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+/// Small answers that are ready together share a write.
+const WRITE_BYTES: usize = 64 << 10;
+
+struct Session {
+    rpc: Arc<HbaseRpc>,
+    service: String,
+    has_codec: bool,
+    vantage: Vantage,
+}
+
+/// An answer on its way out. It keeps its call's share of the limits.
+struct Outgoing {
+    head: Vec<u8>,
+    cells: Vec<u8>,
+    _held: (OwnedSemaphorePermit, Option<Ticket>),
+}
+
+pub async fn serve(rpc: Arc<HbaseRpc>, connection: TcpStream, stopping: CancellationToken) -> io::Result<()> {
+    let vantage = rpc.backend.directory.vantage(connection.local_addr()?, connection.peer_addr()?);
+    let (reader, mut writer) = connection.into_split();
+    let mut input = Input::new(reader);
+    let greeting = match greet(&rpc, &mut input, &mut writer).await? {
+        Ok(greeting) => greeting,
+        Err(last_words) => {
+            writer.write_all(&last_words).await?;
+            // Closing with input unread would reset the connection, and the client might never see why.
+            writer.shutdown().await?;
+            let _until_it_closes = timeout(Duration::from_secs(1), input.take(MAX_HEADER_BYTES)).await;
+            return Ok(());
+        }
+    };
+    let (service, has_codec) = (greeting.service().into(), greeting.codec.is_some());
+    let (session, (answers, outgoing)) =
+        (Arc::new(Session { rpc, service, has_codec, vantage }), mpsc::unbounded_channel());
+    tokio::try_join!(read_calls(session, input, answers, stopping), write_answers(writer, outgoing)).map(drop)
+}
+
+/// The client's greeting, or all that it is to be sent.
+async fn greet(
+    rpc: &HbaseRpc,
+    input: &mut Input<OwnedReadHalf>,
+    writer: &mut OwnedWriteHalf,
+) -> io::Result<Result<wire::Greeting, Vec<u8>>> {
+    let refuse = |class, problem: &str| Ok(Err(head(NO_CALL, Err(Exception::new(class, problem)), 0)));
+    const NO_KERBEROS: &str = "Staffa does not support Kerberos or SASL; set hbase.security.authentication to simple";
+    match input.take(6).await?[..] {
+        [b'H', b'B', b'a', b's', 0, SIMPLE_AUTHENTICATION] => {}
+        [b'H', b'B', b'a', b's', 0, _] => return Ok(Err(sasl_refusal(NO_KERBEROS))),
+        [b'H', b'B', b'a', b's', ..] => return refuse("ipc.WrongVersionException", "Staffa speaks version 0"),
+        [b'S', b'e', b'c', b'u', b'r', b'i'] => return refuse("ipc.BadAuthException", NO_KERBEROS),
+        [b'R', b'e', b'g', b'i', b's', b't'] => {
+            let id = rpc.backend.directory.cluster_id().map(|text| wire::OneText { text }.into());
+            return Ok(Err(head(NO_CALL, id.map_err(Into::into), 0)));
+        }
+        _ => {
+            writer.write_all(b"This port speaks gRPC and HBase's RPC.\r\n").await?;
+            return Err(malformed("it speaks neither gRPC nor HBase's RPC"));
+        }
+    }
+    let length = input.length().await?;
+    if length > MAX_HEADER_BYTES {
+        return Err(malformed(format_args!("its greeting has {length} bytes")));
+    }
+    let greeting = wire::Greeting::decode(input.take(length).await?).map_err(malformed)?;
+    match &greeting {
+        wire::Greeting { codec: Some(codec), .. } if codec != CODEC => {
+            refuse("ipc.UnsupportedCellCodecException", &format!("Staffa does not support {codec}; use {CODEC}"))
+        }
+        wire::Greeting { compressor: Some(compressor), .. } => {
+            let problem = format!("Staffa does not support {compressor}; unset hbase.client.rpc.compressor");
+            refuse("ipc.UnsupportedCompressionCodecException", &problem)
+        }
+        wire::Greeting { cipher: Some(_), .. } => refuse("ipc.UnsupportedCryptoException", NO_KERBEROS),
+        _ => Ok(Ok(greeting)),
+    }
+}
+
+/// A client that has begun SASL reads a status, and then a class and a text, each after its length.
+fn sasl_refusal(problem: &str) -> Vec<u8> {
+    let class = Exception::new("ipc.BadAuthException", "").full_class();
+    let counted = |text: &str| [&(text.len() as u32).to_be_bytes(), text.as_bytes()].concat();
+    [1_u32.to_be_bytes().to_vec(), counted(&class), counted(problem)].concat()
+}
+
+async fn read_calls(
+    session: Arc<Session>,
+    mut input: Input<OwnedReadHalf>,
+    answers: mpsc::UnboundedSender<Outgoing>,
+    stopping: CancellationToken,
+) -> io::Result<()> {
+    let (places, backend) = (Arc::new(Semaphore::new(MAX_CALLS)), &session.rpc.backend);
+    while !stopping.is_cancelled() && stopping.run_until_cancelled(input.has_more()).await.transpose()? == Some(true) {
+        let place = places.clone().acquire_owned().await.map_err(io::Error::other)?;
+        let (length, limit) = (input.length().await?, backend.limits.max_request_bytes);
+        if length > MAX_FRAME_BYTES {
+            return Err(malformed(format_args!("a call claims {length} bytes")));
+        }
+        let mut ticket =
+            if length > limit { Err(Error::too_large("the request", length, limit)) } else { backend.budget.admit() };
+        let mut read = 0;
+        // A call that is refused still needs its header, for its id.
+        let admit = |bytes| {
+            read += bytes;
+            if let Some(refusal) = ticket.as_ref().ok().and_then(|ticket| ticket.charge(bytes).err()) {
+                ticket = Err(refusal);
+            }
+            ticket.is_ok() || read < MAX_HEADER_BYTES
+        };
+        let mut frame = input.take_admitted(length, admit).await?;
+        let header = wire::CallHeader::decode(delimited(&mut frame, MAX_HEADER_BYTES)?).map_err(malformed)?;
+        let ticket = match ticket {
+            Ok(ticket) => ticket,
+            Err(refusal) => {
+                let head = head(header.id(), Err(refusal.into()), 0);
+                let _or_the_writer_has_failed =
+                    answers.send(Outgoing { head, cells: Vec::new(), _held: (place, None) });
+                continue;
+            }
+        };
+        let message = if header.has_message() { delimited(&mut frame, length)? } else { Bytes::new() };
+        if frame.len() != header.cells.map_or(0, |cells| cells.bytes as usize) {
+            return Err(malformed("a call's cells are not as long as its header says"));
+        }
+        let (session, answers) = (session.clone(), answers.clone());
+        tokio::spawn(async move {
+            let (head, cells) = session.answer(&header, message, frame).await;
+            // While answers wait for a slow client, others' requests are refused and memory stays bounded.
+            let _it_is_sent_anyway = ticket.charge(head.len() + cells.len());
+            let _or_the_writer_has_failed = answers.send(Outgoing { head, cells, _held: (place, Some(ticket)) });
+        });
+    }
+    Ok(())
+}
+
+fn delimited(frame: &mut Bytes, max_bytes: usize) -> io::Result<Bytes> {
+    match prost::decode_length_delimiter(&mut *frame).map_err(malformed)? {
+        length if length <= frame.remaining().min(max_bytes) => Ok(frame.split_to(length)),
+        length => Err(malformed(format_args!("a part of a call claims {length} bytes"))),
+    }
+}
+
+impl Session {
+    async fn answer(&self, header: &wire::CallHeader, message: Bytes, cells: Bytes) -> (Vec<u8>, Vec<u8>) {
+        let patience =
+            header.timeout_ms.filter(|&ms| ms > 0).map_or(DEFAULT_TIMEOUT, |ms| Duration::from_millis(ms.into()));
+        // In time for the client to learn the cause.
+        let call = Call::within(patience - patience / 20);
+        let (input, output) = (CellReader::new(cells), CellWriter::new(self.has_codec));
+        let mut request = Request { call, vantage: &self.vantage, message, input, output };
+        let answer = self.rpc.answer(&self.service, header.method(), &mut request).await;
+        let cells = if answer.is_ok() { request.output.finish() } else { Vec::new() };
+        (head(header.id(), answer, cells.len()), cells)
+    }
+}
+
+/// An answer's frame, up to its cells.
+fn head(id: u32, answer: Result<Answer>, cell_bytes: usize) -> Vec<u8> {
+    let thrown = answer.as_ref().err().map(|exception| wire::Thrown {
+        class: exception.full_class(),
+        text: exception.to_string(),
+        is_final: Some(!exception.is_retryable),
+    });
+    let cells = (cell_bytes > 0).then_some(wire::CellBlockSize { bytes: cell_bytes as u32 });
+    let header = wire::AnswerHeader { id, thrown, cells }.encode_length_delimited_to_vec();
+    let message = answer.map_or_else(|_| Vec::new(), |Answer(message)| message);
+    [&((header.len() + message.len() + cell_bytes) as u32).to_be_bytes()[..], &header, &message].concat()
+}
+
+async fn write_answers(mut writer: OwnedWriteHalf, mut answers: mpsc::UnboundedReceiver<Outgoing>) -> io::Result<()> {
+    let (mut ready, mut buffer) = (Vec::new(), Vec::new());
+    while answers.recv_many(&mut ready, MAX_CALLS).await > 0 {
+        for answer in ready.drain(..) {
+            for part in [&answer.head, &answer.cells] {
+                if buffer.len() + part.len() <= WRITE_BYTES {
+                    buffer.extend_from_slice(part);
+                } else {
+                    write(&mut writer, (&buffer[..]).chain(&part[..])).await?;
+                    buffer.clear();
+                }
+            }
+        }
+        write(&mut writer, &buffer[..]).await?;
+        buffer.clear();
+    }
+    Ok(())
+}
+
+async fn write(writer: &mut OwnedWriteHalf, mut bytes: impl Buf) -> io::Result<()> {
+    while bytes.has_remaining() {
+        timeout(STALL, writer.write_buf(&mut bytes)).await??;
+    }
+    Ok(())
+}

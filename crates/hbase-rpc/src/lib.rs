@@ -1,0 +1,101 @@
+//! HBase's own RPC, and the ZooKeeper look-ups that lead a client to it.
+
+mod admin;
+mod cells;
+mod connection;
+mod meta_view;
+mod multi;
+mod regions;
+mod registry;
+mod requests;
+mod rows;
+mod scan;
+mod status;
+pub mod zookeeper;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use prost::Message;
+use staffa_hbase::exception::{Exception, unsupported};
+use staffa_hbase::{Backend, Scanners, Vantage, filters, listen};
+use staffa_model::Call;
+use tokio::net::TcpStream;
+use tokio_util::sync::CancellationToken;
+
+use self::cells::{CellReader, CellWriter};
+use self::regions::KnownRegions;
+use self::scan::Scanner;
+
+/// A scanner holds a position, and no rows.
+const MAX_SCANNERS: usize = 20_000;
+
+type Result<T, E = Exception> = std::result::Result<T, E>;
+
+/// Serves every service of HBase's on the port that gRPC has.
+pub struct HbaseRpc {
+    backend: Arc<Backend>,
+    scanners: Scanners<Scanner>,
+    known_regions: KnownRegions,
+}
+
+/// One call, and its answer's cells.
+struct Request<'a> {
+    call: Call,
+    vantage: &'a Vantage,
+    message: Bytes,
+    input: CellReader,
+    output: CellWriter,
+}
+
+impl Request<'_> {
+    fn decode<M: Message + Default>(&self) -> Result<M> {
+        Ok(filters::decode(self.message.clone())?)
+    }
+}
+
+/// The message of an answer.
+struct Answer(Vec<u8>);
+
+impl<M: Message> From<M> for Answer {
+    fn from(message: M) -> Self {
+        Self(message.encode_length_delimited_to_vec())
+    }
+}
+
+impl HbaseRpc {
+    pub fn new(backend: Arc<Backend>) -> Arc<Self> {
+        let scanners = Scanners::new(backend.env.clone(), MAX_SCANNERS);
+        Arc::new(Self { backend, scanners, known_regions: KnownRegions::default() })
+    }
+
+    async fn answer(&self, service: &str, method: &str, request: &mut Request<'_>) -> Result<Answer> {
+        match (service, method) {
+            ("ClientService", "Get") => self.get(request).await.map(Into::into),
+            ("ClientService", "Mutate") => self.mutate(request).await.map(Into::into),
+            ("ClientService", "Multi") => Box::pin(self.multi(request)).await.map(Into::into),
+            ("ClientService", "Scan") => Box::pin(self.scan(request)).await.map(Into::into),
+            ("ClientMetaService", _) => self.registry(method, request.vantage),
+            ("MasterService", _) => Box::pin(self.master(method, request)).await,
+            ("AdminService", _) => Box::pin(self.region_admin(method, request)).await,
+            _ => Err(no_such_method(method)),
+        }
+    }
+}
+
+fn no_such_method(method: &str) -> Exception {
+    let why = match method {
+        "ExecService" | "ExecRegionServerService" | "ExecMasterService" => ": coprocessors need a JVM on the server",
+        _ if method.contains("BulkLoad") => ": it does not read HFiles; write the rows, with CopyTable or ImportTsv",
+        _ => "",
+    };
+    unsupported(format_args!("the call {method:.64}{why}")).into()
+}
+
+#[async_trait]
+impl staffa_rpc::Protocol for HbaseRpc {
+    async fn serve(self: Arc<Self>, connection: TcpStream, stopping: CancellationToken) {
+        listen::note_end(connection.peer_addr().ok(), connection::serve(self, connection, stopping).await);
+    }
+}

@@ -1,0 +1,38 @@
+//! Get and Mutate.
+
+use staffa_hbase::wire;
+use staffa_model::Row;
+
+use crate::cells::CellWriter;
+use crate::{HbaseRpc, Request, Result, meta_view, requests};
+
+impl HbaseRpc {
+    pub(crate) async fn get(&self, request: &mut Request<'_>) -> Result<wire::RowAnswer> {
+        let wire::GetCall { region, get: wanted } = request.decode()?;
+        let (region, get) = (self.named_region(&request.call, &region).await?, requests::get(&wanted, &self.backend)?);
+        let row = match region.is_meta() {
+            true => Box::pin(meta_view::get(&self.backend, request, &get)).await?,
+            false => self.backend.tables.get(&request.call, &region.table, &get).await?,
+        };
+        Ok(wire::RowAnswer { row: Some(found(&row, wanted.existence_only(), &mut request.output)?), applied: None })
+    }
+
+    pub(crate) async fn mutate(&self, request: &mut Request<'_>) -> Result<wire::RowAnswer> {
+        let wire::MutateCall { region, mutation: wanted, condition, nonce_group } = request.decode()?;
+        let mutation = requests::mutation(&wanted, nonce_group, &mut request.input)?;
+        let mutation = requests::conditional(mutation, condition.as_ref(), &self.backend)?;
+        let table = self.named_region(&request.call, &region).await.and_then(meta_view::writable)?;
+        let outcome = self.backend.tables.mutate(&request.call, &table, &mutation).await?;
+        let row = if requests::wants_result(&wanted) { outcome.row } else { Row::default() };
+        Ok(wire::RowAnswer { row: Some(request.output.put(&row)?), applied: Some(outcome.applied) })
+    }
+}
+
+/// The answer to a get.
+pub fn found(row: &Row, existence_only: bool, output: &mut CellWriter) -> staffa_model::Result<wire::Row> {
+    if existence_only {
+        Ok(wire::Row { exists: Some(!row.is_empty()), ..wire::Row::default() })
+    } else {
+        output.put(row)
+    }
+}

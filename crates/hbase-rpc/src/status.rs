@@ -1,0 +1,98 @@
+//! The cluster's metrics.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use staffa_hbase::names::{self, server_to_wire};
+use staffa_hbase::wire::{self, region_name::Form};
+use staffa_model::{
+    ClusterStatus, LogId, RegionInfo, RegionLoad, ServerInfo, ServerLoad, Switch, TableName, TableState,
+};
+
+use crate::{HbaseRpc, Request, Result, meta_view};
+
+/// The parts that a client can ask for, of those that cost something.
+const LIVE_SERVERS: i32 = 2;
+const TRANSITIONS: i32 = 7;
+const TABLES: i32 = 11;
+/// Of a region.
+const OPENING: i32 = 2;
+
+impl HbaseRpc {
+    pub(crate) async fn cluster_status(&self, request: &Request<'_>) -> Result<wire::StatusAnswer> {
+        let parts = request.decode::<wire::Numbers>()?.numbers;
+        let wants = |part| parts.is_empty() || parts.contains(&part);
+        let cluster = self.backend.admin.cluster_status(&request.call).await?;
+        let master = |address: &String| server_to_wire(&ServerInfo { log: LogId(1), address: address.clone() });
+        let mut status = wire::Status {
+            version: Some(wire::OneText { text: staffa_hbase::VERSION.into() }),
+            cluster_id: Some(wire::OneText { text: cluster.cluster_id.clone() }),
+            master: Some(master(&cluster.master)),
+            standby_masters: cluster.standby_masters.iter().map(master).collect(),
+            server_names: cluster.servers.iter().map(|load| server_to_wire(&load.server)).collect(),
+            live_servers: cluster.servers.iter().filter(|_| wants(LIVE_SERVERS)).map(live_server).collect(),
+            dead_servers: cluster.departed_servers.iter().map(server_to_wire).collect(),
+            balancer_on: Some(!cluster.switched_off.contains(&Switch::Balance)),
+            ..wire::Status::default()
+        };
+        if wants(TRANSITIONS) || wants(TABLES) {
+            self.add_regions(request, &cluster, &mut status).await?;
+        }
+        Ok(wire::StatusAnswer { status })
+    }
+
+    async fn add_regions(
+        &self,
+        request: &Request<'_>,
+        cluster: &ClusterStatus,
+        status: &mut wire::Status,
+    ) -> Result<()> {
+        let tables = self.backend.admin.list_tables(&request.call, None).await?;
+        let disabled: BTreeSet<_> =
+            tables.iter().filter(|table| table.state == TableState::Disabled).map(|table| table.id).collect();
+        let open: BTreeSet<_> =
+            cluster.servers.iter().flat_map(|server| &server.regions).map(|load| load.region.id).collect();
+        let mut counts = BTreeMap::<TableName, wire::RegionCounts>::new();
+        for region in meta_view::regions(&self.backend, &request.call, None).await?.into_iter().map(|at| at.region) {
+            let counts = counts.entry(region.table.clone()).or_default();
+            counts.total += 1;
+            if open.contains(&region.id) {
+                counts.open += 1;
+            } else if disabled.contains(&region.table_id) {
+                counts.closed += 1;
+            } else {
+                counts.in_transition += 1;
+                let state = wire::RegionState { region: names::region_to_wire(&region), state: OPENING };
+                status.transitions.push(wire::Transition { name: full_name(&region), state });
+            }
+        }
+        status.tables = counts
+            .into_iter()
+            .map(|(table, counts)| wire::TableRegions { table: names::table_to_wire(&table), counts })
+            .collect();
+        Ok(())
+    }
+}
+
+fn full_name(region: &RegionInfo) -> wire::RegionName {
+    wire::RegionName { form: Form::Full.into(), name: names::region_name(region) }
+}
+
+fn live_server(load: &ServerLoad) -> wire::LiveServer {
+    let requests = Some(load.regions.iter().map(|region| region.reads + region.writes).sum());
+    let regions = load.regions.iter().map(region_load).collect();
+    wire::LiveServer { server: server_to_wire(&load.server), load: wire::ServerLoad { requests, regions } }
+}
+
+pub fn region_load(load: &RegionLoad) -> wire::RegionLoad {
+    // Rounded up, as in HBase: Spark passes over a region of size 0.
+    let mib = |bytes: u64| Some(bytes.div_ceil(1 << 20).try_into().unwrap_or(u32::MAX));
+    wire::RegionLoad {
+        region: full_name(&load.region),
+        files: Some(load.files as u32),
+        file_mib: mib(load.file_bytes),
+        memstore_mib: mib(load.memstore_bytes),
+        reads: Some(load.reads),
+        writes: Some(load.writes),
+        compaction: Some(load.compacting.into()),
+    }
+}

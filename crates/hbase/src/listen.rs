@@ -1,0 +1,113 @@
+//! Accepts connections, and reads frames without trusting their length.
+
+use std::io;
+use std::time::Duration;
+
+use bytes::{BufMut, Bytes, BytesMut};
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+/// For each port. One more is closed at once.
+pub const MAX_CONNECTIONS: usize = 10_000;
+/// How long a client may stall in the middle of a request, or of taking an answer. Between requests it may be idle for ever.
+pub const STALL: Duration = Duration::from_secs(60);
+/// How long calls in flight may take to finish when the server stops.
+const GRACE: Duration = Duration::from_secs(5);
+const READ_BYTES: usize = 64 << 10;
+
+/// Serves each connection in a task. After `stop`, they are to finish what they have begun, and get a few seconds.
+pub async fn serve<F>(listener: TcpListener, stop: CancellationToken, serve: impl Fn(TcpStream) -> F)
+where
+    F: Future<Output = io::Result<()>> + Send + 'static,
+{
+    let (connections, cut) = (TaskTracker::new(), CancellationToken::new());
+    let _cut_at_the_end = cut.clone().drop_guard();
+    while let Some(connection) = stop.run_until_cancelled(staffa_rpc::accept(&listener)).await {
+        if connections.len() < MAX_CONNECTIONS {
+            let (peer, served) = (connection.peer_addr().ok(), serve(connection));
+            connections.spawn(cut.clone().run_until_cancelled_owned(async move { note_end(peer, served.await) }));
+        }
+    }
+    drop(listener);
+    connections.close();
+    let _or_they_are_cut = timeout(GRACE, connections.wait()).await;
+}
+
+/// Logs why a connection was closed, if that was for what it sent.
+pub fn note_end(peer: Option<std::net::SocketAddr>, end: io::Result<()>) {
+    match end {
+        Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+            tracing::info!(?peer, %error, "closed a connection")
+        }
+        Err(error) => tracing::debug!(?peer, %error, "a connection ended"),
+        Ok(()) => {}
+    }
+}
+
+/// The error that closes a connection for what it sent.
+pub fn malformed(problem: impl std::fmt::Display) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, problem.to_string())
+}
+
+/// A connection's input. Its buffer grows only as bytes arrive.
+pub struct Input<R> {
+    reader: R,
+    buffer: BytesMut,
+}
+
+impl<R: AsyncRead + Unpin> Input<R> {
+    pub fn new(reader: R) -> Self {
+        Self { reader, buffer: BytesMut::new() }
+    }
+
+    /// Waits for the next request to begin. False if the client has closed the connection. It is safe to cancel.
+    pub async fn has_more(&mut self) -> io::Result<bool> {
+        if self.buffer.is_empty() {
+            self.buffer.reserve(READ_BYTES / 16);
+            self.reader.read_buf(&mut self.buffer).await?;
+        }
+        Ok(!self.buffer.is_empty())
+    }
+
+    pub async fn take(&mut self, count: usize) -> io::Result<Bytes> {
+        self.fill(count, |_| true).await?;
+        Ok(self.buffer.split_to(count).freeze())
+    }
+
+    /// The four bytes of a frame's length.
+    pub async fn length(&mut self) -> io::Result<usize> {
+        self.fill(4, |_| true).await?;
+        Ok(bytes::Buf::get_u32(&mut self.buffer) as usize)
+    }
+
+    /// As `take`, telling `admit` of each part as it comes. If that refuses one, the rest is read and dropped, and only
+    /// the parts before are returned.
+    pub async fn take_admitted(&mut self, count: usize, admit: impl FnMut(usize) -> bool) -> io::Result<Bytes> {
+        let admitted = self.fill(count, admit).await?;
+        let start = self.buffer.split_to(admitted).freeze();
+        for dropped in (admitted..count).step_by(READ_BYTES) {
+            self.take(READ_BYTES.min(count - dropped)).await?;
+        }
+        Ok(start)
+    }
+
+    async fn fill(&mut self, count: usize, mut admit: impl FnMut(usize) -> bool) -> io::Result<usize> {
+        let mut told = 0;
+        loop {
+            let has = self.buffer.len().min(count);
+            if !admit(has - told) || has == count {
+                return Ok(has);
+            }
+            told = has;
+            // At most as much again as has come.
+            self.buffer.reserve((count - has).min(has.max(READ_BYTES)));
+            let room = (count - has).max(READ_BYTES);
+            if timeout(STALL, self.reader.read_buf(&mut (&mut self.buffer).limit(room))).await?? == 0 {
+                return Err(malformed("it ended in the middle of a request"));
+            }
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! Schemas as HBase's descriptors have them: its own settings and a user's in one list, and configuration in another.
+
+use bytes::Bytes;
+use staffa_model::{Error, Family, Printable, Result, SchemaChange, Settings, TableSchema};
+
+use crate::exception::unsupported;
+
+const METADATA: &str = "METADATA.";
+const CONFIGURATION: &str = "CONFIGURATION.";
+/// Settings that name code for the server to load, or that would protect data and silently not do so.
+const REFUSED: [(&str, &str); 5] = [
+    ("COPROCESSOR$", "coprocessors, which need a JVM on the server"),
+    ("ENCRYPTION", "a family's ENCRYPTION; encrypt the bucket"),
+    ("SPLIT_POLICY", "a SPLIT_POLICY, which needs a JVM on the server"),
+    ("FLUSH_POLICY", "a FLUSH_POLICY, which needs a JVM on the server"),
+    (
+        "HBASE.REGIONSERVER.REGION.SPLIT_RESTRICTION",
+        "split restrictions; set SPLIT_ENABLED to false, and split by hand",
+    ),
+];
+
+pub type Pairs = Vec<(Bytes, Bytes)>;
+
+/// What a table's or a family's descriptor holds.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Descriptor {
+    pub values: Pairs,
+    pub configuration: Pairs,
+}
+
+impl Descriptor {
+    pub fn of(settings: &Settings) -> Self {
+        let mut descriptor = Self::default();
+        for (name, value) in settings {
+            let (list, name) = match name.strip_prefix(CONFIGURATION) {
+                Some(name) => (&mut descriptor.configuration, name),
+                None => (&mut descriptor.values, name.strip_prefix(METADATA).unwrap_or(name)),
+            };
+            list.push((name.to_owned().into(), value.clone().into()));
+        }
+        descriptor
+    }
+
+    pub fn family_settings(&self) -> Result<Settings> {
+        self.settings(Family::has_setting)
+    }
+
+    pub fn table_settings(&self) -> Result<Settings> {
+        self.settings(TableSchema::has_setting)
+    }
+
+    /// As in HBase, a name that is no setting is kept as the user's own.
+    fn settings(&self, is_setting: fn(&str) -> bool) -> Result<Settings> {
+        let values = self.values.iter().map(|pair| (METADATA, pair));
+        let entry = |(prefix, (name, value)): (&str, &(Bytes, Bytes))| {
+            let (name, value) = (text(name)?, text(value)?);
+            if let Some((_, what)) = REFUSED.iter().find(|(start, _)| name.to_uppercase().starts_with(start)) {
+                return Err(unsupported(what));
+            }
+            let prefix = if prefix == METADATA && is_setting(name) { "" } else { prefix };
+            Ok((format!("{prefix}{name}"), value.to_owned()))
+        };
+        let entries = values.chain(self.configuration.iter().map(|pair| (CONFIGURATION, pair)));
+        entries.filter(|(_, (_, value))| !value.is_empty()).map(entry).collect()
+    }
+}
+
+fn text(bytes: &[u8]) -> Result<&str> {
+    str::from_utf8(bytes).map_err(|_| Error::invalid(format!("the setting '{:.64}' is not UTF-8", Printable(bytes))))
+}
+
+/// The changes that make a table's schema `wanted`. Families that both have keep their data.
+pub fn changes(current: &TableSchema, wanted: &TableSchema) -> Vec<SchemaChange> {
+    let dropped = current.families().iter().filter(|family| wanted.family(family.name()).is_err());
+    let mut changes: Vec<_> =
+        dropped.map(|family| SchemaChange::DeleteFamily { name: family.name().clone() }).collect();
+    for family in wanted.families() {
+        let (name, settings) = (family.name().clone(), family.settings().clone());
+        changes.push(match current.family(&name) {
+            Ok(_) => SchemaChange::ReplaceFamily { name, settings },
+            Err(_) => SchemaChange::AddFamily { name, settings },
+        });
+    }
+    changes.push(SchemaChange::UnsetTable { names: current.settings().keys().cloned().collect() });
+    changes.push(SchemaChange::SetTable { settings: wanted.settings().clone() });
+    changes
+}
