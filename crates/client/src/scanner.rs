@@ -91,6 +91,11 @@ impl Scanner {
         Ok(row.map(|row| Piece { row, restarts_row }))
     }
 
+    /// The memory of the rows that have been fetched and not yet asked for.
+    pub fn held_bytes(&self) -> usize {
+        self.pieces.iter().map(Row::size_bytes).sum()
+    }
+
     /// All the remaining rows.
     pub async fn collect(mut self) -> Result<Vec<Row>> {
         let mut rows = Vec::new();
