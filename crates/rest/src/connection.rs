@@ -1,0 +1,108 @@
+//! One connection of HTTP/1.
+
+use std::convert::Infallible;
+use std::io::{self, IoSlice};
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use staffa_hbase::listen::{STALL, malformed};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
+use tokio::time::{Sleep, sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use crate::request::{Ends, Request};
+use crate::{Reply, Rest, format};
+
+/// For a request's line and headers together.
+const MAX_HEAD_BYTES: usize = 96 << 10;
+/// How long input is read and dropped at the end. Closing with some unread could lose the last answer.
+const LINGER: Duration = Duration::from_secs(2);
+
+pub async fn serve(rest: Arc<Rest>, mut stream: TcpStream, stop: CancellationToken) -> io::Result<()> {
+    let ends = Ends { local: stream.local_addr()?, peer: stream.peer_addr()? };
+    let service = service_fn(move |request| respond(rest.clone(), ends, request));
+    let end = {
+        let mut options = http1::Builder::new();
+        options.timer(TokioTimer::new()).header_read_timeout(STALL).max_buf_size(MAX_HEAD_BYTES);
+        // Programs written against HBase look for `Location` and `X-Timestamp` as it spells them.
+        options.title_case_headers(true);
+        let socket = TokioIo::new(StallGuard { stream: &mut stream, stalled: None });
+        let mut connection = pin!(options.serve_connection(socket, service));
+        match stop.run_until_cancelled(connection.as_mut()).await {
+            Some(end) => end,
+            None => {
+                connection.as_mut().graceful_shutdown();
+                connection.await
+            }
+        }
+    };
+    if end.as_ref().err().is_none_or(hyper::Error::is_parse) {
+        let mut sink = tokio::io::sink();
+        stop.run_until_cancelled(timeout(LINGER, tokio::io::copy(&mut stream, &mut sink))).await;
+    }
+    end.map_err(|error| if error.is_parse() { malformed(error) } else { io::Error::other(error) })
+}
+
+async fn respond(
+    rest: Arc<Rest>,
+    ends: Ends,
+    request: http::Request<Incoming>,
+) -> Result<http::Response<axum::body::Body>, Infallible> {
+    let (gzip, backend) = (format::accepts_gzip(request.headers()), &rest.backend);
+    let reply = match Request::new(request, ends, backend) {
+        Ok(mut request) => Box::pin(rest.answer(&mut request)).await,
+        Err(failure) => Err(failure),
+    };
+    Ok(reply.unwrap_or_else(Reply::from).into_response(gzip, backend.budget.clone()))
+}
+
+/// Fails a write to a client that has stopped reading, which would otherwise hold its answer in memory for ever.
+struct StallGuard<'a> {
+    stream: &'a mut TcpStream,
+    stalled: Option<Pin<Box<Sleep>>>,
+}
+
+impl AsyncRead for StallGuard<'_> {
+    fn poll_read(mut self: Pin<&mut Self>, task: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut *self.stream).poll_read(task, buffer)
+    }
+}
+
+impl AsyncWrite for StallGuard<'_> {
+    fn poll_write(self: Pin<&mut Self>, task: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(task, &[IoSlice::new(bytes)])
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        task: &mut Context<'_>,
+        parts: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let written = Pin::new(&mut *self.stream).poll_write_vectored(task, parts);
+        if written.is_ready() {
+            self.stalled = None;
+            return written;
+        }
+        let timer = self.stalled.get_or_insert_with(|| Box::pin(sleep(STALL)));
+        timer.as_mut().poll(task).map(|()| Err(io::ErrorKind::TimedOut.into()))
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut *self.stream).poll_flush(task)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut *self.stream).poll_shutdown(task)
+    }
+}
