@@ -3,6 +3,7 @@
 mod cluster;
 mod delay;
 mod etcd;
+mod java;
 mod minio;
 mod process;
 mod programs;
@@ -13,6 +14,7 @@ mod usage;
 pub use cluster::{Cluster, Layout, Node, staffad};
 pub use delay::Delay;
 pub use etcd::Etcd;
+pub use java::java;
 pub use minio::Minio;
 pub use process::{Output, Process, run};
 pub use programs::{repository, staffa_binary, tool};

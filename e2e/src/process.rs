@@ -132,6 +132,14 @@ impl Log {
         Ok(String::from_utf8_lossy(&fs::read(&self.path)?).into_owned())
     }
 
+    /// The address at which the latest run says that it speaks one of HBase's protocols.
+    pub(crate) fn front_end(&self, name: &str) -> Result<String> {
+        let run = self.latest_run()?;
+        let listed = run.lines().find_map(|line| line.strip_prefix("For HBase's clients: ")).unwrap_or_default();
+        let address = listed.split(", ").find_map(|entry| entry.strip_prefix(name)?.strip_prefix(" on "));
+        address.map(Into::into).with_context(|| format!("the server does not speak {name}"))
+    }
+
     pub(crate) fn tail(&self) -> String {
         let text = self.text().unwrap_or_default();
         let lines: Vec<_> = text.lines().collect();

@@ -104,6 +104,11 @@ impl Server {
         &self.http_address
     }
 
+    /// The `HOST:PORT` of `ZooKeeper`, `Thrift 1`, `Thrift 2` or `REST`.
+    pub fn front_end(&self, name: &str) -> Result<String> {
+        self.log.front_end(name)
+    }
+
     /// The value of `--data`.
     pub fn data_dir(&self) -> PathBuf {
         self.options.data.as_ref().map_or_else(|| self.scratch.path().join("data"), PathBuf::from)

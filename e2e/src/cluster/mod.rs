@@ -24,13 +24,14 @@ pub struct Layout {
     pub servers: usize,
     pub master_flags: Vec<&'static str>,
     pub server_flags: Vec<&'static str>,
+    pub gateway_flags: Vec<&'static str>,
     /// Whether the bucket is reached through [`Cluster::delay`].
     pub has_delay: bool,
 }
 
 impl Default for Layout {
     fn default() -> Self {
-        Self { masters: 2, servers: 3, master_flags: Vec::new(), server_flags: Vec::new(), has_delay: false }
+        Self { masters: 2, servers: 3, master_flags: Vec::new(), server_flags: Vec::new(), gateway_flags: Vec::new(), has_delay: false }
     }
 }
 
@@ -60,7 +61,7 @@ pub struct Cluster {
 impl Cluster {
     /// Starts the layout's processes, each with new ports and an empty cache, and waits for the region servers.
     pub async fn start_nodes(&mut self) -> Result<()> {
-        self.start_node("gateway", Vec::new()).await?;
+        self.start_node("gateway", self.layout.gateway_flags.clone()).await?;
         for _ in 0..self.layout.servers {
             self.add_server().await?;
         }

@@ -50,6 +50,11 @@ impl Node {
         &self.address
     }
 
+    /// Of a gateway: the `HOST:PORT` of `ZooKeeper`, `Thrift 1`, `Thrift 2` or `REST`.
+    pub fn front_end(&self, name: &str) -> Result<String> {
+        self.log.front_end(name)
+    }
+
     pub fn is_running(&mut self) -> bool {
         self.process.exit_status().is_ok_and(|status| status.is_none())
     }

@@ -4,6 +4,7 @@
 //! failure is the one word ERROR, and a timestamp from the server's clock is NOW.
 
 use std::fs::{self, File};
+use std::process::Command;
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result, ensure};
@@ -72,16 +73,18 @@ async fn differences(steps: &[Step]) -> Result<Vec<String>> {
     Ok(wrong)
 }
 
-/// A report of each answer that is not as written.
 async fn differences_at(address: &str, steps: &[Step]) -> Result<Vec<String>> {
+    differences_in(staffa()?.args(["shell", "--connect", address]), steps).await
+}
+
+/// A report of each answer that is not as written.
+async fn differences_in(shell: &mut Command, steps: &[Step]) -> Result<Vec<String>> {
     let folder = TempDir::new()?;
     let (script, log) = (folder.path().join("script"), folder.path().join("printed"));
     fs::write(&script, steps.iter().map(|step| format!("{}\nexists '{MARK}'\n", step.command)).collect::<String>())?;
     // One file for both streams keeps errors in their place.
     let both = File::create(&log)?;
-    let mut shell = staffa()?;
-    shell.args(["shell", "--connect", address]);
-    let status = Process::spawn(shell.arg(script).stdout(both.try_clone()?).stderr(both))?.wait().await?;
+    let status = Process::spawn(shell.stdin(File::open(script)?).stdout(both.try_clone()?).stderr(both))?.wait().await?;
 
     let printed = fs::read_to_string(log)?;
     let answers: Vec<_> = printed.split(&format!("Table {MARK} does not exist\n")).collect();

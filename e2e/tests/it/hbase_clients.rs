@@ -1,0 +1,148 @@
+//! HBase's stock clients, on its own RPC. `make e2e-clients` also runs the ignored ones.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use staffa_client::{AdminCommand, TableName};
+use staffa_e2e::{Cluster, Layout, Server, java, repository, run};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+
+const RPC_REGISTRY: &str = "hbase.client.registry.impl=org.apache.hadoop.hbase.client.RpcConnectionRegistry";
+/// 3.0 has left ZooKeeper by default, for real HBase too.
+const ZOOKEEPER_REGISTRY: &str = "hbase.client.registry.impl=org.apache.hadoop.hbase.client.ZKConnectionRegistry";
+
+/// With `is_direct`, clients go to each region's server, as they do inside Kubernetes.
+pub async fn cluster(is_direct: bool) -> Result<(Cluster, String)> {
+    let gateway_flags = if is_direct { vec!["--hbase-direct"] } else { Vec::new() };
+    let mut cluster = Layout { gateway_flags, ..Layout::default() }.start().await?;
+    let gateway = cluster.gateway()?.to_owned();
+    let quorum = cluster.node(&gateway)?.front_end("ZooKeeper")?;
+    Ok((cluster, quorum))
+}
+
+async fn tour(line: &str, arguments: &[&str]) -> Result<()> {
+    let printed = run(java(line, "Tour")?.args(arguments), "").await?.success();
+    ensure!(printed.with_context(|| format!("the client {line}, with {arguments:?}"))? == "ok\n");
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_java_client_needs_only_the_quorum() -> Result<()> {
+    let server = Server::start().await?;
+    tour("2.6", &[&server.front_end("ZooKeeper")?]).await?;
+    let (cluster, quorum) = cluster(true).await?;
+    tour("2.6", &[&quorum]).await?;
+    cluster.discard();
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "make e2e-clients"]
+async fn every_release_and_gohbase_work_alone_through_a_gateway_and_directly() -> Result<()> {
+    let (server, (through, one_address), (direct, every_address)) = (Server::start().await?, cluster(false).await?, cluster(true).await?);
+    let places = [(server.front_end("ZooKeeper")?, server.address()), (one_address, through.gateway()?), (every_address, direct.gateway()?)];
+    for (quorum, rpc) in &places {
+        for line in ["2.4", "2.5", "2.6"] {
+            tour(line, &[quorum]).await?;
+        }
+        let bootstrap = format!("hbase.client.bootstrap.servers={rpc}");
+        tour("3.0", &[quorum, ZOOKEEPER_REGISTRY]).await?;
+        tour("3.0", &["127.0.0.1:1", &bootstrap]).await?;
+        // With no codec, cells travel inside the messages.
+        tour("2.6", &["127.0.0.1:1", RPC_REGISTRY, &bootstrap, "hbase.client.default.rpc.codec="]).await?;
+        let printed = run(Command::new(repository().join(".tools/clients/gohbase")).arg(quorum), "").await?.success()?;
+        assert_eq!(printed, "in b\n5\ntrue\n[a b c]\n[c]\n[c a]\n");
+    }
+    through.discard();
+    direct.discard();
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "make e2e-clients"]
+async fn random_calls_get_the_answers_of_real_hbase() -> Result<()> {
+    let real = std::env::var("REAL_HBASE").context("REAL_HBASE must be the quorum of a real HBase")?;
+    let (server, (cluster, direct)) = (Server::start().await?, cluster(true).await?);
+    let compare = async |quorum: &str, arguments: &[&str]| run(java("2.6", "Differential")?.args([&real, quorum]).args(arguments), "").await;
+    let standalone = server.front_end("ZooKeeper")?;
+    // Each run has seeds of its own.
+    for (quorum, first_seeds) in [(&standalone, 0..20), (&direct, 20..40)] {
+        for seed in first_seeds.step_by(5) {
+            print!("{}", compare(quorum, &[&seed.to_string(), "5000"]).await?.success()?);
+        }
+    }
+    assert!(compare(&standalone, &["0", "1000", "plant"]).await?.stdout.contains("FAILED"));
+    cluster.discard();
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "make e2e-clients"]
+async fn a_writer_and_a_scanner_see_nothing_of_splits_merges_moves_and_crashes() -> Result<()> {
+    for is_direct in [true, false] {
+        let (mut cluster, quorum) = cluster(is_direct).await?;
+        let mut program = java("2.6", "ThroughFaults")?.arg(quorum).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        let (mut input, mut output) = (program.stdin.take().unwrap(), BufReader::new(program.stdout.take().unwrap()).lines());
+        let mut flows = || tokio::task::block_in_place(|| writeln!(input).ok().and_then(|()| output.next()?.ok())).context("it has failed");
+        let (admin, table): (_, TableName) = (cluster.client().await?.admin(), "faults".parse()?);
+        for key in ["1", "3-00000005", "5"] {
+            flows()?;
+            admin.execute(AdminCommand::Split { table: table.clone(), region: None, key: Some(key.into()) }).await?;
+            flows()?;
+            let regions: Vec<_> = admin.list_regions(&table).await?.iter().map(|at| at.region.id).collect();
+            admin.execute(AdminCommand::Move { region: regions[0], server: None }).await?;
+            admin.execute(AdminCommand::Merge { regions: regions[1..3].into() }).await?;
+            flows()?;
+            let victim = cluster.server_of(if key == "5" { "hbase:catalog" } else { "faults" }).await?;
+            cluster.kill(&victim.address).await?;
+            cluster.add_server().await?;
+        }
+        flows()?;
+        drop(input);
+        let last = output.last().context("no result")??;
+        ensure!(program.wait()?.success() && last.starts_with("ok"), "{last}");
+        println!("{last}");
+        cluster.discard();
+    }
+    Ok(())
+}
+
+/// Sends bytes, ends the input, and reads until the server closes.
+async fn exchange(address: &str, parts: &[&[u8]]) -> Result<String> {
+    let (mut connection, mut answer) = (TcpStream::connect(address).await?, Vec::new());
+    connection.write_all(&parts.concat()).await?;
+    connection.shutdown().await?;
+    let _or_it_was_reset = connection.read_to_end(&mut answer).await;
+    Ok(String::from_utf8_lossy(&answer).into())
+}
+
+#[tokio::test]
+async fn a_bad_frame_closes_its_connection_alone_and_a_refusal_names_its_cause() -> Result<()> {
+    let server = Server::builder().args(["--max-request-size", "1MiB"]).start().await?;
+    let (rpc, zookeeper) = (server.address(), server.front_end("ZooKeeper")?);
+    let hello: &[u8] = b"HBas\0\x50\0\0\0\x0f\x12\x0dClientService";
+    let call = |method: &str, padding: usize| {
+        let header = [&[method.len() as u8 + 4, 0x08, 7, 0x1a, method.len() as u8], method.as_bytes()].concat();
+        [&((header.len() + padding) as u32).to_be_bytes()[..], &header, &vec![0; padding]].concat()
+    };
+    for bad in [&b"\xff\xff\xff\xff"[..], b"\x3f\xff\xff\xffcut", b"\0\0\0\x02\x7f\x08", b"\0\0\0\0", &call("Get", 3)] {
+        assert_eq!(exchange(rpc, &[hello, bad]).await?, "", "{bad:?}");
+        assert_eq!(exchange(&zookeeper, &[bad]).await?, "", "{bad:?}");
+    }
+    for (parts, words) in [
+        (&[&b"GET / HTTP/1.1\r\n\r\n"[..]][..], "gRPC and HBase's RPC"),
+        (&[b"HBas\0\x51"], "Kerberos"),
+        (&[b"HBas\0\x50\0\0\0\x06\x22\x04gzip"], "hbase.client.rpc.compressor"),
+        (&[hello, &call("BulkLoadHFile", 0)], "DoNotRetryIOException: Staffa does not support the call BulkLoadHFile"),
+        (&[hello, &call("Multi", 2 << 20)], "1048576"),
+        // The connection goes on after a call that was too large.
+        (&[hello, &call("Multi", 2 << 20), &call("ExecService", 0)], "coprocessors"),
+    ] {
+        let answer = exchange(rpc, parts).await?;
+        assert!(answer.contains(words), "{answer}");
+    }
+    assert_eq!(exchange(&zookeeper, &[b"ruok"]).await?, "imok");
+    server.create_table("t").await.map(drop)
+}
