@@ -15,4 +15,5 @@ mod shell;
 mod shell_regions;
 mod standalone;
 mod terminal;
+mod thrift;
 mod transcripts;

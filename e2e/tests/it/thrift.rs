@@ -1,0 +1,64 @@
+//! Both Thrift APIs, through the Python clients of `e2e/clients/thrift`.
+
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use staffa_e2e::{Layout, Server, repository, run, staffa_binary};
+
+fn python() -> Result<Command> {
+    let interpreter = repository().join(".tools/venv/bin/python");
+    ensure!(interpreter.is_file(), "{} is missing: run `make tools`", interpreter.display());
+    let mut command = Command::new(interpreter);
+    command.env_clear().current_dir(repository().join("e2e/clients/thrift")).arg("-B");
+    Ok(command)
+}
+
+fn unittest(modules: &[&str], grpc: &str, front_end: impl Fn(&str) -> Result<String>) -> Result<Command> {
+    let mut command = python()?;
+    command.args(["-m", "unittest"]).args(modules).env("STAFFA", staffa_binary()?).env("GRPC", grpc);
+    command.env("THRIFT1", front_end("Thrift 1")?).env("THRIFT2", front_end("Thrift 2")?);
+    Ok(command)
+}
+
+async fn passes(server: &Server, modules: &[&str]) -> Result<()> {
+    run(&mut unittest(modules, server.address(), |name| server.front_end(name))?, "").await?.success().map(drop)
+}
+
+#[tokio::test]
+async fn happybase_and_generated_clients_work() -> Result<()> {
+    passes(&Server::start().await?, &["test_thrift1", "test_thrift2", "test_scanners"]).await
+}
+
+#[tokio::test]
+async fn bad_messages_and_large_ones_are_refused() -> Result<()> {
+    let limits = ["--max-request-size", "1MiB", "--max-row-size", "1MiB", "--max-cell-size", "512KiB"];
+    passes(&Server::builder().args(limits).start().await?, &["test_wire", "test_limits"]).await
+}
+
+/// With a second Staffa in HBase's place.
+#[tokio::test]
+async fn the_differential_test_notices_a_planted_difference() -> Result<()> {
+    let (first, second) = tokio::try_join!(Server::start(), Server::start())?;
+    let mut command = python()?;
+    command.args(["differential.py", "--calls", "300"]);
+    for (flag, name) in [("--thrift1", "Thrift 1"), ("--thrift2", "Thrift 2")] {
+        command.arg(flag).args([first.front_end(name)?, second.front_end(name)?]);
+    }
+    let printed = run(&mut command, "").await?.success()?;
+    assert!(printed.ends_with("; 0 differences\n"), "{printed}");
+    let planted = run(command.arg("--plant"), "").await?;
+    assert!(!planted.status.success() && planted.stdout.ends_with(" differences\n"), "{planted:?}");
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "make e2e-clients"]
+async fn a_gateway_serves_them_while_regions_move() -> Result<()> {
+    let mut cluster = Layout::default().start().await?;
+    let address = cluster.gateway()?.to_owned();
+    let gateway = cluster.node(&address)?;
+    let modules = ["test_thrift1", "test_thrift2", "test_scanners", "test_wire"];
+    run(unittest(&modules, &address, |name| gateway.front_end(name))?.env("IS_CLUSTER", "1"), "").await?.success()?;
+    cluster.discard();
+    Ok(())
+}
