@@ -1,5 +1,6 @@
 //! Both Thrift APIs, through the Python clients of `e2e/clients/thrift`.
 
+use std::env;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
@@ -61,4 +62,14 @@ async fn a_gateway_serves_them_while_regions_move() -> Result<()> {
     run(unittest(&modules, &address, |name| gateway.front_end(name))?.env("IS_CLUSTER", "1"), "").await?.success()?;
     cluster.discard();
     Ok(())
+}
+
+#[tokio::test]
+#[ignore = "make e2e-clients"]
+async fn random_calls_get_the_answers_of_real_hbase() -> Result<()> {
+    ensure!(env::var_os("REAL_HBASE").is_some(), "run this under scripts/with-real-hbase");
+    let (server, mut command) = (Server::start().await?, python()?);
+    command.args(["differential.py", "--thrift1", "127.0.0.1:19090", &server.front_end("Thrift 1")?]);
+    command.args(["--thrift2", "127.0.0.1:19091", &server.front_end("Thrift 2")?]);
+    run(&mut command, "").await?.success().map(drop)
 }
