@@ -17,6 +17,7 @@ pub enum Format {
 
 impl Format {
     pub const STRUCTURED: &[Self] = &[Self::Xml, Self::Json, Self::Protobuf, Self::IetfProtobuf];
+    pub const PROTOBUF_FIRST: &[Self] = &[Self::Protobuf, Self::IetfProtobuf, Self::Xml, Self::Json];
     pub const CELLS: &[Self] = &[Self::Raw, Self::Xml, Self::Json, Self::Protobuf, Self::IetfProtobuf];
     pub const LISTINGS: &[Self] = &[Self::Text, Self::Xml, Self::Json, Self::Protobuf, Self::IetfProtobuf];
 

@@ -58,9 +58,6 @@ impl Rest {
         let parse = |text: &[u8]| RowPath::parse(text, encoding).and_then(|path| Ok((path.key()?, path)));
         let paths = request.query.all("row").iter().map(|text| parse(text)).collect::<Result<Vec<_>>>()?;
         let format = request.accept(Format::STRUCTURED)?;
-        if paths.is_empty() {
-            return Err(Failure::invalid("a multiget needs at least one parameter row"));
-        }
         let gets = stream::iter(paths).map(move |(key, path)| {
             let mut get = Get::new(key);
             get.select = path.select(select.clone());
@@ -94,7 +91,7 @@ impl Rest {
         let batch = query.value::<i64>("batchsize")?.and_then(|cells| cells.try_into().ok()).filter(|&cells| cells > 0);
         let limit = query.value::<u64>("limit")?;
         scan.limit = limit.map(|rows| rows.max(1));
-        let writer = RowWriter::framed(request.accept(Format::STRUCTURED)?);
+        let writer = RowWriter::framed(request.accept(Format::PROTOBUF_FIRST)?);
         let mut rows = RowStream::new(self.scan_rows(request, table, scan, select)?, writer, request);
         (rows.piece_cells, rows.pieces_left) = (batch.unwrap_or(usize::MAX), limit.unwrap_or(u64::MAX));
         let has_more = rows.fill().await?;

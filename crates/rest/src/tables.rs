@@ -74,7 +74,7 @@ impl Rest {
             ]));
             let (start, stop) = (Printable(start), Printable(stop));
             text +=
-                &format!("{name} [\n  id={id}\n  startKey='{start}'\n  endKey='{stop}'\n  location='{server}'\n]\n");
+                &format!("{name} [\n  id={id}\n  startKey='{start}'\n  endKey='{stop}'\n  location='{server}'\n]\n\n");
         }
         let tree = Tree::object([("name", Tree::text(&list.table)), ("Region", Tree::List(entries))]);
         tree.reply(format, "TableInfo", text, &list)

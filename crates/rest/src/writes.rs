@@ -37,7 +37,7 @@ impl Rest {
             Some(_) => return Err(Failure::invalid("check is put, delete, append or increment")),
             None => return self.put(request, &table, &path, encoding).await,
         };
-        let answer = wants_row.then(|| request.accept(Format::STRUCTURED)).transpose()?;
+        let answer = wants_row.then(|| request.accept(Format::PROTOBUF_FIRST)).transpose()?;
         let rows = given_rows(request.body(Format::STRUCTURED).await?.decode().await?, &path)?;
         let Ok([row]) = <[_; 1]>::try_from(rows) else {
             return Err(Failure::invalid("with check, the body must hold one row"));
