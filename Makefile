@@ -2,7 +2,7 @@
 ARGS ?=
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: test lint tools bench soak release cluster simulate image e2e-kubernetes generate
+.PHONY: test lint tools bench soak release cluster simulate image e2e-kubernetes e2e-clients generate
 
 # The end-to-end tests run the `staffa` and `staffad` programs, which `cargo test` alone does not build.
 test: tools
@@ -18,6 +18,7 @@ lint: tools
 tools:
 	scripts/tools
 	scripts/tools-examples
+	scripts/tools-clients
 
 bench: release
 	target/release/staffa-bench $(ARGS)
@@ -42,6 +43,13 @@ image: release
 # make e2e-kubernetes CONTEXT=kind-kind LOAD='kind load image-archive'
 e2e-kubernetes: tools image
 	target/release/staffa-kubernetes test --context '$(CONTEXT)' --load '$(LOAD)' $(ARGS)
+
+# HBase's stock clients, and real HBase to compare with.
+e2e-clients: tools
+	scripts/tools-clients all
+	cargo build --locked --workspace --all-targets
+	scripts/with-real-hbase cargo test --locked --workspace --test it -- --include-ignored --test-threads 1 \
+		hbase_clients:: hbases_own_shell thrift:: rest::
 
 # The CRD, the cluster's part of the values' schema, and the references in docs/.
 generate:

@@ -29,13 +29,15 @@ kind: NetworkPolicy
 metadata:
   {{- include "staffa.metadata" (list $ "clients") | nindent 2 }}
 spec:
+  # HBase's Java client goes straight to the masters and region servers.
   podSelector:
-    matchLabels:
-      {{- include "staffa.selector" (list $ "gateway") | nindent 6 }}
+    matchLabels: {{ toJson $release }}
+    matchExpressions:
+      - {key: app.kubernetes.io/component, operator: In, values: [gateway, master, regionserver]}
   policyTypes: [Ingress]
   ingress:
     - from: {{ toJson . }}
-      ports: [{port: grpc}]
+      ports: [{port: grpc}, {port: 2181}, {port: 8080}, {port: 9090}, {port: 9091}]
 {{- end }}
 {{- end }}
 {{- end }}

@@ -53,6 +53,9 @@ fn examples(page: &str) -> Result<Vec<Step>> {
 fn tidy(command: &str, printed: &str) -> Vec<String> {
     // Transcripts give their own timestamps in 1970, 2017 and 2100.
     static CLOCK: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"=20[2-9]\d-\d\d-\d\dT[\d:.]+").expect("it is valid"));
+    // HBase's shell also prints its prompt, and each command's value.
+    static NOISE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^(Took |Current count: |hbase:\d+:\d+[>*]|=> |\s*$)").expect("it is valid"));
+    static HEADING: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^(ROW|COLUMN)\s+").expect("it is valid"));
 
     if printed.lines().any(|line| line.starts_with("ERROR")) {
         return vec!["ERROR".into()];
@@ -61,8 +64,8 @@ fn tidy(command: &str, printed: &str) -> Vec<String> {
     if !READS.split(' ').any(|read| Some(read) == name) {
         return Vec::new();
     }
-    let lines = printed.lines().filter(|line| !line.starts_with("Took ") && !line.starts_with("Current count: "));
-    let spaced_once = |line: &str| if line.starts_with(' ') { line.into() } else { line.replacen("  ", " ", 1) };
+    let lines = printed.lines().filter(|line| !NOISE.is_match(line));
+    let spaced_once = |line: &str| HEADING.replace(line, "$1 ").into_owned();
     lines.map(|line| CLOCK.replace_all(&spaced_once(line.trim_end()), "=NOW").into()).collect()
 }
 
@@ -120,6 +123,24 @@ async fn hbases_transcripts_match_through_a_gateway() -> Result<()> {
     for name in "first-steps beyond-hbase counters deletes filters scans schema shell versions".split(' ') {
         let wrong = differences_at(cluster.gateway()?, &transcript(&format!("{name}.txt"))?).await?;
         ensure!(wrong.is_empty(), "{name}: {}", wrong.join("\n"));
+    }
+    cluster.discard();
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "make e2e-clients"]
+async fn hbases_own_shell_gives_the_recorded_answers() -> Result<()> {
+    let (server, (cluster, direct)) = (Server::start().await?, crate::hbase_clients::cluster(true).await?);
+    for quorum in [server.front_end("ZooKeeper")?, direct] {
+        // The first soaks up what the shell prints as it starts.
+        let mut steps = parse([(0, "> version")].into_iter())?;
+        for name in "first-steps counters deletes filters scans schema shell versions".split(' ') {
+            steps.extend(transcript(&format!("{name}.txt"))?);
+        }
+        let mut shell = Command::new(repository().join("e2e/hbase/real-hbase"));
+        let wrong = differences_in(shell.arg("shell").env("ZK", quorum).env("TZ", "UTC"), &steps).await?;
+        ensure!(wrong.is_empty(), "{}", wrong.join("\n"));
     }
     cluster.discard();
     Ok(())

@@ -24,6 +24,14 @@ impl Role {
         if self == Self::Master { 16000 } else { 16020 }
     }
 
+    /// Those of HBase's protocols that do not share gRPC's, by name.
+    pub fn hbase_ports(self) -> &'static [(&'static str, u16)] {
+        match self {
+            Self::Gateway => &[("zookeeper", 2181), ("thrift1", 9090), ("thrift2", 9091), ("rest", 8080)],
+            _ => &[],
+        }
+    }
+
     pub fn http_port(self) -> u16 {
         if self == Self::Master { 16010 } else { 16030 }
     }

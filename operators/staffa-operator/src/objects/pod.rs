@@ -31,6 +31,9 @@ impl Objects<'_> {
             let store = json!([s3.url, s3.endpoint, s3.region, s3.credentials_secret, s3.instance_credentials]);
             wishes = json!([wishes, store, spec.service_account_name]);
         }
+        if let Some(address) = self.external_address() {
+            wishes = json!([wishes, address]);
+        }
         wishes.sort_all_objects();
         format!("{:016x}", xxh3_64(wishes.to_string().as_bytes()))
     }
@@ -51,6 +54,10 @@ impl Objects<'_> {
         let identity = json!({"metadata": {"labels": self.labels(), "annotations": {REVISION: self.revision()}}});
         template.merge_from(overlay::parse("the operator's own labels", &identity)?);
         Ok(template)
+    }
+
+    fn external_address(&self) -> Option<&String> {
+        self.cluster.spec.service.external_address.as_ref().filter(|_| self.role == Role::Gateway)
     }
 
     fn overlays(&self) -> [(&'static str, &Option<Value>); 2] {
@@ -91,6 +98,8 @@ impl Objects<'_> {
             let get = json!({"path": path, "port": "http"});
             json!({"httpGet": get, "periodSeconds": period, "timeoutSeconds": 3, "failureThreshold": failures})
         };
+        let own_ports = [("grpc", self.role.grpc_port()), ("http", self.role.http_port())];
+        let port = |(name, port): &(&str, u16)| json!({"name": name, "containerPort": port, "protocol": "TCP"});
         let linger = json!({"preStop": {"sleep": {"seconds": GATEWAY_LINGER_SECONDS}}});
         json!({
             "name": CONTAINER,
@@ -98,10 +107,7 @@ impl Objects<'_> {
             "imagePullPolicy": self.cluster.spec.image_pull_policy,
             "command": ["staffad", self.role.name()],
             "env": self.variables(),
-            "ports": [
-                {"name": "grpc", "containerPort": self.role.grpc_port(), "protocol": "TCP"},
-                {"name": "http", "containerPort": self.role.http_port(), "protocol": "TCP"},
-            ],
+            "ports": Vec::from_iter(own_ports.iter().chain(self.role.hbase_ports()).map(port)),
             "resources": self.resources(),
             "readinessProbe": probe("/readyz", 2, 3),
             "livenessProbe": probe("/healthz", 10, 6),
@@ -139,6 +145,7 @@ impl Objects<'_> {
             ("STAFFA_ETCD_PREFIX", spec.etcd.prefix.clone().unwrap_or_else(own_prefix)),
         ];
         texts.extend(spec.settings.variables(self.role));
+        texts.extend(self.external_address().map(|address| ("STAFFA_ADVERTISE", address.clone())));
         let mut variables = Vec::new();
         // With no limit, Kubernetes would give the node's whole memory as one.
         if let Some(bound) = ["limits", "requests"].into_iter().find(|bound| !resources[bound]["memory"].is_null()) {

@@ -158,6 +158,10 @@ pub struct Service {
     #[serde(rename = "type")]
     #[schemars(regex(pattern = "^(ClusterIP|NodePort|LoadBalancer)$"))]
     pub kind: String,
+    /// The load balancer's `HOST:PORT`, for HBase's clients outside Kubernetes. With it, those inside use it too.
+    #[serde(rename = "externalAddress", skip_serializing_if = "Option::is_none")]
+    #[schemars(regex(pattern = r"^([-.a-zA-Z0-9]+|\[[0-9a-fA-F:]+\]):[0-9]{1,5}$"))]
+    pub external_address: Option<String>,
     /// For the load balancer's settings.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub annotations: BTreeMap<String, String>,
@@ -165,7 +169,7 @@ pub struct Service {
 
 impl Default for Service {
     fn default() -> Self {
-        Self { kind: "ClusterIP".into(), annotations: BTreeMap::new() }
+        Self { kind: "ClusterIP".into(), external_address: None, annotations: BTreeMap::new() }
     }
 }
 
