@@ -4,7 +4,7 @@ export PATH := $(CURDIR)/.tools/bin:$(PATH)
 # Always the same packages, so that their dependencies have the same features and are built once.
 BUILD := cargo build --locked --release -p staffa -p staffad -p staffa-operator -p staffa-e2e
 
-.PHONY: test lint tools bench soak release cluster simulate image e2e-kubernetes generate
+.PHONY: test lint tools bench soak release cluster simulate image e2e-kubernetes e2e-clients generate
 
 # The end-to-end tests run the `staffa` and `staffad` programs, which `cargo test` alone does not build.
 test: tools
@@ -20,6 +20,7 @@ lint: tools
 tools:
 	scripts/tools
 	scripts/tools-examples
+	scripts/tools-clients
 
 bench: release
 	$(BUILD) --bin staffa-bench
@@ -48,6 +49,13 @@ image: release
 e2e-kubernetes: tools image
 	$(BUILD) --bin staffa-kubernetes
 	target/release/staffa-kubernetes test --context '$(CONTEXT)' --load '$(LOAD)' $(ARGS)
+
+# HBase's stock clients, and real HBase to compare with.
+e2e-clients: tools
+	scripts/tools-clients all
+	cargo build --locked --workspace --all-targets
+	scripts/with-real-hbase cargo test --locked --workspace --test it -- --include-ignored --test-threads 1 \
+		hbase_clients:: hbases_own_shell thrift:: rest::
 
 # The CRD, the cluster's part of the values' schema, and the references in docs/.
 generate:
