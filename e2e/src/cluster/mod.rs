@@ -31,7 +31,14 @@ pub struct Layout {
 
 impl Default for Layout {
     fn default() -> Self {
-        Self { masters: 2, servers: 3, master_flags: Vec::new(), server_flags: Vec::new(), gateway_flags: Vec::new(), has_delay: false }
+        Self {
+            masters: 2,
+            servers: 3,
+            master_flags: Vec::new(),
+            server_flags: Vec::new(),
+            gateway_flags: Vec::new(),
+            has_delay: false,
+        }
     }
 }
 

@@ -41,8 +41,13 @@ async fn the_java_client_needs_only_the_quorum() -> Result<()> {
 #[tokio::test]
 #[ignore = "make e2e-clients"]
 async fn every_release_and_gohbase_work_alone_through_a_gateway_and_directly() -> Result<()> {
-    let (server, (through, one_address), (direct, every_address)) = (Server::start().await?, cluster(false).await?, cluster(true).await?);
-    let places = [(server.front_end("ZooKeeper")?, server.address()), (one_address, through.gateway()?), (every_address, direct.gateway()?)];
+    let (server, (through, one_address), (direct, every_address)) =
+        (Server::start().await?, cluster(false).await?, cluster(true).await?);
+    let places = [
+        (server.front_end("ZooKeeper")?, server.address()),
+        (one_address, through.gateway()?),
+        (every_address, direct.gateway()?),
+    ];
     for (quorum, rpc) in &places {
         for line in ["2.4", "2.5", "2.6"] {
             tour(line, &[quorum]).await?;
@@ -52,7 +57,8 @@ async fn every_release_and_gohbase_work_alone_through_a_gateway_and_directly() -
         tour("3.0", &["127.0.0.1:1", &bootstrap]).await?;
         // With no codec, cells travel inside the messages.
         tour("2.6", &["127.0.0.1:1", RPC_REGISTRY, &bootstrap, "hbase.client.default.rpc.codec="]).await?;
-        let printed = run(Command::new(repository().join(".tools/clients/gohbase")).arg(quorum), "").await?.success()?;
+        let printed =
+            run(Command::new(repository().join(".tools/clients/gohbase")).arg(quorum), "").await?.success()?;
         assert_eq!(printed, "in b\n5\ntrue\n[a b c]\n[c]\n[c a]\n");
     }
     through.discard();
@@ -65,7 +71,9 @@ async fn every_release_and_gohbase_work_alone_through_a_gateway_and_directly() -
 async fn random_calls_get_the_answers_of_real_hbase() -> Result<()> {
     let real = std::env::var("REAL_HBASE").context("REAL_HBASE must be the quorum of a real HBase")?;
     let (server, (cluster, direct)) = (Server::start().await?, cluster(true).await?);
-    let compare = async |quorum: &str, arguments: &[&str]| run(java("2.6", "Differential")?.args([&real, quorum]).args(arguments), "").await;
+    let compare = async |quorum: &str, arguments: &[&str]| {
+        run(java("2.6", "Differential")?.args([&real, quorum]).args(arguments), "").await
+    };
     let standalone = server.front_end("ZooKeeper")?;
     // Each run has seeds of its own.
     for (quorum, first_seeds) in [(&standalone, 0..20), (&direct, 20..40)] {
@@ -83,9 +91,14 @@ async fn random_calls_get_the_answers_of_real_hbase() -> Result<()> {
 async fn a_writer_and_a_scanner_see_nothing_of_splits_merges_moves_and_crashes() -> Result<()> {
     for is_direct in [true, false] {
         let (mut cluster, quorum) = cluster(is_direct).await?;
-        let mut program = java("2.6", "ThroughFaults")?.arg(quorum).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-        let (mut input, mut output) = (program.stdin.take().unwrap(), BufReader::new(program.stdout.take().unwrap()).lines());
-        let mut flows = || tokio::task::block_in_place(|| writeln!(input).ok().and_then(|()| output.next()?.ok())).context("it has failed");
+        let mut program =
+            java("2.6", "ThroughFaults")?.arg(quorum).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        let (mut input, mut output) =
+            (program.stdin.take().unwrap(), BufReader::new(program.stdout.take().unwrap()).lines());
+        let mut flows = || {
+            tokio::task::block_in_place(|| writeln!(input).ok().and_then(|()| output.next()?.ok()))
+                .context("it has failed")
+        };
         let (admin, table): (_, TableName) = (cluster.client().await?.admin(), "faults".parse()?);
         for key in ["1", "3-00000005", "5"] {
             flows()?;

@@ -54,7 +54,8 @@ fn tidy(command: &str, printed: &str) -> Vec<String> {
     // Transcripts give their own timestamps in 1970, 2017 and 2100.
     static CLOCK: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"=20[2-9]\d-\d\d-\d\dT[\d:.]+").expect("it is valid"));
     // HBase's shell also prints its prompt, and each command's value.
-    static NOISE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^(Took |Current count: |hbase:\d+:\d+[>*]|=> |\s*$)").expect("it is valid"));
+    static NOISE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"^(Took |Current count: |hbase:\d+:\d+[>*]|=> |\s*$)").expect("it is valid"));
     static HEADING: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^(ROW|COLUMN)\s+").expect("it is valid"));
 
     if printed.lines().any(|line| line.starts_with("ERROR")) {
@@ -87,7 +88,8 @@ async fn differences_in(shell: &mut Command, steps: &[Step]) -> Result<Vec<Strin
     fs::write(&script, steps.iter().map(|step| format!("{}\nexists '{MARK}'\n", step.command)).collect::<String>())?;
     // One file for both streams keeps errors in their place.
     let both = File::create(&log)?;
-    let status = Process::spawn(shell.stdin(File::open(script)?).stdout(both.try_clone()?).stderr(both))?.wait().await?;
+    let status =
+        Process::spawn(shell.stdin(File::open(script)?).stdout(both.try_clone()?).stderr(both))?.wait().await?;
 
     let printed = fs::read_to_string(log)?;
     let answers: Vec<_> = printed.split(&format!("Table {MARK} does not exist\n")).collect();
