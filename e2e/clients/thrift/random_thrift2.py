@@ -132,7 +132,8 @@ class Thrift2(Draw):
                 ("append", table, two.TAppend(row, endings, returnResults=wants_result)),
                 ("checkAndPut", *tested, value, self.put(row)),
                 ("checkAndDelete", *tested, value, self.delete(row)),
-                ("checkAndMutate", *tested, self.randrange(6), value, self.changes(row)),
+                # HBase fails on this one without a value.
+                ("checkAndMutate", *tested, self.randrange(6), value or b"", self.changes(row)),
             ]
         )
 
@@ -146,7 +147,7 @@ class Thrift2(Draw):
 
     def get(self) -> Any:
         get = self.selecting(two.TGet(self.row(), timestamp=self.maybe(6, self.time)))
-        get.storeLimit, get.storeOffset = (self.maybe(6, lambda: self.randint(-1, 2)) for _ in range(2))
+        get.storeLimit, get.storeOffset = (self.maybe(6, lambda: self.choice([-1, 1, 2])) for _ in range(2))
         return get
 
     def read(self) -> Call:
