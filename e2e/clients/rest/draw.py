@@ -143,7 +143,8 @@ class Draw(random.Random):
     def multi_get(self) -> Request:
         query = [("row", quote_plus(key)) for key in self.choices(TEXT_KEYS, k=self.randint(1, 5))]
         query += self.some(v=self.randint(1, 4), filter=self.filter_text()).items()
-        path = f"multiget/{','.join(map(quote_plus, self.columns()))}".rstrip("/")
+        columns = [name for name in self.columns() if b"," not in name]
+        path = f"multiget/{','.join(map(quote_plus, columns))}".rstrip("/")
         return Request("GET", f"{path}?{urlencode(query)}", {"Accept": self.form()})
 
     def scan(self) -> Request:
