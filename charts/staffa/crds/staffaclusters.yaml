@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    staffa.dev/digest: xxh3-ab55ed0b09bf8bf2
+    staffa.dev/digest: xxh3-605721c0d0f6c971
     staffa.dev/release: "0.1.0"
   name: staffaclusters.staffa.dev
 spec:
@@ -262,6 +262,13 @@ spec:
                       type: string
                     description: For the load balancer's settings.
                     type: object
+                  externalAddress:
+                    description: >-
+                      The load balancer's `HOST:PORT`, for HBase's clients outside Kubernetes. With
+                      it, those inside use it too.
+                    nullable: true
+                    pattern: ^([-.a-zA-Z0-9]+|\[[0-9a-fA-F:]+\]):[0-9]{1,5}$
+                    type: string
                   type:
                     default: ClusterIP
                     description: "`ClusterIP`, `NodePort` or `LoadBalancer`. Whoever can reach it can read and change all data."
