@@ -86,8 +86,10 @@ impl NamedRegion {
     }
 }
 
+type StartAndId<'a> = (&'a [u8], &'a [u8]);
+
 /// A key of [`META`] as its table and, after a comma, its start key and id. These compare as the keys do.
-pub fn cut_at_commas(key: &[u8]) -> (&[u8], Option<(&[u8], &[u8])>) {
+pub fn cut_at_commas(key: &[u8]) -> (&[u8], Option<StartAndId<'_>>) {
     let Some(first) = key.iter().position(|&byte| byte == b',') else { return (key, None) };
     let rest = &key[first + 1..];
     let parts = rest.iter().rposition(|&byte| byte == b',').map(|last| (&rest[..last], &rest[last + 1..]));

@@ -16,10 +16,13 @@ const SWEEP_EVERY: Duration = Duration::from_secs(1);
 /// A scanner, which one call uses at a time.
 pub type Shared<T> = Arc<tokio::sync::Mutex<T>>;
 
+/// Each scanner by its id, with the time that its lease is measured by.
+type Open<T> = BTreeMap<u64, (Shared<T>, Instant)>;
+
 pub struct Scanners<T> {
     env: Env,
     most: usize,
-    open: Arc<Mutex<BTreeMap<u64, (Shared<T>, Instant)>>>,
+    open: Arc<Mutex<Open<T>>>,
 }
 
 impl<T: Send + 'static> Scanners<T> {
