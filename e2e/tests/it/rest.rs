@@ -259,7 +259,8 @@ async fn bad_requests_are_refused_in_plain_text_and_change_nothing() -> Result<(
     let chunked = [&JSON[..], &["-H", "Transfer-Encoding: chunked"]].concat();
     let (long, from_a_page) = (vec![b' '; 2 << 20], ["-H", "Origin: http://localhost:9"]);
     let (short_zip, long_zip) = (gzip(put.as_bytes()).await?, gzip(&long).await?);
-    let cases: [(&str, &[&str], &[u8], u16, &str); 22] = [
+    type Case<'a> = (&'a str, &'a [&'a str], &'a [u8], u16, &'a str);
+    let cases: [Case<'_>; 22] = [
         ("PUT /t/a", &JSON, b"{", 400, "bad JSON"),
         ("PUT /t/a", &JSON, deep.as_bytes(), 400, "recursion limit"),
         ("PUT /t/a", &JSON, br#"{"Rows":[{}]}"#, 400, "'Rows'"),
