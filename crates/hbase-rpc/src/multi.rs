@@ -139,17 +139,20 @@ fn results(
             None => {}
         }
     }
-    let result = |action: &wire::Action| {
-        // The client puts the cells of atomic actions together, so the first that wants any has them all.
-        let row = match action.mutation.as_ref().is_none_or(requests::wants_result) {
+    let wants_row = |action: &wire::Action| action.mutation.as_ref().is_none_or(requests::wants_result);
+    let any_wants_row = region.actions.iter().any(wants_row);
+    let result = |(position, action): (u32, &wire::Action)| {
+        // Atomic actions need not be numbered. The client waits for a result at each place, and reads the first.
+        let index = if plan.is_atomic { Some(position) } else { action.index };
+        let row = match if plan.is_atomic { any_wants_row } else { wants_row(action) } {
             true => outcomes.next().map_or_else(|| Ok(shared.take().unwrap_or_default()), |it| it.map(|it| it.row)),
             false => outcomes.next().transpose().map(|_| Row::default()),
         };
         let existence_only = action.get.as_ref().is_some_and(wire::Get::existence_only);
         match row.and_then(|row| Ok(rows::found(&row, existence_only, output)?)) {
-            Ok(row) => wire::ActionResult { index: action.index, row: Some(row), thrown: None },
-            Err(exception) => wire::ActionResult { index: action.index, row: None, thrown: Some(pair(exception)) },
+            Ok(row) => wire::ActionResult { index, row: Some(row), thrown: None },
+            Err(exception) => wire::ActionResult { index, row: None, thrown: Some(pair(exception)) },
         }
     };
-    wire::RegionResults { results: region.actions.iter().map(result).collect(), thrown: None, applied }
+    wire::RegionResults { results: (0..).zip(&region.actions).map(result).collect(), thrown: None, applied }
 }
