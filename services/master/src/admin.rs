@@ -1,18 +1,16 @@
 //! The master's answers to administration calls.
 
-use std::sync::Arc;
-
 use async_trait::async_trait;
 use staffa_model::{
-    Admin, AdminCommand, Call, ClusterStatus, Error, ErrorKind, Namespace, ProcedureInfo, RegionHost, RegionId,
-    RegionLocation, Result, TableInfo, TableName, meta,
+    Admin, AdminCommand, Call, ClusterStatus, Error, ErrorKind, Namespace, ProcedureInfo, RegionLocation, Result,
+    TableInfo, TableName, meta,
 };
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::timeout_at;
 
 use crate::catalog::Change;
 use crate::servers::remember;
-use crate::{Master, can_pass, commands, in_parallel, reshape};
+use crate::{Master, can_pass, commands, reshape};
 
 impl Master {
     /// Accepts a command and runs its procedure, which goes on even if the caller stops waiting.
@@ -63,40 +61,12 @@ impl Master {
         .await
     }
 
-    /// The regions of an enabled table that a command is for, each with its server.
-    async fn hosts(
-        &self,
-        call: &Call,
-        table: &TableName,
-        command: &AdminCommand,
-    ) -> Result<Vec<(Arc<dyn RegionHost>, RegionId)>> {
-        commands::check_enabled(self.catalog.read().table(table)?)?;
-        let host = |RegionLocation { region, server }: RegionLocation| {
-            let unserved = || ErrorKind::NotServing.error(format!("no server has region {} of {table}", region.id));
-            Ok((self.host(&server.ok_or_else(unserved)?), region.id))
-        };
-        let (AdminCommand::FlushRegion { region, .. } | AdminCommand::CompactRegion { region, .. }) = command else {
-            return self.list_regions(call, table).await?.into_iter().map(host).collect();
-        };
-        match self.catalog.read().region(*region)?.clone() {
-            location if location.region.table == *table => Ok(vec![host(location)?]),
-            _ => Err(Error::invalid(format!("region {region} is not of table {table}"))),
-        }
-    }
-
     async fn run(&self, call: &Call, command: &AdminCommand, nonce: Option<u128>) -> Result<()> {
         match command {
-            AdminCommand::Flush { table } | AdminCommand::FlushRegion { table, .. } => {
-                let hosts = self.hosts(call, table, command).await?;
-                in_parallel(hosts.iter().map(|(host, region)| host.flush_region(call, *region)).collect()).await?;
-            }
-            AdminCommand::Compact { table, family, major, wait }
-            | AdminCommand::CompactRegion { table, family, major, wait, .. } => {
-                let hosts = self.hosts(call, table, command).await?;
-                let compactions =
-                    hosts.iter().map(|(host, id)| host.compact_region(call, *id, family.clone(), *major, *wait));
-                in_parallel(compactions.collect()).await?;
-            }
+            AdminCommand::Flush { table }
+            | AdminCommand::FlushRegion { table, .. }
+            | AdminCommand::Compact { table, .. }
+            | AdminCommand::CompactRegion { table, .. } => self.order_regions(call, table, command).await?,
             AdminCommand::ReportExit { log } => self.roster.send_modify(|roster| remember(&mut roster.exited, *log)),
             AdminCommand::Move { .. } | AdminCommand::Balance | AdminCommand::Drain { .. } => {
                 self.relocate(command).await?

@@ -15,6 +15,7 @@ mod metrics;
 mod moves;
 mod procedure;
 mod recovery;
+mod region_orders;
 mod reshape;
 mod servers;
 mod steward;
