@@ -8,18 +8,36 @@
 use bytes::{Buf, BufMut, Bytes};
 use staffa_hbase::exception::unsupported;
 use staffa_hbase::wire;
-use staffa_model::{Cell, Error, Printable, Result, Row};
+use staffa_model::{Cell, Error, ErrorKind, Printable, Result, Row};
 
 /// The parts of a key that have a fixed size.
 const KEY_BYTES: usize = 12;
 /// Java reads a row's length as a signed number.
 const MAX_ROW_BYTES: usize = i16::MAX as usize;
+/// In one call.
+const MAX_CELLS: usize = 1_000_000;
+/// About what a cell takes on its way to the log, besides its bytes.
+const DECODED_CELL_BYTES: usize = 300;
+/// A block has a row's key in every cell, so it can be far larger than the rows that were read.
+const MAX_ANSWER_BYTES: usize = 256 << 20;
 
 pub struct CellReader(Bytes);
 
 impl CellReader {
     pub fn new(block: Bytes) -> Self {
         Self(block)
+    }
+
+    /// The memory that the cells will take once they are decoded.
+    pub fn decoded_bytes(&self) -> Result<usize> {
+        let (mut rest, mut cells) = (&self.0[..], 0);
+        while let Some(after) = rest.try_get_u32().ok().and_then(|length| rest.get(length as usize..)) {
+            (rest, cells) = (after, cells + 1);
+        }
+        if cells > MAX_CELLS {
+            return Err(ErrorKind::TooLarge.error(format!("the call has {cells} cells; the limit is {MAX_CELLS}")));
+        }
+        Ok(cells * DECODED_CELL_BYTES)
     }
 
     pub fn take(&mut self, count: u32) -> Result<Vec<wire::Cell>> {
@@ -51,21 +69,39 @@ impl CellReader {
 }
 
 /// Takes an answer's rows. For a client with no codec there is no block, and the cells go inside the message.
-pub struct CellWriter(Option<Vec<u8>>);
+pub struct CellWriter {
+    block: Option<Vec<u8>>,
+    bytes: usize,
+}
+
+fn size_in_block(row: &Row) -> usize {
+    row.size_bytes() + row.len() * (row.key().len() + 6)
+}
 
 impl CellWriter {
     pub fn new(has_codec: bool) -> Self {
-        Self(has_codec.then(Vec::new))
+        Self { block: has_codec.then(Vec::new), bytes: 0 }
     }
 
     pub fn has_block(&self) -> bool {
-        self.0.is_some()
+        self.block.is_some()
+    }
+
+    /// About how much it has taken.
+    pub fn bytes(&self) -> usize {
+        self.bytes
     }
 
     /// Makes room for these rows at once.
-    pub fn reserve(&mut self, rows: &[Row]) {
-        let bytes = |row: &Row| row.size_bytes() + row.len() * (row.key().len() + 6);
-        self.0.iter_mut().for_each(|block| block.reserve(rows.iter().map(bytes).sum()));
+    pub fn reserve(&mut self, rows: &[Row]) -> Result<()> {
+        let bytes = rows.iter().map(size_in_block).sum();
+        if self.bytes + bytes > MAX_ANSWER_BYTES {
+            let error =
+                Error::too_large("the answer, with a row's key in each cell,", self.bytes + bytes, MAX_ANSWER_BYTES);
+            return Err(error.context("ask for fewer columns, or scan with a smaller setMaxResultSize"));
+        }
+        self.block.iter_mut().for_each(|block| block.reserve(bytes));
+        Ok(())
     }
 
     pub fn put(&mut self, row: &Row) -> Result<wire::Row> {
@@ -76,14 +112,15 @@ impl CellWriter {
                 Printable(key)
             )));
         }
-        let Some(block) = &mut self.0 else {
+        self.reserve(std::slice::from_ref(row))?;
+        self.bytes += size_in_block(row);
+        let Some(block) = &mut self.block else {
             let key = Bytes::copy_from_slice(key);
             return Ok(wire::Row {
                 cells: row.cells().map(|cell| inline(&key, &cell)).collect(),
                 ..wire::Row::default()
             });
         };
-        block.reserve(row.size_bytes() + row.len() * (key.len() + 6));
         for cell in row.cells() {
             let key_bytes = KEY_BYTES + key.len() + cell.family.len() + cell.qualifier.len();
             block.put_u32((8 + key_bytes + cell.value.len()) as u32);
@@ -102,7 +139,7 @@ impl CellWriter {
     }
 
     pub fn finish(self) -> Vec<u8> {
-        self.0.unwrap_or_default()
+        self.block.unwrap_or_default()
     }
 }
 
@@ -127,5 +164,18 @@ mod tests {
         let block = Bytes::from(writer.finish());
         assert_eq!(CellReader::new(block.clone()).take(2).unwrap(), CellWriter::new(false).put(&row).unwrap().cells);
         assert!((0..block.len()).all(|length| CellReader::new(block.slice(..length)).take(2).is_err()));
+    }
+
+    #[test]
+    fn too_many_cells_in_a_call_or_a_key_repeated_too_often_in_an_answer_is_refused() {
+        let empty_cells = |count| CellReader::new(vec![0; 4 * count].into()).decoded_bytes();
+        assert_eq!(empty_cells(MAX_CELLS), Ok(MAX_CELLS * DECODED_CELL_BYTES));
+        assert_eq!(empty_cells(MAX_CELLS + 1).unwrap_err().kind(), ErrorKind::TooLarge);
+
+        let mut row = RowBuilder::new(&[b'k'; MAX_ROW_BYTES]);
+        for timestamp in (0..10_000).rev() {
+            row.push(Cell { family: b"f", qualifier: b"", timestamp, kind: CellKind::Put, value: b"" });
+        }
+        assert_eq!(CellWriter::new(true).put(&row.finish()).unwrap_err().kind(), ErrorKind::TooLarge);
     }
 }

@@ -160,9 +160,7 @@ async fn read_calls(
         }
         let (session, answers) = (session.clone(), answers.clone());
         tokio::spawn(async move {
-            let (head, cells) = session.answer(&header, message, frame).await;
-            // While answers wait for a slow client, others' requests are refused and memory stays bounded.
-            let _it_is_sent_anyway = ticket.charge(head.len() + cells.len());
+            let (head, cells) = session.answer(&header, &ticket, message, frame).await;
             let _or_the_writer_has_failed = answers.send(Outgoing { head, cells, _held: (place, Some(ticket)) });
         });
     }
@@ -177,13 +175,19 @@ fn delimited(frame: &mut Bytes, max_bytes: usize) -> io::Result<Bytes> {
 }
 
 impl Session {
-    async fn answer(&self, header: &wire::CallHeader, message: Bytes, cells: Bytes) -> (Vec<u8>, Vec<u8>) {
+    async fn answer(
+        &self,
+        header: &wire::CallHeader,
+        ticket: &Ticket,
+        message: Bytes,
+        cells: Bytes,
+    ) -> (Vec<u8>, Vec<u8>) {
         let patience =
             header.timeout_ms.filter(|&ms| ms > 0).map_or(DEFAULT_TIMEOUT, |ms| Duration::from_millis(ms.into()));
         // In time for the client to learn the cause.
         let call = Call::within(patience - patience / 20);
         let (input, output) = (CellReader::new(cells), CellWriter::new(self.has_codec));
-        let mut request = Request { call, vantage: &self.vantage, message, input, output };
+        let mut request = Request { call, ticket, vantage: &self.vantage, message, input, output };
         let answer = self.rpc.answer(&self.service, header.method(), &mut request).await;
         let cells = if answer.is_ok() { request.output.finish() } else { Vec::new() };
         (head(header.id(), answer, cells.len()), cells)

@@ -19,8 +19,9 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use prost::Message;
 use staffa_hbase::exception::{Exception, unsupported};
-use staffa_hbase::{Backend, Scanners, Vantage, filters, listen};
+use staffa_hbase::{Backend, Scanners, Vantage, listen};
 use staffa_model::Call;
+use staffa_rpc::{Budget, Ticket};
 use tokio::net::TcpStream;
 use tokio_util::sync::CancellationToken;
 
@@ -29,7 +30,11 @@ use self::regions::KnownRegions;
 use self::scan::Scanner;
 
 /// A scanner holds a position, and no rows.
-const MAX_SCANNERS: usize = 20_000;
+const MAX_SCANNERS: usize = 16_000;
+/// For the filters and columns of open scanners.
+const MAX_SCANNER_BYTES: usize = 128 << 20;
+/// An answer this small is sent however full the budget is.
+const SMALL_ANSWER_BYTES: usize = 64 << 10;
 
 type Result<T, E = Exception> = std::result::Result<T, E>;
 
@@ -37,12 +42,14 @@ type Result<T, E = Exception> = std::result::Result<T, E>;
 pub struct HbaseRpc {
     backend: Arc<Backend>,
     scanners: Scanners<Scanner>,
+    scanner_memory: Arc<Budget>,
     known_regions: KnownRegions,
 }
 
 /// One call, and its answer's cells.
 struct Request<'a> {
     call: Call,
+    ticket: &'a Ticket,
     vantage: &'a Vantage,
     message: Bytes,
     input: CellReader,
@@ -51,7 +58,16 @@ struct Request<'a> {
 
 impl Request<'_> {
     fn decode<M: Message + Default>(&self) -> Result<M> {
-        Ok(filters::decode(self.message.clone())?)
+        let mut message = M::default();
+        let bytes = staffa_rpc::decode(&mut message, self.message.clone())?;
+        self.ticket.charge(bytes - self.message.len() + self.input.decoded_bytes()?)?;
+        Ok(message)
+    }
+
+    /// Charges the rows of the answer. A read that gets `Busy` here gives them up; a write's answer must go anyway.
+    fn hold_answer(&self) -> Result<()> {
+        let bytes = self.output.bytes();
+        Ok(self.ticket.charge(bytes).or_else(|busy| if bytes > SMALL_ANSWER_BYTES { Err(busy) } else { Ok(()) })?)
     }
 }
 
@@ -67,7 +83,8 @@ impl<M: Message> From<M> for Answer {
 impl HbaseRpc {
     pub fn new(backend: Arc<Backend>) -> Arc<Self> {
         let scanners = Scanners::new(backend.env.clone(), MAX_SCANNERS);
-        Arc::new(Self { backend, scanners, known_regions: KnownRegions::default() })
+        let scanner_memory = Budget::new(MAX_SCANNER_BYTES);
+        Arc::new(Self { backend, scanners, scanner_memory, known_regions: KnownRegions::default() })
     }
 
     async fn answer(&self, service: &str, method: &str, request: &mut Request<'_>) -> Result<Answer> {

@@ -57,6 +57,8 @@ impl HbaseRpc {
         let outcomes: Outcomes = join_all(batches.into_iter().map(run)).await.into_iter().collect();
         let answer = |(region, plan)| results(region, plan, &outcomes, &mut request.output);
         let regions: Vec<_> = multi.regions.iter().zip(plans).map(answer).collect();
+        let has_writes = || multi.regions.iter().flat_map(|region| &region.actions).any(|it| it.mutation.is_some());
+        request.hold_answer().or_else(|busy| if has_writes() { Ok(()) } else { Err(busy) })?;
         Ok(wire::MultiAnswer {
             applied: regions.first().filter(|_| has_old_condition).and_then(|first| first.applied),
             regions,

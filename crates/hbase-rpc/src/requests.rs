@@ -123,7 +123,8 @@ pub fn mutation(wanted: &wire::Mutation, nonce_group: Option<u64>, block: &mut C
 
 /// Whether the client wants the cells that an increment or an append leaves.
 pub fn wants_result(mutation: &wire::Mutation) -> bool {
-    attribute(&mutation.attributes, "_rr_").is_none_or(|wanted| wanted.iter().any(|&byte| byte != 0))
+    matches!(mutation.kind(), Kind::Increment | Kind::Append)
+        && attribute(&mutation.attributes, "_rr_").is_none_or(|wanted| wanted.iter().any(|&byte| byte != 0))
 }
 
 fn given(timestamp: u64) -> Option<i64> {

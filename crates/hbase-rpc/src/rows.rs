@@ -14,7 +14,8 @@ impl HbaseRpc {
             true => Box::pin(meta_view::get(&self.backend, request, &get)).await?,
             false => self.backend.tables.get(&request.call, &region.table, &get).await?,
         };
-        Ok(wire::RowAnswer { row: Some(found(&row, wanted.existence_only(), &mut request.output)?), applied: None })
+        let row = Some(found(&row, wanted.existence_only(), &mut request.output)?);
+        request.hold_answer().map(|()| wire::RowAnswer { row, applied: None })
     }
 
     pub(crate) async fn mutate(&self, request: &mut Request<'_>) -> Result<wire::RowAnswer> {
@@ -24,7 +25,9 @@ impl HbaseRpc {
         let table = self.named_region(&request.call, &region).await.and_then(meta_view::writable)?;
         let outcome = self.backend.tables.mutate(&request.call, &table, &mutation).await?;
         let row = if requests::wants_result(&wanted) { outcome.row } else { Row::default() };
-        Ok(wire::RowAnswer { row: Some(request.output.put(&row)?), applied: Some(outcome.applied) })
+        let row = Some(request.output.put(&row)?);
+        let _it_is_sent_anyway = request.hold_answer();
+        Ok(wire::RowAnswer { row, applied: Some(outcome.applied) })
     }
 }
 

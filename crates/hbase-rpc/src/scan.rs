@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use staffa_hbase::exception::Exception;
-use staffa_hbase::{SCANNER_LEASE, wire};
+use staffa_hbase::{HELD_PER_REQUEST_BYTE, SCANNER_LEASE, wire};
 use staffa_model::{Error, ErrorKind, KeyRange, Printable, Row, Scan, ScanPosition, TableName, TimeRange};
+use staffa_rpc::Ticket;
 use tokio::time::Instant;
 
 use crate::meta_view::MetaScan;
-use crate::{HbaseRpc, Request, Result, requests};
+use crate::{HbaseRpc, MAX_SCANNER_BYTES, Request, Result, requests};
 
 /// A scan that finds nothing for this long says so, and the client asks again.
 const HEARTBEAT_AFTER: Duration = Duration::from_secs(1);
@@ -22,6 +23,7 @@ pub struct Scanner {
     /// What the next call must have. It keeps a call that is sent again from skipping rows.
     sequence: u64,
     wants_cursor: bool,
+    _memory: Ticket,
 }
 
 enum Source {
@@ -86,6 +88,9 @@ impl HbaseRpc {
         let (Some(region), Some(spec)) = (&wanted.region, &wanted.scan) else {
             return Err(Error::invalid("a scan needs a region and what to read, or a scanner").into());
         };
+        let memory = self.scanner_memory.admit()?;
+        let full = |_| ErrorKind::Busy.error(format!("open scanners are at their limit of {MAX_SCANNER_BYTES} bytes"));
+        memory.charge(request.message.len() * HELD_PER_REQUEST_BYTE).map_err(full)?;
         let (named, mut scan) = (self.named_region(&request.call, region).await?, requests::scan(spec, &self.backend)?);
         let source = if named.is_meta() {
             let (start, stop) = requests::scan_ends(spec);
@@ -104,7 +109,7 @@ impl HbaseRpc {
             self.check_resumable(request, &named.table, spec).await?;
             Source::Table(Box::new(TableScan { table: named.table, scan, region, position: None }))
         };
-        Ok(Scanner { source, sequence: 0, wants_cursor: spec.wants_cursor() })
+        Ok(Scanner { source, sequence: 0, wants_cursor: spec.wants_cursor(), _memory: memory })
     }
 
     /// A client that has handed on pieces of a row opens it again and skips them. The snapshot that they came from is gone
@@ -168,7 +173,7 @@ impl HbaseRpc {
                 (rows, progress)
             }
         };
-        request.output.reserve(&rows);
+        request.output.reserve(&rows)?;
         for row in &rows {
             let written = request.output.put(row)?;
             if request.output.has_block() {
@@ -178,7 +183,7 @@ impl HbaseRpc {
                 answer.rows.push(wire::Row { partial: Some(row.is_partial()), ..written });
             }
         }
-        Ok(progress)
+        request.hold_answer().map(|()| progress)
     }
 
     async fn read(
@@ -208,6 +213,10 @@ impl HbaseRpc {
     async fn page(&self, scan: &mut TableScan, request: &Request<'_>) -> Result<(Vec<Row>, Progress)> {
         if scan.scan.range.is_empty() {
             return Ok((Vec::new(), Progress::EndOfScan));
+        }
+        // A client opens the region of its start row, even where the scan starts after that row and so past the region.
+        if scan.scan.remaining(scan.position.as_ref()).intersect(&scan.region).is_empty() {
+            return Ok((Vec::new(), Progress::EndOfRegion));
         }
         let mut page = self.backend.tables.scan(&request.call, &scan.table, &scan.scan, scan.position.as_ref()).await?;
         if page.restarts_row {

@@ -16,7 +16,7 @@ pub mod wire {
 }
 
 pub use backend::{Backend, Directory, Routing, Vantage};
-pub use scanners::{SCANNER_LEASE, Scanners};
+pub use scanners::{HELD_PER_REQUEST_BYTE, SCANNER_LEASE, Scanners};
 
 /// The release of HBase whose answers Staffa gives, marked as Staffa's. Clients choose features by its numbers.
 pub const VERSION: &str = concat!("2.6.4-staffa-", env!("CARGO_PKG_VERSION"));

@@ -11,6 +11,8 @@ use tokio::time::Instant;
 
 /// How long a scanner lasts after its last use, as in HBase.
 pub const SCANNER_LEASE: Duration = Duration::from_secs(60);
+/// About the most that a byte of a request takes once it is a scan's column or filter.
+pub const HELD_PER_REQUEST_BYTE: usize = 16;
 const SWEEP_EVERY: Duration = Duration::from_secs(1);
 
 /// A scanner, which one call uses at a time.

@@ -55,7 +55,11 @@ impl Failure {
             Self::Database(error) => {
                 let (number, exception) = (declared_as(error.kind(), version, &call.method), Exception::from(error));
                 match number {
-                    Some(IO_ERROR) => declared(IO_ERROR, exception.to_string(), Some(exception.is_retryable)),
+                    Some(IO_ERROR) => declared(
+                        IO_ERROR,
+                        exception.to_string(),
+                        Some(exception.is_retryable && can_repeat(&call.method)),
+                    ),
                     Some(ALREADY_EXISTS) => {
                         declared(ALREADY_EXISTS, format!("table name already in use: {}", exception.message), None)
                     }
@@ -65,6 +69,11 @@ impl Failure {
             }
         }
     }
+}
+
+/// A failed call may have taken effect, and Thrift has no nonce by which to know it again.
+fn can_repeat(method: &str) -> bool {
+    !["append", "atomicIncrement", "checkAnd", "increment"].iter().any(|start| method.starts_with(start))
 }
 
 fn declared_as(kind: ErrorKind, version: Version, method: &str) -> Option<i16> {

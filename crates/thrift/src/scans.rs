@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use staffa_hbase::{Backend, Scanners};
+use staffa_hbase::{Backend, HELD_PER_REQUEST_BYTE, Scanners};
 use staffa_model::{Error, ErrorKind, Result, Row};
 use staffa_rpc::{Budget, Ticket};
 
@@ -13,8 +13,6 @@ use crate::failure::Failure;
 const MAX_SCANNERS: usize = 10_000;
 /// For what the open scanners of one port hold.
 const MAX_HELD_BYTES: usize = 128 << 20;
-/// About the most that a byte of a request takes once it is a scan's column or filter.
-const HELD_PER_REQUEST_BYTE: usize = 16;
 
 pub struct OpenScans {
     scanners: Scanners<Scanner>,

@@ -13,6 +13,8 @@ use staffa_model::{AdminCommand, Error, ErrorKind};
 use crate::{Answer, HbaseRpc, Request, Result, no_such_method};
 
 const PROCEDURE_FINISHED: i64 = 2;
+/// The answer to a command. Most take it for a procedure's id; ExecProcedure's is how many milliseconds to wait.
+const ID_OR_PATIENCE: i64 = 60_000;
 
 impl HbaseRpc {
     pub(crate) async fn master(&self, method: &str, request: &Request<'_>) -> Result<Answer> {
@@ -28,7 +30,7 @@ impl HbaseRpc {
                 let (admin, call) = (&self.backend.admin, &request.call);
                 if let Some((command, nonce)) = self.command(method, request).await? {
                     admin.execute(call, &command, nonce).await.map_err(|error| thrown_by(&command, error))?;
-                    return Ok(wire::OneNumber { number: 1 }.into());
+                    return Ok(wire::OneNumber { number: ID_OR_PATIENCE }.into());
                 }
                 match self.describe(method, request).await? {
                     Some(answer) => Ok(answer),

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::{Stream, StreamExt};
+use socket2::{SockRef, TcpKeepalive};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -13,6 +14,7 @@ use tokio_util::task::TaskTracker;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 /// How long a new connection may stay silent.
 const FIRST_BYTE_TIME: Duration = Duration::from_secs(60);
+const PROBE_AFTER: Duration = Duration::from_secs(120);
 /// Of those that are silent, and again of the other protocol's.
 const MAX_CONNECTIONS: usize = 10_000;
 /// Of HTTP/2's preface.
@@ -49,11 +51,17 @@ pub(super) fn grpc_connections(
     connections.map(sort).buffer_unordered(MAX_CONNECTIONS).filter_map(std::future::ready)
 }
 
+/// A connection may be idle for ever, so only probes can free the place of a peer that has vanished.
+fn configure(connection: &TcpStream) -> std::io::Result<()> {
+    connection.set_nodelay(true)?;
+    SockRef::from(connection).set_tcp_keepalive(&TcpKeepalive::new().with_time(PROBE_AFTER))
+}
+
 /// The next connection. Running out of file descriptors passes, so it is waited out.
 pub async fn accept(listener: &TcpListener) -> TcpStream {
     loop {
         match listener.accept().await {
-            Ok((connection, _)) if connection.set_nodelay(true).is_ok() => return connection,
+            Ok((connection, _)) if configure(&connection).is_ok() => return connection,
             Ok(_already_closed) => {}
             Err(error) => {
                 tracing::warn!("cannot accept a connection: {error}");
