@@ -13,6 +13,8 @@ public final class Differential {
   private static final int CALLS_PER_TABLE = 1000;
   private static final int CALLS_PER_FLUSH = 125;
   private static final int MOST_SHOWN = 15;
+  /** How an exception inside HBase reaches the client. Such a call has no answer to compare with. */
+  private static final String CRASH = "IOException";
 
   private Differential() {}
 
@@ -22,24 +24,28 @@ public final class Differential {
     long first = Long.parseLong(arguments[2]);
     int calls = Integer.parseInt(arguments[3]);
     int differences = 0;
+    int crashes = 0;
     try (Connection one = connect(arguments[0]); Connection other = connect(arguments[1])) {
       for (long seed = first; seed < first + calls / CALLS_PER_TABLE; seed++) {
         List<Exchange> ones = play(one, seed, false);
         List<Exchange> others = play(other, seed, arguments.length > 4);
         for (int call = 0; call < CALLS_PER_TABLE; call++) {
-          if (!ones.get(call).answer.equals(others.get(call).answer) && ++differences <= MOST_SHOWN) {
+          if (ones.get(call).answer.equals(CRASH)) {
+            crashes++;
+          } else if (!ones.get(call).answer.equals(others.get(call).answer) && ++differences <= MOST_SHOWN) {
             System.out.printf("seed %d, call %d: %s%n  first:  %s%n  second: %s%n", seed, call, ones.get(call).call, ones.get(call).answer, others.get(call).answer);
           }
         }
       }
     }
-    System.out.printf("%s: %d of %d calls differ%n", differences == 0 ? "ok" : "FAILED", differences, calls);
-    System.exit(differences == 0 ? 0 : 1);
+    boolean passes = differences == 0 && crashes < calls / 100;
+    System.out.printf("%s: %d of %d calls differ, and the first database failed on %d%n", passes ? "ok" : "FAILED", differences, calls, crashes);
+    System.exit(passes ? 0 : 1);
   }
 
   private static Connection connect(String quorum) throws Exception {
     Configuration configuration = Common.configuration(quorum);
-    configuration.setInt("hbase.client.retries.number", 3);
+    configuration.setInt("hbase.client.retries.number", 1);
     return ConnectionFactory.createConnection(configuration);
   }
 

@@ -8,12 +8,15 @@ final class Draw {
   static final byte[] DECIMAL = Common.bytes("p");
   static final int TIMES_PER_FLUSH = 8;
 
+  /** In some tables only, since a filter that passes over columns makes HBase misread such a row. */
+  final boolean hasEmptyQualifier;
   private final Random random;
   /** Writes use the times from here on. It rises at a flush, at which HBase may drop a marker that Staffa keeps. */
   long floor = 1;
 
   Draw(long seed) {
     random = new Random(seed);
+    hasEmptyQualifier = seed % 4 == 3;
   }
 
   int below(int bound) {
@@ -49,7 +52,7 @@ final class Draw {
   }
 
   byte[] qualifier() {
-    return Common.bytes(of("", "a", "a1", "a2", "b", "b1", "c"));
+    return Common.bytes(of(hasEmptyQualifier ? "" : "0", "a", "a1", "a2", "b", "b1", "c"));
   }
 
   byte[] value() {

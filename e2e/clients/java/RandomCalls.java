@@ -31,7 +31,9 @@ final class RandomCalls {
       Thread.sleep(2);
     }
     try {
-      if (kind < 35) {
+      if (kind < 1) {
+        return write(put(row).addColumn(Common.Q, Common.Q, Common.Q));
+      } else if (kind < 35) {
         return write(mutation(row));
       } else if (kind < 39) {
         return show(table.mutateRow(together(row)));
@@ -90,7 +92,7 @@ final class RandomCalls {
       switch (draw.below(12)) {
         case 0 -> put.addColumn(Common.G, Draw.COUNTER, writeTime(row), Bytes.toBytes(draw.below(9) - 3L));
         case 1 -> put.addColumn(Common.G, Draw.DECIMAL, writeTime(row), Bytes.toBytes(BigDecimal.valueOf(draw.below(400) - 200, draw.below(3))));
-        default -> put.addColumn(draw.below(300) == 0 ? Common.Q : draw.family(), draw.qualifier(), writeTime(row), draw.value());
+        default -> put.addColumn(draw.family(), draw.qualifier(), writeTime(row), draw.value());
       }
     }
     return note(put);
@@ -209,7 +211,7 @@ final class RandomCalls {
     RandomFilters filters = new RandomFilters(draw, false, scan.isReversed());
     switch (draw.below(12)) {
       case 0 -> scan.setBatch(1 + draw.below(4));
-      case 1 -> scan.setAllowPartialResults(true).setMaxResultSize(300);
+      case 1 -> scan.setAllowPartialResults(true).setMaxResultSize(300).setLimit(-1);
       case 2 -> scan.setCaching(1 + draw.below(3));
       case 3 -> scan.setMaxResultSize(300);
       case 4 -> scan.setFilter(note(filters.leaping()));

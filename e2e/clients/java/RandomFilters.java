@@ -15,6 +15,7 @@ final class RandomFilters {
   private final Draw draw;
   private final boolean isGet;
   private final boolean isReversed;
+  private boolean hasKeyOnly;
 
   RandomFilters(Draw draw, boolean isGet, boolean isReversed) {
     this.draw = draw;
@@ -34,11 +35,11 @@ final class RandomFilters {
     if (kind == 4) {
       return draw.chance(50) || isReversed ? new SkipFilter(cellTest()) : new WhileMatchFilter(draw.chance(50) ? cellTest() : rowTest());
     }
-    return draw.<Supplier<Filter>>of(this::cellTest, this::rowTest, this::columns, this::oneColumn).get();
+    return draw.<Supplier<Filter>>of(this::cellTest, this::rowTest, draw.hasEmptyQualifier ? this::cellTest : this::columns, this::oneColumn).get();
   }
 
   private CompareOperator operator() {
-    return draw.chance(40) ? CompareOperator.EQUAL : draw.of(CompareOperator.values());
+    return draw.chance(40) ? CompareOperator.EQUAL : CompareOperator.values()[draw.below(draw.chance(10) ? 7 : 6)];
   }
 
   private ByteArrayComparable comparator(byte[] operand) {
@@ -75,7 +76,8 @@ final class RandomFilters {
 
   /** Those that leap to a row. HBase gives them their meaning only where they stand alone. */
   Filter leaping() {
-    if (draw.chance(50)) {
+    // Reversed, HBase's can seek for ever.
+    if (!isReversed && draw.chance(60)) {
       return new FuzzyRowFilter(List.of(new Pair<>(draw.row(), new byte[] {0, 1, 0}), new Pair<>(draw.row(), new byte[] {1, 0, 0})));
     }
     List<MultiRowRangeFilter.RowRange> ranges = new ArrayList<>();
@@ -91,15 +93,21 @@ final class RandomFilters {
     Set<byte[]> qualifiers = new TreeSet<>(Bytes.BYTES_COMPARATOR);
     qualifiers.addAll(List.of(draw.qualifier(), draw.qualifier()));
     return switch (draw.below(isReversed ? 4 : 8)) {
-      case 0 -> new KeyOnlyFilter(draw.chance(50));
+      case 0 -> keyOnly();
       case 1 -> new FirstKeyOnlyFilter();
       case 2 -> isGet ? new ColumnCountGetFilter(1 + draw.below(3)) : new FirstKeyValueMatchingQualifiersFilter(qualifiers);
       case 3 -> new ColumnPaginationFilter(1 + draw.below(3), draw.below(3));
       case 4 -> new ColumnPaginationFilter(1 + draw.below(3), draw.qualifier());
       case 5 -> new ColumnPrefixFilter(draw.qualifier());
-      case 6 -> new MultipleColumnPrefixFilter(qualifiers.toArray(byte[][]::new));
+      case 6 -> new MultipleColumnPrefixFilter(new byte[][] {Common.bytes(draw.of("0", "a", "a1")), Common.bytes(draw.of("b", "b1", "c"))});
       default -> new ColumnRangeFilter(draw.qualifier(), draw.chance(50), Common.bytes(draw.of("b", "c", "z")), draw.chance(50));
     };
+  }
+
+  private Filter keyOnly() {
+    Filter filter = hasKeyOnly ? cellTest() : new KeyOnlyFilter(draw.chance(50));
+    hasKeyOnly = true;
+    return filter;
   }
 
   private Filter oneColumn() {

@@ -169,6 +169,13 @@ public final class Tour {
       Common.same(admin.getClusterMetrics().getLiveServerMetrics().get(server).getRegionMetrics().containsKey(first.getRegion().getRegionName()), true);
       Common.same(Bytes.toString(table.get(new Get(b("a"))).value()), "va");
     }
+    // After the last key that a region can hold, wherever the next region is.
+    admin.split(NAME, b("c\0"));
+    Common.eventually(() -> admin.getRegions(NAME).size(), 4);
+    for (ServerName server : metrics.getLiveServerMetrics().keySet()) {
+      admin.move(admin.getRegions(NAME).get(1).getEncodedNameAsBytes(), server);
+      Common.same(Common.keys(table.getScanner(new Scan().withStartRow(b("c"), false).setLimit(1))), List.of("d"));
+    }
     Common.same(List.of(admin.balancerSwitch(true, true), admin.balance()), List.of(false, true));
   }
 
@@ -180,7 +187,7 @@ public final class Tour {
     Common.same(table.exists(new Get(Q)), true);
     admin.disableTable(NAME);
     admin.truncateTable(NAME, true);
-    Common.same(List.of(Common.keys(table.getScanner(new Scan())).size(), admin.getRegions(NAME).size()), List.of(0, 3));
+    Common.same(List.of(Common.keys(table.getScanner(new Scan())).size(), admin.getRegions(NAME).size()), List.of(0, 4));
     admin.disableTable(NAME);
     admin.deleteTable(NAME);
     Common.refused(TableNotFoundException.class, "tour:t", () -> table.get(new Get(Q)));
