@@ -1,0 +1,4 @@
+<configuration>
+  <!-- All that Staffa needs. -->
+  <property><name>hbase.zookeeper.quorum</name><value>${env.QUORUM}</value></property>
+</configuration>
