@@ -14,7 +14,7 @@ test: tools
 lint: tools
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
-	shellcheck .ci/run scripts/* e2e/hbase/real-hbase
+	shellcheck .ci/run scripts/* e2e/hbase/real-hbase examples/hadoop/run
 	scripts/lint-examples
 
 tools:
@@ -53,9 +53,10 @@ e2e-kubernetes: tools image
 # HBase's stock clients, and real HBase to compare with.
 e2e-clients: tools
 	scripts/tools-clients all
+	scripts/tools-hadoop
 	cargo build --locked --workspace --all-targets
 	scripts/with-real-hbase cargo test --locked --workspace --test it -- --include-ignored --test-threads 1 \
-		hbase_clients:: hbases_own_shell thrift:: rest::
+		hbase_clients:: hbases_own_shell thrift:: rest:: hadoop::
 
 # The CRD, the cluster's part of the values' schema, and the references in docs/.
 generate:

@@ -1,6 +1,6 @@
 module staffa/e2e/gohbase
 
-go 1.26.3
+go 1.25.0
 
 require github.com/tsuna/gohbase v0.0.0-20201125011725-348991136365
 

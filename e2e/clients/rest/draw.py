@@ -210,7 +210,8 @@ class Draw(random.Random):
             "Value": self.comparison(VALUES),
             "Prefix": {"value": key},
             "ColumnPrefix": {"value": low},
-            "MultipleColumnPrefix": {"prefixes": [low, high]},
+            # HBase misses columns if one prefix begins another.
+            "MultipleColumnPrefix": {"prefixes": [b64(self.choice([b"a", b"ab"])), b64(self.choice([b"b", b"c"]))]},
             "ColumnRange": {"minColumn": low, "maxColumn": high}
             | {"minColumnInclusive": self.one_in(2), "maxColumnInclusive": self.one_in(2)},
             "KeyOnly": {},
@@ -229,7 +230,7 @@ class Draw(random.Random):
                 "SingleColumnValueExclude": column | flags | self.comparison(VALUES),
                 "DependentColumn": column | {"dropDependentColumn": self.one_in(2)} | self.comparison(VALUES),
                 "MultiRowRange": {"ranges": [{"startRow": start, "stopRow": stop} | ends]},
-                "FuzzyRow": {"fuzzyKeys": [{"key": b64(self.choice([b"?1", b"?b"])), "mask": b64(b"\x01\x00")}]},
+                "FuzzyRow": {"fuzzyKeys": [{"key": b64(self.choice([b"a?", b"b?"])), "mask": b64(b"\x00\x01")}]},
                 "RandomRow": {"chance": self.choice([-1.0, 2.0])},
                 "Skip": {"filters": inner},
                 "WhileMatch": {"filters": inner},

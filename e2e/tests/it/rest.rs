@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use staffa_client::Mutation;
-use staffa_e2e::{Output, Server, repository, run, tool};
+use staffa_e2e::{Layout, Output, Server, repository, run, tool};
 use staffa_model::AdminCommand;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -304,16 +304,41 @@ async fn bad_requests_are_refused_in_plain_text_and_change_nothing() -> Result<(
     Ok(())
 }
 
+fn differential(reference: &str, subject: &str) -> Result<Command> {
+    let mut python = Command::new(tool("python3")?);
+    python.arg("-B").arg(repository().join("e2e/clients/rest/differential.py")).args([reference, subject]);
+    Ok(python)
+}
+
 /// Also takes every format through both directions.
 #[tokio::test]
 async fn the_differential_script_finds_only_a_planted_difference() -> Result<()> {
     let (first, second) = (Rest::start(&[]).await?, Rest::start(&[]).await?);
     for (flags, verdict) in [(&[][..], "ok: 0 differences"), (&["--plant"], "FAILED: ")] {
-        let mut python = Command::new(tool("python3")?);
-        python.arg("-B").arg(repository().join("e2e/clients/rest/differential.py"));
-        let output = run(python.args([&first.address, &second.address, "--requests", "250"]).args(flags), "").await?;
+        let mut python = differential(&first.address, &second.address)?;
+        let output = run(python.args(["--requests", "250"]).args(flags), "").await?;
         assert!(output.stdout.lines().last().is_some_and(|line| line.starts_with(verdict)), "{output:?}");
         assert_eq!(output.status.success(), flags.is_empty());
     }
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "make e2e-clients"]
+async fn curl_hbases_own_client_and_random_requests_get_its_answers() -> Result<()> {
+    std::env::var("REAL_HBASE").context("run this under scripts/with-real-hbase")?;
+    let (alone, mut cluster) = (Rest::start(&[]).await?, Layout::default().start().await?);
+    let gateway = cluster.gateway()?.to_owned();
+    for (address, seed) in [(&alone.address, "1"), (&cluster.node(&gateway)?.front_end("REST")?, "2")] {
+        let mut curl = Command::new(tool("curl")?);
+        curl.env_clear().args(["-q", "-sSf", &format!("http://{address}/version/cluster")]);
+        assert!(run(&mut curl, "").await?.success()?.starts_with("2.6."));
+        let mut java = Command::new(repository().join("e2e/hbase/real-hbase"));
+        java.arg("java").arg(repository().join("e2e/clients/rest/RestTour.java")).arg(address);
+        run(&mut java, "").await?.success()?;
+        let mut python = differential("127.0.0.1:18080", address)?;
+        print!("{}", run(python.args(["--seed", seed, "--requests", "1500"]), "").await?.success()?);
+    }
+    cluster.discard();
     Ok(())
 }

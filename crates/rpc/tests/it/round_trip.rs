@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use futures::future::join_all;
-use staffa_model::filter::{Comparator, CompareOp, Comparison, FuzzyKey};
+use staffa_model::filter::{BitOp, Comparator, CompareOp, Comparison, FuzzyKey};
 use staffa_model::*;
 
 use crate::backend::{Served, call, page, position, row, table};
@@ -18,10 +18,21 @@ const EVERY_FILTER: &str = "
     OR DependentColumnFilter('f', 'q') OR DependentColumnFilter('f', 'q', true, =, 'binary:m')";
 
 fn every_filter() -> Filter {
-    let comparator = Comparator::Regex { pattern: "x".into(), ignore_case: true };
+    let comparators = [
+        Comparator::Regex { pattern: "x".into(), ignore_case: true },
+        Comparator::ByteRegex { pattern: "y".into(), ignore_case: false },
+        Comparator::BinaryComponent { operand: "z".into(), offset: 3 },
+        Comparator::Long(i64::MIN),
+        Comparator::Decimal("\0\0\0\x01\x07".into()),
+    ];
+    let bits = [BitOp::And, BitOp::Or, BitOp::Xor].map(|op| Comparator::Bits { operand: "b".into(), op });
+    let value = |comparator| Filter::Value(Comparison { op: CompareOp::Equal, comparator });
     Filter::And(vec![
         staffa_filter::parse(EVERY_FILTER.as_bytes()).expect("a valid filter"),
-        Filter::Value(Comparison { op: CompareOp::Equal, comparator }),
+        Filter::Or(comparators.into_iter().chain(bits).map(value).collect()),
+        Filter::ColumnPaginationFrom { limit: 2, first: "q".into() },
+        Filter::FirstKeyValueMatchingQualifiers(vec!["a".into(), "".into()]),
+        Filter::RandomRow { billionths: 5, seed: u64::MAX },
         Filter::FuzzyRow(vec![FuzzyKey { key: "a?".into(), mask: "\0\x01".into() }]),
         Filter::MultiRowRange(vec![KeyRange::new("a", "b"), KeyRange::new("c", "")]),
     ])

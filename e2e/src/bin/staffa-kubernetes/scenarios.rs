@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use serde_json::Value;
-use staffa_e2e::{repository, staffa_binary, tool};
+use staffa_e2e::{java, repository, staffa_binary, tool};
 use tokio::time::Instant;
 
 use crate::kubernetes::{Background, Kubernetes, TOOLS_IMAGE, items, output, text, until};
@@ -39,7 +39,8 @@ pub struct Options {
 /// Returns what it has measured.
 type Scenario = fn(&Release, &mut Writer) -> Result<String>;
 
-const SCENARIOS: [(&str, Scenario); 12] = [
+const SCENARIOS: [(&str, Scenario); 13] = [
+    ("java", java_outside),
     ("bad-resources", bad_resources::run),
     ("kill-server", kill_server),
     ("kill-master", kill_master),
@@ -125,6 +126,18 @@ fn install(release: &Release) -> Result<String> {
     release.shell("create 'spread', 'f', {NUMREGIONS => 12, SPLITALGO => 'HexStringSplit'}")?;
     release.settle(2)?;
     Ok(format!("ready after {ready_after:.0?}\n{}", kube.kubectl("get staffacluster")?.trim_end()))
+}
+
+/// HBase's stock client, outside the cluster.
+fn java_outside(release: &Release, _: &mut Writer) -> Result<String> {
+    let mut forward = release.kube.command("port-forward --address 127.0.0.1 service/db-gateway 2181 16020")?;
+    let mut forward = Background(forward.stdout(Stdio::piped()).spawn()?);
+    let mut lines = BufReader::new(forward.0.stdout.take().context("no output")?).lines();
+    lines.nth(1).context("2181 or 16020 is taken on this machine")??;
+    let printed = output(java("2.6", "Tour")?.arg("127.0.0.1"), "")?;
+    ensure!(printed == "ok\n", "{printed}");
+    release.settle(2)?;
+    Ok("the tour passes through forwarded ports".into())
 }
 
 fn name(pod: &Value) -> &str {
