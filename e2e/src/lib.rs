@@ -16,7 +16,7 @@ pub use delay::Delay;
 pub use etcd::Etcd;
 pub use java::java;
 pub use minio::Minio;
-pub use process::{Output, Process, run};
+pub use process::{Output, Process, run, run_within};
 pub use programs::{repository, staffa_binary, tool};
 pub use rustix::process::Signal;
 pub use server::{Server, ServerBuilder, http_get, staffa};

@@ -69,12 +69,16 @@ impl Process {
 
     /// Waits for the program to end.
     pub async fn wait(&mut self) -> Result<ExitStatus> {
-        let deadline = Instant::now() + PATIENCE;
+        self.wait_within(PATIENCE).await
+    }
+
+    async fn wait_within(&mut self, patience: Duration) -> Result<ExitStatus> {
+        let deadline = Instant::now() + patience;
         loop {
             if let Some(status) = self.exit_status()? {
                 return Ok(status);
             }
-            ensure!(Instant::now() < deadline, "{} still runs after {PATIENCE:?}", self.name);
+            ensure!(Instant::now() < deadline, "{} still runs after {patience:?}", self.name);
             sleep(POLL_PERIOD).await;
         }
     }
@@ -176,11 +180,16 @@ impl Output {
 
 /// Runs a command to its end, with `input` as its standard input.
 pub async fn run(command: &mut Command, input: impl AsRef<[u8]>) -> Result<Output> {
+    run_within(PATIENCE, command, input).await
+}
+
+/// As [`run`], for a job that may take minutes.
+pub async fn run_within(patience: Duration, command: &mut Command, input: impl AsRef<[u8]>) -> Result<Output> {
     // Files, unlike pipes, never fill up and need no reader.
     let (mut stdin, stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?, tempfile::tempfile()?);
     stdin.write_all(input.as_ref())?;
     stdin.rewind()?;
     let mut process = Process::spawn(command.stdin(stdin).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?))?;
-    let status = process.wait().await?;
+    let status = process.wait_within(patience).await?;
     Ok(Output { status, stdout: text_from(stdout, 0)?, stderr: text_from(stderr, 0)? })
 }

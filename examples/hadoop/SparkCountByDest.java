@@ -21,10 +21,7 @@ public final class SparkCountByDest {
     Configuration input = HBaseConfiguration.create();
     input.set(TableInputFormat.INPUT_TABLE, arguments[0]);
     input.set(TableInputFormat.SCAN_COLUMNS, "f:dest");
-    // Spark skips splits of no size, and a region of under 1 MB may report none.
-    SparkConf settings =
-        new SparkConf().setAppName("count by dest").set("spark.hadoopRDD.ignoreEmptySplits", "false");
-    try (JavaSparkContext spark = new JavaSparkContext(settings)) {
+    try (JavaSparkContext spark = new JavaSparkContext(new SparkConf().setAppName("count by dest"))) {
       JavaRDD<String> destinations =
           spark
               .newAPIHadoopRDD(input, TableInputFormat.class, ImmutableBytesWritable.class, Result.class)

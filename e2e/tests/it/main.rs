@@ -8,6 +8,7 @@ mod coordinator;
 mod daemon;
 mod examples;
 mod faults;
+mod hadoop;
 mod hbase_clients;
 mod import;
 mod rest;

@@ -1,0 +1,160 @@
+//! Hadoop's stock tools in local mode, as `examples/hadoop/run` starts them. `make e2e-clients` runs these.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use regex::Regex;
+use staffa_e2e::{Output, Server, repository, run, run_within, staffa};
+use tempfile::TempDir;
+
+/// Enough for a debug build to take in the flights.
+const PATIENCE: Duration = Duration::from_secs(900);
+
+type Counts = BTreeMap<String, u64>;
+
+/// A database, as Hadoop's tools and Staffa's shell each reach it.
+struct Place {
+    quorum: String,
+    address: String,
+}
+
+impl Place {
+    async fn shell(&self, script: &str) -> Result<String> {
+        run(staffa()?.args(["shell", "-n", "--connect", &self.address]), script).await?.success()
+    }
+
+    /// The cells of one column, as numbers by row.
+    async fn numbers(&self, table: &str, column: &str) -> Result<Counts> {
+        let printed = self.shell(&format!("scan '{table}', COLUMNS => ['{column}']")).await?;
+        counts_in(&printed, r"(?m)^ (\S+) +column=.*, value=(\d+)$")
+    }
+}
+
+async fn alone_and_in_a_cluster(check: impl AsyncFn(&Place) -> Result<()>) -> Result<()> {
+    let server = Server::start().await?;
+    check(&Place { quorum: server.front_end("ZooKeeper")?, address: server.address().into() }).await?;
+    server.discard();
+    let (cluster, quorum) = crate::hbase_clients::cluster(true).await?;
+    check(&Place { quorum, address: cluster.gateway()?.into() }).await.context("in a cluster")?;
+    cluster.discard();
+    Ok(())
+}
+
+async fn hadoop(quorum: &str, arguments: &[&str]) -> Result<Output> {
+    let (examples, scratch) = (repository().join("examples/hadoop"), TempDir::new()?);
+    let mut command = Command::new(examples.join("run"));
+    command.args(arguments).current_dir(examples).env("QUORUM", quorum).env("TMPDIR", scratch.path());
+    let output = run_within(PATIENCE, &mut command, "").await.with_context(|| format!("{arguments:?}"))?;
+    ensure!(output.status.success(), "{arguments:?} failed:\n{}{}", output.stdout, output.stderr);
+    Ok(output)
+}
+
+fn counts_in(printed: &str, pattern: &str) -> Result<Counts> {
+    Regex::new(pattern)?.captures_iter(printed).map(|found| Ok((found[1].into(), found[2].parse()?))).collect()
+}
+
+async fn import_tsv(quorum: &str, table: &str, columns: &str, file: &Path) -> Result<()> {
+    let (columns, file) = (format!("-Dimporttsv.columns=HBASE_ROW_KEY,{columns}"), file.to_string_lossy());
+    hadoop(quorum, &["mapreduce", "ImportTsv", &columns, "-Dimporttsv.skip.bad.lines=false", table, &file]).await?;
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "make e2e-clients"]
+async fn mapreduce_and_pig_read_and_write_tables() -> Result<()> {
+    let folder = TempDir::new()?;
+    let file = folder.path().join("trips.tsv");
+    fs::write(&file, "a\tSFO\nb\tLAX\nh\tSFO\np\tORD\nq\tSFO\nz\tORD\n")?;
+    let expected = Counts::from([("LAX".into(), 1), ("ORD".into(), 2), ("SFO".into(), 3)]);
+    alone_and_in_a_cluster(async |place| {
+        place.shell("create 'trips', 'f', SPLITS => ['h', 'q']\ncreate 'by_job', 'f'\ncreate 'by_pig', 'f'").await?;
+        import_tsv(&place.quorum, "trips", "f:dest", &file).await?;
+
+        let printed = hadoop(&place.quorum, &["mapreduce", "CountByDest", "trips", "by_job"]).await?.stdout;
+        let mut splits: Vec<_> = printed.lines().collect();
+        splits.sort_unstable();
+        assert_eq!(splits, ["split [, h)", "split [h, q)", "split [q, )"]);
+        assert_eq!(place.numbers("by_job", "f:flights").await?, expected);
+
+        hadoop(&place.quorum, &["pig", "-p", "from=trips", "-p", "to=by_pig", "count-by-dest.pig"]).await?;
+        assert_eq!(place.numbers("by_pig", "f:flights").await?, expected);
+
+        // Spark passes over a region that reports no size, as these few rows might.
+        let printed = hadoop(&place.quorum, &["spark", "SparkCountByDest", "trips"]).await?.stdout;
+        assert_eq!(counts_in(&printed, r"(?m)^(\w+)\t(\d+)$")?, expected);
+        Ok(())
+    })
+    .await
+}
+
+#[tokio::test]
+#[ignore = "make e2e-clients"]
+async fn sqoop_imports_a_table_of_a_sql_database() -> Result<()> {
+    let folder = TempDir::new()?;
+    let database = format!("jdbc:hsqldb:file:{}/planes;shutdown=true", folder.path().display());
+    let sqoop = async |quorum: &str, tool: &str, arguments: &[&str]| {
+        hadoop(quorum, &[&["sqoop", tool, "--connect", &database, "--username", "SA"], arguments].concat()).await
+    };
+    let create = "CREATE TABLE PLANES (TAIL VARCHAR(6) PRIMARY KEY, SEATS INT)";
+    for statement in [create, "INSERT INTO PLANES VALUES ('N10156', 55), ('N102UW', 182)"] {
+        sqoop("", "eval", &["--query", statement]).await?;
+    }
+    alone_and_in_a_cluster(async |place| {
+        let import = "--table PLANES -m 1 --hbase-table planes --column-family f --hbase-create-table";
+        sqoop(&place.quorum, "import", &import.split(' ').collect::<Vec<_>>()).await?;
+        let expected = Counts::from([("N10156".into(), 55), ("N102UW".into(), 182)]);
+        assert_eq!(place.numbers("planes", "f:SEATS").await?, expected);
+        Ok(())
+    })
+    .await
+}
+
+/// Writes the flights as ImportTsv takes them. Returns its columns, and the flights to each destination.
+async fn flights_as_tsv(file: &Path) -> Result<(String, Counts)> {
+    let source = run(&mut Command::new(repository().join("scripts/fetch-flights")), "").await?.success()?;
+    let mut reader = csv::Reader::from_path(source.trim())?;
+    let names = reader.headers()?.clone();
+    let column = |name: &str| names.iter().position(|found| found == name).expect("the file has it");
+    let (key, destination) = (["carrier", "flight", "origin", "time_hour"].map(column), column("dest"));
+    let (mut writer, mut counts) = (csv::WriterBuilder::new().delimiter(b'\t').from_path(file)?, Counts::new());
+    for flight in reader.records() {
+        let flight = flight?;
+        writer.write_field(key.map(|part| &flight[part]).join("-"))?;
+        writer.write_record(&flight)?;
+        *counts.entry(flight[destination].into()).or_default() += 1;
+    }
+    writer.flush()?;
+    Ok((names.iter().map(|name| format!("f:{name}")).collect::<Vec<_>>().join(","), counts))
+}
+
+#[tokio::test]
+#[ignore = "make e2e-clients"]
+async fn the_flights_are_copied_from_real_hbase_and_counted_by_mapreduce_spark_and_hive() -> Result<()> {
+    let real = std::env::var("REAL_HBASE").context("REAL_HBASE must be the quorum of a real HBase")?;
+    let folder = TempDir::new()?;
+    let file = folder.path().join("flights.tsv");
+    let (columns, expected) = flights_as_tsv(&file).await?;
+    let mut shell = Command::new(repository().join("e2e/hbase/real-hbase"));
+    run(shell.args(["shell", "-n"]).env("ZK", &real), "create 'flights', 'f'\n").await?.success()?;
+    import_tsv(&real, "flights", &columns, &file).await?;
+
+    alone_and_in_a_cluster(async |place| {
+        place.shell("create 'flights', 'f', SPLITS => ['DL', 'UA']").await?;
+        hadoop(&real, &["mapreduce", "CopyTable", &format!("--peer.adr={}:/hbase", place.quorum), "flights"]).await?;
+        let logged = hadoop(&place.quorum, &["mapreduce", "RowCounter", "flights"]).await?.stderr;
+        ensure!(logged.lines().any(|line| line.trim() == "ROWS=336776"), "{logged}");
+        let spark = ["spark", "SparkCountByDest", "flights"];
+        let hive = ["hive", "--hivevar", "from=flights", "--hivevar", "to=by_hive", "-f", "count-by-dest.hql"];
+        for job in [&spark[..], &hive] {
+            let printed = hadoop(&place.quorum, job).await?.stdout;
+            assert_eq!(counts_in(&printed, r"(?m)^(\w+)\t(\d+)$")?, expected, "{job:?}");
+        }
+        assert_eq!(place.numbers("by_hive", "f:flights").await?, expected);
+        Ok(())
+    })
+    .await
+}
