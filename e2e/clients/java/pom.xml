@@ -2,9 +2,9 @@
   <!-- One release of HBase's stock Java client, chosen with -Dhbase=VERSION. -->
   <modelVersion>4.0.0</modelVersion>
   <groupId>staffa</groupId>
-  <artifactId>hbase-client</artifactId>
+  <artifactId>java-client</artifactId>
   <version>1</version>
   <dependencies>
-    <dependency><groupId>org.apache.hbase</groupId><artifactId>hbase-shaded-client</artifactId><version>${hbase}</version></dependency>
+    <dependency><groupId>org.apache.hbase</groupId><artifactId>hbase-client</artifactId><version>${hbase}</version></dependency>
   </dependencies>
 </project>
