@@ -1,5 +1,5 @@
 <project xmlns="http://maven.apache.org/POM/4.0.0">
-  <!-- The stock tools, one in each profile. `run` puts those of mapreduce after the others' own. -->
+  <!-- The stock tools, one in each profile. Each also runs with those of mapreduce. -->
   <modelVersion>4.0.0</modelVersion>
   <groupId>staffa</groupId>
   <artifactId>hadoop-tools</artifactId>
@@ -41,6 +41,8 @@
           <groupId>org.apache.hive</groupId><artifactId>hive-hbase-handler</artifactId><version>3.1.3</version>
           <exclusions><exclusion><groupId>*</groupId><artifactId>*</artifactId></exclusion></exclusions>
         </dependency>
+        <!-- Hive expects this of Hadoop, which has dropped it. -->
+        <dependency><groupId>commons-collections</groupId><artifactId>commons-collections</artifactId><version>3.2.2</version></dependency>
       </dependencies>
     </profile>
     <profile>
@@ -54,6 +56,17 @@
       <dependencies>
         <dependency><groupId>org.apache.sqoop</groupId><artifactId>sqoop</artifactId><version>1.4.7</version><classifier>hadoop260</classifier></dependency>
         <dependency><groupId>org.hsqldb</groupId><artifactId>hsqldb</artifactId><version>2.5.2</version></dependency>
+        <!-- Sqoop calls what HBase's client dropped in 2.0. -->
+        <dependency>
+          <groupId>org.apache.hbase</groupId><artifactId>hbase-server</artifactId><version>1.4.13</version>
+          <exclusions>
+            <exclusion><groupId>org.apache.hadoop</groupId><artifactId>*</artifactId></exclusion>
+            <exclusion><groupId>jdk.tools</groupId><artifactId>*</artifactId></exclusion>
+          </exclusions>
+        </dependency>
+        <!-- Sqoop expects these of Hadoop, which has changed the first and dropped the second. -->
+        <dependency><groupId>commons-cli</groupId><artifactId>commons-cli</artifactId><version>1.4</version></dependency>
+        <dependency><groupId>commons-lang</groupId><artifactId>commons-lang</artifactId><version>2.6</version></dependency>
       </dependencies>
     </profile>
   </profiles>
