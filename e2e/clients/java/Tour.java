@@ -31,7 +31,7 @@ public final class Tour {
 
   public static void main(String[] arguments) throws Exception {
     Configuration configuration = Common.configuration(arguments[0]);
-    Arrays.stream(arguments).skip(1).map(pair -> pair.split("=")).forEach(pair -> configuration.set(pair[0], pair[1]));
+    Arrays.stream(arguments).skip(1).map(pair -> pair.split("=", 2)).forEach(pair -> configuration.set(pair[0], pair[1]));
     try (Connection connection = ConnectionFactory.createConnection(configuration);
         Admin admin = connection.getAdmin();
         Table table = connection.getTable(NAME)) {
