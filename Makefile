@@ -4,7 +4,7 @@ export PATH := $(CURDIR)/.tools/bin:$(PATH)
 # Always the same packages, so that their dependencies have the same features and are built once.
 BUILD := cargo build --locked --release -p staffa -p staffad -p staffa-operator -p staffa-e2e
 
-.PHONY: test lint tools bench soak release cluster simulate image e2e-kubernetes e2e-clients generate
+.PHONY: test lint tools bench bench-hbase soak release cluster simulate image e2e-kubernetes e2e-clients generate
 
 # The end-to-end tests run the `staffa` and `staffad` programs, which `cargo test` alone does not build.
 test: tools
@@ -25,6 +25,10 @@ tools:
 bench: release
 	$(BUILD) --bin staffa-bench
 	target/release/staffa-bench $(ARGS)
+
+bench-hbase: release
+	$(BUILD) --bin staffa-bench
+	target/release/staffa-bench versus-hbase $(ARGS)
 
 soak: release
 	$(BUILD) --bin staffa-soak

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use tempfile::TempDir;
 
 use crate::process::{Log, Process, isolated_command};
-use crate::tool;
+use crate::{Usage, tool};
 
 const ANY_PORT: &str = "127.0.0.1:0";
 const DATA: &str = "data";
@@ -68,6 +68,10 @@ impl Etcd {
     /// A value for `--etcd`.
     pub fn url(&self) -> String {
         format!("http://{}", self.address)
+    }
+
+    pub fn usage(&self) -> Result<Usage> {
+        Usage::of(self.process.as_ref().context("etcd is stopped")?.pid())
     }
 
     /// The running server, for signals.

@@ -1,6 +1,7 @@
 //! What a process has used, from Linux's `/proc`.
 
 use std::fs;
+use std::iter::Sum;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -35,6 +36,16 @@ impl Usage {
             cpu: Duration::from_micros(ticks * 1_000_000 / rustix::param::clock_ticks_per_second()),
             resident_bytes: bytes("VmRSS:")?,
             peak_resident_bytes: bytes("VmHWM:")?,
+        })
+    }
+}
+
+impl Sum for Usage {
+    fn sum<I: Iterator<Item = Self>>(processes: I) -> Self {
+        processes.fold(Self::default(), |all, one| Self {
+            cpu: all.cpu + one.cpu,
+            resident_bytes: all.resident_bytes + one.resident_bytes,
+            peak_resident_bytes: all.peak_resident_bytes + one.peak_resident_bytes,
         })
     }
 }

@@ -11,7 +11,7 @@ use staffa_client::{Client, ClusterStatus, ServerInfo};
 use tempfile::TempDir;
 use tokio::time::{Instant, sleep};
 
-use crate::{Delay, Etcd, Minio, Output, run, staffa};
+use crate::{Delay, Etcd, Minio, Output, Usage, run, staffa};
 pub use node::{Node, staffad};
 
 /// Longer than any failover, in a debug build on a busy machine.
@@ -191,6 +191,11 @@ impl Cluster {
             }
         }
         Ok(totals)
+    }
+
+    /// Of every process, etcd and MinIO included. Fails if one has ended.
+    pub fn usage(&self) -> Result<Usage> {
+        self.nodes.iter().map(Node::usage).chain([self.etcd.usage(), self.minio.usage()]).sum()
     }
 
     /// Drops the cluster without printing its logs.

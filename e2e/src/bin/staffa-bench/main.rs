@@ -1,11 +1,12 @@
 //! `make bench`: measures the `staffa` and `staffad` programs beside this one.
 
 mod cluster;
+mod versus;
 mod ycsb;
 
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
-use clap::{Parser, ValueEnum};
+use clap::{Parser, Subcommand, ValueEnum};
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 enum Part {
@@ -23,9 +24,18 @@ enum Part {
     Requests,
 }
 
+#[derive(Subcommand)]
+enum Comparison {
+    /// Gives real HBase and Staffa the same work through HBase's Java client, and prints one table
+    VersusHbase(versus::VersusOptions),
+}
+
 /// Runs benchmarks on real processes. All but the first use a cluster on etcd and MinIO.
 #[derive(Parser)]
+#[command(args_conflicts_with_subcommands = true)]
 struct Options {
+    #[command(subcommand)]
+    comparison: Option<Comparison>,
     /// The parts to run [default: all]
     parts: Vec<Part>,
     /// moves: the size of the large region
@@ -38,6 +48,9 @@ struct Options {
 #[tokio::main]
 async fn main() -> Result<()> {
     let options = Options::parse();
+    if let Some(Comparison::VersusHbase(options)) = &options.comparison {
+        return versus::run(options).await;
+    }
     for part in if options.parts.is_empty() { Part::value_variants() } else { &options.parts } {
         let outcome = match part {
             Part::Ycsb => ycsb::run(&options.ycsb).await,

@@ -1,23 +1,23 @@
 //! YCSB through the Rust client, with rows of 1 KB and durable writes. Each workload is measured over its second half.
 
-mod baseline;
 mod keys;
 mod measure;
 mod workload;
 
-use std::fs;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, value_parser};
-use staffa_client::{AdminCommand, Get, TableName, TableSchema};
-use staffa_e2e::{Minio, Server};
+use staffa_client::{AdminCommand, Client, Get, TableName, TableSchema};
+use staffa_e2e::{Minio, Server, Usage};
 use tokio::time::Instant;
 
-use baseline::Baseline;
 use measure::{Length, measure};
 use workload::{FAMILY, Workload};
+
+const TABLE: &str = "usertable";
+/// Enough that the server always has a next read waiting.
+const SATURATING_READS: u16 = 256;
 
 #[derive(Args)]
 #[command(next_help_heading = "YCSB")]
@@ -34,9 +34,6 @@ pub struct YcsbOptions {
     /// Which workloads follow the load
     #[arg(long, default_value = "ABCDEF")]
     workloads: String,
-    /// The output of another run, Staffa's or HBase's in the same form, to print ratios against
-    #[arg(long, value_name = "FILE")]
-    baseline: Option<PathBuf>,
     /// Keep the data in MinIO, whose CPU and memory then count too
     #[arg(long)]
     minio: bool,
@@ -46,8 +43,6 @@ pub struct YcsbOptions {
 }
 
 pub async fn run(options: &YcsbOptions) -> Result<()> {
-    let read = |path: &PathBuf| Baseline::parse(&fs::read_to_string(path)?);
-    let baseline = options.baseline.as_ref().map(read).transpose().context("reading --baseline")?.unwrap_or_default();
     let minio = if options.minio { Some(Minio::start().await?) } else { None };
     let builder =
         minio.iter().fold(Server::builder().args(&options.server_flags), |builder, minio| builder.minio(minio));
@@ -58,7 +53,7 @@ pub async fn run(options: &YcsbOptions) -> Result<()> {
     client.admin().list_tables(None).await?;
     println!("first answer {:.0?} after starting", started.elapsed());
 
-    let name: TableName = "usertable".parse()?;
+    let name: TableName = TABLE.parse()?;
     let (table, rows) = (client.table(name.clone()), options.rows);
     let mut runs = vec![("load".to_owned(), Workload::load(table.clone(), rows), Length::Operations(rows))];
     for letter in options.workloads.to_uppercase().chars() {
@@ -69,21 +64,13 @@ pub async fn run(options: &YcsbOptions) -> Result<()> {
     let split_keys = ["user3", "user5", "user7"].map(Into::into).into();
     client.admin().execute(AdminCommand::CreateTable { schema, split_keys }).await?;
 
-    let usage = || {
-        let mut usage = server.usage()?;
-        if let Some(store) = minio.as_ref().map(Minio::usage).transpose()? {
-            usage.cpu += store.cpu;
-            usage.resident_bytes += store.resident_bytes;
-        }
-        Ok(usage)
-    };
+    let usage = || [server.usage()].into_iter().chain(minio.iter().map(Minio::usage)).sum();
     for (name, workload, length) in runs {
         let ours =
             measure(&workload, options.threads, length, usage).await.with_context(|| format!("running {name}"))?;
         let [p50, p99] = [ours.p50, ours.p99].map(|latency| latency.as_secs_f64() * 1e3);
-        let ratios = baseline.compare(&name, &ours).map(|ratios| format!("  | {ratios}")).unwrap_or_default();
         println!(
-            "{name:4} {:8.0} ops/s {:7.1} us CPU/op {:6.0} MiB  p50 {p50:6.2} ms  p99 {p99:6.2} ms{ratios}",
+            "{name:4} {:8.0} ops/s {:7.1} us CPU/op {:6.0} MiB  p50 {p50:6.2} ms  p99 {p99:6.2} ms",
             ours.per_second, ours.cpu_micros, ours.resident_mib
         );
     }
@@ -96,4 +83,16 @@ pub async fn run(options: &YcsbOptions) -> Result<()> {
     println!("first answer {:.0?} after a kill -9 and a restart", started.elapsed());
     server.discard();
     Ok(())
+}
+
+/// Workload C on a table that is already loaded, in microseconds.
+pub async fn cpu_for_each_read(
+    client: &Client,
+    rows: u64,
+    seconds: u32,
+    usage: impl Fn() -> Result<Usage>,
+) -> Result<f64> {
+    let reads = Workload::named('C', client.table(TABLE.parse()?), rows).context("no workload C")?;
+    let length = Length::Time(2 * Duration::from_secs(seconds.into()));
+    Ok(measure(&reads, SATURATING_READS, length, usage).await?.cpu_micros)
 }

@@ -1,0 +1,138 @@
+//! Runs programs on HBase's Java client, and notes what the servers have used whenever one reports its progress.
+
+use std::io::{self, BufRead, BufReader, Lines, PipeReader};
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use staffa_e2e::{Process, Usage, repository, run_within};
+use tempfile::TempDir;
+use tokio::task::block_in_place;
+
+use super::system::{Running, real_hbase};
+
+pub struct Client {
+    classes: TempDir,
+}
+
+impl Client {
+    pub async fn compile() -> Result<Self> {
+        let (classes, mut javac) = (TempDir::with_prefix("staffa-bench-")?, real_hbase());
+        javac.args(["java", "com.sun.tools.javac.Main", "-d"]).arg(classes.path());
+        javac.args(["Work.java", "WriteThroughFault.java", "YcsbBinding.java"]);
+        // The first run fetches the client.
+        run_within(Duration::from_secs(1200), javac.current_dir(repository().join("e2e/hbase")), "")
+            .await?
+            .success()?;
+        Ok(Self { classes })
+    }
+
+    /// `words` is a class and its arguments.
+    pub fn start(&self, running: &Running, words: &str) -> Result<Program> {
+        let ((reader, writer), mut java) = (io::pipe()?, real_hbase());
+        java.arg("java").args(words.split(' ')).env("ZK", &running.quorum).env("CLASSPATH", self.classes.path());
+        let process = Process::spawn(java.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer))?;
+        Ok(Program { process, lines: BufReader::new(reader).lines(), printed: String::new() })
+    }
+
+    pub async fn run(&self, running: &Running, words: &str) -> Result<Report> {
+        let (mut program, mut samples) = (self.start(running, words)?, Vec::new());
+        while let Some(line) = program.line()? {
+            if let Some((operations, p99_read)) = progress(&line) {
+                samples.push(Sample { time: Instant::now(), operations, p99_read, usage: running.usage()? });
+            }
+        }
+        let printed = program.finish().await?;
+        let outcomes = printed.split("Return=").skip(1);
+        ensure!(outcomes.into_iter().all(|rest| rest.starts_with("OK")), "an operation failed:\n{printed}");
+        Ok(Report(samples))
+    }
+}
+
+pub struct Program {
+    process: Process,
+    lines: Lines<BufReader<PipeReader>>,
+    printed: String,
+}
+
+impl Program {
+    pub fn line(&mut self) -> Result<Option<String>> {
+        let line = block_in_place(|| self.lines.next()).transpose()?;
+        self.printed.extend(line.iter().flat_map(|line| [line, "\n"]));
+        Ok(line)
+    }
+
+    /// All that it printed.
+    pub async fn finish(mut self) -> Result<String> {
+        while self.line()?.is_some() {}
+        ensure!(self.process.wait().await?.success(), "the client failed:\n{}", self.printed);
+        Ok(self.printed)
+    }
+}
+
+/// From a status line of YCSB's: the operations so far, and the p99 of reads or scans since the last line.
+fn progress(line: &str) -> Option<(u64, Option<Duration>)> {
+    let (operations, rest) = line.split_once(" sec: ")?.1.split_once(" operations;")?;
+    let p99 = |kind: &str| {
+        let micros = rest.split_once(kind)?.1.split_once(" 99=")?.1.split_once(',')?.0;
+        micros.parse().ok().map(Duration::from_micros)
+    };
+    Some((operations.parse().ok()?, p99("[READ:").or_else(|| p99("[SCAN:"))))
+}
+
+struct Sample {
+    time: Instant,
+    operations: u64,
+    p99_read: Option<Duration>,
+    usage: Usage,
+}
+
+pub struct Interval {
+    pub per_second: f64,
+    pub cpu_micros: f64,
+    pub p99_read: Option<Duration>,
+    /// At its end.
+    pub resident_mib: f64,
+}
+
+pub struct Report(Vec<Sample>);
+
+impl Report {
+    /// For a program that reports at its start, after its warm-up, and after the work to be measured.
+    pub fn after_warm_up(&self) -> Result<Interval> {
+        let [_, start, end, ..] = &self.0[..] else { bail!("the client reported {} times, not 3", self.0.len()) };
+        between(start, end)
+    }
+
+    /// For a program that reports often. Its last report comes late, and is left out.
+    pub fn second_half(&self) -> Result<Interval> {
+        let [earlier @ .., end, last] = &self.0[..] else { bail!("the run was too short to measure") };
+        let start = earlier.iter().rfind(|sample| sample.operations <= last.operations / 2);
+        between(start.context("the run was too short to measure")?, end)
+    }
+}
+
+fn between(start: &Sample, end: &Sample) -> Result<Interval> {
+    ensure!(end.operations > start.operations, "the client made no progress");
+    let operations = (end.operations - start.operations) as f64;
+    Ok(Interval {
+        per_second: operations / (end.time - start.time).as_secs_f64(),
+        cpu_micros: (end.usage.cpu - start.usage.cpu).as_secs_f64() * 1e6 / operations,
+        p99_read: end.p99_read,
+        resident_mib: (end.usage.resident_bytes >> 20) as f64,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_status_line_gives_the_operations_and_the_p99_of_reads_alone() {
+        let line = "10:00:30:001 30 sec: 4200 operations; 140 current ops/sec; \
+                    [UPDATE: Count=9, 90=1, 99=2, 99.9=3] [READ: Count=9, 90=4, 99=5, 99.9=6]";
+        assert_eq!(progress(line), Some((4200, Some(Duration::from_micros(5)))));
+        assert_eq!(progress("0 sec: 0 operations;"), Some((0, None)));
+        assert_eq!(progress("[READ], Operations, 9"), None);
+    }
+}

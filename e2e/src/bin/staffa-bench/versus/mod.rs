@@ -1,0 +1,183 @@
+//! `make bench-hbase`: the same work on HBase and on Staffa in turn, through HBase's own Java client.
+
+mod client;
+mod results;
+mod system;
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use clap::{Args, ValueEnum, value_parser};
+use tokio::time::sleep;
+
+use crate::ycsb;
+use client::{Client, Interval};
+use results::Results;
+use system::{Running, System};
+
+const IDLE: Duration = Duration::from_secs(5);
+const CPU: &str = "server CPU µs for each";
+const RUST_READS: &str = "C, Staffa through the Rust client";
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Work {
+    /// YCSB's load and workloads
+    Ycsb,
+    /// A full scan, a filtered scan and a count
+    Scans,
+    /// 64 writers on one counter
+    Counter,
+    /// `kill -9` of one of two region servers
+    Failover,
+}
+
+#[derive(Args)]
+pub struct VersusOptions {
+    /// The work to do [default: all]
+    work: Vec<Work>,
+    /// The systems to measure [default: all]
+    #[arg(long, value_delimiter = ',')]
+    systems: Vec<System>,
+    /// How often each system is started afresh and measured
+    #[arg(long, default_value_t = 3, value_parser = value_parser!(u16).range(1..))]
+    runs: u16,
+    /// How many rows YCSB loads
+    #[arg(long, default_value_t = 500_000, value_parser = value_parser!(u64).range(1000..1 << 31))]
+    rows: u64,
+    /// How many rows are scanned
+    #[arg(long, default_value_t = 5_000_000, value_parser = value_parser!(u64).range(1000..1 << 31))]
+    scan_rows: u64,
+    /// How many threads YCSB has
+    #[arg(long, default_value_t = 32, value_parser = value_parser!(u16).range(1..))]
+    threads: u16,
+    /// How long a workload is measured, after a warm-up of the same length
+    #[arg(long, default_value_t = 30, value_parser = value_parser!(u32).range(1..))]
+    seconds: u32,
+    /// Which workloads follow the load
+    #[arg(long, default_value = "ABCE")]
+    workloads: String,
+}
+
+fn chosen<T: ValueEnum>(given: &[T]) -> &[T] {
+    if given.is_empty() { T::value_variants() } else { given }
+}
+
+pub async fn run(options: &VersusOptions) -> Result<()> {
+    let mixes = options.workloads.to_uppercase().chars().map(mix).collect::<Result<Vec<_>>>()?;
+    let mut bench = Bench { options, mixes, client: Client::compile().await?, results: Results::default() };
+    // The systems take turns, so that a slow spell of the machine falls on all of them.
+    for _ in 0..options.runs {
+        for &work in chosen(&options.work) {
+            for &system in chosen(&options.systems) {
+                bench.measure(work, system).await.with_context(|| format!("running {work:?} on {system:?}"))?;
+            }
+        }
+    }
+    print!("{}", bench.results.table());
+    Ok(())
+}
+
+/// A workload's letter, and its settings for YCSB.
+fn mix(letter: char) -> Result<(char, String)> {
+    let shares = match letter {
+        'A' => Some("readproportion=0.5 updateproportion=0.5"),
+        'B' => Some("readproportion=0.95 updateproportion=0.05"),
+        'C' => Some("readproportion=1 updateproportion=0"),
+        'D' => Some("readproportion=0.95 updateproportion=0 insertproportion=0.05"),
+        'E' => Some("readproportion=0 updateproportion=0 insertproportion=0.05 scanproportion=0.95 maxscanlength=100"),
+        _ => None,
+    };
+    let distribution = if letter == 'D' { "latest" } else { "zipfian" };
+    let shares = shares.context("--workloads takes the letters A to E")?;
+    Ok((letter, format!("{shares} requestdistribution={distribution}")))
+}
+
+struct Bench<'a> {
+    options: &'a VersusOptions,
+    mixes: Vec<(char, String)>,
+    client: Client,
+    results: Results,
+}
+
+impl Bench<'_> {
+    async fn measure(&mut self, work: Work, system: System) -> Result<()> {
+        let servers = if matches!(work, Work::Failover) { 2 } else { 1 };
+        let Some(mut running) = Running::start(system, servers).await? else { return Ok(()) };
+        match work {
+            Work::Ycsb => self.ycsb(&mut running).await,
+            Work::Scans => self.scans(&running).await,
+            Work::Counter => self.counter(&running).await,
+            Work::Failover => self.failover(&mut running).await,
+        }?;
+        running.stop();
+        Ok(())
+    }
+
+    fn record(&mut self, work: &str, system: System, interval: &Interval) {
+        self.results.add(work, "operations a second", system, interval.per_second);
+        self.results.add(work, CPU, system, interval.cpu_micros);
+        if let Some(p99) = interval.p99_read {
+            self.results.add(work, "p99 of reads, ms", system, p99.as_secs_f64() * 1e3);
+        }
+        self.results.add(work, "MiB", system, interval.resident_mib);
+    }
+
+    async fn ycsb(&mut self, running: &mut Running) -> Result<()> {
+        let (&VersusOptions { rows, threads, seconds, .. }, system) = (self.options, running.system);
+        sleep(IDLE).await;
+        self.results.add("Idle", "MiB", system, (running.usage()?.resident_bytes >> 20) as f64);
+        self.client.run(running, "Work create usertable user3 user5 user7").await?;
+        let ycsb = |phase: &str, settings: &str| {
+            let settings = format!("workload=site.ycsb.workloads.CoreWorkload recordcount={rows} {settings}");
+            let settings: String = settings.split(' ').map(|setting| format!(" -p {setting}")).collect();
+            format!("site.ycsb.Client {phase} -s -db YcsbBinding -threads {threads}{settings}")
+        };
+        let load = self.client.run(running, &ycsb("-load", "batch=100 status.interval=1")).await?;
+        self.record("Load", system, &load.second_half()?);
+
+        let length =
+            format!("operationcount=1000000000 status.interval={seconds} maxexecutiontime={}", 2 * seconds + 2);
+        for (letter, mix) in self.mixes.clone() {
+            let interval = self.client.run(running, &ycsb("-t", &format!("{mix} {length}"))).await?.after_warm_up()?;
+            self.record(&letter.to_string(), system, &interval);
+            if letter == 'C' {
+                let cpu_micros = match running.rust_client().await? {
+                    Some(client) => ycsb::cpu_for_each_read(&client, rows, seconds, || running.usage()).await?,
+                    None => interval.cpu_micros,
+                };
+                self.results.add(RUST_READS, CPU, system, cpu_micros);
+            }
+        }
+        Ok(())
+    }
+
+    async fn scans(&mut self, running: &Running) -> Result<()> {
+        let rows = self.options.scan_rows;
+        self.client.run(running, &format!("Work fill {rows}")).await?;
+        for (work, kind) in [("Full scan", "full"), ("Filtered scan", "filtered"), ("Count", "count")] {
+            let report = self.client.run(running, &format!("Work scan {kind} {rows}")).await?;
+            self.record(work, running.system, &report.after_warm_up()?);
+        }
+        Ok(())
+    }
+
+    async fn counter(&mut self, running: &Running) -> Result<()> {
+        let report = self.client.run(running, &format!("Work counter {}", self.options.seconds)).await?;
+        self.record("One counter", running.system, &report.after_warm_up()?);
+        Ok(())
+    }
+
+    async fn failover(&mut self, running: &mut Running) -> Result<()> {
+        let mut writer = self.client.start(running, "WriteThroughFault 20")?;
+        while writer.line()?.context("the writer ended before it wrote")? != "writing" {}
+        sleep(Duration::from_secs(10)).await;
+        running.kill_region_server().await?;
+        // It fails if a write was lost.
+        let printed = writer.finish().await?;
+        let pause = printed.split_once("longest pause ").and_then(|(_, rest)| rest.split(' ').next());
+        let pause: f64 = pause.with_context(|| format!("no pause is in: {printed}"))?.parse()?;
+        ensure!(pause > 0.5, "the writes paused for {pause} s, so the server that was killed had none of them");
+        self.results.add("`kill -9`", "longest pause, s", running.system, pause);
+        Ok(())
+    }
+}

@@ -1,0 +1,141 @@
+//! The systems that are compared, each with every process that it needs.
+
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use clap::ValueEnum;
+use rustix::process::{Pid, Signal, kill_process};
+use staffa_client::Client;
+use staffa_e2e::{Cluster, Layout, Server, Usage, repository, run, run_within};
+use tempfile::TempDir;
+
+/// The first start also fetches HBase.
+const START: Duration = Duration::from_secs(1200);
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum System {
+    /// HBase on HDFS, which by default does not sync its log to disk
+    Hbase,
+    /// The same, with hbase.wal.hsync
+    HbaseSynced,
+    /// `staffa standalone` on a directory
+    Standalone,
+    /// A master, a region server and a gateway, on etcd and MinIO
+    Cluster,
+}
+
+pub fn real_hbase() -> Command {
+    Command::new(repository().join("e2e/hbase/real-hbase"))
+}
+
+struct Hbase {
+    state: TempDir,
+    pids: Vec<(String, u32)>,
+}
+
+impl Hbase {
+    async fn start(is_synced: bool, servers: usize) -> Result<Self> {
+        let mut hbase = Self { state: TempDir::with_prefix("real-hbase-")?, pids: Vec::new() };
+        let mut up = hbase.command("up");
+        up.args(["--hdfs", &servers.to_string()]).env("SITE", format!("hbase.wal.hsync={is_synced}"));
+        run_within(START, &mut up, "").await?.success()?;
+        for line in run(&mut hbase.command("pids"), "").await?.success()?.lines() {
+            let (name, pid) = line.split_once(' ').context("a process has no id")?;
+            hbase.pids.push((name.into(), pid.parse()?));
+        }
+        Ok(hbase)
+    }
+
+    fn command(&self, name: &str) -> Command {
+        let mut command = real_hbase();
+        command.arg(name).env("REAL_HBASE_STATE", self.state.path());
+        command
+    }
+}
+
+impl Drop for Hbase {
+    fn drop(&mut self) {
+        if !self.command("down").status().is_ok_and(|status| status.success()) {
+            eprintln!("HBase did not stop; its processes were {:?}", self.pids);
+        }
+    }
+}
+
+enum Processes {
+    Hbase(Hbase),
+    Standalone(Box<Server>),
+    Cluster(Box<Cluster>),
+}
+
+pub struct Running {
+    pub system: System,
+    pub quorum: String,
+    processes: Processes,
+}
+
+impl Running {
+    /// None if the system cannot have that many region servers.
+    pub async fn start(system: System, servers: usize) -> Result<Option<Self>> {
+        let (quorum, processes) = match system {
+            System::Hbase | System::HbaseSynced => {
+                let hbase = Hbase::start(system == System::HbaseSynced, servers).await?;
+                ("127.0.0.1:12181".into(), Processes::Hbase(hbase))
+            }
+            System::Standalone if servers > 1 => return Ok(None),
+            System::Standalone => {
+                let server = Server::start().await?;
+                (server.front_end("ZooKeeper")?, Processes::Standalone(server.into()))
+            }
+            System::Cluster => {
+                let layout = Layout { masters: 1, servers, gateway_flags: vec!["--hbase-direct"], ..Layout::default() };
+                let mut cluster = layout.start().await?;
+                let gateway = cluster.gateway()?.to_owned();
+                (cluster.node(&gateway)?.front_end("ZooKeeper")?, Processes::Cluster(cluster.into()))
+            }
+        };
+        Ok(Some(Self { system, quorum, processes }))
+    }
+
+    /// Of all its processes.
+    pub fn usage(&self) -> Result<Usage> {
+        match &self.processes {
+            Processes::Hbase(hbase) => hbase.pids.iter().map(|&(_, pid)| Usage::of(pid)).sum(),
+            Processes::Standalone(server) => server.usage(),
+            Processes::Cluster(cluster) => cluster.usage(),
+        }
+    }
+
+    /// None for HBase.
+    pub async fn rust_client(&self) -> Result<Option<Client>> {
+        Ok(match &self.processes {
+            Processes::Hbase(_) => None,
+            Processes::Standalone(server) => Some(server.client().await?),
+            Processes::Cluster(cluster) => Some(cluster.direct_client().await?),
+        })
+    }
+
+    /// Nobody tells the master, on either side.
+    pub async fn kill_region_server(&mut self) -> Result<()> {
+        match &mut self.processes {
+            Processes::Hbase(hbase) => {
+                let (_, pid) = hbase.pids.iter().find(|(name, _)| name == "regionserver1").context("no server")?;
+                Ok(kill_process(Pid::from_raw(i32::try_from(*pid)?).context("no process")?, Signal::KILL)?)
+            }
+            Processes::Standalone(_) => bail!("it has no other server"),
+            Processes::Cluster(cluster) => {
+                let victim = cluster.server_of("through_fault").await?;
+                cluster.kill(&victim.address).await
+            }
+        }
+    }
+
+    /// Without printing its logs.
+    pub fn stop(self) {
+        match self.processes {
+            Processes::Hbase(_) => {}
+            Processes::Standalone(server) => server.discard(),
+            Processes::Cluster(cluster) => cluster.discard(),
+        }
+    }
+}
