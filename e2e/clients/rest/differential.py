@@ -92,6 +92,7 @@ def main() -> int:
     differences = with_cells = 0
     for first in range(0, options.requests, REQUESTS_PER_TABLE):
         table = f"rest_differential_{options.seed}"
+        draw.has_empty_qualifier = not draw.has_empty_qualifier
         servers[0].create(table, 3)
         servers[1].create(table, 2 if options.plant else 3)
         for number in range(first, min(first + REQUESTS_PER_TABLE, options.requests)):

@@ -15,6 +15,7 @@ FAMILIES = [b"f", b"g"]
 QUALIFIERS = [b"", b"a", b"ab", b"b", b"c:d", b"x,y"]
 VALUES = [b"", b"1", b"2", b"one", b"Two", b"\x00\xff", b"<&>"]
 OPERATORS = {"LESS": "<", "LESS_OR_EQUAL": "<=", "EQUAL": "=", "NOT_EQUAL": "!=", "GREATER": ">"}
+LEAPING = {"ColumnPrefix", "MultipleColumnPrefix", "ColumnRange", "ColumnPagination"}
 LAST_TIME = 20
 
 
@@ -32,6 +33,9 @@ class Request:
 
 
 class Draw(random.Random):
+    # Set for each table. After an empty qualifier, HBase's filters that leap or count give wrong answers.
+    has_empty_qualifier = False
+
     def request(self) -> Request:
         kinds = {
             self.put: 18,
@@ -61,7 +65,7 @@ class Draw(random.Random):
         return self.choice([JSON, XML, PROTOBUF])
 
     def column(self) -> bytes:
-        return self.choice(FAMILIES) + b":" + self.choice(QUALIFIERS)
+        return self.choice(FAMILIES) + b":" + self.choice(QUALIFIERS[not self.has_empty_qualifier :])
 
     def columns(self) -> list[bytes]:
         """A family is not named both whole and by a column, since HBase then goes by the order."""
@@ -174,7 +178,7 @@ class Draw(random.Random):
         return self.choice(
             [
                 f"{self.choice(['Row', 'Qualifier', 'Value'])}Filter({op}, 'binary:{word}')",
-                f"{self.choice(['', 'Column'])}PrefixFilter('{word}')",
+                f"{self.choice(['', '' if self.has_empty_qualifier else 'Column'])}PrefixFilter('{word}')",
                 "ValueFilter(=, 'substring:o')",
                 "KeyOnlyFilter()",
                 f"SingleColumnValueFilter('f', 'a', {op}, 'binary:{word}', true, true)",
@@ -235,7 +239,7 @@ class Draw(random.Random):
                 "Skip": {"filters": inner},
                 "WhileMatch": {"filters": inner},
             }
-        kind = self.choice(list(kinds))
+        kind = self.choice([kind for kind in kinds if not (self.has_empty_qualifier and kind in LEAPING)])
         return {"type": f"{kind}Filter"} | kinds[kind]
 
     def mistake(self) -> Request:

@@ -5,6 +5,7 @@ import re
 import sys
 import time
 from collections.abc import Iterator
+from itertools import zip_longest
 from typing import Any
 
 from thriftpy2.thrift import TApplicationException, TException
@@ -58,6 +59,13 @@ def plain(value: Any, field: str = "") -> Any:
     return "now" if field == "timestamp" and value in SERVER_TIMES else value
 
 
+def forget_last_partials(pieces: list[dict[str, Any]]) -> None:
+    """HBase calls a row's last batch partial whenever it is full."""
+    for piece, following in zip_longest(pieces, pieces[1:]):
+        if not following or following["row"] != piece["row"]:
+            piece.pop("partial", None)
+
+
 def answer(client: Any, draw: Thrift1 | Thrift2, call: Call) -> Any:
     method, *arguments = call
     try:
@@ -74,6 +82,8 @@ def answer(client: Any, draw: Thrift1 | Thrift2, call: Call) -> Any:
     except TException as error:
         return Failure(error)
     result = plain(result)
+    if method in ("openScanner", "getScannerResults") and arguments[1].batchSize:
+        forget_last_partials(sum(result, []) if method == "openScanner" else result)
     if LISTINGS.match(method):
         # The servers may have others' tables too.
         entries = result.items() if isinstance(result, dict) else result

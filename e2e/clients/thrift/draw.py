@@ -15,6 +15,8 @@ class Draw(random.Random):
     def __init__(self, seed: int, table: bytes) -> None:
         super().__init__(seed)
         self.own_table, self.prefix = table, b""
+        # A conditional write to a missing family fails on HBase only if its condition holds.
+        self.is_conditional = False
 
     def one_in(self, count: int) -> bool:
         return self.randrange(count) == 0
@@ -37,7 +39,13 @@ class Draw(random.Random):
         return [self.prefix + end for end in ends]
 
     def family(self) -> bytes:
-        return b"absent" if self.one_in(150) else self.choice([b"f", b"f", b"g"])
+        return b"absent" if self.one_in(150) and not self.is_conditional else self.choice([b"f", b"f", b"g"])
+
+    def conditional(self, make: Callable[..., T], *arguments: Any) -> T:
+        self.is_conditional = True
+        write = make(*arguments)
+        self.is_conditional = False
+        return write
 
     def qualifier(self) -> bytes:
         return self.choice([b"", b"a", b"a:b", b"b", b"\xfe"])
@@ -55,6 +63,7 @@ class Draw(random.Random):
         return self.randrange(12)
 
     def filter(self) -> bytes:
+        """None counts or leaps over columns, which HBase gets wrong after an empty qualifier."""
         operator = self.choice(["=", "!=", "<", ">="])
         filters = [
             f"ValueFilter({operator}, 'binary:x')",
@@ -65,5 +74,5 @@ class Draw(random.Random):
             f"TimestampsFilter({self.time()}, {self.time()})",
         ]
         if self.one_in(4):
-            return self.choice([b"FirstKeyOnlyFilter()", b"ColumnPaginationFilter(2, 1)", b"Broken("])
+            return self.choice([b"FirstKeyOnlyFilter()", b"PrefixFilter('" + self.prefix + b"a')", b"Broken("])
         return self.choice([" AND ", " OR "]).join(self.sample(filters, self.randint(1, 2))).encode()

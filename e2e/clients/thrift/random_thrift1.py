@@ -69,7 +69,7 @@ class Thrift1(Draw):
         table, row, family = self.table(), self.row(), self.family()
         columns = [family + b":" + qualifier for qualifier in self.counters()]
         increments = [one.TIncrement(table, row, b"f:" + self.choice([b"n", b"o"]) + b"+", self.amount()) for _ in "12"]
-        put = one.Mutation(False, self.column(), self.value())
+        put = one.Mutation(False, self.conditional(self.column), self.value())
         return self.choice(
             [
                 ("atomicIncrement", table, row, self.choice([family, *columns]), self.amount()),

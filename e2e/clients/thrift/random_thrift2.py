@@ -130,10 +130,10 @@ class Thrift2(Draw):
             [
                 ("increment", table, two.TIncrement(row, amounts, returnResults=wants_result)),
                 ("append", table, two.TAppend(row, endings, returnResults=wants_result)),
-                ("checkAndPut", *tested, value, self.put(row)),
-                ("checkAndDelete", *tested, value, self.delete(row)),
+                ("checkAndPut", *tested, value, self.conditional(self.put, row)),
+                ("checkAndDelete", *tested, value, self.conditional(self.delete, row)),
                 # HBase fails on this one without a value.
-                ("checkAndMutate", *tested, self.randrange(6), value or b"", self.changes(row)),
+                ("checkAndMutate", *tested, self.randrange(6), value or b"", self.conditional(self.changes, row)),
             ]
         )
 

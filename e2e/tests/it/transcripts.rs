@@ -58,7 +58,8 @@ fn tidy(command: &str, printed: &str) -> Vec<String> {
         LazyLock::new(|| Regex::new(r"^(Took |Current count: |hbase:\d+:\d+[>*]|=> |\s*$)").expect("it is valid"));
     static HEADING: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^(ROW|COLUMN)\s+").expect("it is valid"));
 
-    if printed.lines().any(|line| line.starts_with("ERROR")) {
+    // JRuby reports an unknown command with a traceback.
+    if printed.lines().any(|line| line.starts_with("ERROR") || line.starts_with("Traceback")) {
         return vec!["ERROR".into()];
     }
     let name = command.split([' ', '(']).next().and_then(|call| call.rsplit('.').next());
