@@ -2,12 +2,13 @@
 
 use std::io::{self, BufRead, BufReader, Lines, PipeReader};
 use std::process::Stdio;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use staffa_e2e::{Process, Usage, repository, run_within};
 use tempfile::TempDir;
 use tokio::task::block_in_place;
+use tokio::time::Instant;
 
 use super::system::{Running, real_hbase};
 
