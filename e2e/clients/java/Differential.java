@@ -23,6 +23,9 @@ public final class Differential {
   public static void main(String[] arguments) throws Exception {
     long first = Long.parseLong(arguments[2]);
     int calls = Integer.parseInt(arguments[3]);
+    if (calls <= 0 || calls % CALLS_PER_TABLE != 0) {
+      throw new IllegalArgumentException("CALLS must be a multiple of " + CALLS_PER_TABLE);
+    }
     int differences = 0;
     int crashes = 0;
     try (Connection one = connect(arguments[0]); Connection other = connect(arguments[1])) {

@@ -210,7 +210,8 @@ final class RandomCalls {
     }
     RandomFilters filters = new RandomFilters(draw, false, scan.isReversed());
     switch (draw.below(12)) {
-      case 0 -> scan.setBatch(1 + draw.below(4));
+      // HBase can count a row that comes in pieces twice against a limit.
+      case 0 -> scan.setBatch(1 + draw.below(4)).setLimit(-1);
       case 1 -> scan.setAllowPartialResults(true).setMaxResultSize(300).setLimit(-1);
       case 2 -> scan.setCaching(1 + draw.below(3));
       case 3 -> scan.setMaxResultSize(300);

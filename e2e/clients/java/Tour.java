@@ -43,8 +43,11 @@ public final class Tour {
       regions(connection, admin, table);
       lifeCycle(admin, table);
     }
-    try (AsyncConnection connection = ConnectionFactory.createAsyncConnection(configuration).get()) {
-      async(connection);
+    // With no codec, the async client fails before it sends a batch.
+    if (!"".equals(configuration.get("hbase.client.default.rpc.codec"))) {
+      try (AsyncConnection connection = ConnectionFactory.createAsyncConnection(configuration).get()) {
+        async(connection);
+      }
     }
     System.out.println("ok");
   }
