@@ -130,7 +130,7 @@ final class RandomCalls {
     CompareOperator operator = note(CompareOperator.values()[draw.below(6)]);
     switch (draw.below(4)) {
       case 0 -> check.ifNotExists(draw.family(), draw.qualifier());
-      case 1 -> check.ifMatches(note(new RandomFilters(draw, true, false).any(1)));
+      case 1 -> check.ifMatches(note(new RandomFilters(draw, new Get(row)).any(1)));
       default -> check.ifMatches(draw.family(), draw.qualifier(), operator, draw.value());
     }
     if (draw.chance(20)) {
@@ -185,7 +185,7 @@ final class RandomCalls {
       case 3 -> get.setMaxResultsPerColumnFamily(1 + draw.below(3)).setRowOffsetPerColumnFamily(draw.below(3));
       default -> {}
     }
-    return note(draw.chance(50) ? get.setFilter(note(new RandomFilters(draw, true, false).any(2))) : get);
+    return note(draw.chance(50) ? get.setFilter(note(new RandomFilters(draw, get).any(2))) : get);
   }
 
   private String scan() throws IOException {
@@ -208,7 +208,7 @@ final class RandomCalls {
       case 4, 5 -> scan.setLimit(1 + draw.below(8));
       default -> {}
     }
-    RandomFilters filters = new RandomFilters(draw, false, scan.isReversed());
+    RandomFilters filters = new RandomFilters(draw, scan);
     switch (draw.below(12)) {
       // HBase can count a row that comes in pieces twice against a limit.
       case 0 -> scan.setBatch(1 + draw.below(4)).setLimit(-1);

@@ -1,11 +1,14 @@
 import java.math.BigDecimal;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Objects;
 import java.util.Set;
 import java.util.TreeSet;
 import java.util.function.Supplier;
 import java.util.regex.Pattern;
 import org.apache.hadoop.hbase.CompareOperator;
+import org.apache.hadoop.hbase.client.Query;
+import org.apache.hadoop.hbase.client.Scan;
 import org.apache.hadoop.hbase.filter.*;
 import org.apache.hadoop.hbase.util.Bytes;
 import org.apache.hadoop.hbase.util.Pair;
@@ -15,12 +18,14 @@ final class RandomFilters {
   private final Draw draw;
   private final boolean isGet;
   private final boolean isReversed;
+  private final boolean scansNamedColumns;
   private boolean hasKeyOnly;
 
-  RandomFilters(Draw draw, boolean isGet, boolean isReversed) {
+  RandomFilters(Draw draw, Query read) {
     this.draw = draw;
-    this.isGet = isGet;
-    this.isReversed = isReversed;
+    isGet = !(read instanceof Scan);
+    isReversed = read instanceof Scan scan && scan.isReversed();
+    scansNamedColumns = read instanceof Scan scan && scan.getFamilyMap().values().stream().anyMatch(Objects::nonNull);
   }
 
   Filter any(int depth) {
@@ -33,7 +38,7 @@ final class RandomFilters {
       return new FilterList(kind < 2 ? FilterList.Operator.MUST_PASS_ALL : FilterList.Operator.MUST_PASS_ONE, members);
     }
     if (kind == 4) {
-      return draw.chance(50) || isReversed ? new SkipFilter(cellTest()) : new WhileMatchFilter(draw.chance(50) ? cellTest() : rowTest());
+      return draw.chance(50) || isReversed ? new SkipFilter(cellTest()) : new WhileMatchFilter(draw.chance(50) || scansNamedColumns ? cellTest() : rowTest());
     }
     return draw.<Supplier<Filter>>of(this::cellTest, this::rowTest, draw.hasEmptyQualifier ? this::cellTest : this::columns, this::oneColumn).get();
   }

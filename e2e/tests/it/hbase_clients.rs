@@ -75,12 +75,16 @@ async fn random_calls_get_the_answers_of_real_hbase() -> Result<()> {
         run(java("2.6", "Differential")?.args([&real, quorum]).args(arguments), "").await
     };
     let standalone = server.front_end("ZooKeeper")?;
+    let mut passes = true;
     // Each run has seeds of its own.
     for (quorum, first_seeds) in [(&standalone, 0..20), (&direct, 20..40)] {
         for seed in first_seeds.step_by(5) {
-            print!("{}", compare(quorum, &[&seed.to_string(), "5000"]).await?.success()?);
+            let output = compare(quorum, &[&seed.to_string(), "5000"]).await?;
+            print!("{}", if output.stdout.is_empty() { output.stderr } else { output.stdout });
+            passes &= output.status.success();
         }
     }
+    ensure!(passes, "a run failed");
     assert!(compare(&standalone, &["0", "1000", "plant"]).await?.stdout.contains("FAILED"));
     cluster.discard();
     Ok(())
