@@ -35,10 +35,13 @@ pub(crate) struct Formatter(usize);
 impl Formatter {
     pub fn named(name: &str) -> Result<Self> {
         let method = name.strip_prefix(&format!("c({BYTES_CLASS}).")).unwrap_or(name);
-        FORMATTERS.iter().position(|(known, _)| *known == method).map(Self).ok_or_else(|| {
-            let known = FORMATTERS.map(|(known, _)| known).join(", ");
-            Failure::usage(format!("there is no formatter called {name:.64}; the formatters are {known}"))
-        })
+        let index = FORMATTERS.iter().position(|(known, _)| *known == method);
+        index.map(Self).ok_or_else(|| Failure::usage(Self::no_such(name)))
+    }
+
+    pub fn no_such(name: &str) -> String {
+        let known = FORMATTERS.map(|(known, _)| known).join(", ");
+        format!("there is no formatter called {name:.64}; the formatters are {known}")
     }
 
     pub fn show(self, bytes: &[u8]) -> Result<String> {

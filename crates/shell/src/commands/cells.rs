@@ -39,6 +39,18 @@ impl ColumnName {
     pub fn single(self) -> (Bytes, Bytes) {
         (self.column.family, self.column.qualifier.unwrap_or_default())
     }
+
+    /// A mistyped formatter would otherwise read as a column that has no cells.
+    fn refuse_unknown_formatter(&self) -> Result<()> {
+        let qualifier = self.column.qualifier.as_deref().unwrap_or_default();
+        match qualifier.iter().rposition(|&byte| byte == b':').map(|colon| &qualifier[colon + 1..]) {
+            Some(ending @ [b't', b'o', b'A'..=b'Z', ..]) if self.formatter.is_none() => Err(Failure::usage(format!(
+                "{}; if it is part of the qualifier, add :toStringBinary",
+                Formatter::no_such(&String::from_utf8_lossy(ending))
+            ))),
+            _ => Ok(()),
+        }
+    }
 }
 
 /// How one read shows its cells.
@@ -53,6 +65,7 @@ impl CellStyle {
     pub const OPTIONS: &str = "FORMATTER FORMATTER_CLASS MAXLENGTH";
 
     pub fn new(columns: &[ColumnName], options: &mut Pairs) -> Result<Self> {
+        columns.iter().try_for_each(ColumnName::refuse_unknown_formatter)?;
         if options.take::<String>("FORMATTER_CLASS")?.is_some_and(|class| class != BYTES_CLASS) {
             return Err(Failure::not_ruby("a Java class as a formatter"));
         }
@@ -99,6 +112,7 @@ mod tests {
         for (name, qualifier) in [("f:x:toLong", "x"), ("f:x:toDo", "x:toDo"), ("f:x:c(1)", "x:c(1)")] {
             let column = ColumnName::from_value(Value::Text(name.into()), "").unwrap();
             assert_eq!(column.formatter.is_some(), qualifier == "x");
+            assert_eq!(column.refuse_unknown_formatter().is_err(), qualifier == "x:toDo");
             assert_eq!(column.single().1, qualifier);
         }
     }
