@@ -2,10 +2,11 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use staffa_client::{AdminCommand, TableName};
-use staffa_e2e::{Cluster, Layout, Server, java, repository, run};
+use staffa_e2e::{Cluster, Layout, Server, java, repository, run, run_within};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
@@ -72,7 +73,8 @@ async fn random_calls_get_the_answers_of_real_hbase() -> Result<()> {
     let real = std::env::var("REAL_HBASE").context("REAL_HBASE must be the quorum of a real HBase")?;
     let (server, (cluster, direct)) = (Server::start().await?, cluster(true).await?);
     let compare = async |quorum: &str, arguments: &[&str]| {
-        run(java("2.6", "Differential")?.args([&real, quorum]).args(arguments), "").await
+        run_within(Duration::from_secs(900), java("2.6", "Differential")?.args([&real, quorum]).args(arguments), "")
+            .await
     };
     let standalone = server.front_end("ZooKeeper")?;
     let mut passes = true;
