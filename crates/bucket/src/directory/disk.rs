@@ -3,22 +3,21 @@
 //! An object is written and synced under a staging name, then renamed into place, and its directory synced. So a crash
 //! or a full disk leaves the old object or the new one, and nothing between.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File, Metadata, TryLockError};
 use std::io::{self, ErrorKind, Read};
-use std::os::unix::fs::FileExt;
 use std::path::{Path as FilePath, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use object_store::PutMode;
 use object_store::path::Path;
-use object_store::{PutMode, PutPayload};
 use parking_lot::{Mutex, MutexGuard};
 use quick_cache::sync::Cache;
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
-pub const STAGING: &str = ".staffa-staging";
+use super::staging::{Staged, Staging, open_to_read};
+
 const NAME_LOCKS: usize = 256;
 const OPEN_FILES: usize = 512;
 
@@ -27,7 +26,7 @@ const OPEN_FILES: usize = 512;
 pub struct Disk {
     pub root: PathBuf,
     _lock: File,
-    next_staged: AtomicU64,
+    pub staging: Staging,
     /// Held from a write's check of its condition until its name is durable. Opening an object takes it too, so that
     /// no read-back vouches for an object that a power cut could still undo.
     name_locks: Vec<Mutex<()>>,
@@ -38,14 +37,6 @@ pub struct Disk {
     /// Set when a directory fails to sync. The kernel may then show names that the disk lacks, and a second sync
     /// proves nothing, so the store stops answering.
     sync_failure: OnceLock<String>,
-}
-
-/// A file that is not yet an object. Dropping it removes it.
-#[derive(Debug)]
-pub struct Staged {
-    file: File,
-    path: PathBuf,
-    published: bool,
 }
 
 /// Whether a write's condition held.
@@ -64,15 +55,10 @@ impl Disk {
         // The directory itself is locked, which leaves no lock file for anyone to remove.
         let lock = File::open(&root)?;
         lock_patiently(&lock)?;
-        let staging = root.join(STAGING);
-        fs::create_dir_all(&staging)?;
-        for left_by_a_crash in fs::read_dir(&staging)? {
-            fs::remove_file(left_by_a_crash?.path())?;
-        }
         Ok(Self {
+            staging: Staging::open(&root)?,
             root,
             _lock: lock,
-            next_staged: AtomicU64::new(0),
             name_locks: (0..NAME_LOCKS).map(|_| Mutex::new(())).collect(),
             durable: Mutex::default(),
             open_files: Cache::new(OPEN_FILES),
@@ -80,14 +66,9 @@ impl Disk {
         })
     }
 
-    pub fn stage(&self) -> io::Result<Staged> {
-        let path = self.root.join(format!("{STAGING}/{}", self.next_staged.fetch_add(1, Ordering::Relaxed)));
-        Ok(Staged { file: File::create_new(&path)?, path, published: false })
-    }
-
     /// Makes a staged file the object at `location`, durably, if `mode` allows.
-    pub fn publish(&self, mut staged: Staged, location: &Path, mode: &PutMode) -> io::Result<Published> {
-        staged.file.sync_data()?;
+    pub fn publish(&self, staged: Staged, location: &Path, mode: &PutMode) -> io::Result<Published> {
+        staged.sync()?;
         let target = self.path_of(location);
         let directory = self.open_directory(target.parent().unwrap_or(&self.root))?;
 
@@ -104,17 +85,16 @@ impl Disk {
         if !allowed {
             return Ok(Published::ConditionFailed);
         }
-        fs::rename(&staged.path, &target)?;
-        staged.published = true;
+        staged.rename(&target)?;
         self.open_files.remove(location);
-        directory.sync_all().inspect_err(|error| drop(self.sync_failure.set(error.to_string())))?;
+        self.sync(&directory)?;
         Ok(Published::Yes)
     }
 
     pub fn read(&self, location: &Path) -> io::Result<(Vec<u8>, Metadata)> {
         let mut file = {
             let _name = self.lock_name(location)?;
-            File::open(self.path_of(location))?
+            open_to_read(&self.path_of(location))?
         };
         let mut content = Vec::new();
         file.read_to_end(&mut content)?;
@@ -132,16 +112,29 @@ impl Disk {
             return Ok(file);
         }
         let _name = self.lock_name(location)?;
-        let file = Arc::new(File::open(self.path_of(location))?);
+        let file = Arc::new(open_to_read(&self.path_of(location))?);
         self.open_files.insert(location.clone(), file.clone());
         Ok(file)
     }
 
-    /// Not synced: an object that a power cut brings back is garbage that is collected again.
-    pub fn delete(&self, location: &Path) -> io::Result<()> {
-        let _name = self.lock_name(location)?;
-        self.open_files.remove(location);
-        fs::remove_file(self.path_of(location))
+    /// Not always synced: an object that a power cut brings back is garbage that is collected again.
+    pub fn delete(&self, locations: &[Path]) -> Vec<io::Result<()>> {
+        let mut withdrawn = HashMap::<PathBuf, Vec<Staged>>::new();
+        let delete = |location: &Path| {
+            let (_name, path) = (self.lock_name(location)?, self.path_of(location));
+            self.open_files.remove(location);
+            let Some(file) = self.staging.withdraw(&path) else { return fs::remove_file(path) };
+            withdrawn.entry(path.parent().unwrap_or(&self.root).to_owned()).or_default().push(file);
+            Ok(())
+        };
+        let outcomes = locations.iter().map(delete).collect();
+        for (directory, files) in withdrawn {
+            // A power cut must not bring the old name back with other content.
+            if File::open(directory).and_then(|directory| self.sync(&directory)).is_ok() {
+                files.into_iter().for_each(|file| self.staging.keep(file));
+            }
+        }
+        outcomes
     }
 
     /// Whether any object lies below `prefix`. A directory outlives its last object; a prefix must not.
@@ -162,31 +155,16 @@ impl Disk {
         }
     }
 
+    fn sync(&self, directory: &File) -> io::Result<()> {
+        directory.sync_all().inspect_err(|error| drop(self.sync_failure.set(error.to_string())))
+    }
+
     fn open_directory(&self, directory: &FilePath) -> io::Result<File> {
         if !self.durable.lock().contains(directory) {
             create_durable_directory(directory, &self.root)?;
             self.durable.lock().insert(directory.to_owned());
         }
         File::open(directory)
-    }
-}
-
-impl Staged {
-    pub fn write_at(&self, mut offset: u64, payload: &PutPayload) -> io::Result<()> {
-        for chunk in payload {
-            self.file.write_all_at(chunk, offset)?;
-            offset += chunk.len() as u64;
-        }
-        Ok(())
-    }
-}
-
-impl Drop for Staged {
-    fn drop(&mut self) {
-        if !self.published {
-            // If this fails, the next start removes the file.
-            let _ = fs::remove_file(&self.path);
-        }
     }
 }
 

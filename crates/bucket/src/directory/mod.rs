@@ -6,6 +6,7 @@
 mod disk;
 mod multipart;
 mod range;
+mod staging;
 
 use std::ops::Range;
 use std::path::PathBuf;
@@ -24,10 +25,12 @@ use object_store::{
 };
 use staffa_model::ErrorKind;
 
-use self::disk::{Disk, Published, STAGING, content_tag};
+use self::disk::{Disk, Published, content_tag};
 use self::multipart::StagedUpload;
+use self::staging::STAGING;
 
-const DELETES_PER_HOP: usize = 256;
+/// Each holds a file open until its hop ends.
+const DELETES_PER_HOP: usize = 64;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Directory {
@@ -69,7 +72,7 @@ impl ObjectStore for Directory {
     async fn put_opts(&self, location: &Path, payload: PutPayload, options: PutOptions) -> Result<PutResult> {
         let is_create = options.mode == PutMode::Create;
         let write = self.run(location, move |disk, location| {
-            let staged = disk.stage()?;
+            let staged = disk.staging.stage()?;
             staged.write_at(0, &payload)?;
             Ok(match disk.publish(staged, location, &options.mode)? {
                 Published::Yes => Some(content_tag(payload.iter().map(|chunk| &chunk[..]))),
@@ -84,13 +87,13 @@ impl ObjectStore for Directory {
     }
 
     async fn put_multipart_opts(&self, location: &Path, _: PutMultipartOptions) -> Result<Box<dyn MultipartUpload>> {
-        let staged = self.run(location, |disk, _| disk.stage()).await?;
+        let staged = self.run(location, |disk, _| disk.staging.stage()).await?;
         Ok(Box::new(StagedUpload::new(self.clone(), location.clone(), staged)))
     }
 
-    /// Only a read of the whole object gives an ETag that a swap accepts.
+    /// Reads all of the object, for its ETag. That of a HEAD is not one that a swap accepts.
     async fn get_opts(&self, location: &Path, options: GetOptions) -> Result<GetResult> {
-        if options.head || options.range.is_some() {
+        if options.head {
             return self.local.get_opts(location, options).await;
         }
         let read = self.run(location, |disk, location| {
@@ -106,9 +109,12 @@ impl ObjectStore for Directory {
         });
         let (content, meta) = read.await?;
         options.check_preconditions(&meta)?;
+        let range = options.range.map_or(Ok(0..meta.size), |range| range.as_range(meta.size));
+        let range = range.map_err(|error| Error::Generic { store: "directory", source: error.into() })?;
+        let content = content.slice(range.start as usize..range.end as usize);
         Ok(GetResult {
             payload: GetResultPayload::Stream(stream::iter([Ok(content)]).boxed()),
-            range: 0..meta.size,
+            range,
             meta,
             attributes: Default::default(),
             extensions: Default::default(),
@@ -135,11 +141,16 @@ impl ObjectStore for Directory {
         let disk = self.disk.clone();
         let deleted = locations.ready_chunks(DELETES_PER_HOP).then(move |chunk| {
             let disk = disk.clone();
-            let delete = move |location: Path| match disk.delete(&location) {
-                Ok(()) => Ok(location),
-                Err(error) => Err(store_error(&disk, &location, error)),
-            };
-            tokio::task::spawn_blocking(move || chunk.into_iter().map(|location| delete(location?)).collect())
+            tokio::task::spawn_blocking(move || {
+                let (locations, unlisted): (Vec<_>, Vec<_>) = chunk.into_iter().partition(Result::is_ok);
+                let locations: Vec<Path> = locations.into_iter().flatten().collect();
+                let outcomes = disk.delete(&locations).into_iter().zip(locations);
+                let outcomes = outcomes.map(|(outcome, location)| match outcome {
+                    Ok(()) => Ok(location),
+                    Err(error) => Err(store_error(&disk, &location, error)),
+                });
+                outcomes.chain(unlisted).collect()
+            })
         });
         deleted.flat_map(|results| stream::iter(results.unwrap_or_else(|lost| vec![Err(lost.into())]))).boxed()
     }

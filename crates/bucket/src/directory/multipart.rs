@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use object_store::path::Path;
 use object_store::{MultipartUpload, PutMode, PutPayload, PutResult, Result, UploadPart};
 
-use super::disk::Staged;
+use super::staging::Staged;
 use super::{Directory, written};
 
 #[derive(Debug)]
