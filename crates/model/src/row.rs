@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 
 use crate::Printable;
 
@@ -235,7 +235,16 @@ impl RowBuilder {
 
     /// Takes the cells so far as one piece; `partial` says that more follow. The builder keeps the key.
     pub fn take(&mut self, partial: bool) -> Row {
-        let packed = Bytes::copy_from_slice(&self.packed);
+        self.take_as(Bytes::copy_from_slice(&self.packed), partial)
+    }
+
+    /// As [`Self::take`], but the piece lies in the spare capacity of the empty `buffer`, which it keeps alive.
+    pub fn take_into(&mut self, buffer: &mut BytesMut, partial: bool) -> Row {
+        buffer.extend_from_slice(&self.packed);
+        self.take_as(buffer.split().freeze(), partial)
+    }
+
+    fn take_as(&mut self, packed: Bytes, partial: bool) -> Row {
         let row = Row { packed, key_bytes: self.key_bytes, cell_count: self.cell_count, partial };
         self.clear();
         row

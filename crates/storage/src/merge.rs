@@ -46,6 +46,8 @@ pub struct Merge<'a> {
     sources: Vec<Source<'a>>,
     /// Sources that are at a cell; the last is at the lowest.
     ready: Vec<usize>,
+    /// Whether the last ready source is the only one in its row, if that is known.
+    has_row_to_itself: Option<bool>,
     stalled: Vec<(usize, Need)>,
     target: KeyBuf,
     stop: Vec<u8>,
@@ -81,16 +83,21 @@ impl<'a> Merge<'a> {
         self.ready.last().map(|&source| self.sources[source].cursor.entry())
     }
 
-    /// Moves past the lowest cell.
+    /// Moves past the lowest cell. Returns true only if the next is in the same row.
     #[inline]
-    pub fn step(&mut self) {
-        let Some(&source) = self.ready.last() else { return };
-        if self.sources[source].cursor.step() {
-            self.sift();
-        } else {
+    pub fn step(&mut self) -> bool {
+        let Some(&source) = self.ready.last() else { return false };
+        let same_row = self.sources[source].cursor.step();
+        if !same_row {
             self.ready.pop();
             self.place(source, Need::NextBlock);
+        } else if !*self.has_row_to_itself.get_or_insert_with(|| match self.ready[..] {
+            [.., next, _] => self.sources[next].cursor.row() != self.sources[source].cursor.row(),
+            _ => true,
+        }) {
+            self.sift();
         }
+        same_row
     }
 
     /// Moves forward to the first cell at or after `target`.
@@ -142,6 +149,7 @@ impl<'a> Merge<'a> {
 
     /// Files a source that has moved as ready, stalled or ended.
     fn place(&mut self, index: usize, need: Need) {
+        self.has_row_to_itself = None;
         let Source { cursor, stop, .. } = &self.sources[index];
         if cursor.has_ended() {
             self.stalled.push((index, need));

@@ -63,8 +63,8 @@ pub(super) struct Outlet {
 #[derive(Default)]
 struct Flow {
     current: Parcel,
-    /// Whether `current` is being sent in several frames.
-    is_divided: bool,
+    /// Whether `current` is too large for its frames to keep it alive.
+    is_large: bool,
     parcels: Option<mpsc::Receiver<Parcel>>,
     /// What tonic sends, after the parcels: a plain call's answer, and the trailers.
     rest: Option<Body>,
@@ -109,16 +109,16 @@ impl Flow {
                     None => return Poll::Ready(None),
                 }
             }
-            self.is_divided = self.current.bytes.len() > FRAME_BYTES as usize;
+            self.is_large = self.current.bytes.len() > 2 * FRAME_BYTES as usize;
         }
         let bytes = &mut self.current.bytes;
-        let frame = if self.is_divided {
+        let frame = if self.is_large {
             // A slice would keep the whole message alive for as long as the connection holds it.
             let frame = Bytes::copy_from_slice(&bytes[..bytes.len().min(FRAME_BYTES as usize)]);
             bytes.advance(frame.len());
             frame
         } else {
-            std::mem::take(bytes)
+            bytes.split_to(bytes.len().min(FRAME_BYTES as usize))
         };
         if bytes.is_empty() {
             self.current = Parcel::default();

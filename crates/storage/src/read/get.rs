@@ -52,7 +52,7 @@ pub async fn newest(
         }
         let Some(entry) = merge.peek() else { return Ok(None) };
         match matcher.check(&entry, None) {
-            Action::Step => merge.step(),
+            Action::Step => _ = merge.step(),
             Action::Seek => merge.seek(Key::column_start(row, matcher.target())),
             Action::EndRow => return Ok(None),
             Action::Include => {

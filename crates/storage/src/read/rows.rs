@@ -205,17 +205,23 @@ fn read_family(
     sink: &mut impl Sink,
     paused_at: &mut KeyBuf,
 ) -> Stop {
+    let mut is_in_row = false;
     loop {
         if merge.is_stalled() {
             return Stop::Stalled;
         }
-        let Some(entry) = merge.peek().filter(|entry| entry.key.row == row) else { return Stop::EndOfFamily };
+        let Some(entry) = merge.peek().filter(|entry| is_in_row || entry.key.row == row) else {
+            return Stop::EndOfFamily;
+        };
         if filter.as_ref().is_some_and(CompiledFilter::is_done) {
             return Stop::FilterDone;
         }
         match matcher.check(&entry, filter.as_mut()) {
-            Action::Step => merge.step(),
-            Action::Seek => merge.seek(Key::column_start(row, matcher.target())),
+            Action::Step => is_in_row = merge.step(),
+            Action::Seek => {
+                merge.seek(Key::column_start(row, matcher.target()));
+                is_in_row = false;
+            }
             Action::EndRow => return Stop::EndOfFamily,
             Action::Include => {
                 let length = (entry.value.len() as u32).to_be_bytes();
@@ -228,7 +234,7 @@ fn read_family(
                 if !goes_on {
                     paused_at.set(entry.key.successor());
                 }
-                merge.step();
+                is_in_row = merge.step();
                 if !goes_on {
                     return Stop::Paused;
                 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 use staffa_filter::{CompiledFilter, Leap};
 use staffa_model::{Cell, Error, KeyRange, Result, Row, RowBuilder, Scan, ScanPosition};
 use tokio::time::Instant;
@@ -15,6 +15,8 @@ use crate::region::Snapshot;
 
 const PAGE_BYTES: usize = 1 << 20;
 const MAX_PAGE_BYTES: usize = 8 << 20;
+/// Small rows share buffers of up to this size, which spares each an allocation.
+const SHARED_BUFFER_BYTES: usize = 32 << 10;
 /// A page ends after this long even if it is empty, so that a choosy filter meets no deadline and can be stopped.
 const PAGE_TIME: Duration = Duration::from_millis(500);
 
@@ -150,6 +152,7 @@ struct Output {
     page: Page,
     wanted: Wanted,
     row: RowBuilder,
+    buffer: BytesMut,
     batch: usize,
     /// The cells of the current batch, in this piece and earlier ones.
     batch_cells: usize,
@@ -164,6 +167,7 @@ impl Output {
             page: Page::default(),
             wanted,
             row: RowBuilder::default(),
+            buffer: BytesMut::new(),
             batch: scan.batch.map_or(usize::MAX, |cells| cells as usize),
             batch_cells: 0,
             bytes_left: scan.page_bytes.map_or(PAGE_BYTES, |bytes| MAX_PAGE_BYTES.min(bytes as usize)),
@@ -177,8 +181,17 @@ impl Output {
     }
 
     fn take_piece(&mut self, partial: bool) {
-        self.bytes_left = self.bytes_left.saturating_sub(self.row.size_bytes());
-        self.page.pieces.push(self.row.take(partial));
+        let bytes = self.row.size_bytes();
+        self.bytes_left = self.bytes_left.saturating_sub(bytes);
+        if bytes > SHARED_BUFFER_BYTES / 8 {
+            return self.page.pieces.push(self.row.take(partial));
+        }
+        if self.buffer.capacity() < bytes {
+            // It grows with the page, so that a short page holds little more than it is charged for.
+            let rows = (self.page.pieces.len() + 1).max(8);
+            self.buffer = BytesMut::with_capacity((bytes * rows).min(SHARED_BUFFER_BYTES));
+        }
+        self.page.pieces.push(self.row.take_into(&mut self.buffer, partial));
     }
 
     fn end_row(&mut self) {
