@@ -17,6 +17,9 @@ const WRITERS: usize = 16;
 const ROUNDS: usize = 3;
 const WARM_UP: Duration = Duration::from_secs(2);
 const MEASURED: Duration = Duration::from_secs(10);
+const MOST_REGIONS: u64 = 2000;
+/// The cleaner rests for up to 200 s between passes, so the work that an event leaves can come that long after it.
+const PAST_LONGEST_REST: Duration = Duration::from_secs(210);
 const META: &str = "hbase:catalog";
 
 /// A cluster that moves, splits and merges only when asked.
@@ -127,7 +130,7 @@ pub async fn slow_bucket() -> Result<()> {
 
 /// Opening many regions, and failing over a third of them, each with an unflushed row.
 pub async fn many_regions() -> Result<()> {
-    for regions in [500, 1000, 2000] {
+    for regions in [MOST_REGIONS / 4, MOST_REGIONS / 2, MOST_REGIONS] {
         let mut cluster = start(Layout::default()).await?;
         let started = Instant::now();
         let table = create(&cluster, "t", regions).await?;
@@ -141,25 +144,29 @@ pub async fn many_regions() -> Result<()> {
         let failed_over = started.elapsed();
         ensure!(table.count(Scan::all()).await? == regions, "a row was lost");
 
-        until_quiet(&mut cluster).await?;
-        let idle: u64 = requests_during(&mut cluster, sleep(MEASURED)).await?.0.values().sum();
-        println!(
-            "{regions} regions: open in {opened:.2?}, a third fail over in {failed_over:.2?}; \
-             idle, {idle} requests to the bucket in {MEASURED:?}"
-        );
+        println!("{regions} regions: open in {opened:.2?}, a third fail over in {failed_over:.2?}");
+        if regions == MOST_REGIONS {
+            let busy = until_silent_for(&mut cluster, PAST_LONGEST_REST).await?;
+            println!("idle, they sent the bucket requests for up to {busy:.0?}, then none for {PAST_LONGEST_REST:?}");
+        }
         cluster.discard();
     }
     Ok(())
 }
 
-/// The cleaner rests between passes, so the work that an event leaves can come a while after it.
-async fn until_quiet(cluster: &mut Cluster) -> Result<()> {
-    for _ in 0..10 {
-        if requests_during(cluster, sleep(3 * MEASURED)).await?.0.is_empty() {
-            break;
+/// Returns how long it took for the silence to begin.
+async fn until_silent_for(cluster: &mut Cluster, silence: Duration) -> Result<Duration> {
+    let (started, mut busy) = (Instant::now(), Duration::ZERO);
+    let mut counts = cluster.bucket_requests().await?;
+    while started.elapsed() < busy + silence {
+        sleep(MEASURED).await;
+        let earlier = std::mem::replace(&mut counts, cluster.bucket_requests().await?);
+        if counts != earlier {
+            busy = started.elapsed();
         }
+        ensure!(busy < 3 * PAST_LONGEST_REST, "an idle cluster still calls the bucket after {busy:.0?}: {counts:?}");
     }
-    Ok(())
+    Ok(busy)
 }
 
 async fn requests_during<T>(
@@ -179,7 +186,7 @@ pub async fn requests() -> Result<()> {
     let mut cluster = start(Layout { has_delay: true, ..Layout::default() }).await?;
     let table = create(&cluster, "t", 3).await?;
     cluster.delay.set(Duration::from_millis(25));
-    until_quiet(&mut cluster).await?;
+    until_silent_for(&mut cluster, 3 * MEASURED).await?;
     let time = 2 * MEASURED;
     for (count, rest) in [(0, Duration::ZERO), (1, Duration::from_secs(1)), (256, Duration::ZERO)] {
         let mut writers = Writers::start(&table, count, rest, random_row);
