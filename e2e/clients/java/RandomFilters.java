@@ -47,6 +47,12 @@ final class RandomFilters {
     return draw.chance(40) ? CompareOperator.EQUAL : CompareOperator.values()[draw.below(draw.chance(10) ? 7 : 6)];
   }
 
+  /** For the filters in which NO_OP makes HBase throw. It then skips a write, or leaks a scanner that stops a flush's pruning. */
+  private CompareOperator comparing() {
+    CompareOperator operator = operator();
+    return operator == CompareOperator.NO_OP ? CompareOperator.EQUAL : operator;
+  }
+
   private ByteArrayComparable comparator(byte[] operand) {
     String text = Bytes.toStringBinary(operand).replace("\\", "");
     return switch (draw.below(8)) {
@@ -124,12 +130,12 @@ final class RandomFilters {
         kind == 0 ? new LongComparator(draw.below(9) - 3) : kind == 1 ? new BigDecimalComparator(BigDecimal.valueOf(draw.below(40) - 20, 1)) : comparator(draw.value());
     switch (draw.below(5)) {
       case 0:
-        return new ColumnValueFilter(family, qualifier, operator(), comparator);
+        return new ColumnValueFilter(family, qualifier, comparing(), comparator);
       case 1:
         return draw.chance(50) ? new DependentColumnFilter(family, qualifier, draw.chance(50)) : new DependentColumnFilter(family, qualifier, draw.chance(50), operator(), comparator);
       default:
         SingleColumnValueFilter filter =
-            draw.chance(70) ? new SingleColumnValueFilter(family, qualifier, operator(), comparator) : new SingleColumnValueExcludeFilter(family, qualifier, operator(), comparator);
+            draw.chance(70) ? new SingleColumnValueFilter(family, qualifier, comparing(), comparator) : new SingleColumnValueExcludeFilter(family, qualifier, comparing(), comparator);
         filter.setFilterIfMissing(draw.chance(50));
         filter.setLatestVersionOnly(draw.chance(70));
         return filter;

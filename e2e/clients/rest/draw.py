@@ -135,8 +135,9 @@ class Draw(random.Random):
         return Request("GET", path, {"Accept": self.form()})
 
     def raw_get(self) -> Request:
+        """Never with */*, to which some runs of HBase answer with XML."""
         columns = self.choice([[self.column()], self.columns()])
-        return Request("GET", self.path(columns, self.read_times()), {"Accept": self.choice([RAW, "*/*"])})
+        return Request("GET", self.path(columns, self.read_times()), {"Accept": RAW})
 
     def range_get(self) -> Request:
         ends = ",".join(map(quote_plus, sorted(self.choices(TEXT_KEYS, k=2))))
