@@ -70,6 +70,7 @@ pub struct CompiledFilter {
     /// `WHILE` must see every row that the scan passes, so no row may be leapt over.
     may_leap: bool,
     needs_whole_row: bool,
+    remembers_cells: bool,
     edits_rows: bool,
     changes_values: bool,
     failure: Option<Error>,
@@ -83,6 +84,7 @@ impl CompiledFilter {
             reversed,
             may_leap: !root.any(&|node| matches!(node, Node::While { .. })),
             needs_whole_row: root.any(&Node::judges_rows),
+            remembers_cells: root.any(&Node::remembers_cells),
             edits_rows: root.any(&Node::edits_rows),
             changes_values: root.any(&|node| matches!(node, Node::KeyOnly(_))),
             failure: None,
@@ -127,7 +129,7 @@ impl CompiledFilter {
 
     #[inline]
     pub fn check_cell(&mut self, cell: &Cell<'_>) -> Verdict {
-        self.root.check_cell(cell, &mut self.failure)
+        self.root.check_cell(cell, self.remembers_cells, &mut self.failure)
     }
 
     /// For the cell that was just included.

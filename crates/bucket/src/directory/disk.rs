@@ -119,7 +119,7 @@ impl Disk {
 
     /// Not always synced: an object that a power cut brings back is garbage that is collected again.
     pub fn delete(&self, locations: &[Path]) -> Vec<io::Result<()>> {
-        let mut withdrawn = HashMap::<PathBuf, Vec<Staged>>::new();
+        let mut withdrawn = HashMap::<PathBuf, Vec<PathBuf>>::new();
         let delete = |location: &Path| {
             let (_name, path) = (self.lock_name(location)?, self.path_of(location));
             self.open_files.remove(location);

@@ -29,8 +29,8 @@ use self::disk::{Disk, Published, content_tag};
 use self::multipart::StagedUpload;
 use self::staging::STAGING;
 
-/// Each holds a file open until its hop ends.
-const DELETES_PER_HOP: usize = 64;
+/// They share one sync of their directory.
+const DELETES_PER_HOP: usize = 256;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Directory {
@@ -91,7 +91,8 @@ impl ObjectStore for Directory {
         Ok(Box::new(StagedUpload::new(self.clone(), location.clone(), staged)))
     }
 
-    /// Reads all of the object, for its ETag. That of a HEAD is not one that a swap accepts.
+    /// Reads all of the object, for its ETag; [`Self::get_ranges`] reads a part. The ETag of a HEAD is not one that a
+    /// swap accepts.
     async fn get_opts(&self, location: &Path, options: GetOptions) -> Result<GetResult> {
         if options.head {
             return self.local.get_opts(location, options).await;
@@ -141,16 +142,7 @@ impl ObjectStore for Directory {
         let disk = self.disk.clone();
         let deleted = locations.ready_chunks(DELETES_PER_HOP).then(move |chunk| {
             let disk = disk.clone();
-            tokio::task::spawn_blocking(move || {
-                let (locations, unlisted): (Vec<_>, Vec<_>) = chunk.into_iter().partition(Result::is_ok);
-                let locations: Vec<Path> = locations.into_iter().flatten().collect();
-                let outcomes = disk.delete(&locations).into_iter().zip(locations);
-                let outcomes = outcomes.map(|(outcome, location)| match outcome {
-                    Ok(()) => Ok(location),
-                    Err(error) => Err(store_error(&disk, &location, error)),
-                });
-                outcomes.chain(unlisted).collect()
-            })
+            tokio::task::spawn_blocking(move || delete_all(&disk, chunk))
         });
         deleted.flat_map(|results| stream::iter(results.unwrap_or_else(|lost| vec![Err(lost.into())]))).boxed()
     }
@@ -181,6 +173,20 @@ impl fmt::Display for Directory {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "directory {}", self.disk.root.display())
     }
+}
+
+fn delete_all(disk: &Disk, listed: Vec<Result<Path>>) -> Vec<Result<Path>> {
+    let (mut locations, mut outcomes) = (Vec::new(), Vec::new());
+    for location in listed {
+        match location {
+            Ok(location) => locations.push(location),
+            Err(error) => outcomes.push(Err(error)),
+        }
+    }
+    for (outcome, location) in disk.delete(&locations).into_iter().zip(locations) {
+        outcomes.push(outcome.map_err(|error| store_error(disk, &location, error)).map(|()| location));
+    }
+    outcomes
 }
 
 fn is_staging(location: &Path) -> bool {

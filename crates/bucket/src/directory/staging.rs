@@ -23,7 +23,7 @@ pub struct Staging {
     spares: Mutex<Vec<PathBuf>>,
 }
 
-/// A file that is not yet an object, or no longer one. Dropping it removes it.
+/// A file that is not yet an object. Dropping it removes it.
 #[derive(Debug)]
 pub struct Staged {
     file: File,
@@ -56,7 +56,7 @@ impl Staging {
     }
 
     /// Moves the file at `object` here, unless there are spares enough, or a reader or a hard link still needs it.
-    pub fn withdraw(&self, object: &FilePath) -> Option<Staged> {
+    pub fn withdraw(&self, object: &FilePath) -> Option<PathBuf> {
         if self.spares.lock().len() >= MAX_SPARES || !fs::symlink_metadata(object).is_ok_and(is_sole_name) {
             return None;
         }
@@ -64,13 +64,14 @@ impl Staging {
         file.try_lock().ok()?;
         file.unlock().ok()?;
         fs::rename(object, &path).ok()?;
-        Some(Staged { file, path: Some(path) })
+        Some(path)
     }
 
-    /// Keeps a withdrawn file for use again. Its old name must be durably gone.
-    pub fn keep(&self, mut withdrawn: Staged) {
-        if withdrawn.file.set_len(0).is_ok() {
-            self.spares.lock().extend(withdrawn.path.take());
+    /// Keeps a withdrawn file for use again. Its old name must be durably gone. The next start removes one that is not
+    /// kept.
+    pub fn keep(&self, withdrawn: PathBuf) {
+        if File::options().write(true).truncate(true).open(&withdrawn).is_ok() {
+            self.spares.lock().push(withdrawn);
         }
     }
 

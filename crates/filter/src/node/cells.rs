@@ -14,17 +14,18 @@ fn include_if(passes: bool, otherwise: crate::Advance) -> Verdict {
 }
 
 impl Node {
-    pub fn check_cell(&mut self, cell: &Cell<'_>, failure: &mut Failure) -> Verdict {
+    /// `is_watched` says that some filter of the whole tree [remembers cells](Self::remembers_cells).
+    pub fn check_cell(&mut self, cell: &Cell<'_>, is_watched: bool, failure: &mut Failure) -> Verdict {
         match self {
-            Self::And(nodes) => check_all(nodes, cell, failure),
-            Self::Or(branches) => check_any(branches, cell, failure),
+            Self::And(nodes) => check_all(nodes, cell, is_watched, failure),
+            Self::Or(branches) => check_any(branches, cell, is_watched, failure),
             Self::Skip { inner, rejected } => {
-                let verdict = inner.check_cell(cell, failure);
+                let verdict = inner.check_cell(cell, is_watched, failure);
                 *rejected |= verdict != Verdict::INCLUDE;
                 verdict
             }
             Self::While { inner, rejections } => {
-                let verdict = inner.check_cell(cell, failure);
+                let verdict = inner.check_cell(cell, is_watched, failure);
                 *rejections += u64::from(verdict != Verdict::INCLUDE);
                 verdict
             }
@@ -87,13 +88,13 @@ impl Node {
 }
 
 /// Stops at the first part that excludes the cell, so a counting filter after it counts only what passed.
-fn check_all(nodes: &mut [Node], cell: &Cell<'_>, failure: &mut Failure) -> Verdict {
+fn check_all(nodes: &mut [Node], cell: &Cell<'_>, is_watched: bool, failure: &mut Failure) -> Verdict {
     let mut advance = NextCell;
     for node in nodes {
         if node.is_done() {
             return Verdict::exclude(NextFamily);
         }
-        let verdict = node.check_cell(cell, failure);
+        let verdict = node.check_cell(cell, is_watched, failure);
         if let ToColumn(_) = verdict.advance {
             return verdict;
         }
@@ -105,21 +106,27 @@ fn check_all(nodes: &mut [Node], cell: &Cell<'_>, failure: &mut Failure) -> Verd
     Verdict { include: true, advance }
 }
 
-fn check_any(branches: &mut [Branch], cell: &Cell<'_>, failure: &mut Failure) -> Verdict {
-    let mut merged = Verdict::exclude(NextFamily);
+/// HBase leaps to a column only if every side that is not done asks to, and otherwise steps. No side wants the cells
+/// between, so they are passed over unless another filter would remember them.
+fn check_any(branches: &mut [Branch], cell: &Cell<'_>, is_watched: bool, failure: &mut Failure) -> Verdict {
+    let (mut include, mut advance) = (false, NextFamily);
+    let (mut some_leap, mut all_leap) = (false, true);
     for branch in branches {
-        let verdict = branch.check_cell(cell, failure);
+        branch.included = false;
+        if branch.node.is_done() {
+            continue;
+        }
+        let verdict = branch.check_cell(cell, is_watched, failure);
+        let leaps = matches!(verdict.advance, ToColumn(_));
+        (some_leap, all_leap) = (some_leap || leaps, all_leap && leaps);
         branch.included = verdict.include;
-        merged = Verdict { include: merged.include || verdict.include, advance: merged.advance.min(verdict.advance) };
+        (include, advance) = (include || verdict.include, advance.min(verdict.advance));
     }
-    merged
+    Verdict { include, advance: if is_watched && some_leap && !all_leap { NextCell } else { advance } }
 }
 
 impl Branch {
-    fn check_cell(&mut self, cell: &Cell<'_>, failure: &mut Failure) -> Verdict {
-        if self.node.is_done() {
-            return Verdict::exclude(NextFamily);
-        }
+    fn check_cell(&mut self, cell: &Cell<'_>, is_watched: bool, failure: &mut Failure) -> Verdict {
         let is_passed_over = match &self.passing_over {
             NextCell => false,
             _ if self.family != cell.family => false,
@@ -130,7 +137,7 @@ impl Branch {
         if is_passed_over {
             return Verdict::exclude(self.passing_over.clone());
         }
-        let verdict = self.node.check_cell(cell, failure);
+        let verdict = self.node.check_cell(cell, is_watched, failure);
         self.passing_over = verdict.advance.clone();
         if verdict.advance != NextCell {
             cell.family.clone_into(&mut self.family);

@@ -129,6 +129,13 @@ impl Node {
         matches!(self, Skip { .. } | While { .. } | Page { .. } | SingleColumn(_) | Dependent { .. })
     }
 
+    /// Whether its answers depend on which cells of the row it was shown before.
+    pub fn remembers_cells(&self) -> bool {
+        use Node::*;
+        matches!(self, Skip { .. } | While { .. } | SingleColumn(_) | ColumnValue { .. } | Dependent { .. })
+            || matches!(self, FirstKeyOnly { .. } | UpToQualifier { .. } | ColumnCount { .. } | ColumnPage { .. })
+    }
+
     pub fn edits_rows(&self) -> bool {
         matches!(self, Self::SingleColumn(SingleColumn { exclude_column: true, .. }) | Self::Dependent { .. })
     }

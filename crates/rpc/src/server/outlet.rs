@@ -63,7 +63,8 @@ pub(super) struct Outlet {
 #[derive(Default)]
 struct Flow {
     current: Parcel,
-    /// Whether `current` is too large for its frames to keep it alive.
+    /// Whether `current` is too large for its frames to keep it alive. A smaller one can outlast its charge, by at most
+    /// two frames for each stream.
     is_large: bool,
     parcels: Option<mpsc::Receiver<Parcel>>,
     /// What tonic sends, after the parcels: a plain call's answer, and the trailers.
