@@ -5,7 +5,7 @@
 //! key    row length (2) | row | family length (1) | family | qualifier | timestamp (8) | kind (1)
 //! ```
 
-use bytes::{Buf, BufMut, Bytes};
+use bytes::{Buf, Bytes};
 use staffa_hbase::exception::unsupported;
 use staffa_hbase::wire;
 use staffa_model::{Cell, Error, ErrorKind, Printable, Result, Row};
@@ -42,29 +42,29 @@ impl CellReader {
 
     pub fn take(&mut self, count: u32) -> Result<Vec<wire::Cell>> {
         let damaged = || Error::invalid("the call's block of cells is damaged, or has too few");
-        (0..count).map(|_| self.next().ok_or_else(damaged)).collect()
+        let mut cells = Vec::with_capacity((count as usize).min(self.0.len() / KEY_BYTES));
+        for _ in 0..count {
+            cells.push(self.next().ok_or_else(damaged)?);
+        }
+        Ok(cells)
     }
 
     fn next(&mut self) -> Option<wire::Cell> {
-        let cut = |bytes: &mut Bytes, length: usize| (length <= bytes.len()).then(|| bytes.split_to(length));
-        let length = self.0.try_get_u32().ok()?;
-        let mut cell = cut(&mut self.0, length as usize)?;
-        let (key_length, value_length) = (cell.try_get_u32().ok()?, cell.try_get_u32().ok()?);
-        let mut key = cut(&mut cell, key_length as usize)?;
+        // Only what is kept becomes a `Bytes`, each of which counts a reference.
+        let mut rest = &self.0[..];
+        let length = rest.try_get_u32().ok()? as usize;
+        let mut value = rest.get(..length)?;
+        let (key_length, value_length) = (value.try_get_u32().ok()?, value.try_get_u32().ok()?);
+        let mut key = value.split_off(..key_length as usize).filter(|_| value.len() == value_length as usize)?;
         let row_length = key.try_get_u16().ok()?;
-        let row = cut(&mut key, row_length.into())?;
+        let row = key.split_off(..row_length.into())?;
         let family_length = key.try_get_u8().ok()?;
-        let family = cut(&mut key, family_length.into())?;
-        let qualifier = key.split_to(key.len().checked_sub(9)?);
+        let family = key.split_off(..family_length.into())?;
+        let qualifier = key.split_off(..key.len().checked_sub(9)?)?;
         let (timestamp, kind) = (key.get_u64(), key.get_u8().into());
-        (cell.len() == value_length as usize).then_some(wire::Cell {
-            row,
-            family,
-            qualifier,
-            timestamp,
-            kind,
-            value: cell,
-        })
+        let [row, family, qualifier, value] = [row, family, qualifier, value].map(|part| self.0.slice_ref(part));
+        self.0.advance(4 + length);
+        Some(wire::Cell { row, family, qualifier, timestamp, kind, value })
     }
 }
 
@@ -121,26 +121,37 @@ impl CellWriter {
                 ..wire::Row::default()
             });
         };
-        for cell in row.cells() {
-            let key_bytes = KEY_BYTES + key.len() + cell.family.len() + cell.qualifier.len();
-            block.put_u32((8 + key_bytes + cell.value.len()) as u32);
-            block.put_u32(key_bytes as u32);
-            block.put_u32(cell.value.len() as u32);
-            block.put_u16(key.len() as u16);
-            block.put_slice(key);
-            block.put_u8(cell.family.len() as u8);
-            block.put_slice(cell.family);
-            block.put_slice(cell.qualifier);
-            block.put_i64(cell.timestamp);
-            block.put_u8(cell.kind as u8);
-            block.put_slice(cell.value);
-        }
+        row.cells().for_each(|cell| put_cell(block, key, &cell));
         Ok(wire::Row { cell_count: Some(row.len() as i32), ..wire::Row::default() })
     }
 
     pub fn finish(self) -> Vec<u8> {
         self.block.unwrap_or_default()
     }
+}
+
+#[inline]
+fn put_cell(block: &mut Vec<u8>, row: &[u8], cell: &Cell<'_>) {
+    let (key_bytes, value_bytes) = (KEY_BYTES + row.len() + cell.family.len() + cell.qualifier.len(), cell.value.len());
+    let mut lengths = [0; 14];
+    lengths[..4].copy_from_slice(&((8 + key_bytes + value_bytes) as u32).to_be_bytes());
+    lengths[4..8].copy_from_slice(&(key_bytes as u32).to_be_bytes());
+    lengths[8..12].copy_from_slice(&(value_bytes as u32).to_be_bytes());
+    lengths[12..].copy_from_slice(&(row.len() as u16).to_be_bytes());
+    block.extend_from_slice(&lengths);
+    block.extend_from_slice(row);
+    match *cell.family {
+        [letter] => block.extend_from_slice(&[1, letter]),
+        _ => {
+            block.push(cell.family.len() as u8);
+            block.extend_from_slice(cell.family);
+        }
+    }
+    block.extend_from_slice(cell.qualifier);
+    let mut version = [cell.kind as u8; 9];
+    version[..8].copy_from_slice(&cell.timestamp.to_be_bytes());
+    block.extend_from_slice(&version);
+    block.extend_from_slice(cell.value);
 }
 
 fn inline(row: &Bytes, cell: &Cell<'_>) -> wire::Cell {

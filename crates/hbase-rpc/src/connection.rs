@@ -5,24 +5,27 @@
 //! ```
 
 use std::io;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
+use futures::StreamExt;
+use futures::stream::{self, FuturesUnordered};
 use prost::Message;
 use staffa_hbase::exception::Exception;
-use staffa_hbase::listen::{Input, STALL, malformed};
+use staffa_hbase::listen::{Input, malformed};
 use staffa_hbase::{Vantage, wire};
 use staffa_model::{Call, Error};
 use staffa_rpc::Ticket;
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use crate::cells::{CellReader, CellWriter};
+use crate::outbox::{Outbox, Outgoing};
 use crate::{Answer, HbaseRpc, Request, Result};
 
 /// The id of an answer that is about the connection.
@@ -35,8 +38,6 @@ const MAX_CALLS: usize = 1024;
 /// A larger frame is no call, and is not read to its end.
 const MAX_FRAME_BYTES: usize = 1 << 30;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
-/// Small answers that are ready together share a write.
-const WRITE_BYTES: usize = 64 << 10;
 
 struct Session {
     rpc: Arc<HbaseRpc>,
@@ -45,11 +46,12 @@ struct Session {
     vantage: Vantage,
 }
 
-/// An answer on its way out. It keeps its call's share of the limits.
-struct Outgoing {
-    head: Vec<u8>,
-    cells: Vec<u8>,
-    _held: (OwnedSemaphorePermit, Option<Ticket>),
+struct Incoming {
+    header: wire::CallHeader,
+    /// Its share of the limits, or why it has none.
+    ticket: staffa_model::Result<Ticket>,
+    message: Bytes,
+    cells: Bytes,
 }
 
 pub async fn serve(rpc: Arc<HbaseRpc>, connection: TcpStream, stopping: CancellationToken) -> io::Result<()> {
@@ -67,9 +69,8 @@ pub async fn serve(rpc: Arc<HbaseRpc>, connection: TcpStream, stopping: Cancella
         }
     };
     let (service, has_codec) = (greeting.service().into(), greeting.codec.is_some());
-    let (session, (answers, outgoing)) =
-        (Arc::new(Session { rpc, service, has_codec, vantage }), mpsc::unbounded_channel());
-    tokio::try_join!(read_calls(session, input, answers, stopping), write_answers(writer, outgoing)).map(drop)
+    let session = Arc::new(Session { rpc, service, has_codec, vantage });
+    answer_calls(session, input, Outbox::new(writer), stopping).await
 }
 
 /// The client's greeting, or all that it is to be sent.
@@ -119,52 +120,61 @@ fn sasl_refusal(problem: &str) -> Vec<u8> {
     [1_u32.to_be_bytes().to_vec(), counted(&class), counted(problem)].concat()
 }
 
-async fn read_calls(
+/// Runs the connection's short calls on its own task, since handing one to another thread costs more than running it.
+/// It polls them even while the client is not reading, because one may hold a lock that other clients need.
+async fn answer_calls(
     session: Arc<Session>,
-    mut input: Input<OwnedReadHalf>,
-    answers: mpsc::UnboundedSender<Outgoing>,
+    input: Input<OwnedReadHalf>,
+    mut outbox: Outbox,
     stopping: CancellationToken,
 ) -> io::Result<()> {
-    let (places, backend) = (Arc::new(Semaphore::new(MAX_CALLS)), &session.rpc.backend);
-    while !stopping.is_cancelled() && stopping.run_until_cancelled(input.has_more()).await.transpose()? == Some(true) {
-        let place = places.clone().acquire_owned().await.map_err(io::Error::other)?;
-        let (length, limit) = (input.length().await?, backend.limits.max_request_bytes);
-        if length > MAX_FRAME_BYTES {
-            return Err(malformed(format_args!("a call claims {length} bytes")));
+    let read = async |mut input| io::Result::Ok(read_call(&session.rpc, &mut input).await?.map(|call| (call, input)));
+    let mut calls = pin!(stream::try_unfold(input, read).take_until(stopping.cancelled()));
+    let (mut running, mut has_ended) = (FuturesUnordered::new(), false);
+    loop {
+        if outbox.is_worth_a_write() {
+            outbox.write_what_fits()?;
         }
-        let mut ticket =
-            if length > limit { Err(Error::too_large("the request", length, limit)) } else { backend.budget.admit() };
-        let mut read = 0;
-        // A call that is refused still needs its header, for its id.
-        let admit = |bytes| {
-            read += bytes;
-            if let Some(refusal) = ticket.as_ref().ok().and_then(|ticket| ticket.charge(bytes).err()) {
-                ticket = Err(refusal);
-            }
-            ticket.is_ok() || read < MAX_HEADER_BYTES
-        };
-        let mut frame = input.take_admitted(length, admit).await?;
-        let header = wire::CallHeader::decode(delimited(&mut frame, MAX_HEADER_BYTES)?).map_err(malformed)?;
-        let ticket = match ticket {
-            Ok(ticket) => ticket,
-            Err(refusal) => {
-                let head = head(header.id(), Err(refusal.into()), 0);
-                let _or_the_writer_has_failed =
-                    answers.send(Outgoing { head, cells: Vec::new(), _held: (place, None) });
-                continue;
-            }
-        };
-        let message = if header.has_message() { delimited(&mut frame, length)? } else { Bytes::new() };
-        if frame.len() != header.cells.map_or(0, |cells| cells.bytes as usize) {
-            return Err(malformed("a call's cells are not as long as its header says"));
+        // Sending comes after all other work that is ready, so that one write carries many answers.
+        tokio::select! {
+            biased;
+            Some(answer) = running.next() => outbox.push(answer?),
+            call = calls.next(), if !has_ended && running.len() + outbox.len() < MAX_CALLS => match call {
+                Some(call) => running.push(session.run(call?)),
+                None => has_ended = true,
+            },
+            written = outbox.write(), if outbox.len() > 0 => written?,
+            else => return Ok(()),
         }
-        let (session, answers) = (session.clone(), answers.clone());
-        tokio::spawn(async move {
-            let (head, cells) = session.answer(&header, &ticket, message, frame).await;
-            let _or_the_writer_has_failed = answers.send(Outgoing { head, cells, _held: (place, Some(ticket)) });
-        });
     }
-    Ok(())
+}
+
+async fn read_call(rpc: &HbaseRpc, input: &mut Input<OwnedReadHalf>) -> io::Result<Option<Incoming>> {
+    if !input.has_more().await? {
+        return Ok(None);
+    }
+    let (length, limit) = (input.length().await?, rpc.backend.limits.max_request_bytes);
+    if length > MAX_FRAME_BYTES {
+        return Err(malformed(format_args!("a call claims {length} bytes")));
+    }
+    let mut ticket =
+        if length > limit { Err(Error::too_large("the request", length, limit)) } else { rpc.backend.budget.admit() };
+    let mut read = 0;
+    // A call that is refused still needs its header, for its id.
+    let admit = |bytes| {
+        read += bytes;
+        if let Some(refusal) = ticket.as_ref().ok().and_then(|ticket| ticket.charge(bytes).err()) {
+            ticket = Err(refusal);
+        }
+        ticket.is_ok() || read < MAX_HEADER_BYTES
+    };
+    let mut frame = input.take_admitted(length, admit).await?;
+    let header = wire::CallHeader::decode(delimited(&mut frame, MAX_HEADER_BYTES)?).map_err(malformed)?;
+    let message = if header.has_message() && ticket.is_ok() { delimited(&mut frame, length)? } else { Bytes::new() };
+    if ticket.is_ok() && frame.len() != header.cells.map_or(0, |cells| cells.bytes as usize) {
+        return Err(malformed("a call's cells are not as long as its header says"));
+    }
+    Ok(Some(Incoming { header, ticket, message, cells: frame }))
 }
 
 fn delimited(frame: &mut Bytes, max_bytes: usize) -> io::Result<Bytes> {
@@ -175,22 +185,28 @@ fn delimited(frame: &mut Bytes, max_bytes: usize) -> io::Result<Bytes> {
 }
 
 impl Session {
-    async fn answer(
-        &self,
-        header: &wire::CallHeader,
-        ticket: &Ticket,
-        message: Bytes,
-        cells: Bytes,
-    ) -> (Vec<u8>, Vec<u8>) {
+    async fn run(self: &Arc<Self>, call: Incoming) -> io::Result<Outgoing> {
+        if crate::is_short(call.header.method(), &call.message) {
+            return Ok(self.answer(call).await);
+        }
+        let session = self.clone();
+        Ok(tokio::spawn(async move { session.answer(call).await }).await?)
+    }
+
+    async fn answer(&self, Incoming { header, ticket, message, cells }: Incoming) -> Outgoing {
+        let ticket = match ticket {
+            Ok(ticket) => ticket,
+            Err(refusal) => return Outgoing::new(head(header.id(), Err(refusal.into()), 0), Vec::new(), None),
+        };
         let patience =
             header.timeout_ms.filter(|&ms| ms > 0).map_or(DEFAULT_TIMEOUT, |ms| Duration::from_millis(ms.into()));
         // In time for the client to learn the cause.
         let call = Call::within(patience - patience / 20);
         let (input, output) = (CellReader::new(cells), CellWriter::new(self.has_codec));
-        let mut request = Request { call, ticket, vantage: &self.vantage, message, input, output };
+        let mut request = Request { call, ticket: &ticket, vantage: &self.vantage, message, input, output };
         let answer = self.rpc.answer(&self.service, header.method(), &mut request).await;
         let cells = if answer.is_ok() { request.output.finish() } else { Vec::new() };
-        (head(header.id(), answer, cells.len()), cells)
+        Outgoing::new(head(header.id(), answer, cells.len()), cells, Some(ticket))
     }
 }
 
@@ -205,30 +221,4 @@ fn head(id: u32, answer: Result<Answer>, cell_bytes: usize) -> Vec<u8> {
     let header = wire::AnswerHeader { id, thrown, cells }.encode_length_delimited_to_vec();
     let message = answer.map_or_else(|_| Vec::new(), |Answer(message)| message);
     [&((header.len() + message.len() + cell_bytes) as u32).to_be_bytes()[..], &header, &message].concat()
-}
-
-async fn write_answers(mut writer: OwnedWriteHalf, mut answers: mpsc::UnboundedReceiver<Outgoing>) -> io::Result<()> {
-    let (mut ready, mut buffer) = (Vec::new(), Vec::new());
-    while answers.recv_many(&mut ready, MAX_CALLS).await > 0 {
-        for answer in ready.drain(..) {
-            for part in [&answer.head, &answer.cells] {
-                if buffer.len() + part.len() <= WRITE_BYTES {
-                    buffer.extend_from_slice(part);
-                } else {
-                    write(&mut writer, (&buffer[..]).chain(&part[..])).await?;
-                    buffer.clear();
-                }
-            }
-        }
-        write(&mut writer, &buffer[..]).await?;
-        buffer.clear();
-    }
-    Ok(())
-}
-
-async fn write(writer: &mut OwnedWriteHalf, mut bytes: impl Buf) -> io::Result<()> {
-    while bytes.has_remaining() {
-        timeout(STALL, writer.write_buf(&mut bytes)).await??;
-    }
-    Ok(())
 }

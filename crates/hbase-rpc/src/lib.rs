@@ -5,6 +5,7 @@ mod cells;
 mod connection;
 mod meta_view;
 mod multi;
+mod outbox;
 mod regions;
 mod registry;
 mod requests;
@@ -98,6 +99,15 @@ impl HbaseRpc {
             ("AdminService", _) => Box::pin(self.region_admin(method, request)).await,
             _ => Err(no_such_method(method)),
         }
+    }
+}
+
+/// Whether a call takes less than handing it to another thread is worth.
+fn is_short(method: &str, message: &Bytes) -> bool {
+    match method {
+        "Get" | "Mutate" => true,
+        "Scan" => scan::is_short(message),
+        _ => false,
     }
 }
 

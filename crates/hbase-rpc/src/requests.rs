@@ -148,7 +148,7 @@ fn inline_cell(mutation: &wire::Mutation, row: &Bytes, family: &Bytes, edit: &wi
 }
 
 fn edit(of: Kind, cell: wire::Cell, time_range: TimeRange, ttl_ms: Option<i64>) -> Result<Edit> {
-    let (wire::Cell { family, qualifier, value, kind, .. }, timestamp) = (cell.clone(), given(cell.timestamp));
+    let (timestamp, wire::Cell { family, qualifier, value, kind, .. }) = (given(cell.timestamp), cell);
     let delete = |target| Edit::Delete { target, timestamp };
     Ok(match (of, u8::try_from(kind).ok().and_then(CellKind::from_code)) {
         (Kind::Increment | Kind::Append, _) if timestamp.is_some() => {

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
+use prost::Message;
 use staffa_hbase::exception::Exception;
 use staffa_hbase::{HELD_PER_REQUEST_BYTE, SCANNER_LEASE, wire};
 use staffa_model::{Error, ErrorKind, KeyRange, Printable, Row, Scan, ScanPosition, TableName, TimeRange};
@@ -17,6 +18,9 @@ const HEARTBEAT_AFTER: Duration = Duration::from_secs(1);
 const DEFAULT_PAGE_BYTES: u64 = 2 << 20;
 /// Java takes an id for a signed number.
 const MAX_ID: u64 = i64::MAX as u64;
+/// A call that opens a scan with no filter, for at most this many rows, is short.
+const SHORT_ROWS: u32 = 256;
+const SHORT_CALL_BYTES: usize = 1 << 10;
 
 pub struct Scanner {
     source: Source,
@@ -44,6 +48,14 @@ enum Progress {
     Ongoing,
     EndOfRegion,
     EndOfScan,
+}
+
+pub fn is_short(message: &Bytes) -> bool {
+    message.len() <= SHORT_CALL_BYTES
+        && wire::ScanCall::decode(message.clone()).is_ok_and(|call| match &call.scan {
+            Some(scan) => scan.filter.is_none() && call.rows() <= SHORT_ROWS,
+            None => call.rows() == 0,
+        })
 }
 
 impl HbaseRpc {
@@ -174,6 +186,8 @@ impl HbaseRpc {
             }
         };
         request.output.reserve(&rows)?;
+        answer.cell_counts.reserve(rows.len());
+        answer.partial.reserve(rows.len());
         for row in &rows {
             let written = request.output.put(row)?;
             if request.output.has_block() {
@@ -200,8 +214,12 @@ impl HbaseRpc {
         let mut rows = Vec::new();
         loop {
             let (pieces, progress) = self.page(scan, request).await?;
-            for piece in pieces {
-                rows.extend(joiner.as_mut().map_or(Ok(Some(piece.clone())), |joiner| joiner.push(piece))?);
+            match &mut joiner {
+                Some(joiner) => {
+                    pieces.into_iter().try_for_each(|piece| joiner.push(piece).map(|row| rows.extend(row)))?
+                }
+                // A page with rows ends the loop.
+                None => rows = pieces,
             }
             let is_due = !rows.is_empty() || (wanted.takes_heartbeats() && Instant::now() >= heartbeat_at);
             if progress != Progress::Ongoing || (is_due && !joiner.as_ref().is_some_and(|joiner| joiner.is_mid_row())) {
@@ -224,7 +242,7 @@ impl HbaseRpc {
         }
         // After a merge, a page can run past the region that the client knows.
         let read = page.rows.len();
-        page.rows.retain(|row| scan.region.contains(row.key()));
+        while page.rows.pop_if(|row| !scan.region.contains(row.key())).is_some() {}
         let progress = match &page.next {
             _ if page.rows.len() < read => Progress::EndOfRegion,
             None => Progress::EndOfScan,

@@ -173,7 +173,15 @@ impl RowBuilder {
         Self { packed: key.to_vec(), key_bytes: key.len(), cell_count: 0 }
     }
 
+    /// As [`Self::new`], with room for `bytes` in all.
+    pub fn with_capacity(key: &[u8], bytes: usize) -> Self {
+        let mut builder = Self { packed: Vec::with_capacity(bytes), ..Self::default() };
+        builder.start(key);
+        builder
+    }
+
     /// Forgets what was collected and starts the row `key`.
+    #[inline]
     pub fn start(&mut self, key: &[u8]) {
         self.packed.clear();
         self.packed.extend_from_slice(key);
@@ -192,7 +200,11 @@ impl RowBuilder {
         header[6..10].copy_from_slice(&(cell.value.len() as u32).to_le_bytes());
         header[10..].copy_from_slice(&cell.timestamp.to_le_bytes());
         self.packed.extend_from_slice(&header);
-        self.packed.extend_from_slice(family);
+        match *family {
+            // The usual name is one letter, which is not worth a call.
+            [letter] => self.packed.push(letter),
+            _ => self.packed.extend_from_slice(family),
+        }
         self.packed.extend_from_slice(cell.qualifier);
         self.packed.extend_from_slice(cell.value);
         self.cell_count += 1;

@@ -7,6 +7,7 @@
 use std::ops::Range;
 
 use bytes::Bytes;
+use smallvec::SmallVec;
 
 use crate::entry::{Entry, Key};
 use crate::packing::{Packer, Unpacker, put_bytes, take_bytes, u32_at};
@@ -14,7 +15,7 @@ use crate::packing::{Packer, Unpacker, put_bytes, take_bytes, u32_at};
 #[derive(Default)]
 pub struct BlockBuilder {
     bytes: Vec<u8>,
-    offsets: Vec<u32>,
+    offsets: SmallVec<[u32; 16]>,
     row: Range<usize>,
     first_cell_at: usize,
     packer: Packer,
@@ -46,6 +47,12 @@ impl BlockBuilder {
     #[inline]
     pub fn push(&mut self, entry: &Entry<'_>) {
         self.packer.pack(&mut self.bytes, entry);
+    }
+
+    /// Gives the last group all its cells, as one [`Packer`] wrote them.
+    #[inline]
+    pub fn push_packed(&mut self, cells: &[u8]) {
+        self.bytes.extend_from_slice(cells);
     }
 
     pub fn groups(&self) -> usize {
@@ -140,6 +147,15 @@ impl BlockCursor {
         cursor
     }
 
+    /// At the first cell at or after `target`.
+    pub fn at(block: Block, target: &Key<'_>) -> Self {
+        let group = block.partition_point(0, |group| block.row(group) < target.row);
+        let mut cursor = Self { block, ..Self::default() };
+        cursor.enter(group);
+        cursor.seek_in_row(target);
+        cursor
+    }
+
     #[inline]
     pub fn has_ended(&self) -> bool {
         self.group >= self.block.groups
@@ -172,6 +188,30 @@ impl BlockCursor {
         same_row
     }
 
+    /// Moves to the next row.
+    #[inline]
+    pub fn leave_row(&mut self) {
+        self.enter(self.group + 1);
+    }
+
+    /// Moves past the cells that `take` accepts, while each is alone in its column and another follows in the row.
+    #[inline]
+    pub fn take_lone_cells(&mut self, mut take: impl FnMut(&Entry<'_>) -> bool) {
+        let bytes = &self.block.bytes[..self.group_end];
+        let (row, mut cell) = (&bytes[self.row.clone()], self.cell);
+        while cell.end < bytes.len() {
+            let (entry, mut next) = (cell.entry(row, bytes), cell);
+            next.unpack(bytes, cell.end);
+            let (qualifier, following) = (entry.key.qualifier, next.key(row, bytes).qualifier);
+            // Neighbours most often differ in their last byte, which spares a call.
+            if (qualifier.last() == following.last() && qualifier == following) || !take(&entry) {
+                break;
+            }
+            cell = next;
+        }
+        self.cell = cell;
+    }
+
     /// Moves forward to the first cell at or after `target`.
     pub fn seek(&mut self, target: &Key<'_>) {
         if !self.has_ended() && self.row() < target.row {
@@ -180,11 +220,16 @@ impl BlockCursor {
             let is_near = next == self.block.groups || !before(next);
             self.enter(if is_near { next } else { self.block.partition_point(next + 1, before) });
         }
+        self.seek_in_row(target);
+    }
+
+    fn seek_in_row(&mut self, target: &Key<'_>) {
         if !self.has_ended() && self.row() == target.row {
             while self.key().cmp_in_row(target).is_lt() && self.step() {}
         }
     }
 
+    #[inline]
     fn enter(&mut self, group: usize) {
         self.group = group;
         if !self.has_ended() {

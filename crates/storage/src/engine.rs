@@ -18,12 +18,14 @@ use crate::Region;
 use crate::memory::Memory;
 use crate::metrics::Metrics;
 use crate::read::Parking;
-use crate::region::{RetriedNonces, RowLocks};
+use crate::region::{RetriedNonces, RowLocks, Trickle};
 use crate::storefile::{DiskCache, HeldFiles, Hold};
 use crate::wal::{self, Head, LeaseTerms, Log, LogState};
 
 /// How many rows of over a mebibyte may be gathered whole at once.
 const LARGE_ROWS: usize = 2;
+/// Slowed writers would take this long to fill the whole budget.
+const SLOW_BUDGET_SECONDS: usize = 128;
 const KEPT_HEADS: usize = 16;
 
 #[derive(Clone, Debug)]
@@ -55,6 +57,7 @@ pub struct Engine {
     pub(crate) parking: Parking,
     pub(crate) row_locks: RowLocks,
     pub(crate) retried_nonces: RetriedNonces,
+    pub(crate) trickle: Trickle,
     pub(crate) large_rows: Semaphore,
     /// Every region that may have unflushed edits in the log.
     pub(crate) regions: Mutex<BTreeMap<RegionId, Arc<Region>>>,
@@ -76,6 +79,7 @@ impl Engine {
             parking: Parking::new(bucket.env().random_u64()),
             row_locks: RowLocks::default(),
             retried_nonces: RetriedNonces::default(),
+            trickle: Trickle::new(options.memory_bytes / SLOW_BUDGET_SECONDS),
             large_rows: Semaphore::new(LARGE_ROWS),
             regions: Mutex::default(),
             split_heads: Mutex::default(),
@@ -208,6 +212,8 @@ impl Engine {
     /// Drops idle scanners and brings the gauges up to date. To be called about once a second.
     pub fn tidy(&self) {
         self.parking.expire();
+        self.memory.read_ahead.expire();
+        self.memory.resize_cache();
         self.metrics.cache_bytes.set(self.memory.cache.bytes() as i64);
         self.metrics.memstore_bytes.set(self.memory.memstore_bytes() as i64);
         self.metrics.live_log_bytes.set(self.log.live_size().1 as i64);

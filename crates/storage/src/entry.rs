@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 
+use smallvec::SmallVec;
 use staffa_model::CellKind;
 
 /// Sorts by row and qualifier, then newest first: by timestamp, kind and sequence number.
@@ -77,14 +78,14 @@ impl Entry<'_> {
 /// A [`Key`] that owns its bytes, and reuses their room.
 #[derive(Clone, Debug)]
 pub struct KeyBuf {
-    bytes: Vec<u8>,
+    bytes: SmallVec<[u8; 48]>,
     row_bytes: usize,
     version: (i64, CellKind, u64),
 }
 
 impl Default for KeyBuf {
     fn default() -> Self {
-        Self { bytes: Vec::new(), row_bytes: 0, version: (i64::MAX, CellKind::DeleteFamily, u64::MAX) }
+        Self { bytes: SmallVec::new(), row_bytes: 0, version: (i64::MAX, CellKind::DeleteFamily, u64::MAX) }
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use tokio::sync::Notify;
 
-use crate::storefile::BlockCache;
+use crate::storefile::{BlockCache, ReadAhead};
 
 /// The cache is resized in steps of this share of the budget.
 const STEPS: usize = 64;
@@ -16,6 +16,7 @@ pub struct Memory {
     budget: usize,
     memstore_bytes: AtomicUsize,
     pub cache: BlockCache,
+    pub read_ahead: ReadAhead,
     /// Wakes writers that were held back.
     pub room: Notify,
     /// Wakes whoever schedules flushes.
@@ -24,11 +25,12 @@ pub struct Memory {
 
 impl Memory {
     pub fn new(budget: usize) -> Arc<Self> {
-        let (memstore_bytes, cache) = (AtomicUsize::new(0), BlockCache::new(Self::shared_bytes(budget)));
-        Arc::new(Self { budget, memstore_bytes, cache, room: Notify::new(), pressure: Notify::new() })
+        let (memstore_bytes, cache) = (AtomicUsize::new(0), BlockCache::new(Self::shared_bytes(budget), budget / 8));
+        let read_ahead = ReadAhead::new(budget / 16);
+        Arc::new(Self { budget, memstore_bytes, cache, read_ahead, room: Notify::new(), pressure: Notify::new() })
     }
 
-    /// The remaining quarter is for requests, the log's batches, and the buffers of flushes and compactions.
+    /// The remaining quarter is for requests, the log's batches, read-ahead, and the buffers of flushes and compactions.
     fn shared_bytes(budget: usize) -> usize {
         budget / 4 * 3
     }
@@ -36,6 +38,11 @@ impl Memory {
     /// Past this, flushes start.
     pub fn memstore_target(&self) -> usize {
         self.budget / 4
+    }
+
+    /// Past this, writers are slowed.
+    pub fn memstore_brake(&self) -> usize {
+        self.budget / 20 * 7
     }
 
     /// Past this, writers wait.
@@ -53,10 +60,14 @@ impl Memory {
         self.memstore_bytes.load(Ordering::Relaxed)
     }
 
+    pub fn resize_cache(&self) {
+        self.cache.resize(Self::shared_bytes(self.budget).saturating_sub(self.memstore_bytes()));
+    }
+
     fn moved(&self, before: usize, after: usize) {
         let step = (self.budget / STEPS).max(1);
         if before / step != after / step {
-            self.cache.resize(Self::shared_bytes(self.budget).saturating_sub(self.memstore_bytes()));
+            self.resize_cache();
             self.pressure.notify_one();
         }
     }

@@ -3,6 +3,7 @@
 //! Moving is synchronous, which keeps the per-cell loop tight. A source that runs off its block stalls until
 //! [`Merge::settle`] fetches the next.
 
+use smallvec::SmallVec;
 use staffa_model::Result;
 
 use crate::block::{Block, BlockCursor};
@@ -19,6 +20,8 @@ pub enum Feed<'a> {
 #[derive(Clone, Copy, PartialEq)]
 enum Need {
     NextBlock,
+    /// After a seek that ran off the block. It is most often the next.
+    LaterBlockAtTarget,
     BlockAtTarget,
 }
 
@@ -28,15 +31,22 @@ struct Source<'a> {
     /// The rows of a file that its region may see.
     start: &'a [u8],
     stop: &'a [u8],
+    /// Whether the file has rows past `stop`.
+    is_cut: bool,
 }
 
 impl Source<'_> {
     async fn fetch(&mut self, need: Need, target: &Key<'_>, stop: &[u8]) -> Result<Option<Block>> {
-        match (&mut self.feed, need) {
-            (Feed::Memory(feed), Need::NextBlock) => Ok(feed.next_block(stop)),
-            (Feed::Memory(feed), Need::BlockAtTarget) => Ok(feed.block_at(target, stop)),
-            (Feed::File(feed), Need::NextBlock) => feed.next_block(stop).await,
-            (Feed::File(feed), Need::BlockAtTarget) => feed.block_at(target).await,
+        let is_next = match (&self.feed, need) {
+            (Feed::Memory(feed), Need::LaterBlockAtTarget) => feed.has_reached(target),
+            (Feed::File(feed), Need::LaterBlockAtTarget) => feed.has_reached(target),
+            _ => need == Need::NextBlock,
+        };
+        match (&mut self.feed, is_next) {
+            (Feed::Memory(feed), true) => Ok(feed.next_block(stop)),
+            (Feed::Memory(feed), false) => Ok(feed.block_at(target, stop)),
+            (Feed::File(feed), true) => feed.next_block(stop).await,
+            (Feed::File(feed), false) => feed.block_at(target).await,
         }
     }
 }
@@ -48,27 +58,31 @@ pub struct Merge<'a> {
     ready: Vec<usize>,
     /// Whether the last ready source is the only one in its row, if that is known.
     has_row_to_itself: Option<bool>,
-    stalled: Vec<(usize, Need)>,
+    stalled: SmallVec<[(u32, Need); 8]>,
     target: KeyBuf,
-    stop: Vec<u8>,
+    stop: SmallVec<[u8; 48]>,
 }
 
 impl<'a> Merge<'a> {
+    pub fn with_capacity(sources: usize) -> Self {
+        Self { sources: Vec::with_capacity(sources), ..Self::default() }
+    }
+
     pub fn add(&mut self, feed: Feed<'a>) {
-        let (start, stop) = match &feed {
-            Feed::Memory(_) => (&[][..], &[][..]),
-            Feed::File(feed) => (&feed.visible().start[..], &feed.visible().stop[..]),
+        let (start, stop, is_cut) = match &feed {
+            Feed::Memory(_) => (&[][..], &[][..], false),
+            Feed::File(feed) => (&feed.info().range.start[..], &feed.info().range.stop[..], feed.info().splits > 0),
         };
-        self.sources.push(Source { feed, cursor: BlockCursor::default(), start, stop });
+        self.sources.push(Source { feed, cursor: BlockCursor::default(), start, stop, is_cut });
     }
 
     /// Starts afresh at `from`, which may lie behind, and ends before the row `stop`.
     pub fn restart(&mut self, from: Key<'_>, stop: &[u8]) {
         self.target.set(from);
-        stop.clone_into(&mut self.stop);
+        self.stop = SmallVec::from_slice(stop);
         self.ready.clear();
         self.stalled.clear();
-        self.stalled.extend((0..self.sources.len()).map(|source| (source, Need::BlockAtTarget)));
+        self.stalled.extend((0..self.sources.len() as u32).map(|source| (source, Need::BlockAtTarget)));
     }
 
     #[inline]
@@ -83,6 +97,13 @@ impl<'a> Merge<'a> {
         self.ready.last().map(|&source| self.sources[source].cursor.entry())
     }
 
+    /// The row of [`Self::peek`].
+    #[inline]
+    pub fn row(&self) -> Option<&[u8]> {
+        debug_assert!(!self.is_stalled());
+        self.ready.last().map(|&source| self.sources[source].cursor.row())
+    }
+
     /// Moves past the lowest cell. Returns true only if the next is in the same row.
     #[inline]
     pub fn step(&mut self) -> bool {
@@ -90,24 +111,56 @@ impl<'a> Merge<'a> {
         let same_row = self.sources[source].cursor.step();
         if !same_row {
             self.ready.pop();
-            self.place(source, Need::NextBlock);
-        } else if !*self.has_row_to_itself.get_or_insert_with(|| match self.ready[..] {
-            [.., next, _] => self.sources[next].cursor.row() != self.sources[source].cursor.row(),
-            _ => true,
-        }) {
+            self.place(source);
+        } else if !self.has_row_to_itself() {
             self.sift();
         }
         same_row
     }
 
+    /// See [`BlockCursor::take_lone_cells`]. It takes none of a row that several sources have.
+    #[inline]
+    pub fn take_lone_cells(&mut self, take: impl FnMut(&Entry<'_>) -> bool) {
+        if let Some(&source) = self.ready.last()
+            && self.has_row_to_itself()
+        {
+            self.sources[source].cursor.take_lone_cells(take);
+        }
+    }
+
+    #[inline]
+    fn has_row_to_itself(&mut self) -> bool {
+        *self.has_row_to_itself.get_or_insert_with(|| match self.ready[..] {
+            [.., next, lowest] => self.sources[next].cursor.row() != self.sources[lowest].cursor.row(),
+            _ => true,
+        })
+    }
+
     /// Moves forward to the first cell at or after `target`.
     pub fn seek(&mut self, target: Key<'_>) {
-        self.stalled.iter_mut().for_each(|(_, need)| *need = Need::BlockAtTarget);
         while let Some(source) = self.ready.pop_if(|source| self.sources[*source].cursor.key() < target) {
             self.sources[source].cursor.seek(&target);
-            self.place(source, Need::BlockAtTarget);
+            self.place(source);
         }
+        self.aim_stalled(target);
+    }
+
+    /// A quicker seek to `after`, which is a row and a zero byte, for a merge that has no earlier row.
+    #[inline]
+    pub fn leave_row(&mut self, after: &[u8]) {
+        let row = &after[..after.len() - 1];
+        while let Some(source) = self.ready.pop_if(|source| self.sources[*source].cursor.row() == row) {
+            self.sources[source].cursor.leave_row();
+            self.place(source);
+        }
+        self.aim_stalled(Key::row_start(after));
+    }
+
+    #[inline]
+    fn aim_stalled(&mut self, target: Key<'_>) {
         if self.is_stalled() {
+            let onward = self.stalled.iter_mut().filter(|(_, need)| *need == Need::NextBlock);
+            onward.for_each(|(_, need)| *need = Need::LaterBlockAtTarget);
             self.target.set(target);
         }
     }
@@ -115,17 +168,15 @@ impl<'a> Merge<'a> {
     /// Fetches the blocks that stalled sources wait for.
     pub async fn settle(&mut self) -> Result<()> {
         while let Some((index, need)) = self.stalled.pop() {
-            let source = &mut self.sources[index];
+            let source = &mut self.sources[index as usize];
             let target = self.target.get().max(Key::row_start(source.start));
-            if need == Need::BlockAtTarget && (is_past(target.row, &self.stop) || is_past(target.row, source.stop)) {
+            if need != Need::NextBlock && (is_past(target.row, &self.stop) || is_past(target.row, source.stop)) {
                 continue;
             }
             if let Some(block) = source.fetch(need, &target, &self.stop).await? {
-                source.cursor = BlockCursor::new(block);
-                if need == Need::BlockAtTarget {
-                    source.cursor.seek(&target);
-                }
-                self.place(index, Need::NextBlock);
+                source.cursor =
+                    if need == Need::NextBlock { BlockCursor::new(block) } else { BlockCursor::at(block, &target) };
+                self.place(index as usize);
             }
         }
         // A long read of cached blocks would otherwise never give up its thread.
@@ -148,12 +199,13 @@ impl<'a> Merge<'a> {
     }
 
     /// Files a source that has moved as ready, stalled or ended.
-    fn place(&mut self, index: usize, need: Need) {
+    #[inline]
+    fn place(&mut self, index: usize) {
         self.has_row_to_itself = None;
-        let Source { cursor, stop, .. } = &self.sources[index];
+        let Source { cursor, stop, is_cut, .. } = &self.sources[index];
         if cursor.has_ended() {
-            self.stalled.push((index, need));
-        } else if !is_past(cursor.row(), &self.stop) && !is_past(cursor.row(), stop) {
+            self.stalled.push((index as u32, Need::NextBlock));
+        } else if !is_past(cursor.row(), &self.stop) && !(*is_cut && is_past(cursor.row(), stop)) {
             self.ready.push(index);
             self.sift();
         }

@@ -110,6 +110,11 @@ impl Default for Unpacker {
 }
 
 impl Unpacker {
+    /// Whether the cell that starts at `at` can be read without the one before.
+    pub fn has_stamp(bytes: &[u8], at: usize) -> bool {
+        bytes[at] & SAME_WRITE == 0
+    }
+
     /// Reads the cell that starts at `at`.
     #[inline(always)]
     pub fn unpack(&mut self, bytes: &[u8], mut at: usize) {

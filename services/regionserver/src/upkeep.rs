@@ -1,4 +1,4 @@
-//! Decides when to flush, compact and trim the log.
+//! Decides when to flush, compact, trim the log and read indexes.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -66,6 +66,7 @@ enum Job {
     Flush(RegionId),
     Compact(RegionId),
     Trim,
+    Warm,
 }
 
 #[derive(Default)]
@@ -136,6 +137,9 @@ impl RegionServer {
                     self.publish_gauges();
                     if jobs.may_start(Job::Trim) && self.engine.health().is_ok() {
                         jobs.start(Job::Trim, 1, self.engine.trim_log());
+                    }
+                    if jobs.may_start(Job::Warm) {
+                        jobs.start(Job::Warm, 1, self.warm_indexes());
                     }
                 }
                 () = self.engine.memory_changed() => {}
@@ -215,6 +219,13 @@ impl RegionServer {
                 jobs.start(Job::Compact(id), 1, async move { self.compact_in_turn(&region, compaction).await });
             }
         }
+    }
+
+    async fn warm_indexes(&self) -> Result<()> {
+        for region in self.engine.regions().into_iter().filter(|region| region.has_cold_indexes()).collect::<Vec<_>>() {
+            region.warm_indexes().await;
+        }
+        Ok(())
     }
 
     /// Up to a quarter less than the setting, so that regions loaded together are not all rewritten together.

@@ -6,6 +6,7 @@ mod cli;
 mod network;
 mod server;
 mod settings;
+mod shortcut;
 mod standalone;
 
 pub use cli::main;

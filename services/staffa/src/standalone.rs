@@ -15,6 +15,7 @@ use staffa_regionserver::{Config, RegionServer};
 use staffa_rpc::{Membership, ServerLimits};
 
 use crate::network::LocalNetwork;
+use crate::shortcut::Shortcut;
 
 /// A whole database on one bucket. It opens no socket.
 ///
@@ -100,7 +101,10 @@ impl Standalone {
         let (coordinator, id) = (self.coordinator.clone(), self.cluster_id.clone());
         let membership = Membership::new(move || Some(id.clone()));
         let directory = Directory { coordinator, membership, routing, port, server_address: None };
-        Backend::new(self.env.clone(), self.gateway.clone(), directory, limits.sizes, limits.budget.clone())
+        let backend =
+            Backend::new(self.env.clone(), self.gateway.clone(), directory, limits.sizes, limits.budget.clone());
+        let tables = Arc::new(Shortcut { server: self.region_server.clone(), gateway: self.gateway.clone() });
+        Backend { tables, ..backend }
     }
 
     pub fn gateway(&self) -> &Arc<Gateway> {

@@ -69,6 +69,10 @@ impl Disk {
     /// Makes a staged file the object at `location`, durably, if `mode` allows.
     pub fn publish(&self, staged: Staged, location: &Path, mode: &PutMode) -> io::Result<Published> {
         staged.sync()?;
+        // Nearly all such objects are the log's, which only a restart reads.
+        if *mode == PutMode::Create {
+            staged.free_pages();
+        }
         let target = self.path_of(location);
         let directory = self.open_directory(target.parent().unwrap_or(&self.root))?;
 

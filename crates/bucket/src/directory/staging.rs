@@ -104,6 +104,12 @@ impl Staged {
         self.file.sync_data()
     }
 
+    /// Lets the kernel use the pages of a synced file again, while they are still in the processor's cache.
+    pub fn free_pages(&self) {
+        #[cfg(target_os = "linux")]
+        let _it_is_only_advice = rustix::fs::fadvise(&self.file, 0, None, rustix::fs::Advice::DontNeed);
+    }
+
     pub fn rename(mut self, target: &FilePath) -> io::Result<()> {
         self.path.iter().try_for_each(|path| fs::rename(path, target))?;
         self.path = None;

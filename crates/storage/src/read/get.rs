@@ -11,15 +11,18 @@ use crate::entry::Key;
 use crate::region::View;
 use crate::storefile::{Access, hash_row};
 
+/// Room for most rows, so that a row's buffer seldom grows.
+const SMALL_ROW_BYTES: usize = 2 << 10;
+
 pub async fn get(engine: &Engine, view: &View, key: &Bytes, query: Query) -> Result<Row> {
     let range = KeyRange::row(key.clone());
     let mut reader = RowReader::new(engine, view, query, &range, Some(hash_row(key)));
-    let mut row = RowBuilder::new(key);
+    let mut row = RowBuilder::with_capacity(key, SMALL_ROW_BYTES);
     if reader.start_row(key)? {
         reader.restart(key, &range.stop);
         reader.read_whole_row(key, &mut row).await?;
     }
-    Ok(row.finish())
+    Ok(if row.size_bytes() < SMALL_ROW_BYTES / 2 { row.take(false) } else { row.finish() })
 }
 
 /// A value with what a write that builds on it needs.

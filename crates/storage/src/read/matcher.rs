@@ -55,6 +55,8 @@ pub struct Matcher {
     /// Which of a row's included cells are returned, and how many there have been.
     window: Range<u64>,
     included: u64,
+    /// Whether every column is wanted, with no filter and no count of cells.
+    wants_all: bool,
 
     markers: Markers,
     /// Whether one that matters may follow.
@@ -75,6 +77,7 @@ impl Matcher {
         let stored_versions = if raw { u32::MAX } else { family.versions() };
         let (returned_versions, offset) = (select.versions.min(stored_versions), u64::from(select.family_offset));
         Self {
+            wants_all: qualifiers.is_empty() && select.filter.is_none() && offset == 0 && select.family_limit.is_none(),
             family: family.id(),
             name: family.name().clone(),
             qualifiers,
@@ -107,6 +110,21 @@ impl Matcher {
         self.markers.start_row();
         self.has_family_markers_ahead = true;
         (self.in_column, self.wanted, self.skip, self.included) = (false, 0, Skip::Nothing, 0);
+    }
+
+    /// Whether [`Self::includes_alone`] can be asked: no cell of the row has been checked, so no marker is known.
+    #[inline]
+    pub fn can_judge_alone(&self) -> bool {
+        self.wants_all && !self.in_column
+    }
+
+    /// Whether a cell that is alone in its column is certain to be included. Such a cell need not be checked.
+    #[inline]
+    pub fn includes_alone(&self, Entry { key, ttl_ms, .. }: &Entry<'_>) -> bool {
+        key.kind == CellKind::Put
+            && ttl_ms.is_none()
+            && key.sequence <= self.moment.sequence
+            && (self.time_range.min().max(self.oldest_unexpired)..self.time_range.max()).contains(&key.timestamp)
     }
 
     pub fn target(&self) -> &[u8] {
@@ -206,7 +224,7 @@ impl Matcher {
             Advance::NextFamily => self.skip = Skip::Row,
         }
         if !verdict.include {
-            return Action::Step;
+            return if self.skip == Skip::Row { Action::EndRow } else { Action::Step };
         }
         self.returned += 1;
         if self.returned > self.returned_versions { self.end_column() } else { Action::Include }

@@ -125,12 +125,28 @@ impl<'a> RowReader<'a> {
         self.merges.iter_mut().for_each(|merge| merge.seek(Key::row_start(start)));
     }
 
-    /// The lowest row that has a stored cell.
-    pub async fn next_row(&mut self) -> Result<Option<&[u8]>> {
+    /// See [`Merge::leave_row`].
+    #[inline]
+    pub fn leave_row(&mut self, after: &[u8]) {
+        self.merges.iter_mut().for_each(|merge| merge.leave_row(after));
+    }
+
+    #[inline]
+    pub fn is_stalled(&self) -> bool {
+        self.merges.iter().any(Merge::is_stalled)
+    }
+
+    pub async fn settle(&mut self) -> Result<()> {
         for merge in self.merges.iter_mut().filter(|merge| merge.is_stalled()) {
             merge.settle().await?;
         }
-        Ok(self.merges.iter().filter_map(|merge| Some(merge.peek()?.key.row)).min())
+        Ok(())
+    }
+
+    /// The lowest row that has a stored cell. Only for a reader that is not stalled.
+    #[inline]
+    pub fn next_row(&self) -> Option<&[u8]> {
+        self.merges.iter().filter_map(Merge::row).min()
     }
 
     /// The highest row below `stop` that has a stored cell. [`Self::restart`] must follow.
@@ -143,6 +159,7 @@ impl<'a> RowReader<'a> {
     }
 
     /// Begins the row `key`, unless the filter rejects it.
+    #[inline]
     pub fn start_row(&mut self, key: &[u8]) -> Result<bool> {
         self.query.family = 0;
         self.query.matchers.iter_mut().for_each(Matcher::start_row);
@@ -184,6 +201,7 @@ impl<'a> RowReader<'a> {
         self.finish_row(sink.row)
     }
 
+    #[inline]
     pub fn finish_row(&mut self, row: &mut RowBuilder) -> Result<()> {
         self.query.filter.as_mut().map_or(Ok(()), |filter| filter.finish_row(row))
     }
@@ -210,9 +228,24 @@ fn read_family(
         if merge.is_stalled() {
             return Stop::Stalled;
         }
-        let Some(entry) = merge.peek().filter(|entry| is_in_row || entry.key.row == row) else {
+        if !is_in_row && merge.row() != Some(row) {
             return Stop::EndOfFamily;
-        };
+        }
+        let mut goes_on = true;
+        if matcher.can_judge_alone() {
+            merge.take_lone_cells(|entry| {
+                let takes = goes_on && matcher.includes_alone(entry);
+                if takes {
+                    goes_on = sink.push(matcher.cell(entry));
+                }
+                takes
+            });
+        }
+        let Some(entry) = merge.peek() else { return Stop::EndOfFamily };
+        if !goes_on {
+            paused_at.set(entry.key);
+            return Stop::Paused;
+        }
         if filter.as_ref().is_some_and(CompiledFilter::is_done) {
             return Stop::FilterDone;
         }

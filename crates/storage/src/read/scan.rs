@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use bytes::{Bytes, BytesMut};
+use bytes::BytesMut;
 use staffa_filter::{CompiledFilter, Leap};
 use staffa_model::{Cell, Error, KeyRange, Result, Row, RowBuilder, Scan, ScanPosition};
 use tokio::time::Instant;
@@ -19,6 +19,9 @@ const MAX_PAGE_BYTES: usize = 8 << 20;
 const SHARED_BUFFER_BYTES: usize = 32 << 10;
 /// A page ends after this long even if it is empty, so that a choosy filter meets no deadline and can be stopped.
 const PAGE_TIME: Duration = Duration::from_millis(500);
+/// Reading the clock costs as much as a small row, so while rows are quick it is read only now and then.
+const QUICK_ROW: Duration = Duration::from_micros(100);
+const MAX_ROWS_PER_LOOK: u32 = 32;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Wanted {
@@ -105,7 +108,6 @@ pub async fn scan_page(region: &Region, scan: &Scan, from: Option<&ScanPosition>
         start: range.start.to_vec(),
         stop: range.stop.to_vec(),
         key: Vec::new(),
-        after_key: Vec::new(),
     };
     pager.out.page.restarts_row = from.mid_row && mid_row.is_none();
     let end = if range.is_empty() { End::Region } else { pager.fill(mid_row).await? };
@@ -245,7 +247,6 @@ struct Pager<'a> {
     start: Vec<u8>,
     stop: Vec<u8>,
     key: Vec<u8>,
-    after_key: Vec<u8>,
 }
 
 impl Pager<'_> {
@@ -253,9 +254,9 @@ impl Pager<'_> {
         let started = Instant::now();
         if let Some(MidRow { resume_at, held, batch_cells }) = mid_row {
             held.key().clone_into(&mut self.key);
-            self.note_key();
+            self.narrow_to_row();
             (self.out.row, self.out.batch_cells) = (held, batch_cells);
-            self.reader.resume(resume_at.get(), if self.reversed { &self.after_key } else { &self.stop });
+            self.reader.resume(resume_at.get(), &self.stop);
             if !self.read_row().await? {
                 return Ok(End::MidRow);
             }
@@ -264,23 +265,41 @@ impl Pager<'_> {
             self.reader.restart(&self.start, &self.stop);
         }
 
-        for rows_met in 0u64.. {
+        let mut next_look = 1;
+        for rows_met in 0u32.. {
             if self.out.page.whole_rows >= self.out.rows_allowed {
                 return Ok(End::Scan);
             }
             if self.reader.query.is_done() {
                 return Ok(End::FilterDone);
             }
-            if self.out.is_full() || (rows_met > 0 && started.elapsed() > PAGE_TIME) {
+            if self.out.is_full() {
                 break;
             }
-            if !self.find_row().await? {
-                return Ok(End::Region);
+            if rows_met == next_look {
+                let elapsed = started.elapsed();
+                if elapsed > PAGE_TIME {
+                    break;
+                }
+                let are_quick = elapsed < QUICK_ROW * rows_met;
+                next_look += if are_quick { rows_met.min(MAX_ROWS_PER_LOOK) } else { 1 };
+            }
+            if self.reversed {
+                if !self.find_row_before().await? {
+                    return Ok(End::Region);
+                }
+            } else {
+                if self.reader.is_stalled() {
+                    self.reader.settle().await?;
+                }
+                let Some(row) = self.reader.next_row() else { return Ok(End::Region) };
+                row.clone_into(&mut self.key);
             }
             let leap = if self.reader.start_row(&self.key)? {
                 self.out.row.start(&self.key);
                 self.out.batch_cells = 0;
                 if !self.read_row().await? {
+                    self.narrow_to_row();
                     return Ok(End::MidRow);
                 }
                 Leap::NextRow
@@ -295,28 +314,25 @@ impl Pager<'_> {
         Ok(End::Full)
     }
 
-    /// Makes the next row in the scan's direction the current one.
-    async fn find_row(&mut self) -> Result<bool> {
-        if self.reversed {
-            let Some(row) = self.reader.row_before(&self.stop).await?.filter(|row| *row >= self.start) else {
-                return Ok(false);
-            };
-            self.key = row;
-            self.note_key();
-            self.reader.restart(&self.key, &self.after_key);
-        } else {
-            let Some(row) = self.reader.next_row().await? else { return Ok(false) };
-            row.clone_into(&mut self.key);
-            self.note_key();
-        }
+    /// Makes the last row that is left the current one.
+    async fn find_row_before(&mut self) -> Result<bool> {
+        let Some(row) = self.reader.row_before(&self.stop).await?.filter(|row| *row >= self.start) else {
+            return Ok(false);
+        };
+        self.key = row;
+        self.narrow_to_row();
+        self.reader.restart(&self.key, &self.stop);
         Ok(true)
     }
 
     /// Narrows what is left so that it begins with the current row.
-    fn note_key(&mut self) {
-        self.after_key.clone_from(&self.key);
-        self.after_key.push(0);
-        if self.reversed { self.stop.clone_from(&self.after_key) } else { self.start.clone_from(&self.key) }
+    fn narrow_to_row(&mut self) {
+        if self.reversed {
+            self.stop.clone_from(&self.key);
+            self.stop.push(0);
+        } else {
+            self.start.clone_from(&self.key);
+        }
     }
 
     /// Returns false if the page filled in the middle of the row.
@@ -338,15 +354,21 @@ impl Pager<'_> {
         Ok(true)
     }
 
-    /// Leaves the current row.
+    /// Leaves the current row, and forgets its key.
+    #[inline]
     fn pass(&mut self, leap: Leap) {
-        let target = if let Leap::To(target) = leap { target } else { Bytes::new() };
-        if self.reversed {
-            let is_further = !target.is_empty() && *target < *self.key;
-            (if is_further { &target[..] } else { &self.key }).clone_into(&mut self.stop);
-        } else {
-            Ord::max(&target[..], &self.after_key[..]).clone_into(&mut self.start);
-            self.reader.seek(&self.start);
+        match (leap, self.reversed) {
+            (Leap::To(target), true) if !target.is_empty() && *target < *self.key => self.stop = target.into(),
+            (_, true) => std::mem::swap(&mut self.stop, &mut self.key),
+            (Leap::To(target), false) if *target > *self.key => {
+                self.start = target.into();
+                self.reader.seek(&self.start);
+            }
+            (_, false) => {
+                std::mem::swap(&mut self.start, &mut self.key);
+                self.start.push(0);
+                self.reader.leave_row(&self.start);
+            }
         }
     }
 }

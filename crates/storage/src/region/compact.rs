@@ -14,9 +14,6 @@ use crate::merge::{Feed, Merge};
 use crate::read::Moment;
 use crate::storefile::{Access, FileFeed, StoreFile};
 
-/// While a family has this many files beyond the threshold and they are being merged, writers wait.
-const CROWDED_FILES: usize = 32;
-
 /// Which files a compaction takes.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Compaction {
@@ -51,7 +48,7 @@ impl Region {
         let work = async move {
             let _turn = region.compacting.lock().await;
             let done = region.compact_stores(&compaction).await;
-            region.crowded.store(false, Ordering::Relaxed);
+            region.extra_files.store(0, Ordering::Relaxed);
             region.engine.note_room();
             done.map_err(|error| error.context(format_args!("cannot compact {region}")))
         };
@@ -61,16 +58,6 @@ impl Region {
     /// The number of files in the family that has most.
     pub fn file_count(&self) -> usize {
         self.view().stores.iter().map(|store| store.files.len()).max().unwrap_or(0)
-    }
-
-    /// Holds writers back if flushes have far outrun a compaction that is running.
-    pub fn check_crowding(&self, threshold: usize) {
-        let is_crowded = self.file_count() >= threshold + CROWDED_FILES;
-        // Without a compaction nothing would let the writers go, so look again after setting it.
-        self.crowded.store(is_crowded && self.compacting.try_lock().is_err(), Ordering::Relaxed);
-        if self.compacting.try_lock().is_ok() && self.crowded.swap(false, Ordering::Relaxed) {
-            self.engine.note_room();
-        }
     }
 
     async fn compact_stores(&self, compaction: &Compaction) -> Result<()> {

@@ -61,7 +61,7 @@ impl Region {
             compacting: Default::default(),
             flushing: Default::default(),
             claim: claim.into(),
-            crowded: false.into(),
+            extra_files: 0.into(),
             flush_failure: Mutex::default(),
             closing: Default::default(),
             reads: 0.into(),

@@ -1,5 +1,6 @@
 //! A stretch of one table's rows, open on this server.
 
+mod admission;
 mod clock;
 mod compact;
 mod flush;
@@ -14,7 +15,7 @@ mod write;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
 use parking_lot::{Mutex, RwLock};
 use staffa_bucket::Version;
@@ -23,6 +24,7 @@ use staffa_model::{
     ScanPosition, TableInfo,
 };
 
+pub(crate) use admission::Trickle;
 pub use compact::Compaction;
 pub use flush::Backlog;
 pub(crate) use locks::RowLocks;
@@ -77,8 +79,8 @@ pub struct Region {
     flushing: tokio::sync::Mutex<()>,
     claim: tokio::sync::Mutex<Claim>,
 
-    /// Writers wait while a compaction works off too many files.
-    crowded: AtomicBool,
+    /// While a compaction runs, how many files past the threshold a family has.
+    extra_files: AtomicUsize,
     /// Why the last flush failed, if it did.
     flush_failure: Mutex<Option<Error>>,
     closing: tokio_util::sync::CancellationToken,
@@ -117,6 +119,18 @@ impl Region {
     pub fn cached_blocks(&self, most: usize) -> Vec<BlockId> {
         let files = self.view().files().map(|file| file.info.id()).collect();
         self.engine.memory.cache.blocks_of(&files).take(most).collect()
+    }
+
+    /// Whether [`Self::warm_indexes`] has work. A region that nobody reads costs the bucket nothing.
+    pub fn has_cold_indexes(&self) -> bool {
+        self.reads.load(Ordering::Relaxed) > 0 && self.view().cold_file().is_some()
+    }
+
+    /// Reads the indexes and Bloom filters of the files that earlier owners wrote.
+    pub async fn warm_indexes(&self) {
+        while let Some(file) = self.serving_view().ok().and_then(|view| view.cold_file()) {
+            file.warm(&self.engine).await;
+        }
     }
 
     pub async fn get(&self, get: &Get) -> Result<Row> {

@@ -49,9 +49,9 @@ impl Store {
             let in_time = file.max_timestamp >= times.min() && (can_hide || file.min_put_timestamp < times.max());
             in_time && !range.ends_by(&file.range.start) && !file.range.ends_by(&range.start)
         };
-        let mut merge = Merge::default();
+        let mut merge = Merge::with_capacity(1 + usize::from(self.frozen.is_some()) + self.files.len());
         for memstore in std::iter::once(&self.active).chain(&self.frozen) {
-            merge.add(Feed::Memory(MemFeed::new(memstore)));
+            merge.add(Feed::Memory(MemFeed::new(memstore, access.only_row)));
         }
         for file in self.files.iter().filter(|file| matters(&file.info)) {
             merge.add(Feed::File(FileFeed::new(engine, file, access)));
@@ -87,6 +87,11 @@ impl View {
 
     pub fn files(&self) -> impl Iterator<Item = &Arc<StoreFile>> {
         self.stores.iter().flat_map(|store| &store.files)
+    }
+
+    /// A file whose sections have not been read. Nonces are seldom looked up.
+    pub fn cold_file(&self) -> Option<Arc<StoreFile>> {
+        self.files().find(|file| file.info.family != nonce::FAMILY_ID && !file.is_warm()).cloned()
     }
 
     /// Puts `added` in the place of `removed`. Files of a dropped family are ignored.

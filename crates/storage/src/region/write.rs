@@ -6,6 +6,7 @@ use bytes::Bytes;
 use parking_lot::MutexGuard;
 use staffa_model::{CellKind, Durability, Error, ErrorKind, Mutation, Nonce, Outcome, Result, TimeRange, meta};
 
+use super::admission::Pace;
 use super::clock::{self, StampRequest};
 use super::plan::Plan;
 use super::{Region, View, WriteState, nonce};
@@ -34,13 +35,14 @@ impl Region {
         self.check_row(&mutation.row)?;
         let row_hash = hash_row(&mutation.row);
         // Room is judged under the lock, or all the writes that queued for a hot row would get in.
+        let mut allowed = Pace::Full;
         let _row = loop {
             let row = self.engine.row_locks.lock(row_hash ^ self.info.id.0).await;
-            if self.obstacle().is_none() {
+            if self.pace().0 <= allowed {
                 break row;
             }
             drop(row);
-            Box::pin(self.wait_for_room()).await?;
+            allowed = Box::pin(self.wait_for_room(mutation.size_bytes())).await?;
         };
         self.engine.log.health()?;
         let view = self.serving_view()?;
@@ -152,35 +154,5 @@ impl Region {
         let (family, qualifier) = (&view.stores[0].family, Bytes::copy_from_slice(&nonce.id.to_be_bytes()));
         let found = read::newest(&self.engine, view, row, family, &qualifier, TimeRange::ALL, moment).await?;
         Ok(found.map(|answer| nonce::decode_answer(row, &answer.value)))
-    }
-
-    /// What a write would have to wait for.
-    pub fn obstacle(&self) -> Option<&'static str> {
-        let memory = &self.engine.memory;
-        if memory.memstore_bytes() > memory.memstore_limit() {
-            Some("flushes to free memory")
-        } else if self.engine.log.unconfirmed_bytes() > memory.log_limit() {
-            Some("the log to catch up")
-        } else if self.crowded.load(Ordering::Relaxed) {
-            Some("a compaction to merge the region's files")
-        } else {
-            None
-        }
-    }
-
-    async fn wait_for_room(&self) -> Result<()> {
-        self.engine.metrics.held_writes.inc();
-        loop {
-            let room = self.engine.memory.room.notified();
-            self.check_serving()?;
-            self.engine.log.health()?;
-            if self.obstacle().is_none() {
-                return Ok(());
-            }
-            if let Some(cause) = self.flush_failure.lock().as_ref() {
-                return Err(ErrorKind::Busy.error(format!("memory is full and cannot be flushed: {cause}")));
-            }
-            room.await;
-        }
     }
 }

@@ -1,13 +1,16 @@
 //! The block cache: data blocks and sections, checked and uncompressed.
 
 use std::collections::BTreeSet;
-use std::hash::{BuildHasherDefault, DefaultHasher};
+use std::sync::Arc;
 
 use bytes::Bytes;
+use foldhash::fast::FixedState;
 use futures::future::BoxFuture;
 use quick_cache::Weighter;
 use quick_cache::sync::{Cache, DefaultLifecycle};
 use staffa_model::{BlockId, FileId};
+
+use super::index::Section;
 
 /// A cache of blocks as they are stored, below the one in memory.
 ///
@@ -19,42 +22,78 @@ pub trait DiskCache: Send + Sync + std::fmt::Debug {
     fn put(&self, block: BlockId, stored: Bytes);
 }
 
-const TYPICAL_BLOCK_BYTES: u64 = 16 << 10;
+const TYPICAL_BLOCK_BYTES: usize = 16 << 10;
 const ENTRY_BYTES: u64 = 160;
 
 #[derive(Clone)]
 pub struct ByMemory;
 
+fn weight(bytes: usize) -> u64 {
+    // The allocator rounds sizes up, and most of all a block just past a power of two, as blocks are.
+    ENTRY_BYTES + bytes as u64 * 5 / 4
+}
+
 impl Weighter<BlockId, Bytes> for ByMemory {
     fn weight(&self, _: &BlockId, block: &Bytes) -> u64 {
-        // The allocator rounds sizes up, and most of all a block just past a power of two, as blocks are.
-        ENTRY_BYTES + block.len() as u64 * 5 / 4
+        weight(block.len())
+    }
+}
+
+impl Weighter<BlockId, Arc<Section>> for ByMemory {
+    fn weight(&self, _: &BlockId, section: &Arc<Section>) -> u64 {
+        weight(size_of::<Section>() + section.bytes)
     }
 }
 
 /// Its hasher has no random seed, so that a simulation replays.
-pub struct BlockCache(pub(super) Cache<BlockId, Bytes, ByMemory, BuildHasherDefault<DefaultHasher>>);
+type Tier<T> = Cache<BlockId, T, ByMemory, FixedState>;
+
+/// Sections are kept apart, so that no amount of data evicts an index or a Bloom filter.
+pub struct BlockCache {
+    pub(super) blocks: Tier<Bytes>,
+    pub(super) sections: Tier<Arc<Section>>,
+}
+
+fn tier<T: Clone>(bytes: usize) -> Tier<T>
+where
+    ByMemory: Weighter<BlockId, T>,
+{
+    let chunks = (bytes / TYPICAL_BLOCK_BYTES).max(1);
+    Cache::with(chunks, bytes as u64, ByMemory, FixedState::default(), DefaultLifecycle::default())
+}
 
 impl BlockCache {
-    pub fn new(bytes: usize) -> Self {
-        let blocks = (bytes as u64 / TYPICAL_BLOCK_BYTES).max(1) as usize;
-        Self(Cache::with(blocks, bytes as u64, ByMemory, BuildHasherDefault::new(), DefaultLifecycle::default()))
+    /// Sections may take up to `section_bytes` of the `bytes`.
+    pub fn new(bytes: usize, section_bytes: usize) -> Self {
+        Self { blocks: tier(bytes), sections: tier(section_bytes) }
     }
 
+    /// Sections come first.
     pub fn blocks_of(&self, files: &BTreeSet<FileId>) -> impl Iterator<Item = BlockId> {
-        self.0.iter().map(|(block, _)| block).filter(|block| files.contains(&block.file))
+        let all = self.sections.iter().map(|(id, _)| id).chain(self.blocks.iter().map(|(id, _)| id));
+        all.filter(|block| files.contains(&block.file))
     }
 
     pub fn resize(&self, bytes: usize) {
-        self.0.set_capacity(bytes as u64);
+        self.blocks.set_capacity((bytes as u64).saturating_sub(self.sections.weight()));
     }
 
     pub fn bytes(&self) -> u64 {
-        self.0.weight()
+        self.blocks.weight() + self.sections.weight()
+    }
+
+    /// Whether a data block can enter with none leaving. The margin is for shards, which fill unevenly.
+    pub(super) fn has_room(&self) -> bool {
+        self.blocks.weight() < self.blocks.capacity() / 16 * 15
+    }
+
+    pub(super) fn has_room_for_sections(&self) -> bool {
+        self.sections.weight() < self.sections.capacity() / 16 * 15
     }
 
     /// Frees the blocks of files that will not be read again.
     pub fn forget(&self, files: &[FileId]) {
-        self.0.retain(|block, _| !files.contains(&block.file));
+        self.blocks.retain(|block, _| !files.contains(&block.file));
+        self.sections.retain(|block, _| !files.contains(&block.file));
     }
 }

@@ -5,6 +5,7 @@
 use std::ops::Range;
 
 use bytes::Bytes;
+use staffa_model::KeyRange;
 
 use crate::block::{Block, BlockBuilder};
 use crate::entry::{Entry, Key};
@@ -31,6 +32,11 @@ impl Index {
         self.0.partition_point(0, |chunk| ends_by_key(chunk).is_le())
     }
 
+    /// The chunks that can hold rows of `range`, which has an end.
+    pub fn covering(&self, range: &KeyRange) -> Range<usize> {
+        self.find(&Key::row_start(&range.start))..self.len().min(self.find(&Key::row_start(&range.stop)) + 1)
+    }
+
     pub fn bound(&self, chunk: usize) -> Key<'_> {
         self.0.first_entry(chunk).key
     }
@@ -46,6 +52,7 @@ impl Index {
 pub struct Section {
     pub index: Index,
     pub bloom: Bytes,
+    pub bytes: usize,
 }
 
 impl Section {
@@ -53,7 +60,7 @@ impl Section {
         let end = bytes.len() - 4;
         let index = bytes.split_to(end - u32_at(&bytes, end) as usize);
         bytes.truncate(bytes.len() - 4);
-        Self { index: Index(Block::new(index)), bloom: bytes }
+        Self { index: Index(Block::new(index)), bloom: bytes, bytes: end }
     }
 
     pub fn seal<'a>(index: &'a mut BlockBuilder, bloom: &[u8]) -> &'a [u8] {

@@ -7,20 +7,26 @@
 //! A section indexes the data blocks before it and holds the Bloom filter of their rows. The top index, which lists
 //! the sections, is all that an open file keeps in memory.
 
+mod ahead;
 mod bloom;
 mod cache;
 mod chunk;
 mod feed;
+mod fetch;
 mod held;
 mod index;
 mod warm;
 mod writer;
 
+use std::ops::Range;
+use std::sync::atomic::AtomicBool;
+
 use staffa_bucket::Path;
 use staffa_bucket::envelope::Format;
-use staffa_model::{Error, FamilyId, FileId, KeyRange, LogId, Result};
+use staffa_model::{BlockId, Error, FamilyId, FileId, KeyRange, LogId, Result};
 use tokio::sync::OnceCell;
 
+pub use ahead::ReadAhead;
 pub use bloom::hash_row;
 pub use cache::{BlockCache, DiskCache};
 pub use feed::{Access, FileFeed};
@@ -94,13 +100,19 @@ pub struct StoreFile {
     pub info: FileRef,
     path: Path,
     top: OnceCell<Index>,
+    /// Whether its sections have been put in the cache.
+    is_warm: AtomicBool,
     _hold: Hold,
 }
 
 impl StoreFile {
     /// Reads nothing, so that a region opens at once however many files it has.
     pub fn new(info: FileRef, hold: Hold) -> Self {
-        Self { path: layout::file(info.id()), info, top: OnceCell::new(), _hold: hold }
+        Self { path: layout::file(info.id()), info, top: OnceCell::new(), is_warm: false.into(), _hold: hold }
+    }
+
+    fn chunk(&self, place: &Range<u64>) -> BlockId {
+        chunk_id(self.info.id(), place)
     }
 
     async fn top(&self, engine: &Engine) -> Result<&Index> {
@@ -117,6 +129,10 @@ impl StoreFile {
         let top = FORMAT.open(&self.path, object)?;
         if is_ours { Ok(Index(Block::new(top))) } else { Err(Error::corrupt(&self.path, "it is another file")) }
     }
+}
+
+fn chunk_id(file: FileId, place: &Range<u64>) -> BlockId {
+    BlockId { file, offset: place.start, length: (place.end - place.start) as u32 }
 }
 
 fn write_id(file: FileId) -> u128 {

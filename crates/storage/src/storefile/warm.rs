@@ -1,10 +1,13 @@
-//! Filling the cache with the blocks of a region that is about to come.
+//! Filling the cache ahead of need.
+
+use std::sync::atomic::Ordering;
 
 use bytes::Bytes;
 use futures::{StreamExt, stream};
 use staffa_model::BlockId;
 
-use super::chunk;
+use super::fetch::Chunks;
+use super::{StoreFile, chunk};
 use crate::{Engine, layout};
 
 const PARALLEL_READS: usize = 8;
@@ -12,11 +15,12 @@ const PARALLEL_READS: usize = 8;
 const STRETCH_BYTES: u64 = 1 << 20;
 
 impl Engine {
-    /// Takes at most a quarter of the memory budget. What cannot be read is passed over: it is only a cache.
+    /// Reads the blocks of a region that is about to come, up to a quarter of the memory budget. What cannot be read is
+    /// passed over: it is only a cache.
     pub async fn warm(&self, blocks: &[BlockId]) {
         let mut room = self.options.memory_bytes / 4;
         let fits = |block: &BlockId| room.checked_sub(block.length as usize).map(|left| room = left).is_some();
-        let missing = blocks.iter().copied().filter(|block| !self.memory.cache.0.contains_key(block));
+        let missing = blocks.iter().copied().filter(|block| !self.memory.cache.blocks.contains_key(block));
         let mut blocks: Vec<BlockId> = missing.take_while(fits).collect();
         blocks.sort_unstable();
         let stretch = |block: &BlockId| (block.file, block.offset / STRETCH_BYTES);
@@ -32,8 +36,26 @@ impl Engine {
             self.bucket.get_range(&layout::file(first.file), first.offset..run.iter().map(end).max()?).await.ok()?;
         for block in run {
             let stored = bytes.get((block.offset - first.offset) as usize..(end(block) - first.offset) as usize)?;
-            self.memory.cache.0.insert(*block, chunk::decode(Bytes::copy_from_slice(stored), block.offset).ok()?);
+            self.memory.cache.blocks.insert(*block, chunk::decode(Bytes::copy_from_slice(stored), block.offset).ok()?);
         }
         Some(())
+    }
+}
+
+impl StoreFile {
+    pub fn is_warm(&self) -> bool {
+        self.is_warm.load(Ordering::Relaxed)
+    }
+
+    /// Reads the sections that the region can need, as far as they fit. It is tried once, since a read that needs one
+    /// fetches it or reports why not.
+    pub async fn warm(&self, engine: &Engine) {
+        self.is_warm.store(true, Ordering::Relaxed);
+        let Ok(top) = self.top(engine).await else { return };
+        let sections = stream::iter(top.covering(&self.info.range)).map(|number| async move {
+            engine.memory.cache.has_room_for_sections()
+                && Chunks::new(engine, self).section(top.place(number)).await.is_ok()
+        });
+        sections.buffer_unordered(PARALLEL_READS).all(std::future::ready).await;
     }
 }

@@ -1,14 +1,17 @@
 //! Writes a StoreFile as a stream, in memory that does not grow with its rows.
 
 use std::ops::Range;
+use std::sync::Arc;
 
+use bytes::Bytes;
 use staffa_bucket::Upload;
 use staffa_model::{CellKind, ErrorKind, Family, Result, key_after};
+use tokio::sync::OnceCell;
 
 use super::chunk::ChunkEncoder;
-use super::index::{self, Section};
-use super::{FORMAT, FileRef, Hold, StoreFile, bloom, write_id};
-use crate::block::BlockBuilder;
+use super::index::{self, Index, Section};
+use super::{BlockCache, FORMAT, FileRef, Hold, StoreFile, bloom, chunk_id, write_id};
+use crate::block::{Block, BlockBuilder};
 use crate::entry::{Entry, Key};
 use crate::{Engine, layout};
 
@@ -17,7 +20,8 @@ const SECTION_BLOCKS: usize = 256;
 const SECTION_ROWS: usize = 16 << 10;
 const SEND_BYTES: usize = 256 << 10;
 
-pub struct FileWriter {
+pub struct FileWriter<'a> {
+    cache: &'a BlockCache,
     upload: Upload,
     hold: Hold,
     /// `bytes` counts what is sent and unsent alike.
@@ -32,8 +36,8 @@ pub struct FileWriter {
     top: BlockBuilder,
 }
 
-impl FileWriter {
-    pub fn new(engine: &Engine, family: &Family) -> Result<Self> {
+impl<'a> FileWriter<'a> {
+    pub fn new(engine: &'a Engine, family: &Family) -> Result<Self> {
         let encoder = ChunkEncoder::new(family.codec())
             .map_err(|error| ErrorKind::Internal.error(format!("cannot start the compressor: {error}")))?;
         let hold = engine.new_file();
@@ -46,6 +50,7 @@ impl FileWriter {
             ..FileRef::default()
         };
         Ok(Self {
+            cache: &engine.memory.cache,
             upload: engine.bucket.upload(&layout::file(hold.file)),
             hold,
             info,
@@ -104,14 +109,16 @@ impl FileWriter {
         self.info.range.stop = stop;
 
         let mut top = FORMAT.begin(write_id(self.hold.file));
-        top.extend_from_slice(self.top.seal());
+        let index = Bytes::copy_from_slice(self.top.seal());
+        top.extend_from_slice(&index);
         self.info.index_offset = self.info.bytes;
         let tail = [&FORMAT.finish(top)[..], &self.info.index_offset.to_le_bytes()].concat();
         self.info.bytes += tail.len() as u64;
         self.unsent.extend_from_slice(&tail);
         self.upload.write(self.unsent.into()).await?;
         self.upload.finish().await?;
-        Ok(Some(StoreFile::new(self.info, self.hold)))
+        let top = OnceCell::from(Index(Block::new(index)));
+        Ok(Some(StoreFile { top, is_warm: true.into(), ..StoreFile::new(self.info, self.hold) }))
     }
 
     fn start_row(&mut self, row: &[u8]) {
@@ -137,6 +144,8 @@ impl FileWriter {
         if is_last || self.section.groups() >= SECTION_BLOCKS || self.section_rows.len() >= SECTION_ROWS {
             let section = Section::seal(&mut self.section, &bloom::build(&self.section_rows));
             let place = append(&mut self.encoder, section, &mut self.unsent, &mut self.info.bytes);
+            let cached = Arc::new(Section::new(Bytes::copy_from_slice(section)));
+            self.cache.sections.insert(chunk_id(self.hold.file, &place), cached);
             self.section.clear();
             self.section_rows.clear();
             index::add(&mut self.top, bound, place);

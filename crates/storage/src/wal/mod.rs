@@ -76,6 +76,8 @@ pub(crate) struct Log {
     /// A copy of `progress.confirmed` for readers, who take no lock.
     confirmed: AtomicU64,
     unconfirmed_bytes: AtomicUsize,
+    /// How many waiting requests the next batch would like to have; 0 once it has them.
+    awaited: AtomicUsize,
     live: Mutex<VecDeque<LiveSlot>>,
     /// Held across a swap, so that only one is in flight.
     head: tokio::sync::Mutex<OwnHead>,
@@ -98,6 +100,7 @@ impl Log {
                     progress: watch::Sender::default(),
                     confirmed: AtomicU64::new(0),
                     unconfirmed_bytes: AtomicUsize::new(0),
+                    awaited: AtomicUsize::new(0),
                     live: Mutex::default(),
                     head: tokio::sync::Mutex::new(OwnHead { head, version }),
                     garbage: Default::default(),
@@ -152,6 +155,10 @@ impl Log {
             return Ok(());
         }
         let mut progress = self.progress.subscribe();
+        if (1..=self.progress.receiver_count()).contains(&self.awaited.load(Ordering::Relaxed)) {
+            self.awaited.store(0, Ordering::Relaxed);
+            self.queued.notify_one();
+        }
         let ended = progress.wait_for(|progress| progress.confirmed >= sequence || progress.stall.is_some()).await;
         match ended.as_deref() {
             Ok(Progress { confirmed, stall: Some((cause, _)) }) if *confirmed < sequence => Err(cause.clone()),
@@ -180,6 +187,8 @@ impl Log {
         let last_sequence = slot.last_sequence;
         self.unconfirmed_bytes.fetch_sub(slot.bytes, Ordering::Relaxed);
         self.live.lock().push_back(slot);
+        let waiting = self.progress.receiver_count();
+        self.awaited.store(if waiting > 1 { waiting } else { 0 }, Ordering::Relaxed);
         self.acknowledge(last_sequence);
     }
 

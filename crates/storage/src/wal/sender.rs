@@ -1,6 +1,11 @@
 //! Group commit: sends each batch to the next slot, and confirms slots in order.
+//!
+//! Writers that have just been answered are likely to write again. If the next batch went at once it would miss them,
+//! and they would split into two groups that take turns, at twice the requests. So where several were waiting, it waits
+//! until as many are again, or for as long as a request takes. A lone writer never waits.
 
 use std::pin::pin;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -9,7 +14,7 @@ use futures::stream::FuturesOrdered;
 use staffa_bucket::{Attempt, Path};
 use staffa_env::Planted;
 use staffa_model::{Error, ErrorKind, Result};
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use super::record::{BATCH_HEADER_BYTES, Batch};
 use super::{BATCH_BYTES, EAGER_BYTES, LiveSlot, Log};
@@ -17,7 +22,9 @@ use crate::{Engine, layout};
 
 const MAX_IN_FLIGHT: usize = 8;
 /// A small batch waits at least this long for the one before, and fills meanwhile.
-const OVERLAP_AFTER: Duration = Duration::from_millis(10);
+const OVERLAP_AFTER: Duration = Duration::from_millis(25);
+/// The longest that a batch waits for writers to come back.
+const MAX_GATHERING: Duration = Duration::from_millis(10);
 /// The cap on requests is an average over this long.
 const BURST: Duration = Duration::from_millis(100);
 /// A batch this small stays in memory until it is rolled; a larger one is read back.
@@ -32,13 +39,13 @@ pub async fn send_batches(engine: &Engine) -> Error {
     let spacing = Duration::from_secs(1) / engine.options.max_log_requests_per_second.max(1);
     let mut in_flight = FuturesOrdered::new();
     let (mut next_slot, mut last_sent, mut paid_until) = (0, Instant::now(), Instant::now());
-    let mut usual_time = Duration::ZERO;
+    let (mut usual_time, mut gather_until) = (Duration::ZERO, Instant::now());
     loop {
         let busy = in_flight.len();
         // On a slow bucket, the requests in flight are spread evenly over the time that one takes.
         let overlap_after = OVERLAP_AFTER.max(usual_time / MAX_IN_FLIGHT as u32);
         let due = async {
-            wait_for_batch(log, (busy > 0).then_some(last_sent + overlap_after)).await;
+            wait_for_batch(log, busy == 0, if busy == 0 { gather_until } else { last_sent + overlap_after }).await;
             match paid_until.checked_sub(BURST).filter(|&allowed| allowed > Instant::now()) {
                 Some(allowed) => sleep_until(allowed).await,
                 // Writes that arrived together get into one batch.
@@ -50,6 +57,7 @@ pub async fn send_batches(engine: &Engine) -> Error {
             Some(landed) = in_flight.next() => match landed {
                 Ok((slot, time)) => {
                     usual_time = (usual_time * 7 + time) / 8;
+                    gather_until = Instant::now() + usual_time.min(MAX_GATHERING);
                     if log.health().is_err() {
                         tracing::info!("the log can be written again");
                     }
@@ -73,18 +81,17 @@ pub async fn send_batches(engine: &Engine) -> Error {
     }
 }
 
-/// Returns when a batch is large, or there is one and `patience` is over.
-async fn wait_for_batch(log: &Log, patience: Option<Instant>) {
+/// Returns when a batch is large, or there is one and its time has come. On an idle log, so has it once its writers have.
+async fn wait_for_batch(log: &Log, is_idle: bool, until: Instant) {
     loop {
         let bytes = log.queue.lock().batches.front().map(|batch| batch.buffer.len());
-        match (bytes, patience) {
-            (None, _) => log.queued.notified().await,
-            (Some(..EAGER_BYTES), Some(until)) => {
-                if tokio::time::timeout_at(until, log.queued.notified()).await.is_err() {
-                    return;
-                }
+        let has_gathered = is_idle && log.awaited.load(Ordering::Relaxed) == 0;
+        match bytes {
+            None => log.queued.notified().await,
+            Some(..EAGER_BYTES) if !has_gathered && Instant::now() < until => {
+                let _or_its_time_has_come = timeout_at(until, log.queued.notified()).await;
             }
-            _ => return,
+            Some(_) => return,
         }
     }
 }

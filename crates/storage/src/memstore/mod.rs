@@ -1,0 +1,146 @@
+//! One family's newest cells, sorted in memory.
+
+mod arena;
+mod feed;
+mod runs;
+
+use std::collections::{BTreeMap, HashMap};
+
+use parking_lot::RwLock;
+use smallvec::SmallVec;
+
+pub use feed::MemFeed;
+
+use self::arena::{Arena, Place, Span, room_for};
+use self::runs::{RUN_CELLS, Runs};
+use crate::entry::Entry;
+use crate::packing::Packer;
+use crate::storefile::hash_row;
+
+/// A row's share of the tree, the list and the hash table, each about two thirds full.
+const ROW_BYTES: usize = 160;
+/// Vectors are about half as long again as what they hold.
+const PLACE_BYTES: usize = size_of::<Place>() * 3 / 2;
+/// A reader copies a packed row whole, even for one column.
+const MAX_PACKED_BYTES: usize = 4 << 10;
+
+type RowKey = SmallVec<[u8; 32]>;
+
+struct StoredRow {
+    key: Span,
+    cells: RowCells,
+}
+
+enum RowCells {
+    /// Those of one small write, as they lie in a block.
+    Packed(Span),
+    Runs(Runs),
+}
+
+#[derive(Default)]
+struct Cells {
+    arena: Arena,
+    rows: Vec<StoredRow>,
+    by_key: BTreeMap<RowKey, u32>,
+    /// The first row with each hash. A search of the tree misses the processor's cache at nearly every level.
+    by_hash: HashMap<u32, u32>,
+    bytes: usize,
+}
+
+impl Cells {
+    fn find(&self, row: &[u8], hash: u64) -> Option<usize> {
+        let first = *self.by_hash.get(&(hash as u32))?;
+        let is_it = self.arena.get(self.rows[first as usize].key) == row;
+        Some(if is_it { first } else { *self.by_key.get(row)? } as usize)
+    }
+
+    fn add_row<'a>(&mut self, row: &[u8], hash: u64, entries: impl ExactSizeIterator<Item = Entry<'a>> + Clone) {
+        let key = self.arena.push(row.len(), |page| page.extend_from_slice(row));
+        let index = self.rows.len();
+        self.by_key.insert(RowKey::from_slice(row), index as u32);
+        self.by_hash.entry(hash as u32).or_insert(index as u32);
+        self.bytes += ROW_BYTES + if row.len() > RowKey::new().inline_size() { row.len() } else { 0 };
+
+        let room = entries.clone().map(|entry| room_for(&entry)).sum();
+        let is_in_order = entries.clone().is_sorted_by(|one, next| one.key.cmp_in_row(&next.key).is_lt());
+        if room <= MAX_PACKED_BYTES && is_in_order {
+            let mut packer = Packer::default();
+            let cells = self.arena.push(room, |page| entries.for_each(|entry| packer.pack(page, &entry)));
+            self.rows.push(StoredRow { key, cells: RowCells::Packed(cells) });
+        } else {
+            let runs = Runs::new(Vec::with_capacity(entries.len().min(RUN_CELLS)));
+            self.rows.push(StoredRow { key, cells: RowCells::Runs(runs) });
+            self.add_to_row(index, entries);
+        }
+    }
+
+    fn add_to_row<'a>(&mut self, index: usize, entries: impl ExactSizeIterator<Item = Entry<'a>>) {
+        let cells = &mut self.rows[index].cells;
+        if let RowCells::Packed(span) = *cells {
+            let places = self.arena.places(span);
+            self.bytes += places.len() * PLACE_BYTES;
+            *cells = RowCells::Runs(Runs::new(places));
+        }
+        if let RowCells::Runs(runs) = cells {
+            self.bytes += entries.len() * PLACE_BYTES;
+            entries.for_each(|entry| runs.insert(&mut self.arena, &entry));
+        }
+    }
+
+    fn size_bytes(&self) -> usize {
+        self.bytes + self.arena.bytes
+    }
+}
+
+#[derive(Default)]
+pub struct MemStore {
+    cells: RwLock<Cells>,
+}
+
+impl MemStore {
+    /// Adds cells of one row, and returns how much more memory the store takes.
+    pub fn insert<'a>(&self, row: &[u8], entries: impl ExactSizeIterator<Item = Entry<'a>> + Clone) -> usize {
+        let (hash, cells) = (hash_row(row), &mut *self.cells.write());
+        let before = cells.size_bytes();
+        match cells.find(row, hash) {
+            Some(index) => cells.add_to_row(index, entries),
+            None => cells.add_row(row, hash, entries),
+        }
+        cells.size_bytes() - before
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.cells.read().size_bytes()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.cells.read().rows.is_empty()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use staffa_model::CellKind;
+
+    use super::*;
+    use crate::entry::Key;
+
+    #[test]
+    fn rows_that_share_a_hash_stay_apart() {
+        let mut seen = HashMap::new();
+        let collides = |number: u32| {
+            let row = number.to_string().into_bytes();
+            seen.insert(hash_row(&row) as u32, row.clone()).map(|earlier| [earlier, row])
+        };
+        let (rows, store) = ((0..).find_map(collides).unwrap(), MemStore::default());
+        let find = |row: &[u8]| store.cells.read().find(row, hash_row(row));
+        for (index, row) in rows.iter().enumerate() {
+            assert_eq!(find(row), None);
+            for sequence in 1..3 {
+                let key = Key { row, qualifier: b"q", timestamp: 1, kind: CellKind::Put, sequence };
+                store.insert(row, [Entry { key, ttl_ms: None, value: b"" }].into_iter());
+                assert_eq!(find(row), Some(index));
+            }
+        }
+    }
+}

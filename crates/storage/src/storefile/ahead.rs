@@ -1,0 +1,176 @@
+//! Reading a file ahead of a scan or a compaction, with several requests in flight.
+//!
+//! A scan's readers last for one page. Each leaves its stream in a pool, where the next page finds it by its offset.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use staffa_model::{ErrorKind, FileId, Result};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::StoreFile;
+use crate::Engine;
+
+/// A part this small needs no share of the memory, so every reader can have one.
+const SMALL_PART_BYTES: u64 = 128 << 10;
+const MAX_PART_BYTES: u64 = 2 << 20;
+/// For one stream. It reaches well past the next section, which lies after the blocks that it lists.
+const MAX_AHEAD_BYTES: u64 = 24 << 20;
+const MAX_IDLE_STREAMS: usize = 64;
+const IDLE_LIMIT: Duration = Duration::from_secs(10);
+
+pub struct ReadAhead {
+    /// A permit for each byte.
+    room: Arc<Semaphore>,
+    /// The oldest is first.
+    idle: Mutex<VecDeque<(Stream, Instant)>>,
+}
+
+impl ReadAhead {
+    pub fn new(bytes: usize) -> Self {
+        Self { room: Arc::new(Semaphore::new(bytes)), idle: Mutex::default() }
+    }
+
+    /// An idle stream that has come to `offset`.
+    pub(super) fn resume(&self, file: FileId, offset: u64) -> Option<Stream> {
+        let mut idle = self.idle.lock();
+        let found = idle.iter().rposition(|(stream, _)| stream.file == file && stream.is_near(offset))?;
+        idle.remove(found).map(|(stream, _)| stream)
+    }
+
+    pub(super) fn leave(&self, stream: Stream) {
+        let mut idle = self.idle.lock();
+        if idle.len() == MAX_IDLE_STREAMS {
+            idle.pop_front();
+        }
+        idle.push_back((stream, Instant::now()));
+    }
+
+    pub fn expire(&self) {
+        self.idle.lock().retain(|(_, since)| since.elapsed() < IDLE_LIMIT);
+    }
+
+    /// A stream that has waited a second gives way; one between two pages does not.
+    fn take_room(&self, bytes: u64) -> Option<OwnedSemaphorePermit> {
+        loop {
+            if let Ok(room) = self.room.clone().try_acquire_many_owned(bytes as u32) {
+                return Some(room);
+            }
+            self.idle.lock().pop_front_if(|(_, since)| since.elapsed() > IDLE_LIMIT / 10)?;
+        }
+    }
+}
+
+enum Content {
+    Coming(AbortOnDropHandle<Result<Bytes>>),
+    Here(Bytes),
+}
+
+struct Part {
+    range: Range<u64>,
+    content: Content,
+    room: Option<OwnedSemaphorePermit>,
+}
+
+impl Part {
+    async fn bytes(&mut self) -> Result<Bytes> {
+        let bytes = match &mut self.content {
+            Content::Here(bytes) => return Ok(bytes.clone()),
+            Content::Coming(task) => task.await.map_err(|lost| ErrorKind::Unavailable.error(lost.to_string()))??,
+        };
+        self.content = Content::Here(bytes.clone());
+        Ok(bytes)
+    }
+}
+
+/// The bytes of a file from where a reader is to some way ahead. It is not to be used after an error.
+pub(super) struct Stream {
+    file: FileId,
+    /// Where the reader began to go straight on, and the start of the last block that it took.
+    read: Range<u64>,
+    /// Adjacent, and ending at `end`.
+    parts: VecDeque<Part>,
+    end: u64,
+}
+
+impl Stream {
+    pub fn new(file: FileId, read: Range<u64>) -> Self {
+        Self { file, end: read.end, read, parts: VecDeque::new() }
+    }
+
+    pub fn bytes_read(&self) -> u64 {
+        self.read.end - self.read.start
+    }
+
+    fn start(&self) -> u64 {
+        self.parts.front().map_or(self.end, |part| part.range.start)
+    }
+
+    /// Whether a reader at `offset` is going on with it.
+    pub fn is_near(&self, offset: u64) -> bool {
+        (self.start()..self.end + SMALL_PART_BYTES).contains(&offset)
+    }
+
+    /// Not in the file's last part, nor at a large block, which has no share of the memory.
+    pub fn is_worth_keeping(&self, file: &StoreFile) -> bool {
+        let is_counted = |part: &Part| part.room.is_some() || part.range.end - part.range.start <= SMALL_PART_BYTES;
+        (self.end < file.info.index_offset || self.parts.len() > 1) && self.parts.iter().all(is_counted)
+    }
+
+    pub fn holds(&self, place: &Range<u64>) -> bool {
+        self.start() <= place.start && place.end <= self.end
+    }
+
+    /// Moves to `place`, which [is near](Self::is_near), and asks for what follows: up to twice what has been read.
+    pub async fn advance(&mut self, engine: &Engine, file: &StoreFile, place: &Range<u64>) -> Result<()> {
+        while self.parts.pop_front_if(|part| part.range.end <= place.start).is_some() {}
+        (self.read.end, self.end) = (place.start, self.end.max(place.start));
+        let last = file.info.index_offset;
+        let part_bytes = self.bytes_read().min(MAX_PART_BYTES);
+        if self.end < place.end {
+            let range = self.end..place.end.max(last.min(self.end + part_bytes.min(SMALL_PART_BYTES)));
+            let content = Content::Here(engine.bucket.get_range(&file.path, range.clone()).await?);
+            self.end = range.end;
+            self.parts.push_back(Part { range, content, room: None });
+        }
+        // The kernel reads a local file ahead, and a small part is still in the processor's cache when it is used.
+        let ahead = if engine.bucket.is_exclusive() { 0 } else { MAX_AHEAD_BYTES.min(2 * self.bytes_read()) };
+        while part_bytes >= SMALL_PART_BYTES
+            && self.end < last.min(place.start + ahead)
+            && let Some(room) = engine.memory.read_ahead.take_room(part_bytes)
+        {
+            let range = self.end..last.min(self.end + part_bytes);
+            let (bucket, path, wanted) = (engine.bucket.clone(), file.path.clone(), range.clone());
+            let task = tokio::spawn(async move { bucket.get_range(&path, wanted).await });
+            self.end = range.end;
+            self.parts.push_back(Part {
+                range,
+                content: Content::Coming(AbortOnDropHandle::new(task)),
+                room: Some(room),
+            });
+        }
+        Ok(())
+    }
+
+    /// Bytes that it [holds](Self::holds). They may keep a whole part alive.
+    pub async fn get(&mut self, place: &Range<u64>) -> Result<Bytes> {
+        let mut joined = Vec::new();
+        let parts = self.parts.iter_mut().skip_while(|part| part.range.end <= place.start);
+        for part in parts.take_while(|part| part.range.start < place.end) {
+            let Range { start, end } = part.range;
+            let within = (place.start.max(start) - start) as usize..(place.end.min(end) - start) as usize;
+            let piece = part.bytes().await?.slice(within);
+            if piece.len() as u64 == place.end - place.start {
+                return Ok(piece);
+            }
+            joined.extend_from_slice(&piece);
+        }
+        Ok(joined.into())
+    }
+}
