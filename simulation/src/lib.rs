@@ -3,6 +3,7 @@
 
 mod checks;
 mod cluster;
+mod failover;
 mod faults;
 mod plan;
 mod services;
@@ -20,6 +21,7 @@ use parking_lot::Mutex;
 use tokio::runtime::Builder;
 use tokio::time::{Instant, sleep};
 
+pub use failover::cost_of_failover;
 pub use services::{SimulatedEtcd, SimulatedStore};
 pub use staffa_env::Planted;
 pub use tally::Tally;

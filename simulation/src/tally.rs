@@ -40,6 +40,11 @@ impl Tally {
         other.0.iter().for_each(|(what, count)| *self.0.entry(what).or_default() += count);
     }
 
+    pub(crate) fn since(mut self, earlier: &Self) -> Self {
+        self.0.iter_mut().for_each(|(what, count)| *count -= earlier.of(what));
+        self
+    }
+
     pub fn never_happened(&self) -> Vec<&'static str> {
         Self::EXPECTED.iter().copied().filter(|what| self.of(what) == 0).collect()
     }

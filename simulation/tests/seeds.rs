@@ -1,9 +1,9 @@
-//! A few dozen seeds, the replay of some, and the planted bugs.
+//! A few dozen seeds, the replay of some, the cost of a failover, and the planted bugs.
 
 use std::num::NonZeroUsize;
 use std::ops::ControlFlow;
 
-use staffa_simulation::{Planted, REPLAYS, Tally, run, run_many};
+use staffa_simulation::{Planted, REPLAYS, Tally, cost_of_failover, run, run_many};
 
 const THREADS: NonZeroUsize = NonZeroUsize::MIN.saturating_add(1);
 
@@ -29,6 +29,19 @@ fn a_seed_replays_exactly() {
         hashes.push(report.trace_hash);
         ControlFlow::Continue(())
     });
+}
+
+#[test]
+fn a_masters_work_for_a_crash_grows_with_the_dead_servers_regions_and_not_with_the_clusters() {
+    let work = |(servers, regions_each)| {
+        let tally = cost_of_failover(servers, regions_each).unwrap();
+        let counts =
+            ["bucket requests of masters", "orders to open", "rows written to meta"].map(|what| tally.of(what));
+        println!("{servers} servers with {regions_each} regions each: {counts:?}");
+        counts.into_iter().sum::<u64>()
+    };
+    let [small, more_servers, more_regions] = [(3, 20), (24, 20), (3, 160)].map(work);
+    assert!(more_servers < small * 5 / 4 && more_regions > small * 4, "{small}, {more_servers}, {more_regions}");
 }
 
 /// Any change to the code changes which seeds catch a bug, so this searches, and stops at the first.

@@ -12,7 +12,7 @@ use staffa_model::{Cell, Error, Filter, KeyRange, Result, RowBuilder};
 
 use limits::Budget;
 pub use limits::{MAX_DEPTH, MAX_TEXT_BYTES, check_parts, too_deep};
-use node::Node;
+use node::{Node, Traits};
 pub use parse::{NAMES, parse};
 
 /// Where a scan goes after a cell. Later variants pass over more.
@@ -70,7 +70,7 @@ pub struct CompiledFilter {
     /// `WHILE` must see every row that the scan passes, so no row may be leapt over.
     may_leap: bool,
     needs_whole_row: bool,
-    remembers_cells: bool,
+    traits: Traits,
     edits_rows: bool,
     changes_values: bool,
     failure: Option<Error>,
@@ -84,7 +84,7 @@ impl CompiledFilter {
             reversed,
             may_leap: !root.any(&|node| matches!(node, Node::While { .. })),
             needs_whole_row: root.any(&Node::judges_rows),
-            remembers_cells: root.any(&Node::remembers_cells),
+            traits: Traits { remembers_cells: root.any(&Node::remembers_cells), can_end: root.any(&Node::can_end) },
             edits_rows: root.any(&Node::edits_rows),
             changes_values: root.any(&|node| matches!(node, Node::KeyOnly(_))),
             failure: None,
@@ -110,11 +110,15 @@ impl CompiledFilter {
     /// Whether nothing more in this region can pass.
     #[inline]
     pub fn is_done(&self) -> bool {
-        self.root.is_done()
+        self.traits.can_end && self.root.is_done()
     }
 
     /// Whether to read the row `key`.
+    #[inline]
     pub fn start_row(&mut self, key: &[u8]) -> Result<bool> {
+        if !self.traits.can_end {
+            return Ok(true);
+        }
         let passes = self.root.passes_key(key, &mut self.failure);
         if !passes {
             self.root.reset();
@@ -129,7 +133,7 @@ impl CompiledFilter {
 
     #[inline]
     pub fn check_cell(&mut self, cell: &Cell<'_>) -> Verdict {
-        self.root.check_cell(cell, self.remembers_cells, &mut self.failure)
+        self.root.check_cell(cell, self.traits, &mut self.failure)
     }
 
     /// For the cell that was just included.

@@ -93,6 +93,7 @@ impl CellWriter {
     }
 
     /// Makes room for these rows at once.
+    #[inline]
     pub fn reserve(&mut self, rows: &[Row]) -> Result<()> {
         let bytes = rows.iter().map(size_in_block).sum();
         if self.bytes + bytes > MAX_ANSWER_BYTES {
@@ -104,6 +105,7 @@ impl CellWriter {
         Ok(())
     }
 
+    #[inline]
     pub fn put(&mut self, row: &Row) -> Result<wire::Row> {
         let key = row.key();
         if key.len() > MAX_ROW_BYTES && !row.is_empty() {
@@ -133,12 +135,9 @@ impl CellWriter {
 #[inline]
 fn put_cell(block: &mut Vec<u8>, row: &[u8], cell: &Cell<'_>) {
     let (key_bytes, value_bytes) = (KEY_BYTES + row.len() + cell.family.len() + cell.qualifier.len(), cell.value.len());
-    let mut lengths = [0; 14];
-    lengths[..4].copy_from_slice(&((8 + key_bytes + value_bytes) as u32).to_be_bytes());
-    lengths[4..8].copy_from_slice(&(key_bytes as u32).to_be_bytes());
-    lengths[8..12].copy_from_slice(&(value_bytes as u32).to_be_bytes());
-    lengths[12..].copy_from_slice(&(row.len() as u16).to_be_bytes());
-    block.extend_from_slice(&lengths);
+    block.extend_from_slice(&(((8 + key_bytes + value_bytes) as u64) << 32 | key_bytes as u64).to_be_bytes());
+    block.extend_from_slice(&(value_bytes as u32).to_be_bytes());
+    block.extend_from_slice(&(row.len() as u16).to_be_bytes());
     block.extend_from_slice(row);
     match *cell.family {
         [letter] => block.extend_from_slice(&[1, letter]),
@@ -148,9 +147,8 @@ fn put_cell(block: &mut Vec<u8>, row: &[u8], cell: &Cell<'_>) {
         }
     }
     block.extend_from_slice(cell.qualifier);
-    let mut version = [cell.kind as u8; 9];
-    version[..8].copy_from_slice(&cell.timestamp.to_be_bytes());
-    block.extend_from_slice(&version);
+    block.extend_from_slice(&cell.timestamp.to_be_bytes());
+    block.push(cell.kind as u8);
     block.extend_from_slice(cell.value);
 }
 

@@ -77,6 +77,7 @@ pub struct Row {
 }
 
 impl Row {
+    #[inline]
     pub fn key(&self) -> &[u8] {
         &self.packed[..self.key_bytes]
     }
@@ -190,16 +191,13 @@ impl RowBuilder {
     }
 
     /// Adds a cell. A family name is at most 255 bytes; the rest of a longer one is dropped.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, cell: Cell<'_>) {
         let family = &cell.family[..cell.family.len().min(u8::MAX.into())];
-        let mut header = [0; HEADER_BYTES];
-        header[0] = cell.kind as u8;
-        header[1] = family.len() as u8;
-        header[2..6].copy_from_slice(&(cell.qualifier.len() as u32).to_le_bytes());
-        header[6..10].copy_from_slice(&(cell.value.len() as u32).to_le_bytes());
-        header[10..].copy_from_slice(&cell.timestamp.to_le_bytes());
-        self.packed.extend_from_slice(&header);
+        let lengths = u64::from(cell.qualifier.len() as u32) | (cell.value.len() as u64) << 32;
+        self.packed.extend_from_slice(&[cell.kind as u8, family.len() as u8]);
+        self.packed.extend_from_slice(&lengths.to_le_bytes());
+        self.packed.extend_from_slice(&cell.timestamp.to_le_bytes());
         match *family {
             // The usual name is one letter, which is not worth a call.
             [letter] => self.packed.push(letter),

@@ -9,7 +9,7 @@ use std::ops::Range;
 use bytes::Bytes;
 use smallvec::SmallVec;
 
-use crate::entry::{Entry, Key};
+use crate::entry::{Entry, Key, is_same};
 use crate::packing::{Packer, Unpacker, put_bytes, take_bytes, u32_at};
 
 #[derive(Default)]
@@ -166,6 +166,10 @@ impl BlockCursor {
         &self.block.bytes[self.row.clone()]
     }
 
+    pub fn last_row(&self) -> &[u8] {
+        self.block.row(self.block.groups - 1)
+    }
+
     #[inline]
     pub fn key(&self) -> Key<'_> {
         self.cell.key(self.row(), &self.block.bytes)
@@ -202,9 +206,7 @@ impl BlockCursor {
         while cell.end < bytes.len() {
             let (entry, mut next) = (cell.entry(row, bytes), cell);
             next.unpack(bytes, cell.end);
-            let (qualifier, following) = (entry.key.qualifier, next.key(row, bytes).qualifier);
-            // Neighbours most often differ in their last byte, which spares a call.
-            if (qualifier.last() == following.last() && qualifier == following) || !take(&entry) {
+            if is_same(entry.key.qualifier, next.key(row, bytes).qualifier) || !take(&entry) {
                 break;
             }
             cell = next;

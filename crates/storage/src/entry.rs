@@ -120,3 +120,9 @@ impl KeyBuf {
 pub fn is_past(row: &[u8], stop: &[u8]) -> bool {
     !stop.is_empty() && row >= stop
 }
+
+/// For keys that are likely to be neighbours. Those most often differ in their last byte, which spares a call.
+#[inline]
+pub fn is_same(one: &[u8], other: &[u8]) -> bool {
+    one.last() == other.last() && one == other
+}

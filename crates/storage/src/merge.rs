@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use staffa_model::Result;
 
 use crate::block::{Block, BlockCursor};
-use crate::entry::{Entry, Key, KeyBuf, is_past};
+use crate::entry::{Entry, Key, KeyBuf, is_past, is_same};
 use crate::memstore::MemFeed;
 use crate::storefile::FileFeed;
 
@@ -36,6 +36,11 @@ struct Source<'a> {
 }
 
 impl Source<'_> {
+    #[inline]
+    fn ends_by(&self, row: &[u8], stop: &[u8]) -> bool {
+        is_past(row, stop) || (self.is_cut && is_past(row, self.stop))
+    }
+
     async fn fetch(&mut self, need: Need, target: &Key<'_>, stop: &[u8]) -> Result<Option<Block>> {
         let is_next = match (&self.feed, need) {
             (Feed::Memory(feed), Need::LaterBlockAtTarget) => feed.has_reached(target),
@@ -58,6 +63,8 @@ pub struct Merge<'a> {
     ready: Vec<usize>,
     /// Whether the last ready source is the only one in its row, if that is known.
     has_row_to_itself: Option<bool>,
+    /// Whether all the rest of that source's block comes before any other cell and before the end.
+    leads_for_block: bool,
     stalled: SmallVec<[(u32, Need); 8]>,
     target: KeyBuf,
     stop: SmallVec<[u8; 48]>,
@@ -110,8 +117,7 @@ impl<'a> Merge<'a> {
         let Some(&source) = self.ready.last() else { return false };
         let same_row = self.sources[source].cursor.step();
         if !same_row {
-            self.ready.pop();
-            self.place(source);
+            self.place_again(source);
         } else if !self.has_row_to_itself() {
             self.sift();
         }
@@ -149,9 +155,9 @@ impl<'a> Merge<'a> {
     #[inline]
     pub fn leave_row(&mut self, after: &[u8]) {
         let row = &after[..after.len() - 1];
-        while let Some(source) = self.ready.pop_if(|source| self.sources[*source].cursor.row() == row) {
+        while let Some(&source) = self.ready.last().filter(|&&source| is_same(self.sources[source].cursor.row(), row)) {
             self.sources[source].cursor.leave_row();
-            self.place(source);
+            self.place_again(source);
         }
         self.aim_stalled(Key::row_start(after));
     }
@@ -167,6 +173,7 @@ impl<'a> Merge<'a> {
 
     /// Fetches the blocks that stalled sources wait for.
     pub async fn settle(&mut self) -> Result<()> {
+        let mut goes_on = false;
         while let Some((index, need)) = self.stalled.pop() {
             let source = &mut self.sources[index as usize];
             let target = self.target.get().max(Key::row_start(source.start));
@@ -177,7 +184,13 @@ impl<'a> Merge<'a> {
                 source.cursor =
                     if need == Need::NextBlock { BlockCursor::new(block) } else { BlockCursor::at(block, &target) };
                 self.place(index as usize);
+                goes_on |= need != Need::BlockAtTarget;
             }
+        }
+        if goes_on && let [others @ .., lowest] = &self.ready[..] {
+            let (source, next) = (&self.sources[*lowest], others.last().map(|&next| self.sources[next].cursor.row()));
+            let last = source.cursor.last_row();
+            self.leads_for_block = !source.ends_by(last, &self.stop) && next.is_none_or(|next| last < next);
         }
         // A long read of cached blocks would otherwise never give up its thread.
         tokio::task::coop::consume_budget().await;
@@ -198,14 +211,23 @@ impl<'a> Merge<'a> {
         Ok(last)
     }
 
+    /// For the last ready source, once it has moved to another row.
+    #[inline]
+    fn place_again(&mut self, index: usize) {
+        if !self.leads_for_block || self.sources[index].cursor.has_ended() {
+            self.ready.pop();
+            self.place(index);
+        }
+    }
+
     /// Files a source that has moved as ready, stalled or ended.
     #[inline]
     fn place(&mut self, index: usize) {
-        self.has_row_to_itself = None;
-        let Source { cursor, stop, is_cut, .. } = &self.sources[index];
-        if cursor.has_ended() {
+        (self.has_row_to_itself, self.leads_for_block) = (None, false);
+        let source = &self.sources[index];
+        if source.cursor.has_ended() {
             self.stalled.push((index as u32, Need::NextBlock));
-        } else if !is_past(cursor.row(), &self.stop) && !(*is_cut && is_past(cursor.row(), stop)) {
+        } else if !source.ends_by(source.cursor.row(), &self.stop) {
             self.ready.push(index);
             self.sift();
         }

@@ -11,7 +11,7 @@ use staffa_client::{Client, ClusterStatus, ServerInfo};
 use tempfile::TempDir;
 use tokio::time::{Instant, sleep};
 
-use crate::{Delay, Etcd, Minio, Output, Usage, run, staffa};
+use crate::{Delay, Etcd, Metrics, Minio, Output, Usage, run, staffa};
 pub use node::{Node, staffad};
 
 /// Longer than any failover, in a debug build on a busy machine.
@@ -184,13 +184,13 @@ impl Cluster {
 
     /// How many requests the running processes have sent to the bucket, by operation.
     pub async fn bucket_requests(&mut self) -> Result<BTreeMap<String, u64>> {
-        let mut totals = BTreeMap::new();
-        for node in self.nodes.iter_mut().filter_map(|node| node.is_running().then_some(node)) {
-            for (operation, count) in node.bucket_requests().await? {
-                *totals.entry(operation).or_default() += count;
-            }
-        }
-        Ok(totals)
+        Ok(self.metrics().await?.bucket_requests())
+    }
+
+    /// Of the running processes together.
+    pub async fn metrics(&mut self) -> Result<Metrics> {
+        let running = self.nodes.iter_mut().filter_map(|node| node.is_running().then_some(&node.http_address[..]));
+        Metrics::of(running.collect::<Vec<_>>()).await
     }
 
     /// Of every process, etcd and MinIO included. Fails if one has ended.

@@ -1,10 +1,9 @@
 //! One `staffad` process.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::{Command, ExitStatus};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use rustix::process::Signal;
 
 use crate::process::{Log, Process, isolated_command};
@@ -22,7 +21,7 @@ pub struct Node {
     pub(super) log: Log,
     process: Process,
     address: String,
-    http_address: String,
+    pub(super) http_address: String,
 }
 
 impl Node {
@@ -77,16 +76,5 @@ impl Node {
     /// The status and the body.
     pub async fn http_get(&self, path: &str) -> Result<(u16, String)> {
         http_get(&self.http_address, path).await
-    }
-
-    /// How many requests it has sent to the bucket, by operation.
-    pub async fn bucket_requests(&self) -> Result<BTreeMap<String, u64>> {
-        let (_, metrics) = self.http_get("/metrics").await?;
-        let series = metrics.lines().filter_map(|line| line.strip_prefix("staffa_bucket_request_seconds_count{"));
-        let count = |series: &str| {
-            let (operation, count) = series.strip_prefix("operation=\"")?.split_once("\"} ")?;
-            Some((operation.to_owned(), count.parse().ok()?))
-        };
-        series.map(|series| count(series).with_context(|| format!("cannot read the series {series}"))).collect()
     }
 }

@@ -210,6 +210,7 @@ impl Admin for Peer {
 #[async_trait]
 impl RegionHost for Peer {
     async fn open_region(&self, call: &Call, epoch: u64, order: &OpenOrder) -> Result<()> {
+        self.network.process.world.count("orders to open");
         forward!(self, [order], regions.open_region(call, epoch, &order))
     }
 
@@ -233,6 +234,7 @@ impl RegionHost for Peer {
     }
 
     async fn write_meta(&self, call: &Call, epoch: u64, serial: u64, mutations: &[Mutation]) -> Result<()> {
+        mutations.iter().for_each(|_| self.network.process.world.count("rows written to meta"));
         forward!(self, [mutations], regions.write_meta(call, epoch, serial, &mutations))
     }
 

@@ -88,6 +88,9 @@ impl Process {
     ) -> Option<T> {
         self.step(to).await;
         self.world.trace((self.host, to));
+        if let (Host::Master(_), Host::Bucket) = (self.host, to) {
+            self.world.count("bucket requests of masters");
+        }
         let (reply, answer) = oneshot::channel();
         let caller = self.clone();
         tokio::spawn(async move { deliver(&caller, to, Box::pin(work), reply).await });

@@ -2,7 +2,7 @@
 
 use staffa_model::Cell;
 
-use super::{Branch, Node, SingleColumn};
+use super::{Branch, Node, SingleColumn, Traits};
 use crate::Advance::{NextCell, NextColumn, NextFamily, ToColumn};
 use crate::Verdict;
 use crate::compare::Failure;
@@ -14,18 +14,17 @@ fn include_if(passes: bool, otherwise: crate::Advance) -> Verdict {
 }
 
 impl Node {
-    /// `is_watched` says that some filter of the whole tree [remembers cells](Self::remembers_cells).
-    pub fn check_cell(&mut self, cell: &Cell<'_>, is_watched: bool, failure: &mut Failure) -> Verdict {
+    pub fn check_cell(&mut self, cell: &Cell<'_>, tree: Traits, failure: &mut Failure) -> Verdict {
         match self {
-            Self::And(nodes) => check_all(nodes, cell, is_watched, failure),
-            Self::Or(branches) => check_any(branches, cell, is_watched, failure),
+            Self::And(nodes) => check_all(nodes, cell, tree, failure),
+            Self::Or(branches) => check_any(branches, cell, tree, failure),
             Self::Skip { inner, rejected } => {
-                let verdict = inner.check_cell(cell, is_watched, failure);
+                let verdict = inner.check_cell(cell, tree, failure);
                 *rejected |= verdict != Verdict::INCLUDE;
                 verdict
             }
             Self::While { inner, rejections } => {
-                let verdict = inner.check_cell(cell, is_watched, failure);
+                let verdict = inner.check_cell(cell, tree, failure);
                 *rejections += u64::from(verdict != Verdict::INCLUDE);
                 verdict
             }
@@ -88,13 +87,13 @@ impl Node {
 }
 
 /// Stops at the first part that excludes the cell, so a counting filter after it counts only what passed.
-fn check_all(nodes: &mut [Node], cell: &Cell<'_>, is_watched: bool, failure: &mut Failure) -> Verdict {
+fn check_all(nodes: &mut [Node], cell: &Cell<'_>, tree: Traits, failure: &mut Failure) -> Verdict {
     let mut advance = NextCell;
     for node in nodes {
-        if node.is_done() {
+        if tree.can_end && node.is_done() {
             return Verdict::exclude(NextFamily);
         }
-        let verdict = node.check_cell(cell, is_watched, failure);
+        let verdict = node.check_cell(cell, tree, failure);
         if let ToColumn(_) = verdict.advance {
             return verdict;
         }
@@ -108,25 +107,25 @@ fn check_all(nodes: &mut [Node], cell: &Cell<'_>, is_watched: bool, failure: &mu
 
 /// HBase leaps to a column only if every side that is not done asks to, and otherwise steps. No side wants the cells
 /// between, so they are passed over unless another filter would remember them.
-fn check_any(branches: &mut [Branch], cell: &Cell<'_>, is_watched: bool, failure: &mut Failure) -> Verdict {
+fn check_any(branches: &mut [Branch], cell: &Cell<'_>, tree: Traits, failure: &mut Failure) -> Verdict {
     let (mut include, mut advance) = (false, NextFamily);
     let (mut some_leap, mut all_leap) = (false, true);
     for branch in branches {
         branch.included = false;
-        if branch.node.is_done() {
+        if tree.can_end && branch.node.is_done() {
             continue;
         }
-        let verdict = branch.check_cell(cell, is_watched, failure);
+        let verdict = branch.check_cell(cell, tree, failure);
         let leaps = matches!(verdict.advance, ToColumn(_));
         (some_leap, all_leap) = (some_leap || leaps, all_leap && leaps);
         branch.included = verdict.include;
         (include, advance) = (include || verdict.include, advance.min(verdict.advance));
     }
-    Verdict { include, advance: if is_watched && some_leap && !all_leap { NextCell } else { advance } }
+    Verdict { include, advance: if tree.remembers_cells && some_leap && !all_leap { NextCell } else { advance } }
 }
 
 impl Branch {
-    fn check_cell(&mut self, cell: &Cell<'_>, is_watched: bool, failure: &mut Failure) -> Verdict {
+    fn check_cell(&mut self, cell: &Cell<'_>, tree: Traits, failure: &mut Failure) -> Verdict {
         let is_passed_over = match &self.passing_over {
             NextCell => false,
             _ if self.family != cell.family => false,
@@ -137,7 +136,7 @@ impl Branch {
         if is_passed_over {
             return Verdict::exclude(self.passing_over.clone());
         }
-        let verdict = self.node.check_cell(cell, is_watched, failure);
+        let verdict = self.node.check_cell(cell, tree, failure);
         self.passing_over = verdict.advance.clone();
         if verdict.advance != NextCell {
             cell.family.clone_into(&mut self.family);

@@ -72,6 +72,13 @@ pub(crate) enum Node {
     },
 }
 
+/// What some filter of a whole tree does.
+#[derive(Clone, Copy)]
+pub(crate) struct Traits {
+    pub remembers_cells: bool,
+    pub can_end: bool,
+}
+
 /// One side of an `OR`. It is not shown the cells that it has asked to pass over.
 pub(crate) struct Branch {
     node: Node,
@@ -134,6 +141,11 @@ impl Node {
         use Node::*;
         matches!(self, Skip { .. } | While { .. } | SingleColumn(_) | ColumnValue { .. } | Dependent { .. })
             || matches!(self, FirstKeyOnly { .. } | UpToQualifier { .. } | ColumnCount { .. } | ColumnPage { .. })
+    }
+
+    /// Whether it can [be done](Self::is_done). No other filter rejects a key.
+    pub fn can_end(&self) -> bool {
+        matches!(self, Self::While { .. } | Self::Key(_) | Self::Page { .. } | Self::ColumnCount { .. })
     }
 
     pub fn edits_rows(&self) -> bool {

@@ -2,28 +2,46 @@
 
 use std::ops::Bound;
 
+use staffa_model::CellKind;
+
 use super::arena::Arena;
 use super::{MemStore, RowCells, StoredRow};
 use crate::block::{Block, BlockBuilder};
-use crate::entry::{Key, KeyBuf, is_past};
+use crate::entry::{Entry, Key, KeyBuf, is_past};
 
 /// A reader most often wants only a column's newest versions, so a copy ends after this many.
 const VERSIONS_PER_COPY: usize = 6;
 const FIRST_COPY_BYTES: usize = 4 << 10;
 const COPY_BYTES: usize = 8 << 10;
 
+/// What a reader sees that looks at only one version of each column, where no marker can hide that version alone.
+#[derive(Clone, Copy)]
+pub struct Horizon {
+    pub sequence: u64,
+    pub before_ms: i64,
+}
+
+impl Horizon {
+    /// Whether the reader has no use for what follows in the column. A family's markers lie in the one with no name.
+    fn ends_column(self, Entry { key, ttl_ms, .. }: &Entry<'_>) -> bool {
+        let is_seen = key.sequence <= self.sequence && key.timestamp < self.before_ms;
+        is_seen && key.kind == CellKind::Put && ttl_ms.is_none() && !key.qualifier.is_empty()
+    }
+}
+
 /// It may miss cells that are inserted meanwhile; those are above the reader's sequence number.
 pub struct MemFeed<'a> {
     store: &'a MemStore,
     /// For a read of one row, its hash.
     only_row: Option<u64>,
+    horizon: Option<Horizon>,
     /// The first cell that was not copied.
     rest: Option<KeyBuf>,
 }
 
 impl<'a> MemFeed<'a> {
-    pub fn new(store: &'a MemStore, only_row: Option<u64>) -> Self {
-        Self { store, only_row, rest: None }
+    pub fn new(store: &'a MemStore, only_row: Option<u64>, horizon: Option<Horizon>) -> Self {
+        Self { store, only_row, horizon, rest: None }
     }
 
     pub fn next_block(&mut self, stop: &[u8]) -> Option<Block> {
@@ -44,7 +62,7 @@ impl<'a> MemFeed<'a> {
     fn copy(&mut self, from: &Key<'_>, stop: &[u8], most_bytes: usize) -> Option<Block> {
         self.rest = None;
         let cells = self.store.cells.read();
-        let mut copy = Copying { arena: &cells.arena, block: None, most_bytes };
+        let mut copy = Copying { arena: &cells.arena, horizon: self.horizon, block: None, most_bytes };
         if let Some(hash) = self.only_row {
             self.rest = copy.add(from.row, &cells.rows[cells.find(from.row, hash)?], Some(from));
         } else {
@@ -67,6 +85,7 @@ impl<'a> MemFeed<'a> {
 
 struct Copying<'a> {
     arena: &'a Arena,
+    horizon: Option<Horizon>,
     block: Option<BlockBuilder>,
     most_bytes: usize,
 }
@@ -84,18 +103,22 @@ impl Copying<'_> {
                 block.start_group(row);
                 block.push_packed(self.arena.get(*span));
             }
-            RowCells::Runs(runs) => {
-                let (mut column, mut versions) = (None, 0);
-                for place in runs.from(self.arena, from.filter(|from| **from != Key::row_start(row))) {
-                    let (entry, block) = (self.arena.entry(row, place), self.block.get_or_insert_with(start));
-                    versions = if column == Some(entry.key.qualifier) { versions + 1 } else { 0 };
-                    if versions == VERSIONS_PER_COPY || block.filled() >= self.most_bytes {
-                        return Some(entry.key.into());
+            RowCells::Sorted(columns) => {
+                let (mut from, mut has_group) = (from.filter(|from| **from != Key::row_start(row)), false);
+                for column in columns.from(self.arena, from) {
+                    for (copied, place) in column.versions(self.arena, from.take()).enumerate() {
+                        let (entry, block) = (self.arena.entry(row, place), self.block.get_or_insert_with(start));
+                        if copied == VERSIONS_PER_COPY || block.filled() >= self.most_bytes {
+                            return Some(entry.key.into());
+                        }
+                        if !std::mem::replace(&mut has_group, true) {
+                            block.start_group(row);
+                        }
+                        block.push(&entry);
+                        if self.horizon.is_some_and(|horizon| horizon.ends_column(&entry)) {
+                            break;
+                        }
                     }
-                    if column.replace(entry.key.qualifier).is_none() {
-                        block.start_group(row);
-                    }
-                    block.push(&entry);
                 }
             }
         }

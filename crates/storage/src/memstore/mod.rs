@@ -1,26 +1,26 @@
 //! One family's newest cells, sorted in memory.
 
 mod arena;
+mod columns;
 mod feed;
-mod runs;
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::RwLock;
 use smallvec::SmallVec;
+use staffa_model::CellKind;
 
-pub use feed::MemFeed;
+pub use feed::{Horizon, MemFeed};
 
-use self::arena::{Arena, Place, Span, room_for};
-use self::runs::{RUN_CELLS, Runs};
+use self::arena::{Arena, Span, room_for};
+use self::columns::Columns;
 use crate::entry::Entry;
 use crate::packing::Packer;
 use crate::storefile::hash_row;
 
 /// A row's share of the tree, the list and the hash table, each about two thirds full.
 const ROW_BYTES: usize = 160;
-/// Vectors are about half as long again as what they hold.
-const PLACE_BYTES: usize = size_of::<Place>() * 3 / 2;
 /// A reader copies a packed row whole, even for one column.
 const MAX_PACKED_BYTES: usize = 4 << 10;
 
@@ -34,7 +34,7 @@ struct StoredRow {
 enum RowCells {
     /// Those of one small write, as they lie in a block.
     Packed(Span),
-    Runs(Runs),
+    Sorted(Columns),
 }
 
 #[derive(Default)]
@@ -68,8 +68,7 @@ impl Cells {
             let cells = self.arena.push(room, |page| entries.for_each(|entry| packer.pack(page, &entry)));
             self.rows.push(StoredRow { key, cells: RowCells::Packed(cells) });
         } else {
-            let runs = Runs::new(Vec::with_capacity(entries.len().min(RUN_CELLS)));
-            self.rows.push(StoredRow { key, cells: RowCells::Runs(runs) });
+            self.rows.push(StoredRow { key, cells: RowCells::Sorted(Columns::with_capacity(entries.len())) });
             self.add_to_row(index, entries);
         }
     }
@@ -78,12 +77,15 @@ impl Cells {
         let cells = &mut self.rows[index].cells;
         if let RowCells::Packed(span) = *cells {
             let places = self.arena.places(span);
-            self.bytes += places.len() * PLACE_BYTES;
-            *cells = RowCells::Runs(Runs::new(places));
+            let mut columns = Columns::with_capacity(places.len());
+            self.bytes += places.into_iter().map(|place| columns.insert(&self.arena, place)).sum::<usize>();
+            *cells = RowCells::Sorted(columns);
         }
-        if let RowCells::Runs(runs) = cells {
-            self.bytes += entries.len() * PLACE_BYTES;
-            entries.for_each(|entry| runs.insert(&mut self.arena, &entry));
+        if let RowCells::Sorted(columns) = cells {
+            for entry in entries {
+                let place = self.arena.push_cell(&entry);
+                self.bytes += columns.insert(&self.arena, place);
+            }
         }
     }
 
@@ -95,11 +97,15 @@ impl Cells {
 #[derive(Default)]
 pub struct MemStore {
     cells: RwLock<Cells>,
+    has_version_markers: AtomicBool,
 }
 
 impl MemStore {
     /// Adds cells of one row, and returns how much more memory the store takes.
     pub fn insert<'a>(&self, row: &[u8], entries: impl ExactSizeIterator<Item = Entry<'a>> + Clone) -> usize {
+        if entries.clone().any(|entry| matches!(entry.key.kind, CellKind::Delete | CellKind::DeleteFamilyVersion)) {
+            self.has_version_markers.store(true, Ordering::Release);
+        }
         let (hash, cells) = (hash_row(row), &mut *self.cells.write());
         let before = cells.size_bytes();
         match cells.find(row, hash) {
@@ -107,6 +113,11 @@ impl MemStore {
             None => cells.add_row(row, hash, entries),
         }
         cells.size_bytes() - before
+    }
+
+    /// Whether a marker here can hide a version and leave the older ones.
+    pub fn has_version_markers(&self) -> bool {
+        self.has_version_markers.load(Ordering::Acquire)
     }
 
     pub fn bytes(&self) -> usize {
@@ -120,8 +131,6 @@ impl MemStore {
 
 #[cfg(test)]
 mod tests {
-    use staffa_model::CellKind;
-
     use super::*;
     use crate::entry::Key;
 

@@ -47,7 +47,7 @@ pub async fn newest(
     select.time_range = times;
     let mut matcher = Matcher::new(family, vec![qualifier.clone()], &select, false, moment);
     let range = KeyRange::row(row.clone());
-    let mut merge = store.merge(engine, &range, times, Access { cache_blocks: true, only_row: Some(hash_row(row)) });
+    let mut merge = store.merge(engine, &range, &matcher, Access { cache_blocks: true, only_row: Some(hash_row(row)) });
     merge.restart(Key::row_start(row), &range.stop);
     loop {
         if merge.is_stalled() {

@@ -9,7 +9,8 @@ use staffa_filter::{Advance, CompiledFilter};
 use staffa_model::{Cell, CellKind, Family, FamilyId, KeepDeletedCells, Selection, TimeRange};
 
 use super::markers::{Fate, Markers};
-use crate::entry::Entry;
+use crate::entry::{Entry, is_same};
+use crate::memstore::Horizon;
 
 /// What the reader does at a cell.
 #[derive(Clone, Copy, PartialEq)]
@@ -45,6 +46,8 @@ pub struct Matcher {
     qualifiers: Vec<Bytes>,
     moment: Moment,
     pub time_range: TimeRange,
+    /// If only one version of a column is looked at.
+    pub horizon: Option<Horizon>,
     raw: bool,
     sees_past_markers: bool,
     oldest_unexpired: i64,
@@ -69,6 +72,8 @@ pub struct Matcher {
     /// The first of `qualifiers` that is not behind.
     wanted: usize,
     skip: Skip,
+    /// A column seldom has more than one version to pass over, and a step costs less than a seek.
+    has_stepped: bool,
     target: Vec<u8>,
 }
 
@@ -76,19 +81,23 @@ impl Matcher {
     pub fn new(family: &Family, qualifiers: Vec<Bytes>, select: &Selection, raw: bool, moment: Moment) -> Self {
         let stored_versions = if raw { u32::MAX } else { family.versions() };
         let (returned_versions, offset) = (select.versions.min(stored_versions), u64::from(select.family_offset));
+        let offered_versions = if select.filter.is_some() { stored_versions } else { returned_versions };
+        let time_range = select.time_range_of(family.name());
+        let horizon = Horizon { sequence: moment.sequence, before_ms: time_range.max() };
         Self {
             wants_all: qualifiers.is_empty() && select.filter.is_none() && offset == 0 && select.family_limit.is_none(),
             family: family.id(),
             name: family.name().clone(),
             qualifiers,
             moment,
-            time_range: select.time_range_of(family.name()),
+            time_range,
+            horizon: (offered_versions == 1 && !raw && !family.new_version_behavior()).then_some(horizon),
             raw,
             sees_past_markers: family.keep_deleted_cells() != KeepDeletedCells::False,
             // As in HBase, a raw scan shows what the family's TTL has expired, for as long as it is stored.
             oldest_unexpired: family.ttl_ms().filter(|_| !raw).map_or(i64::MIN, |ttl| moment.now_ms - ttl),
             min_versions: family.min_versions(),
-            offered_versions: if select.filter.is_some() { stored_versions } else { returned_versions },
+            offered_versions,
             returned_versions,
             window: offset..select.family_limit.map_or(u64::MAX, |limit| offset + u64::from(limit)),
             included: 0,
@@ -101,6 +110,7 @@ impl Matcher {
             returned: 0,
             wanted: 0,
             skip: Skip::Nothing,
+            has_stepped: false,
             target: Vec::new(),
         }
     }
@@ -146,7 +156,7 @@ impl Matcher {
     #[inline]
     pub fn check(&mut self, entry: &Entry<'_>, filter: Option<&mut CompiledFilter>) -> Action {
         let key = &entry.key;
-        if !self.in_column || *self.column != *key.qualifier {
+        if !self.in_column || !is_same(&self.column, key.qualifier) {
             self.start_column(key.qualifier);
         }
         if self.skip == Skip::Row {
@@ -235,7 +245,7 @@ impl Matcher {
         self.in_column = true;
         qualifier.clone_into(&mut self.column);
         self.markers.start_column();
-        (self.last_version, self.offered, self.returned) = (None, 0, 0);
+        (self.last_version, self.offered, self.returned, self.has_stepped) = (None, 0, 0, false);
         match self.skip {
             Skip::Row => return,
             Skip::ToTarget if *qualifier < *self.target => return,
@@ -271,6 +281,7 @@ impl Matcher {
             Skip::Row => Action::EndRow,
             // The family's markers lie among the cells of the empty qualifier, so none of those is jumped.
             _ if self.column.is_empty() && self.has_family_markers_ahead => Action::Step,
+            Skip::Column if !std::mem::replace(&mut self.has_stepped, true) => Action::Step,
             Skip::Column => {
                 self.target.clone_from(&self.column);
                 self.target.push(0);

@@ -9,7 +9,7 @@ mod rows;
 mod scan;
 
 pub use get::{get, newest};
-pub use matcher::Moment;
+pub use matcher::{Matcher, Moment};
 pub use parking::Parking;
 pub use rows::Query;
 pub use scan::{Wanted, scan_page};

@@ -7,7 +7,7 @@ use tokio::sync::SemaphorePermit;
 
 use super::matcher::{Action, Matcher, Moment};
 use crate::Engine;
-use crate::entry::{Key, KeyBuf};
+use crate::entry::{Key, KeyBuf, is_same};
 use crate::merge::Merge;
 use crate::region::View;
 use crate::storefile::Access;
@@ -101,7 +101,7 @@ impl<'a> RowReader<'a> {
         let access = Access { cache_blocks: query.cache_blocks, only_row };
         let merge = |matcher: &Matcher| {
             let store = view.store(matcher.family);
-            store.map(|store| store.merge(engine, range, matcher.time_range, access)).unwrap_or_default()
+            store.map(|store| store.merge(engine, range, matcher, access)).unwrap_or_default()
         };
         let merges = query.matchers.iter().map(merge).collect();
         Self { engine, query, merges, paused_at: KeyBuf::default(), large_row: None }
@@ -228,7 +228,7 @@ fn read_family(
         if merge.is_stalled() {
             return Stop::Stalled;
         }
-        if !is_in_row && merge.row() != Some(row) {
+        if !is_in_row && !merge.row().is_some_and(|lowest| is_same(lowest, row)) {
             return Stop::EndOfFamily;
         }
         let mut goes_on = true;

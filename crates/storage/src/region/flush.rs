@@ -146,7 +146,7 @@ impl Region {
         for store in &view.stores {
             let Some(frozen) = store.frozen.as_ref().filter(|frozen| !frozen.is_empty()) else { continue };
             let mut merge = Merge::default();
-            merge.add(Feed::Memory(MemFeed::new(frozen, None)));
+            merge.add(Feed::Memory(MemFeed::new(frozen, None, None)));
             let mut sieve = Sieve::new(&store.family, Depth::Some, moment);
             writes.push(async move { rewrite(&self.engine, &store.family, merge, &mut sieve).await });
         }

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use staffa_model::{Family, FamilyId, KeyRange, Result, TableInfo, TimeRange};
+use staffa_model::{Family, FamilyId, KeyRange, Result, TableInfo};
 
 use super::nonce;
 use crate::Engine;
 use crate::memstore::{MemFeed, MemStore};
 use crate::merge::{Feed, Merge};
+use crate::read::Matcher;
 use crate::storefile::{Access, FileFeed, FileRef, StoreFile};
 
 /// One family's share of a region.
@@ -40,9 +41,10 @@ impl Store {
         }
     }
 
-    /// A merge of all that can matter to a read of these rows and times.
-    pub fn merge<'a>(&'a self, engine: &'a Engine, range: &KeyRange, times: TimeRange, access: Access) -> Merge<'a> {
+    /// A merge of all that can matter to a read of these rows.
+    pub fn merge<'a>(&'a self, engine: &'a Engine, range: &KeyRange, matcher: &Matcher, access: Access) -> Merge<'a> {
         let access = Access { cache_blocks: access.cache_blocks && self.family.caches_blocks(), ..access };
+        let times = matcher.time_range;
         let matters = |file: &FileRef| {
             // Newer cells can hide older ones, if they are markers or push versions out.
             let can_hide = file.has_markers || self.family.new_version_behavior();
@@ -50,8 +52,13 @@ impl Store {
             in_time && !range.ends_by(&file.range.start) && !file.range.ends_by(&range.start)
         };
         let mut merge = Merge::with_capacity(1 + usize::from(self.frozen.is_some()) + self.files.len());
-        for memstore in std::iter::once(&self.active).chain(&self.frozen) {
-            merge.add(Feed::Memory(MemFeed::new(memstore, access.only_row)));
+        let memstores = || std::iter::once(&self.active).chain(&self.frozen);
+        let horizon = matcher.horizon.filter(|_| {
+            !memstores().any(|cells| cells.has_version_markers())
+                && !self.files.iter().any(|file| file.info.has_markers)
+        });
+        for memstore in memstores() {
+            merge.add(Feed::Memory(MemFeed::new(memstore, access.only_row, horizon)));
         }
         for file in self.files.iter().filter(|file| matters(&file.info)) {
             merge.add(Feed::File(FileFeed::new(engine, file, access)));

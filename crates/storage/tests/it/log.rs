@@ -181,3 +181,25 @@ async fn only_flushed_slots_are_trimmed_and_a_flush_frees_the_earlier_log() {
     assert_eq!(rig.value("a", "q").await.unwrap(), b"flushed");
     assert_eq!(rig.value("b", "q").await.unwrap(), b"logged");
 }
+
+#[tokio::test(start_paused = true)]
+async fn writers_who_come_back_at_once_stay_in_one_slot_and_a_lone_one_never_waits() {
+    const ROUNDS: u64 = 100;
+    let rig = Rig::simple(&[]).await;
+    rig.store.set(Faults { max_delay: Duration::from_millis(10), ..Faults::default() });
+    let writer = async |think_ms| {
+        for _ in 0..ROUNDS {
+            rig.region.mutate(&put("row", "value")).await.unwrap();
+            sleep(Duration::from_millis(think_ms)).await;
+        }
+    };
+    let before = rig.store.requests();
+    futures::future::join_all([1, 2, 3, 4].map(writer)).await;
+    assert!(rig.store.requests() - before < ROUNDS * 5 / 4, "{} requests", rig.store.requests() - before);
+
+    rig.store.heal();
+    sleep(Duration::from_millis(100)).await;
+    for _ in 0..5 {
+        timeout(Duration::from_micros(1), rig.region.mutate(&put("row", "alone"))).await.unwrap().unwrap();
+    }
+}

@@ -1,5 +1,6 @@
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
 
+mod caches;
 mod damage;
 mod harness;
 mod log;

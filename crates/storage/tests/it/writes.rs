@@ -7,6 +7,7 @@ use staffa_model::filter::CompareOp;
 use staffa_model::{
     Condition, DeleteTarget, Edit, ErrorKind, Get, Mutation, NONCE_LIFETIME, Nonce, SchemaChange, TimeRange,
 };
+use tokio::time::Instant;
 
 use crate::harness::{Rig, START_MS, schema};
 
@@ -196,4 +197,22 @@ async fn writes_that_queue_for_one_row_still_wait_for_memory() {
     let appends = futures::future::join_all((0..100).map(|_| rig.region.mutate(&append)));
     assert!(tokio::time::timeout(Duration::from_secs(5), appends).await.is_err(), "nothing flushes here");
     assert!(rig.region.backlog().active_bytes < 32 << 20);
+}
+
+#[tokio::test(start_paused = true)]
+async fn writers_are_slowed_before_memory_stops_them_and_a_flush_lets_them_go() {
+    let rig = Rig::simple(&[]).await;
+    let put = async |row: usize| {
+        let (mutation, started) = (Mutation::new(row.to_string()).put("f", "q", vec![0; 50_000]), Instant::now());
+        let applied = tokio::time::timeout(Duration::from_secs(1), rig.region.apply(&mutation)).await;
+        applied.ok().map(|applied| applied.map(|_| started.elapsed()).unwrap())
+    };
+    let mut waits = Vec::new();
+    while let Some(wait) = put(waits.len()).await {
+        waits.push(wait);
+    }
+    let (slowed, time) = (waits.iter().filter(|wait| wait.as_millis() > 50).count(), waits.iter().sum::<Duration>());
+    assert!(slowed < waits.len() / 5 && time > Duration::from_secs(5), "{slowed} of {} in {time:?}", waits.len());
+    rig.region.flush().await.unwrap();
+    assert_eq!(put(0).await, Some(Duration::ZERO));
 }

@@ -1,6 +1,7 @@
 //! `make bench`: measures the `staffa` and `staffad` programs beside this one.
 
 mod cluster;
+mod growth;
 mod versus;
 mod ycsb;
 
@@ -12,7 +13,11 @@ use clap::{Parser, Subcommand, ValueEnum};
 enum Part {
     /// YCSB's load and workloads, on a standalone server
     Ycsb,
-    /// How long writes pause for a move and a split
+    /// The cost of a write, a read and a restart as the data grows tenfold, on a standalone server
+    Growth,
+    /// Point reads and a scan with nothing cached
+    Cold,
+    /// How long writes pause for a move, a split and a crash, in a small region and a large one
     Moves,
     /// How long writes pause for a crash, reported and not
     Crashes,
@@ -20,6 +25,8 @@ enum Part {
     SlowBucket,
     /// Opening and failing over up to 2,000 regions
     ManyRegions,
+    /// 2,000 regions on one server
+    OneServer,
     /// Requests to the bucket, idle and busy
     Requests,
 }
@@ -30,7 +37,7 @@ enum Comparison {
     VersusHbase(versus::VersusOptions),
 }
 
-/// Runs benchmarks on real processes. All but the first use a cluster on etcd and MinIO.
+/// Runs benchmarks on real processes. All but the first two use a cluster on etcd and MinIO.
 #[derive(Parser)]
 #[command(args_conflicts_with_subcommands = true)]
 struct Options {
@@ -41,6 +48,9 @@ struct Options {
     /// moves: the size of the large region
     #[arg(long, value_name = "SIZE", default_value = "1GB")]
     region_size: ByteSize,
+    /// growth: how many rows of 1 KB there are at the end
+    #[arg(long, default_value_t = 10_000_000, value_parser = clap::value_parser!(u64).range(1000..))]
+    most_rows: u64,
     #[command(flatten)]
     ycsb: ycsb::YcsbOptions,
 }
@@ -54,10 +64,13 @@ async fn main() -> Result<()> {
     for part in if options.parts.is_empty() { Part::value_variants() } else { &options.parts } {
         let outcome = match part {
             Part::Ycsb => ycsb::run(&options.ycsb).await,
+            Part::Growth => growth::run(options.most_rows).await,
+            Part::Cold => cluster::cold::run().await,
             Part::Moves => cluster::moves(options.region_size.0).await,
             Part::Crashes => cluster::crashes().await,
             Part::SlowBucket => cluster::slow_bucket().await,
             Part::ManyRegions => cluster::many_regions().await,
+            Part::OneServer => cluster::one_server().await,
             Part::Requests => cluster::requests().await,
         };
         outcome.with_context(|| format!("running {part:?}"))?;

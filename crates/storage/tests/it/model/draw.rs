@@ -8,15 +8,23 @@ use staffa_model::{CellKind, Column, DeleteTarget, Edit, Filter, KeyRange, Mutat
 use super::oracle::{Cell, Family};
 use crate::harness::START_MS;
 
-pub struct Draw(pub Rng);
+pub struct Draw {
+    pub random: Rng,
+    /// Reads take short cuts while a family has no markers.
+    cells_for_a_marker: u32,
+}
 
 impl Draw {
+    pub fn new(seed: u64) -> Self {
+        Self { random: Rng::with_seed(seed), cells_for_a_marker: if seed % 3 == 2 { 700 } else { 7 } }
+    }
+
     pub fn one_in(&mut self, chances: u32) -> bool {
-        self.0.u32(..chances) == 0
+        self.random.u32(..chances) == 0
     }
 
     fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
-        choices[self.0.usize(..choices.len())].clone()
+        choices[self.random.usize(..choices.len())].clone()
     }
 
     fn letters(&mut self, length: usize) -> Bytes {
@@ -24,29 +32,29 @@ impl Draw {
     }
 
     pub fn row(&mut self) -> Bytes {
-        let length = self.0.usize(2..=3);
+        let length = self.random.usize(2..=3);
         self.letters(length)
     }
 
     fn qualifier(&mut self) -> Bytes {
-        let length = self.0.usize(..=2);
+        let length = self.random.usize(..=2);
         self.letters(length)
     }
 
     fn timestamp(&mut self) -> i64 {
-        START_MS - 1000 * self.0.i64(0..12) + 500
+        START_MS - 1000 * self.random.i64(0..12) + 500
     }
 
     fn value(&mut self) -> Vec<u8> {
         let length = self.pick(&[0, 1, 1, 40, 40, 700]);
-        (0..length).map(|_| self.0.u8(b'a'..=b'd')).collect()
+        (0..length).map(|_| self.random.u8(b'a'..=b'd')).collect()
     }
 
     fn cell(&mut self) -> Cell {
         use CellKind::{Delete, DeleteColumn, DeleteFamily, DeleteFamilyVersion, Put};
         let family = self.pick(&Family::EACH);
         let kind = match family {
-            _ if !self.one_in(7) => Put,
+            _ if !self.one_in(self.cells_for_a_marker) => Put,
             Family::Few => self.pick(&[DeleteColumn, DeleteColumn, DeleteFamily]),
             _ => self.pick(&[Delete, Delete, Delete, DeleteColumn, DeleteColumn, DeleteFamily, DeleteFamilyVersion]),
         };
@@ -70,14 +78,14 @@ impl Draw {
             let min = self.timestamp() - 4000;
             select.time_range = TimeRange::new(min, i64::MAX).unwrap();
             if self.one_in(2) {
-                select.time_range = TimeRange::new(min, min + 1000 * self.0.i64(0..8)).unwrap();
+                select.time_range = TimeRange::new(min, min + 1000 * self.random.i64(0..8)).unwrap();
                 families.retain(|&family| family != Family::Few);
                 select.columns = families.iter().map(|family| column(*family, None)).collect();
             }
         }
         if self.one_in(3) {
             select.columns.clear();
-            for _ in 0..self.0.usize(1..6) {
+            for _ in 0..self.random.usize(1..6) {
                 let qualifier = (!self.one_in(4)).then(|| self.qualifier());
                 select.columns.push(column(self.pick(&families), qualifier));
             }
@@ -90,15 +98,15 @@ impl Draw {
     pub fn scan(&mut self) -> Scan {
         let mut scan = Scan::new(if self.one_in(2) { KeyRange::all() } else { self.range() });
         scan.reversed = self.one_in(3);
-        scan.limit = self.one_in(4).then(|| self.0.u64(..6));
-        scan.page_rows = self.one_in(2).then(|| self.0.u32(1..8));
-        scan.page_bytes = self.one_in(2).then(|| self.0.u32(100..4000));
+        scan.limit = self.one_in(4).then(|| self.random.u64(..6));
+        scan.page_rows = self.one_in(2).then(|| self.random.u32(1..8));
+        scan.page_bytes = self.one_in(2).then(|| self.random.u32(100..4000));
         if self.one_in(10) {
             return scan.raw().family(Family::Kept.name()).versions(1000);
         }
         scan.select = self.selection();
         if !matches!(scan.select.filter, Some(Filter::SingleColumnValue { .. })) {
-            scan.batch = self.one_in(4).then(|| self.0.u32(3..20));
+            scan.batch = self.one_in(4).then(|| self.random.u32(3..20));
         }
         scan
     }
@@ -116,10 +124,10 @@ impl Draw {
     }
 
     fn filter(&mut self) -> Filter {
-        match self.0.u32(..10) {
+        match self.random.u32(..10) {
             0 => Filter::FirstKeyOnly,
             1 => Filter::KeyOnly { length_as_value: false },
-            2 => Filter::ColumnPagination { limit: self.0.u32(1..5), offset: self.0.u32(..9) },
+            2 => Filter::ColumnPagination { limit: self.random.u32(1..5), offset: self.random.u32(..9) },
             3 => Filter::SingleColumnValue {
                 family: self.pick(&Family::EACH).name().into(),
                 qualifier: self.qualifier(),
@@ -134,7 +142,7 @@ impl Draw {
 
     fn stateless_filter(&mut self, depth: u32) -> Filter {
         let (row, qualifier) = (self.row(), self.qualifier());
-        match self.0.u32(..if depth == 0 { 11 } else { 17 }) {
+        match self.random.u32(..if depth == 0 { 11 } else { 17 }) {
             0 => Filter::Prefix(qualifier),
             1 => Filter::Row(self.compare(row)),
             2 => Filter::MultiRowRange(vec![self.range(), self.range()]),

@@ -32,16 +32,16 @@ impl Game {
             schema = schema.with_family(family.name(), &[("BLOCKSIZE", block_bytes)]).unwrap();
         }
         let flush_bytes = [20 << 10, 60 << 10, 200 << 10, usize::MAX][seed as usize % 4];
-        let draw = Draw(fastrand::Rng::with_seed(seed));
+        let draw = Draw::new(seed);
         Self { rig: Rig::new(seed, schema).await, oracle: Oracle::default(), draw, flush_bytes }
     }
 
     async fn step(&mut self) -> Result<(), String> {
-        match self.draw.0.u32(..100) {
+        match self.draw.random.u32(..100) {
             0..55 => self.write().await,
             55..75 => self.check_get().await?,
             75..90 => self.check_scan().await?,
-            90..93 => self.rig.clock.step(1000 * self.draw.0.i64(1..6)),
+            90..93 => self.rig.clock.step(1000 * self.draw.random.i64(1..6)),
             93..96 => self.reorganise().await,
             96..97 => {
                 self.rig.region.flush().await.unwrap();
@@ -63,7 +63,7 @@ impl Game {
     }
 
     async fn reorganise(&mut self) {
-        match self.draw.0.u32(..3) {
+        match self.draw.random.u32(..3) {
             0 => self.rig.region.flush().await,
             1 => self.rig.region.compact(Compaction::Due { threshold: 3, major_period: None }).await,
             _ => self.rig.engine.trim_log().await,
@@ -107,7 +107,7 @@ impl Game {
                 rows.last_mut().unwrap().1.extend(cells(piece));
             }
             position = page.next;
-            match self.draw.0.u32(..16) {
+            match self.draw.random.u32(..16) {
                 _ if position.is_none() => break,
                 0 if restarts => self.restart().await,
                 0 | 1 => self.reorganise().await,

@@ -1,14 +1,14 @@
 //! What a cluster on etcd and MinIO does to its writers, all of whom go through the gateway.
 
+pub mod cold;
 mod writers;
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
 use staffa_client::{AdminCommand, Mutation, Scan, ServerInfo, Switch, Table, TableSchema};
-use staffa_e2e::{Cluster, Layout};
+use staffa_e2e::{Cluster, Layout, rows};
 use tokio::time::{Instant, sleep};
 
 use writers::{Writers, random_row};
@@ -52,18 +52,20 @@ fn print_pauses(what: &str, pauses: &[Duration]) {
     println!("longest write pause, {what}: {} s", pauses.join(", "));
 }
 
-/// Moves and splits of a small region and of a large one.
+/// A crash, moves and splits, of a small region and of a large one.
 pub async fn moves(large_bytes: u64) -> Result<()> {
-    let cluster = start(Layout::default()).await?;
+    let mut cluster = start(Layout::default()).await?;
     for (name, bytes) in [("small", 0), ("large", large_bytes)] {
         let table = create(&cluster, name, 1).await?;
-        let (mut loader, mut random) = (table.writer(), Rng::new());
-        for _ in 0..bytes / 1000 {
-            loader.write(random_row(&mut random), ()).await?;
-        }
-        loader.flush().await?;
+        rows::load(&table, 0..bytes / 1000).await?;
+        execute(&cluster, AdminCommand::Flush { table: name.parse()? }).await?;
         let mut writers = Writers::start(&table, WRITERS, Duration::ZERO, random_row);
         writers.run_for(WARM_UP).await?;
+
+        let victim = cluster.server_of(name).await?;
+        let failover = writers.longest_pause(crash(&mut cluster, &victim, true)).await?;
+        cluster.add_server().await?;
+        cluster.until_settled(3).await?;
 
         let admin = cluster.client().await?.admin();
         let (mut moves, mut splits) = (Vec::new(), Vec::new());
@@ -76,6 +78,7 @@ pub async fn moves(large_bytes: u64) -> Result<()> {
             pauses.push(writers.longest_pause(async { Ok(admin.execute(command).await?) }).await?);
         }
         ensure!(admin.list_regions(table.name()).await?.len() == ROUNDS + 1, "a split did not happen");
+        print_pauses(&format!("reported crash under a region of {} MB", bytes / 1_000_000), &[failover]);
         print_pauses(&format!("move of a region of {} MB", bytes / 1_000_000), &moves);
         print_pauses(&format!("split of a region of {} MB", bytes / 1_000_000), &splits);
     }
@@ -154,6 +157,23 @@ pub async fn many_regions() -> Result<()> {
     Ok(())
 }
 
+/// The same number of regions on one server.
+pub async fn one_server() -> Result<()> {
+    let mut cluster = start(Layout { masters: 1, servers: 1, ..Layout::default() }).await?;
+    let table = create(&cluster, "t", MOST_REGIONS).await?;
+    let mut writers = Writers::start(&table, 256, Duration::ZERO, random_row);
+    let rate = writers.rate(MEASURED).await?;
+    drop(writers);
+    execute(&cluster, AdminCommand::Flush { table: table.name().clone() }).await?;
+    ensure!(table.count(Scan::all()).await? >= (rate * MEASURED.as_secs_f64()) as u64, "a row was lost");
+
+    let address = cluster.server_of("t").await?.address;
+    let mib = cluster.node(&address)?.usage()?.peak_resident_bytes >> 20;
+    println!("{MOST_REGIONS} regions on one server: 256 writers make {rate:.0} writes/s, in at most {mib} MiB");
+    cluster.discard();
+    Ok(())
+}
+
 /// Returns how long it took for the silence to begin.
 async fn until_silent_for(cluster: &mut Cluster, silence: Duration) -> Result<Duration> {
     let (started, mut busy) = (Instant::now(), Duration::ZERO);
@@ -169,18 +189,6 @@ async fn until_silent_for(cluster: &mut Cluster, silence: Duration) -> Result<Du
     Ok(busy)
 }
 
-async fn requests_during<T>(
-    cluster: &mut Cluster,
-    work: impl Future<Output = T>,
-) -> Result<(BTreeMap<String, u64>, T)> {
-    let before = cluster.bucket_requests().await?;
-    let done = work.await;
-    let mut counts = cluster.bucket_requests().await?;
-    counts.iter_mut().for_each(|(operation, count)| *count -= before.get(operation).unwrap_or(&0));
-    counts.retain(|_, count| *count > 0);
-    Ok((counts, done))
-}
-
 /// Requests to a bucket that is about as slow as S3, which charges for each.
 pub async fn requests() -> Result<()> {
     let mut cluster = start(Layout { has_delay: true, ..Layout::default() }).await?;
@@ -191,7 +199,8 @@ pub async fn requests() -> Result<()> {
     for (count, rest) in [(0, Duration::ZERO), (1, Duration::from_secs(1)), (256, Duration::ZERO)] {
         let mut writers = Writers::start(&table, count, rest, random_row);
         writers.run_for(WARM_UP).await?;
-        let (counts, rate) = requests_during(&mut cluster, writers.rate(time)).await?;
+        let (before, rate) = (cluster.metrics().await?, writers.rate(time).await);
+        let counts = cluster.metrics().await?.since(&before).bucket_requests();
         let per_second =
             |(operation, count): (String, u64)| format!(" {operation} {:.2}", count as f64 / time.as_secs_f64());
         let counts: String = counts.into_iter().map(per_second).collect();

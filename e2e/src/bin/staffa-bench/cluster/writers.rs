@@ -10,11 +10,8 @@ use staffa_client::{Mutation, Table};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
-/// A row of 1 KB under a random key of sixteen hexadecimal digits.
 pub fn random_row(random: &mut Rng) -> Mutation {
-    let mut value = vec![0; 1000];
-    random.fill(&mut value);
-    Mutation::new(format!("{:016x}", random.u64(..))).put("f", "q", value)
+    staffa_e2e::rows::row(random.u64(..))
 }
 
 pub struct Writers {

@@ -99,6 +99,10 @@ pub struct Interval {
 pub struct Report(Vec<Sample>);
 
 impl Report {
+    pub fn operations(&self) -> u64 {
+        self.0.last().map_or(0, |sample| sample.operations)
+    }
+
     /// For a program that reports at its start, after its warm-up, and after the work to be measured.
     pub fn after_warm_up(&self) -> Result<Interval> {
         let [_, start, end, ..] = &self.0[..] else { bail!("the client reported {} times, not 3", self.0.len()) };

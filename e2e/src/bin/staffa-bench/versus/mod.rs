@@ -11,7 +11,7 @@ use clap::{Args, ValueEnum, value_parser};
 use tokio::time::sleep;
 
 use crate::ycsb;
-use client::{Client, Interval};
+use client::{Client, Interval, Report};
 use results::Results;
 use system::{Running, System};
 
@@ -50,6 +50,9 @@ pub struct VersusOptions {
     /// How many threads YCSB has
     #[arg(long, default_value_t = 32, value_parser = value_parser!(u16).range(1..))]
     threads: u16,
+    /// If this is more, HBase and the cluster also run the workloads that write with this many
+    #[arg(long, default_value_t = 512)]
+    many_threads: u16,
     /// How long a workload is measured, after a warm-up of the same length
     #[arg(long, default_value_t = 30, value_parser = value_parser!(u32).range(1..))]
     seconds: u32,
@@ -123,32 +126,59 @@ impl Bench<'_> {
     }
 
     async fn ycsb(&mut self, running: &mut Running) -> Result<()> {
-        let (&VersusOptions { rows, threads, seconds, .. }, system) = (self.options, running.system);
+        let (&VersusOptions { rows, threads, many_threads, seconds, .. }, system) = (self.options, running.system);
         sleep(IDLE).await;
         self.results.add("Idle", "MiB", system, (running.usage()?.resident_bytes >> 20) as f64);
         self.client.run(running, "Work create usertable user3 user5 user7").await?;
-        let ycsb = |phase: &str, settings: &str| {
-            let settings = format!("workload=site.ycsb.workloads.CoreWorkload recordcount={rows} {settings}");
-            let settings: String = settings.split(' ').map(|setting| format!(" -p {setting}")).collect();
-            format!("site.ycsb.Client {phase} -s -db YcsbBinding -threads {threads}{settings}")
-        };
-        let load = self.client.run(running, &ycsb("-load", "batch=100 status.interval=1")).await?;
+        let load = self.run_ycsb(running, "Load", threads, "-load", "batch=100 status.interval=1").await?;
         self.record("Load", system, &load.second_half()?);
 
         let length =
             format!("operationcount=1000000000 status.interval={seconds} maxexecutiontime={}", 2 * seconds + 2);
         for (letter, mix) in self.mixes.clone() {
-            let interval = self.client.run(running, &ycsb("-t", &format!("{mix} {length}"))).await?.after_warm_up()?;
-            self.record(&letter.to_string(), system, &interval);
-            if letter == 'C' {
-                let cpu_micros = match running.rust_client().await? {
-                    Some(client) => ycsb::cpu_for_each_read(&client, rows, seconds, || running.usage()).await?,
-                    None => interval.cpu_micros,
-                };
-                self.results.add(RUST_READS, CPU, system, cpu_micros);
+            let mut rounds = vec![(letter.to_string(), threads)];
+            if letter != 'C' && matches!(system, System::Hbase | System::Cluster) && many_threads > threads {
+                rounds.push((format!("{letter}, {many_threads} threads"), many_threads));
+            }
+            for (work, threads) in rounds {
+                let report = self.run_ycsb(running, &work, threads, "-t", &format!("{mix} {length}")).await?;
+                let interval = report.after_warm_up()?;
+                self.record(&work, system, &interval);
+                if letter == 'C' {
+                    let cpu_micros = match running.rust_client().await? {
+                        Some(client) => ycsb::cpu_for_each_read(&client, rows, seconds, || running.usage()).await?,
+                        None => interval.cpu_micros,
+                    };
+                    self.results.add(RUST_READS, CPU, system, cpu_micros);
+                }
             }
         }
         Ok(())
+    }
+
+    /// Also records what the whole run, warm-up included, sent to the bucket.
+    async fn run_ycsb(
+        &mut self,
+        running: &mut Running,
+        work: &str,
+        threads: u16,
+        phase: &str,
+        settings: &str,
+    ) -> Result<Report> {
+        let settings =
+            format!("workload=site.ycsb.workloads.CoreWorkload recordcount={} {settings}", self.options.rows);
+        let settings: String = settings.split(' ').map(|setting| format!(" -p {setting}")).collect();
+        let words = format!("site.ycsb.Client {phase} -s -db YcsbBinding -threads {threads}{settings}");
+        let (before, report) = (running.metrics().await?, self.client.run(running, &words).await?);
+        if let (System::Cluster, Some(before), Some(after)) = (running.system, before, running.metrics().await?) {
+            let sent = after.since(&before);
+            let per_million = sent.bucket_requests().values().sum::<u64>() as f64 * 1e6 / report.operations() as f64;
+            self.results.add(work, "bucket requests for a million", running.system, per_million);
+            if phase == "-load" {
+                self.results.add(work, "bytes stored for each logged", running.system, sent.write_amplification()?);
+            }
+        }
+        Ok(report)
     }
 
     async fn scans(&mut self, running: &Running) -> Result<()> {

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use clap::ValueEnum;
 use rustix::process::{Pid, Signal, kill_process};
 use staffa_client::Client;
-use staffa_e2e::{Cluster, Layout, Server, Usage, repository, run, run_within};
+use staffa_e2e::{Cluster, Layout, Metrics, Server, Usage, repository, run, run_within};
 use tempfile::TempDir;
 
 /// The first start also fetches HBase.
@@ -104,6 +104,15 @@ impl Running {
             Processes::Standalone(server) => server.usage(),
             Processes::Cluster(cluster) => cluster.usage(),
         }
+    }
+
+    /// None for HBase.
+    pub async fn metrics(&mut self) -> Result<Option<Metrics>> {
+        Ok(match &mut self.processes {
+            Processes::Hbase(_) => None,
+            Processes::Standalone(server) => Some(Metrics::of([server.http_address()]).await?),
+            Processes::Cluster(cluster) => Some(cluster.metrics().await?),
+        })
     }
 
     /// None for HBase.
