@@ -120,8 +120,7 @@ fn sasl_refusal(problem: &str) -> Vec<u8> {
     [1_u32.to_be_bytes().to_vec(), counted(&class), counted(problem)].concat()
 }
 
-/// Runs the connection's short calls on its own task, since handing one to another thread costs more than running it.
-/// It polls them even while the client is not reading, because one may hold a lock that other clients need.
+/// It polls calls even while the client is not reading, because one may hold a lock that other clients need.
 async fn answer_calls(
     session: Arc<Session>,
     input: Input<OwnedReadHalf>,
@@ -186,11 +185,8 @@ fn delimited(frame: &mut Bytes, max_bytes: usize) -> io::Result<Bytes> {
 
 impl Session {
     async fn run(self: &Arc<Self>, call: Incoming) -> io::Result<Outgoing> {
-        if crate::is_short(call.header.method(), &call.message) {
-            return Ok(self.answer(call).await);
-        }
-        let session = self.clone();
-        Ok(tokio::spawn(async move { session.answer(call).await }).await?)
+        let (session, is_short) = (self.clone(), crate::is_short(call.header.method(), &call.message));
+        Ok(staffa_rpc::run_call(is_short, async move { session.answer(call).await }).await?)
     }
 
     async fn answer(&self, Incoming { header, ticket, message, cells }: Incoming) -> Outgoing {

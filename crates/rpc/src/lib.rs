@@ -4,11 +4,13 @@
 mod http2;
 mod join;
 mod membership;
+mod placing;
 mod remote;
 mod server;
 mod wire;
 
 pub use join::RowJoiner;
 pub use membership::Membership;
+pub use placing::run_call;
 pub use remote::{Remote, RemoteNetwork};
 pub use server::{Budget, Handlers, Protocol, ServerLimits, Ticket, accept, decode, serve};

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use staffa_gateway::Gateway;
 use staffa_model::{
-    Call, CountPage, ErrorKind, Get, Mutation, Operation, Outcome, Result, Row, Scan, ScanPage, ScanPosition,
-    TableName, Tables,
+    Call, CountPage, DeleteTarget, Edit, ErrorKind, Get, Mutation, Operation, Outcome, Result, Row, Scan, ScanPage,
+    ScanPosition, TableName, Tables,
 };
 use staffa_regionserver::RegionServer;
 
@@ -23,6 +23,15 @@ fn is_turned_away<T>(result: &Result<T>) -> bool {
     result.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotServing)
 }
 
+/// Whether it has none, and builds on what the row holds, so that sending it again would not do the same.
+fn lacks_nonce(mutation: &Mutation) -> bool {
+    let is_blind = |edit: &Edit| match edit {
+        Edit::Delete { target: DeleteTarget::Version { .. }, timestamp } => timestamp.is_some(),
+        other => matches!(other, Edit::Put { .. } | Edit::Delete { .. }),
+    };
+    mutation.nonce.is_none() && (mutation.condition.is_some() || !mutation.edits.iter().all(is_blind))
+}
+
 #[async_trait]
 impl Tables for Shortcut {
     async fn get(&self, call: &Call, table: &TableName, get: &Get) -> Result<Row> {
@@ -31,12 +40,18 @@ impl Tables for Shortcut {
     }
 
     async fn mutate(&self, call: &Call, table: &TableName, mutation: &Mutation) -> Result<Outcome> {
+        if lacks_nonce(mutation) {
+            return self.gateway.mutate(call, table, mutation).await;
+        }
         let outcome = self.server.mutate(call, table, mutation).await;
         if is_turned_away(&outcome) { self.gateway.mutate(call, table, mutation).await } else { outcome }
     }
 
     /// A row's items keep their order, since the server turns away all that follow one that it has.
     async fn batch(&self, call: &Call, table: &TableName, items: &[Operation]) -> Result<Vec<Result<Outcome>>> {
+        if items.iter().any(|item| matches!(item, Operation::Mutate(mutation) if lacks_nonce(mutation))) {
+            return self.gateway.batch(call, table, items).await;
+        }
         let mut results = self.server.batch(call, table, items).await?;
         let places: Vec<usize> = (0..results.len()).filter(|&place| is_turned_away(&results[place])).collect();
         if !places.is_empty() {
@@ -62,5 +77,28 @@ impl Tables for Shortcut {
         from: Option<&ScanPosition>,
     ) -> Result<CountPage> {
         self.gateway.count(call, table, scan, from).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use staffa_model::{Condition, Nonce};
+
+    use super::*;
+
+    #[test]
+    fn only_a_write_that_reads_first_needs_the_gateways_nonce() {
+        let put = || Mutation::new("row").put("f", "q", "v");
+        let newest = DeleteTarget::Version { family: "f".into(), qualifier: "q".into() };
+        assert!(!lacks_nonce(&put().delete_row()));
+        for mut mutation in [
+            put().only_if(Condition::absent("f", "q")),
+            put().increment("f", "n", 1),
+            put().edit(Edit::Delete { target: newest, timestamp: None }),
+        ] {
+            assert!(lacks_nonce(&mutation));
+            mutation.nonce = Some(Nonce { id: 1, first_attempt: false });
+            assert!(!lacks_nonce(&mutation));
+        }
     }
 }

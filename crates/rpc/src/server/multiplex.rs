@@ -1,8 +1,7 @@
 //! `MultiplexService`.
 //!
-//! One task serves a stream. It runs gets, mutations and short scans that have no filter itself, since handing one to
-//! another thread costs more than running it, and spawns the rest. It polls running calls even while the client is not
-//! reading, because a call may hold a lock that other clients need.
+//! One task serves a stream. It runs gets, mutations and short scans that have no filter itself, and spawns the rest.
+//! It polls running calls even while the client is not reading, because a call may hold a lock that other clients need.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,7 +15,6 @@ use prost::Message;
 use staffa_model::{Call, Error, ErrorKind, Result, TableName};
 use tokio::sync::mpsc;
 use tokio::task::coop::consume_budget;
-use tokio_util::task::AbortOnDropHandle;
 use tonic::{Code, Request, Response, Status, Streaming};
 
 use super::answers::{Account, AnswerBudget, Charge, Charged};
@@ -25,6 +23,7 @@ use super::codec::decode;
 use super::deadline::{DEFAULT_TIMEOUT, call_within};
 use super::outlet::{Parcel, streamed};
 use super::tables::TableApi;
+use crate::run_call;
 use crate::wire::multiplex_service_server::MultiplexService;
 use crate::wire::{self, answer, call, required, to_status};
 
@@ -127,12 +126,9 @@ impl MultiplexApi {
             ticket.charge(bytes)?;
             let timeout = if timeout_ms == 0 { DEFAULT_TIMEOUT } else { Duration::from_millis(timeout_ms.into()) };
             let (call, request) = (call_within(timeout), required(request, "the call's request")?);
-            if is_short(&request) {
-                return run(&self.api, account, &call, request).await;
-            }
             let (api, account) = (self.api.clone(), account.clone());
-            let task = AbortOnDropHandle::new(tokio::spawn(async move { run(&api, &account, &call, request).await }));
-            task.await.unwrap_or_else(|error| Err(ErrorKind::Internal.error(error.to_string())))
+            let answer = run_call(is_short(&request), async move { run(&api, &account, &call, request).await }).await;
+            answer.unwrap_or_else(|error| Err(ErrorKind::Internal.error(error.to_string())))
         };
         let (result, charge) = result.await.unwrap_or_else(|error| (failure(error), None));
         (wire::Answer { id, result: Some(result) }, charge)

@@ -23,10 +23,13 @@ use crate::storefile::hash_row;
 const ROW_BYTES: usize = 160;
 /// A reader copies a packed row whole, even for one column.
 const MAX_PACKED_BYTES: usize = 4 << 10;
+/// A longer key is kept only in the tree, and found there.
+const MAX_COPIED_KEY_BYTES: usize = 128;
 
 type RowKey = SmallVec<[u8; 32]>;
 
 struct StoredRow {
+    /// Empty for a long key.
     key: Span,
     cells: RowCells,
 }
@@ -55,7 +58,8 @@ impl Cells {
     }
 
     fn add_row<'a>(&mut self, row: &[u8], hash: u64, entries: impl ExactSizeIterator<Item = Entry<'a>> + Clone) {
-        let key = self.arena.push(row.len(), |page| page.extend_from_slice(row));
+        let copied = if row.len() <= MAX_COPIED_KEY_BYTES { row } else { &[] };
+        let key = self.arena.push(copied.len(), |page| page.extend_from_slice(copied));
         let index = self.rows.len();
         self.by_key.insert(RowKey::from_slice(row), index as u32);
         self.by_hash.entry(hash as u32).or_insert(index as u32);

@@ -82,10 +82,11 @@ impl Region {
             let room = self.engine.memory.room.notified();
             self.check_serving()?;
             self.engine.log.health()?;
-            if self.pace().0 <= wanted {
+            let (pace, _) = self.pace();
+            if pace <= wanted {
                 return Ok(());
             }
-            if let Some(cause) = self.flush_failure.lock().as_ref() {
+            if let Some(cause) = self.flush_failure.lock().as_ref().filter(|_| pace == Pace::Stopped) {
                 return Err(ErrorKind::Busy.error(format!("memory is full and cannot be flushed: {cause}")));
             }
             room.await;
@@ -94,10 +95,12 @@ impl Region {
 
     /// Holds writers back if flushes have far outrun a compaction that is running.
     pub fn check_crowding(&self, threshold: usize) {
-        let extra_files = self.file_count().saturating_sub(threshold);
+        let is_compacting = || self.compacting.try_lock().is_err();
+        let extra_files = if is_compacting() { self.file_count().saturating_sub(threshold) } else { 0 };
+        let before = self.extra_files.swap(extra_files, Ordering::Relaxed);
         // Without a compaction nothing would let the writers go, so look again after setting it.
-        self.extra_files.store(if self.compacting.try_lock().is_err() { extra_files } else { 0 }, Ordering::Relaxed);
-        if self.compacting.try_lock().is_ok() && self.extra_files.swap(0, Ordering::Relaxed) > 0 {
+        let has_ended = !is_compacting() && self.extra_files.swap(0, Ordering::Relaxed) > 0;
+        if has_ended || extra_files < before {
             self.engine.note_room();
         }
     }

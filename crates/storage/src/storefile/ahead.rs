@@ -17,7 +17,6 @@ use tokio_util::task::AbortOnDropHandle;
 use super::StoreFile;
 use crate::Engine;
 
-/// A part this small needs no share of the memory, so every reader can have one.
 const SMALL_PART_BYTES: u64 = 128 << 10;
 const MAX_PART_BYTES: u64 = 2 << 20;
 /// For one stream. It reaches well past the next section, which lies after the blocks that it lists.
@@ -28,13 +27,32 @@ const IDLE_LIMIT: Duration = Duration::from_secs(10);
 pub struct ReadAhead {
     /// A permit for each byte.
     room: Arc<Semaphore>,
+    bytes: u64,
+    /// Every stream has a clone.
+    streams: Arc<()>,
     /// The oldest is first.
     idle: Mutex<VecDeque<(Stream, Instant)>>,
 }
 
 impl ReadAhead {
     pub fn new(bytes: usize) -> Self {
-        Self { room: Arc::new(Semaphore::new(bytes)), idle: Mutex::default() }
+        Self {
+            room: Arc::new(Semaphore::new(bytes)),
+            bytes: bytes as u64,
+            streams: Arc::default(),
+            idle: Mutex::default(),
+        }
+    }
+
+    /// For a reader that has gone straight through `read`.
+    pub(super) fn start(&self, file: FileId, read: Range<u64>) -> Stream {
+        Stream { file, end: read.end, read, parts: VecDeque::new(), _counted: self.streams.clone() }
+    }
+
+    /// How far ahead each stream that is in use may be.
+    fn share(&self) -> u64 {
+        let in_use = Arc::strong_count(&self.streams).saturating_sub(1 + self.idle.lock().len());
+        MAX_AHEAD_BYTES.min(self.bytes / in_use.max(1) as u64)
     }
 
     /// An idle stream that has come to `offset`.
@@ -75,6 +93,7 @@ enum Content {
 struct Part {
     range: Range<u64>,
     content: Content,
+    /// None for the one part that a reader is waiting for, which it gets however little room there is.
     room: Option<OwnedSemaphorePermit>,
 }
 
@@ -97,13 +116,10 @@ pub(super) struct Stream {
     /// Adjacent, and ending at `end`.
     parts: VecDeque<Part>,
     end: u64,
+    _counted: Arc<()>,
 }
 
 impl Stream {
-    pub fn new(file: FileId, read: Range<u64>) -> Self {
-        Self { file, end: read.end, read, parts: VecDeque::new() }
-    }
-
     pub fn bytes_read(&self) -> u64 {
         self.read.end - self.read.start
     }
@@ -117,7 +133,7 @@ impl Stream {
         (self.start()..self.end + SMALL_PART_BYTES).contains(&offset)
     }
 
-    /// Not in the file's last part, nor at a large block, which has no share of the memory.
+    /// Not in the file's last part, nor with a large part that nothing counts.
     pub fn is_worth_keeping(&self, file: &StoreFile) -> bool {
         let is_counted = |part: &Part| part.room.is_some() || part.range.end - part.range.start <= SMALL_PART_BYTES;
         (self.end < file.info.index_offset || self.parts.len() > 1) && self.parts.iter().all(is_counted)
@@ -132,15 +148,17 @@ impl Stream {
         while self.parts.pop_front_if(|part| part.range.end <= place.start).is_some() {}
         (self.read.end, self.end) = (place.start, self.end.max(place.start));
         let last = file.info.index_offset;
-        let part_bytes = self.bytes_read().min(MAX_PART_BYTES);
+        // The kernel reads a local file ahead, and a small part is still in the processor's cache when it is used.
+        let share = if engine.bucket.is_exclusive() { 0 } else { engine.memory.read_ahead.share() };
+        let part_bytes = self.bytes_read().min((share / 3).clamp(SMALL_PART_BYTES, MAX_PART_BYTES));
         if self.end < place.end {
-            let range = self.end..place.end.max(last.min(self.end + part_bytes.min(SMALL_PART_BYTES)));
+            let range = self.end..place.end.max(last.min(self.end + part_bytes.min(MAX_PART_BYTES / 2)));
             let content = Content::Here(engine.bucket.get_range(&file.path, range.clone()).await?);
             self.end = range.end;
             self.parts.push_back(Part { range, content, room: None });
         }
-        // The kernel reads a local file ahead, and a small part is still in the processor's cache when it is used.
-        let ahead = if engine.bucket.is_exclusive() { 0 } else { MAX_AHEAD_BYTES.min(2 * self.bytes_read()) };
+        // The part that is being read, and the last one's overhang, count towards the share.
+        let ahead = share.saturating_sub(2 * part_bytes).max(share / 3).min(2 * self.bytes_read());
         while part_bytes >= SMALL_PART_BYTES
             && self.end < last.min(place.start + ahead)
             && let Some(room) = engine.memory.read_ahead.take_room(part_bytes)

@@ -71,7 +71,7 @@ impl<'a> Chunks<'a> {
             Some((_, bytes)) => bytes,
             None => {
                 self.engine.metrics.cache_misses.inc();
-                self.fetch(id, true).await?
+                self.fetch_aside(id).await?
             }
         };
         Ok(Arc::new(Section::new(bytes)))
@@ -97,16 +97,18 @@ impl<'a> Chunks<'a> {
         Ok(block)
     }
 
-    /// As [`Self::fetch`], reading ahead where the reader goes straight on.
+    /// Reads ahead where the reader goes straight on.
     async fn fetch_next(&mut self, id: BlockId, to_memory: bool, to_disk: bool) -> Result<Bytes> {
         let (place, read) = (place_of(id), self.run.start..id.offset);
+        if let Some(block) = self.fetch_from_disk(id).await {
+            return Ok(block);
+        }
         let mut stream = match self.take_stream() {
             Some(stream) => stream,
-            None if read.end - read.start < READ_AHEAD_AFTER_BYTES => return self.fetch(id, to_disk).await,
-            None => match self.fetch_from_disk(id).await {
-                Some(block) => return Ok(block),
-                None => Stream::new(id.file, read),
-            },
+            None if read.end - read.start >= READ_AHEAD_AFTER_BYTES => {
+                self.engine.memory.read_ahead.start(id.file, read)
+            }
+            None => return self.accept(id, self.engine.bucket.get_range(&self.file.path, place).await?, to_disk),
         };
         stream.advance(self.engine, self.file, &place).await?;
         let stored = stream.get(&place).await?;
@@ -115,17 +117,19 @@ impl<'a> Chunks<'a> {
         self.accept(id, if to_memory { Bytes::copy_from_slice(&stored) } else { stored }, to_disk)
     }
 
-    async fn fetch(&mut self, id: BlockId, to_disk: bool) -> Result<Bytes> {
+    /// A section lies after the blocks that it lists, so a stream may have it, and must not move to it.
+    async fn fetch_aside(&mut self, id: BlockId) -> Result<Bytes> {
         let place = place_of(id);
-        if let Some(mut stream) = self.missed.as_mut().and_then(|it| it.stream.take_if(|stream| stream.holds(&place))) {
-            let stored = Bytes::copy_from_slice(&stream.get(&place).await?);
-            self.missed.get_or_insert_default().stream = Some(stream);
-            return self.accept(id, stored, to_disk);
+        if let Some(chunk) = self.fetch_from_disk(id).await {
+            return Ok(chunk);
         }
-        match self.fetch_from_disk(id).await {
-            Some(chunk) => Ok(chunk),
-            None => self.accept(id, self.engine.bucket.get_range(&self.file.path, place).await?, to_disk),
-        }
+        let Some(mut stream) = self.missed.as_mut().and_then(|it| it.stream.take_if(|stream| stream.holds(&place)))
+        else {
+            return self.accept(id, self.engine.bucket.get_range(&self.file.path, place).await?, true);
+        };
+        let stored = Bytes::copy_from_slice(&stream.get(&place).await?);
+        self.missed.get_or_insert_default().stream = Some(stream);
+        self.accept(id, stored, true)
     }
 
     async fn fetch_from_disk(&self, id: BlockId) -> Option<Bytes> {

@@ -51,7 +51,7 @@ async fn a_missing_storefile_fails_reads_and_is_not_compacted_away() {
     rig.bucket.delete(&file).await.unwrap();
     assert_names(rig.scan(&Scan::all()).await, &file);
     assert_names(rig.region.compact(Compaction::Major { family: None }).await, &file);
-    rig.bucket.put(&file, whole.slice(..whole.len() / 2)).await.unwrap();
+    rig.bucket.put(&file, whole.slice(..10)).await.unwrap();
     assert_names(rig.scan(&Scan::all()).await, &file);
     rig.bucket.put(&file, whole).await.unwrap();
     assert_eq!(rig.scan(&Scan::all()).await.unwrap().len(), 3);
