@@ -150,7 +150,7 @@ impl Stream {
         let last = file.info.index_offset;
         // The kernel reads a local file ahead, and a small part is still in the processor's cache when it is used.
         let share = if engine.bucket.is_exclusive() { 0 } else { engine.memory.read_ahead.share() };
-        let part_bytes = self.bytes_read().min((share / 3).clamp(SMALL_PART_BYTES, MAX_PART_BYTES));
+        let part_bytes = self.bytes_read().min((share / 5).clamp(SMALL_PART_BYTES, MAX_PART_BYTES));
         if self.end < place.end {
             let range = self.end..place.end.max(last.min(self.end + part_bytes.min(MAX_PART_BYTES / 2)));
             let content = Content::Here(engine.bucket.get_range(&file.path, range.clone()).await?);
@@ -158,7 +158,7 @@ impl Stream {
             self.parts.push_back(Part { range, content, room: None });
         }
         // The part that is being read, and the last one's overhang, count towards the share.
-        let ahead = share.saturating_sub(2 * part_bytes).max(share / 3).min(2 * self.bytes_read());
+        let ahead = share.saturating_sub(2 * part_bytes).min(2 * self.bytes_read());
         while part_bytes >= SMALL_PART_BYTES
             && self.end < last.min(place.start + ahead)
             && let Some(room) = engine.memory.read_ahead.take_room(part_bytes)
