@@ -7,13 +7,14 @@ use std::time::Duration;
 
 use anyhow::Result;
 use bytes::BytesMut;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
 const CHUNK_BYTES: usize = 64 << 10;
+const ANSWER_BUFFER_BYTES: usize = 256 << 10;
 const CHUNKS_ON_THE_WAY: usize = 256;
 
 /// Holds back what clients send, and so adds the same time to every request, large or small.
@@ -51,7 +52,9 @@ async fn relay(mut client: TcpStream, server: String, milliseconds: Arc<AtomicU6
     let mut server = TcpStream::connect(server).await?;
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
-    let ((mut from_client, mut to_client), (mut from_server, mut to_server)) = (client.split(), server.split());
+    let ((mut from_client, mut to_client), (from_server, mut to_server)) = (client.split(), server.split());
+    // The default of 8 KiB would make it slow for large answers, and not just late.
+    let mut from_server = BufReader::with_capacity(ANSWER_BUFFER_BYTES, from_server);
     let (sender, mut receiver) = mpsc::channel(CHUNKS_ON_THE_WAY);
     let take = async move {
         loop {
@@ -74,6 +77,6 @@ async fn relay(mut client: TcpStream, server: String, milliseconds: Arc<AtomicU6
     };
     tokio::select! {
         sent = async { tokio::try_join!(take, give) } => sent.map(drop),
-        answered = tokio::io::copy(&mut from_server, &mut to_client) => answered.map(drop),
+        answered = tokio::io::copy_buf(&mut from_server, &mut to_client) => answered.map(drop),
     }
 }

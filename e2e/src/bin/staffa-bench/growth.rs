@@ -1,16 +1,24 @@
 //! How the cost of a write, a read and a restart grows with the data, in a memory budget that holds little of it.
 
+use std::fs::{self, File};
+use std::ops::Range;
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
-use futures::future::try_join_all;
-use staffa_client::AdminCommand;
+use fastrand::Rng;
+use futures::{StreamExt, TryStreamExt, stream};
+use rustix::fs::{Advice, fadvise};
+use staffa_client::{AdminCommand, Table};
 use staffa_e2e::{Metrics, Server, rows};
 use tokio::time::{Instant, sleep};
 
 const BUDGET: &str = "256MiB";
-const READERS: u64 = 32;
-const READS_EACH: u64 = 5000;
+const READERS: usize = 32;
+/// Their blocks are many times the budget.
+const READS: u64 = 160_000;
+/// Few of them share a block.
+const DISK_READS: u64 = 8000;
 const PATIENCE: Duration = Duration::from_secs(300);
 
 pub async fn run(most_rows: u64) -> Result<()> {
@@ -26,16 +34,12 @@ pub async fn run(most_rows: u64) -> Result<()> {
         (loaded, write_cpu) = (size, write_cpu + server.usage()?.cpu - before);
         let amplification = Metrics::of([server.http_address()]).await?.write_amplification()?;
 
-        let read = async |_| {
-            for _ in 0..READS_EACH {
-                rows::read(&table, fastrand::u64(..size)).await?;
-            }
-            anyhow::Ok(())
-        };
-        try_join_all((0..READERS).map(&read)).await?;
-        let before = server.usage()?.cpu;
-        try_join_all((0..READERS).map(&read)).await?;
-        let read_cpu = server.usage()?.cpu - before;
+        // The kernel's cache lies outside the budget, and would hold more of the smaller table. So each is read with
+        // none of its files there, and then with all that it needs.
+        evict(&server.data_dir().join("files"))?;
+        let from_disk = micros_for_each_read(&server, &table, size, 0..DISK_READS).await?;
+        micros_for_each_read(&server, &table, size, DISK_READS..READS).await?;
+        let from_kernel = micros_for_each_read(&server, &table, size, 0..READS).await?;
 
         server.kill().await?;
         let started = Instant::now();
@@ -43,14 +47,31 @@ pub async fn run(most_rows: u64) -> Result<()> {
         rows::read(&server.client().await?.table(name.clone()), 0).await?;
         println!(
             "{size} rows: {:.1} µs of CPU a write, {amplification:.1} bytes stored for each logged, \
-             {:.1} µs a read, first answer {:.0?} after a kill -9",
+             {from_kernel:.1} µs a read from the kernel's cache and {from_disk:.1} from the disk, \
+             first answer {:.0?} after a kill -9",
             write_cpu.as_secs_f64() * 1e6 / size as f64,
-            read_cpu.as_secs_f64() * 1e6 / (READERS * READS_EACH) as f64,
             started.elapsed()
         );
     }
     server.discard();
     Ok(())
+}
+
+/// Each seed picks one of the first `size` rows.
+async fn micros_for_each_read(server: &Server, table: &Table, size: u64, seeds: Range<u64>) -> Result<f64> {
+    let (before, count) = (server.usage()?.cpu, seeds.end - seeds.start);
+    let read = |seed| rows::read(table, Rng::with_seed(seed).u64(..size));
+    stream::iter(seeds).map(Ok).try_for_each_concurrent(READERS, read).await?;
+    Ok((server.usage()?.cpu - before).as_secs_f64() * 1e6 / count as f64)
+}
+
+/// Takes every file below `path` out of the kernel's cache.
+fn evict(path: &Path) -> Result<()> {
+    if path.is_dir() {
+        return fs::read_dir(path)?.try_for_each(|entry| evict(&entry?.path()));
+    }
+    // The cleaner may have just deleted it.
+    Ok(File::open(path).iter().try_for_each(|file| fadvise(file, 0, None, Advice::DontNeed))?)
 }
 
 /// The compactions that writes leave behind are part of their cost.

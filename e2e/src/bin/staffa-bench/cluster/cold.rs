@@ -37,17 +37,19 @@ pub async fn run() -> Result<()> {
     let (absent, present) = (between - before, ranged_reads(&mut cluster).await? - between);
     println!("{READS} cold reads: {present} requests to the bucket; of absent rows, {absent}");
 
-    restart(&mut cluster).await?;
-    cluster.delay.set(ADDED);
-    let table = cluster.direct_client().await?.table(name);
-    let (cold, requests) = (rows_per_second(&table).await?, ranged_reads(&mut cluster).await?);
-    let warm = rows_per_second(&table).await?;
-    let warm_requests = ranged_reads(&mut cluster).await? - requests;
-    println!(
-        "{ADDED:?} added to the bucket: a cold scan gives {cold:.0} rows/s in {requests} requests, \
-         a warm one {warm:.0} in {warm_requests}: {:.2}",
-        cold / warm
-    );
+    for added in [Duration::ZERO, ADDED] {
+        restart(&mut cluster).await?;
+        cluster.delay.set(added);
+        let table = cluster.direct_client().await?.table(name.clone());
+        let (cold, requests) = (rows_per_second(&table).await?, ranged_reads(&mut cluster).await?);
+        let warm = rows_per_second(&table).await?;
+        let warm_requests = ranged_reads(&mut cluster).await? - requests;
+        println!(
+            "{added:?} added to the bucket: a cold scan gives {cold:.0} rows/s in {requests} requests, \
+             a warm one {warm:.0} in {warm_requests}: {:.2}",
+            cold / warm
+        );
+    }
     cluster.discard();
     Ok(())
 }
