@@ -31,7 +31,7 @@ impl MultipartUpload for StagedUpload {
         let offset = self.length;
         self.length += part.content_length() as u64;
         Box::pin(async move {
-            directory.run(&location, move |_, _| staged.ok_or_else(out_of_turn)?.write_at(offset, &part)).await
+            directory.run(&location, move |_, _| staged.ok_or_else(out_of_turn)?.write_part(offset, &part)).await
         })
     }
 

@@ -15,6 +15,8 @@ use parking_lot::Mutex;
 pub const STAGING: &str = ".staffa-staging";
 /// A trim of the longest log frees about this many slots.
 const MAX_SPARES: usize = 20_000;
+/// A large file is synced, and freed, this much at a time. Doing a gigabyte at once holds up the log's syncs for a second.
+const STEP_BYTES: u64 = 8 << 20;
 
 #[derive(Debug)]
 pub struct Staging {
@@ -70,7 +72,7 @@ impl Staging {
     /// Keeps a withdrawn file for use again. Its old name must be durably gone. The next start removes one that is not
     /// kept.
     pub fn keep(&self, withdrawn: PathBuf) {
-        if File::options().write(true).truncate(true).open(&withdrawn).is_ok() {
+        if empty_in_steps(&withdrawn).is_ok() {
             self.spares.lock().push(withdrawn);
         }
     }
@@ -87,6 +89,12 @@ pub fn open_to_read(object: &FilePath) -> io::Result<File> {
     Ok(file)
 }
 
+fn empty_in_steps(path: &FilePath) -> io::Result<()> {
+    let file = File::options().write(true).open(path)?;
+    let steps = file.metadata()?.len().div_ceil(STEP_BYTES);
+    (0..steps).rev().try_for_each(|left| file.set_len(left * STEP_BYTES))
+}
+
 fn is_sole_name(metadata: fs::Metadata) -> bool {
     metadata.is_file() && metadata.nlink() == 1
 }
@@ -98,6 +106,13 @@ impl Staged {
             offset += chunk.len() as u64;
         }
         Ok(())
+    }
+
+    /// Writes one part of many, and syncs the file if that ends a step.
+    pub fn write_part(&self, offset: u64, part: &PutPayload) -> io::Result<()> {
+        self.write_at(offset, part)?;
+        let ends_step = (offset + part.content_length() as u64) / STEP_BYTES > offset / STEP_BYTES;
+        if ends_step { self.sync() } else { Ok(()) }
     }
 
     pub fn sync(&self) -> io::Result<()> {
@@ -149,6 +164,16 @@ mod tests {
         staged.rename(&next).unwrap();
         assert_eq!(fs::read(&next).unwrap(), b"new");
         assert_eq!(fs::metadata(&next).unwrap().ino(), held.metadata().unwrap().ino());
+    }
+
+    #[test]
+    fn a_file_of_any_length_is_emptied() {
+        let (_root, _, object) = with_object();
+        for length in [0, 1, STEP_BYTES, 3 * STEP_BYTES + 1] {
+            File::create(&object).unwrap().set_len(length).unwrap();
+            empty_in_steps(&object).unwrap();
+            assert_eq!(fs::metadata(&object).unwrap().len(), 0, "from {length}");
+        }
     }
 
     #[test]
