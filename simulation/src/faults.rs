@@ -26,6 +26,8 @@ pub enum Fault {
     Partition,
     /// One machine loses some of its links.
     Isolation,
+    /// A server loses every link but those to clients and gateways, for longer than a failover takes.
+    Stranding,
     ClockStep,
     EarlyLeaseLoss,
     CoordinatorOutage,
@@ -39,7 +41,7 @@ pub enum Fault {
 }
 
 impl Fault {
-    /// The most telling ones come twice.
+    /// What a plan draws from. The most telling ones come twice.
     pub const ALL: &[Self] = &[
         Self::ServerCrash,
         Self::ServerCrash,
@@ -72,7 +74,7 @@ pub async fn cause_until(cluster: &Arc<Cluster>, end: Instant) {
     *cluster.etcd.lies.lock() = plan.has_false_leases;
     while timeout_at(end, sleep(Duration::from_millis(world.number(0..=plan.fault_gap_ms)))).await.is_ok() {
         // Faults in the middle of recovering from another find the most.
-        for _ in 0..if plan.is_calm { 1 } else { world.pick(&[1, 1, 2, 3]) } {
+        for _ in 0..if plan.has_lone_faults() { 1 } else { world.pick(&[1, 1, 2, 3]) } {
             let (cluster, fault) = (cluster.clone(), world.pick(&plan.faults));
             faults.spawn(async move {
                 cluster.world.wait(1..=4000).await;
@@ -80,7 +82,7 @@ pub async fn cause_until(cluster: &Arc<Cluster>, end: Instant) {
                 cause(&cluster, fault).await;
             });
         }
-        if plan.is_calm {
+        if plan.has_lone_faults() {
             faults.join_next().await;
         }
     }
@@ -136,6 +138,16 @@ async fn cause(cluster: &Arc<Cluster>, fault: Fault) {
                 _ => *host != victim && world.chance(0.7),
             };
             partition(cluster, &[victim], &machines().filter(is_cut).collect::<Vec<_>>()).await;
+        }
+        Fault::Stranding => {
+            let lost = machines().filter(|host| matches!(host, Host::Master(_) | Host::Bucket | Host::Coordinator));
+            let cut = |(from, to)| Cut { from, to, patience: Duration::from_secs(2) };
+            let id = world.tick();
+            tracing::info!("{server} is stranded");
+            world.count("strandings");
+            world.links.partition(id, lost.flat_map(|host| [(server, host), (host, server)]).map(cut).collect());
+            sleep(4 * plan.server.lease).await;
+            world.links.heal(id);
         }
         Fault::CoordinatorOutage => partition(cluster, &[Host::Coordinator], &cluster.hosts()).await,
         Fault::BucketOutage => {

@@ -58,7 +58,7 @@ pub fn run(seed: u64, planted: Option<Planted>) -> Report {
             let verdict = tokio::select! {
                 biased;
                 violation = world.violated() => Err(violation),
-                verdict = simulate(world.clone(), planted) => verdict,
+                verdict = simulate(world.clone(), seed, planted) => verdict,
                 () = sleep(TIME_LIMIT) => Err("the run hangs".into()),
             };
             let violation = verdict.err().map(|violation| format!("at {:.3?}: {violation}", world.elapsed()));
@@ -96,8 +96,8 @@ fn runtime_for(seed: u64) -> Builder {
     builder
 }
 
-async fn simulate(world: Arc<World>, planted: Option<Planted>) -> Verdict {
-    let plan = Plan::draw(&world);
+async fn simulate(world: Arc<World>, seed: u64, planted: Option<Planted>) -> Verdict {
+    let plan = Plan::draw(&world, seed);
     tracing::info!("{plan:#?}");
     let history = Arc::new(History::new(&plan));
     let cluster = Cluster::start(world.clone(), plan, planted);

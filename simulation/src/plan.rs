@@ -7,6 +7,10 @@ use crate::faults::Fault;
 use crate::workload::{Chore, Request};
 use crate::world::World;
 
+/// A stale read takes a server that is cut off, a reader that stays with it and a writer that does not. Chance seldom
+/// brings all three, so one seed in this many is given them.
+const STRANDING_EVERY: u64 = 8;
+
 #[derive(Debug)]
 pub struct Plan {
     pub masters: usize,
@@ -46,7 +50,25 @@ pub struct ClientPlan {
 }
 
 impl Plan {
-    pub fn draw(world: &World) -> Self {
+    pub fn draw(world: &World, seed: u64) -> Self {
+        let plan = Self::by_chance(world);
+        if seed % STRANDING_EVERY == STRANDING_EVERY - 1 { plan.for_stranding() } else { plan }
+    }
+
+    /// Whether each fault ends before the next begins.
+    pub fn has_lone_faults(&self) -> bool {
+        self.is_calm || self.faults == [Fault::Stranding]
+    }
+
+    fn for_stranding(mut self) -> Self {
+        let client =
+            |is_direct, request| ClientPlan { is_direct, requests: vec![request], timeout: self.length, gap_ms: 200 };
+        self.clients.splice(..2, [client(true, Request::Get), client(false, Request::Put)]);
+        let (servers, faults) = (self.servers.max(2), vec![Fault::Stranding]);
+        Self { servers, faults, fault_gap_ms: 3000, is_calm: false, has_false_leases: false, ..self }
+    }
+
+    pub fn by_chance(world: &World) -> Self {
         let is_calm = world.chance(0.1);
         let lease = Duration::from_secs(world.pick(&[2, 3, 5]));
         let faults = if is_calm { vec![Fault::CleanStop] } else { some_of(world, Fault::ALL) };

@@ -30,6 +30,7 @@ impl Tally {
         "reads",
         "scans",
         "splits",
+        "strandings",
     ];
 
     pub fn of(&self, what: &str) -> u64 {
