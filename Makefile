@@ -4,7 +4,8 @@ export PATH := $(CURDIR)/.tools/bin:$(PATH)
 # Always the same packages, so that their dependencies have the same features and are built once.
 BUILD := cargo build --locked --release -p staffa -p staffad -p staffa-operator -p staffa-e2e
 
-.PHONY: test lint tools bench bench-hbase soak release cluster simulate image e2e-kubernetes e2e-clients generate
+.PHONY: test lint tools bench bench-hbase soak release cluster simulate image e2e-kubernetes e2e-clients e2e-console \
+	screenshot dist e2e-install generate
 
 # The end-to-end tests run the `staffa` and `staffad` programs, which `cargo test` alone does not build.
 test: tools
@@ -62,7 +63,29 @@ e2e-clients: tools
 	scripts/with-real-hbase cargo test --locked --workspace --test it -- --include-ignored --test-threads 1 \
 		hbase_clients:: hbases_own_shell thrift:: rest:: hadoop::
 
-# The CRD, the cluster's part of the values' schema, and the references in docs/.
+# The console in a real browser. It needs `chromium` on PATH.
+e2e-console: tools
+	cargo build --locked --workspace --all-targets
+	cargo test --locked --workspace --test it -- --ignored console::in_a_browser
+
+screenshot:
+	SCREENSHOTS=$(CURDIR)/target/screenshots $(MAKE) e2e-console
+	cp target/screenshots/readme.png docs/console.png
+
+dist: release
+	$(BUILD) --bin staffa-operator
+	scripts/dist $(VERSION) target/release
+
+# Installs from the archive and from this repository's last commit, tries both, and packages the client's crates.
+e2e-install: dist
+	rm -rf target/installed && mkdir -p target/installed/archive
+	tar --extract --file target/dist/staffa-$(VERSION)-*.tar.gz --directory target/installed/archive --strip-components 1
+	scripts/check-installed target/installed/archive/bin/staffa
+	cd / && cargo install --locked --git file://$(CURDIR) --root $(CURDIR)/target/installed/git staffa
+	scripts/check-installed target/installed/git/bin/staffa
+	cargo package --locked $(addprefix -p staffa-,env model filter rpc client)
+
+# The CRDs, the cluster's part of the values' schema, and the references in docs/.
 generate:
 	GENERATE=1 cargo test --locked --workspace --test it generated::
 

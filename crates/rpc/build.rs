@@ -4,7 +4,8 @@ use std::error::Error;
 use std::path::PathBuf;
 use std::{env, fs};
 
-const PROTO_ROOT: &str = "../../proto";
+/// It links to the repository's, so that the crate's package holds them.
+const PROTO_ROOT: &str = "proto";
 const PUBLIC_FILES: [&str; 2] = ["staffa/v1/admin.proto", "staffa/v1/multiplex.proto"];
 const INTERNAL_FILE: &str = "staffa/v1/internal.proto";
 

@@ -193,6 +193,11 @@ impl Server {
         run(self.command("import")?.arg(table).arg(file).args(flags), "").await
     }
 
+    /// Runs `staffa export TABLE FILE FLAGS...`.
+    pub async fn export(&self, table: &str, file: &Path, flags: &[&str]) -> Result<Output> {
+        run(self.command("export")?.arg(table).arg(file).args(flags), "").await
+    }
+
     async fn end_with(&mut self, signal: Signal) -> Result<ExitStatus> {
         let process = self.process()?;
         process.signal(signal)?;

@@ -17,6 +17,8 @@ const FUSE_TIME: Duration = Duration::from_secs(3);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
     ServerCrash,
+    /// While the bucket loses so many requests that its log most often has a gap.
+    CrashAmidLosses,
     MasterCrash,
     GatewayCrash,
     /// SIGTERM to a region server.
@@ -108,6 +110,15 @@ async fn cause(cluster: &Arc<Cluster>, fault: Fault) {
     };
     match fault {
         Fault::ServerCrash => crash(cluster, server).await,
+        Fault::CrashAmidLosses => {
+            let (at, fair) = (Some(Host::Bucket), fair_weather(cluster, Some(Host::Bucket)));
+            world.links.set_weather(at, Weather { lose_request: 0.5, ..fair });
+            world.wait(200..=600).await;
+            let node = cluster.node(server);
+            node.process.set(State::Dead);
+            world.links.set_weather(at, fair);
+            restart(cluster, &node).await;
+        }
         Fault::MasterCrash => crash(cluster, master).await,
         Fault::GatewayCrash => crash(cluster, Host::Gateway(world.below(plan.gateways))).await,
         Fault::CleanStop => {

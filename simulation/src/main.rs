@@ -44,6 +44,8 @@ enum Bug {
     CleanSharedFile,
     /// A region that moves leaves its nonces behind.
     DropNonces,
+    /// The cleaner deletes a file that only a snapshot needs.
+    CleanSnapshotFile,
 }
 
 impl From<Bug> for Planted {
@@ -54,6 +56,7 @@ impl From<Bug> for Planted {
             Bug::ServePastLease => Self::ServePastLease,
             Bug::CleanSharedFile => Self::CleanSharedFile,
             Bug::DropNonces => Self::DropNonces,
+            Bug::CleanSnapshotFile => Self::CleanSnapshotFile,
         }
     }
 }

@@ -7,9 +7,8 @@ use crate::faults::Fault;
 use crate::workload::{Chore, Request};
 use crate::world::World;
 
-/// A stale read takes a server that is cut off, a reader that stays with it and a writer that does not. Chance seldom
-/// brings all three, so one seed in this many is given them.
-const STRANDING_EVERY: u64 = 8;
+/// Some bugs need several things at once, which chance seldom brings. So one seed in this many is given each set.
+const STAGED_EVERY: u64 = 8;
 
 #[derive(Debug)]
 pub struct Plan {
@@ -38,6 +37,7 @@ pub struct Plan {
     pub chores: Vec<Chore>,
     pub chore_gap_ms: u64,
     pub has_side_tables: bool,
+    pub has_snapshots: bool,
 }
 
 #[derive(Debug)]
@@ -52,7 +52,11 @@ pub struct ClientPlan {
 impl Plan {
     pub fn draw(world: &World, seed: u64) -> Self {
         let plan = Self::by_chance(world);
-        if seed % STRANDING_EVERY == STRANDING_EVERY - 1 { plan.for_stranding() } else { plan }
+        match seed % STAGED_EVERY {
+            3 => plan.for_busy_takeovers(),
+            7 => plan.for_stranding(),
+            _ => plan,
+        }
     }
 
     /// Whether each fault ends before the next begins.
@@ -60,6 +64,17 @@ impl Plan {
         self.is_calm || self.faults == [Fault::Stranding]
     }
 
+    /// A write is lost from a log that is taken over while its slots are landing, out of order.
+    fn for_busy_takeovers(mut self) -> Self {
+        let timeout = Duration::from_secs(1);
+        let writer = || ClientPlan { is_direct: true, requests: vec![Request::Insert], timeout, gap_ms: 100 };
+        self.clients.splice(..2, std::iter::repeat_with(writer).take(6));
+        let faults = vec![Fault::CrashAmidLosses, Fault::CrashAmidLosses, Fault::EarlyLeaseLoss];
+        let length = Duration::from_secs(40);
+        Self { servers: 2, length, faults, fault_gap_ms: 8000, is_calm: false, has_false_leases: true, ..self }
+    }
+
+    /// A stale read takes a server that is cut off, a reader that stays with it and a writer that does not.
     fn for_stranding(mut self) -> Self {
         let client =
             |is_direct, request| ClientPlan { is_direct, requests: vec![request], timeout: self.length, gap_ms: 200 };
@@ -98,6 +113,7 @@ impl Plan {
             chores: some_of(world, Chore::ALL),
             chore_gap_ms: world.pick(&[500, 2000, 10_000]),
             has_side_tables: world.chance(0.4),
+            has_snapshots: world.chance(0.4),
         }
     }
 }

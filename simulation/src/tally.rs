@@ -11,10 +11,12 @@ impl Tally {
     const EXPECTED: &[&str] = &[
         "acknowledged writes",
         "clock steps",
+        "clones",
         "commands",
         "compactions",
         "coordinator losses",
         "crashes",
+        "deleted snapshots",
         "drains",
         "early lease losses",
         "failovers",
@@ -28,7 +30,9 @@ impl Tally {
         "partitions",
         "pauses",
         "reads",
+        "restores",
         "scans",
+        "snapshots",
         "splits",
         "strandings",
     ];

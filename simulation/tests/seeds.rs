@@ -79,3 +79,8 @@ fn cleaning_a_file_that_a_splits_child_needs_is_caught() {
 fn dropping_nonces_on_a_move_is_caught() {
     assert_caught(Planted::DropNonces);
 }
+
+#[test]
+fn cleaning_a_file_that_a_snapshot_needs_is_caught() {
+    assert_caught(Planted::CleanSnapshotFile);
+}

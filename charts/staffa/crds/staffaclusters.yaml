@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    staffa.dev/digest: xxh3-605721c0d0f6c971
+    staffa.dev/digest: xxh3-4f94ac8a357011bf
     staffa.dev/release: "0.1.0"
   name: staffaclusters.staffa.dev
 spec:
@@ -300,6 +300,11 @@ spec:
                     minimum: 2.0
                     nullable: true
                     type: integer
+                  console:
+                    description: "What the masters' console allows: `off`, `watch`, `browse`, which is the default, or `manage`."
+                    nullable: true
+                    pattern: ^(off|watch|browse|manage)$
+                    type: string
                   flushAge:
                     description: Flush a region whose oldest unflushed write is this old.
                     nullable: true

@@ -115,3 +115,12 @@ groups:
         annotations:
           summary: A process takes nine tenths of its container's memory.
           runbook: docs/runbook.md#staffamemorynearlimit
+      - alert: StaffaBackupTooOld
+        expr: |
+          max by (namespace, staffa_cluster, backup) (time() - staffa_backup_last_success_timestamp_seconds{staffa_cluster!=""})
+          > max by (namespace, staffa_cluster, backup) (staffa_backup_max_age_seconds{staffa_cluster!=""})
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The last backup that succeeded is too old.
+          runbook: docs/runbook.md#staffabackuptooold

@@ -24,6 +24,10 @@
 {{- with include "staffa.serviceAccount" . }}
 {{- $_ = set $spec "serviceAccountName" . }}
 {{- end }}
+{{- /* The policy admits the monitoring peers to the console's port. An older image would not know the setting. */}}
+{{- if and .Values.networkPolicy.enabled (not .Values.cluster.image) }}
+{{- $spec = merge $spec (dict "settings" (dict "console" "watch")) }}
+{{- end }}
 {{- with .Values.imagePullSecrets }}
 {{- $spec = merge $spec (dict "podTemplate" (dict "spec" (dict "imagePullSecrets" .))) }}
 {{- end }}

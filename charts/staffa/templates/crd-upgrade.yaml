@@ -1,8 +1,16 @@
 {{- /* `helm upgrade` leaves crds/ alone, and a template cannot hold both a CRD and its first resource. */}}
 {{- if and .Values.operator.enabled .Values.crds.upgrade }}
-{{- $wanted := .Files.Get "crds/staffaclusters.yaml" | fromYaml }}
+{{- $names := list }}
+{{- $outdated := false }}
+{{- range .Files.Glob "crds/*.yaml" }}
+{{- $wanted := toString . | fromYaml }}
+{{- $names = append $names $wanted.metadata.name }}
 {{- $installed := lookup $wanted.apiVersion $wanted.kind "" $wanted.metadata.name }}
 {{- if ne (dig "metadata" "annotations" "staffa.dev/digest" "" $installed) (index $wanted.metadata.annotations "staffa.dev/digest") }}
+{{- $outdated = true }}
+{{- end }}
+{{- end }}
+{{- if $outdated }}
 {{- $job := list . "crd-upgrade" }}
 {{- $role := print .Release.Namespace "-" .Release.Name "-crd-upgrade" }}
 {{- $hook := dict "helm.sh/hook" "pre-install,pre-upgrade" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
@@ -20,7 +28,7 @@ metadata:
 rules:
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
-    resourceNames: [{{ $wanted.metadata.name }}]
+    resourceNames: {{ toJson $names }}
     verbs: [get, patch, create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -17,9 +17,11 @@ metadata:
     {{- include "staffa.labels" $operator | nindent 4 }}
 # An apply is a patch, and needs create as well for an object that is missing.
 rules:
-  - {apiGroups: [staffa.dev], resources: [staffaclusters], verbs: [get, list, watch]}
-  - {apiGroups: [staffa.dev], resources: [staffaclusters/status], verbs: [patch]}
+  - {apiGroups: [staffa.dev], resources: [staffaclusters, staffabackups], verbs: [get, list, watch]}
+  - {apiGroups: [staffa.dev], resources: [staffaclusters/status, staffabackups/status], verbs: [patch]}
   - {apiGroups: [apps], resources: [statefulsets, deployments], verbs: [get, list, watch, create, patch]}
+  - {apiGroups: [batch], resources: [cronjobs], verbs: [get, list, watch, create, patch]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, create, patch]}
   - {apiGroups: [""], resources: [services], verbs: [get, create, patch]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}

@@ -189,3 +189,17 @@ tests:
             exp_annotations:
               summary: A process takes nine tenths of its container's memory.
               runbook: docs/runbook.md#staffamemorynearlimit
+  - interval: 1m
+    input_series:
+      - {series: 'staffa_backup_max_age_seconds{staffa_cluster="good", backup="b"}', values: 600x20}
+      - {series: 'staffa_backup_last_success_timestamp_seconds{staffa_cluster="good", backup="b"}', values: 0+60x20}
+      - {series: 'staffa_backup_max_age_seconds{staffa_cluster="bad", backup="b"}', values: 600x20}
+      - {series: 'staffa_backup_last_success_timestamp_seconds{staffa_cluster="bad", backup="b"}', values: 0x20}
+    alert_rule_test:
+      - alertname: StaffaBackupTooOld
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {staffa_cluster: bad, backup: b, severity: warning}
+            exp_annotations:
+              summary: The last backup that succeeded is too old.
+              runbook: docs/runbook.md#staffabackuptooold

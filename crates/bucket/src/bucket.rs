@@ -6,11 +6,13 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
+use object_store::local::LocalFileSystem;
 use object_store::memory::InMemory;
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
 use prometheus::Registry;
 use staffa_env::Env;
+use staffa_model::report::BucketTraffic;
 use staffa_model::{Error, Result};
 
 use crate::directory::Directory;
@@ -51,7 +53,24 @@ impl Bucket {
                 let bucket = Self::new(Arc::new(Directory::open(url.into()).await?), env);
                 Ok(Self { part_bytes: DIRECTORY_PART_BYTES, ..bucket.assume_exclusive() })
             }
-            _ => Err(Error::invalid(format!("'{url}' is neither a directory nor s3://BUCKET/PREFIX"))),
+            _ => Err(not_a_bucket(url)),
+        }
+    }
+
+    /// As [`Self::open`], for a program that works beside a server: a directory must exist, and is not locked.
+    ///
+    /// Nothing can be swapped in such a directory.
+    pub fn open_beside(url: &str, options: &Options, env: Env) -> Result<Self> {
+        match url.split_once("://") {
+            Some(("s3", location)) => Ok(Self::new(s3::open(location, options)?, env)),
+            None if !url.is_empty() => {
+                let unusable =
+                    |error: &dyn std::fmt::Display| Error::invalid(format!("cannot use directory {url}: {error}"));
+                let root = std::fs::canonicalize(url).map_err(|error| unusable(&error))?;
+                let store = LocalFileSystem::new_with_prefix(root).map_err(|error| unusable(&error))?;
+                Ok(Self::new(Arc::new(store.with_fsync(true)), env))
+            }
+            _ => Err(not_a_bucket(url)),
         }
     }
 
@@ -72,6 +91,11 @@ impl Bucket {
     /// Publishes the count, failures, bytes and duration of each kind of request.
     pub fn register_metrics(&self, registry: &Registry) -> prometheus::Result<()> {
         self.metrics.register(registry)
+    }
+
+    /// The same figures, as totals.
+    pub fn traffic(&self) -> Vec<BucketTraffic> {
+        self.metrics.traffic()
     }
 
     /// How long every request has been failing, if the last one failed.
@@ -116,6 +140,15 @@ impl Bucket {
                 Ok(object) if object.size < range.end => Err(too_short()),
                 _ => Err(failed("read", path, &error)),
             },
+        }
+    }
+
+    /// An object's length, or None if there is no such object.
+    pub async fn size_of(&self, path: &Path) -> Result<Option<u64>> {
+        match self.metrics.get.observe(self.store.head(path), |_| 0).await {
+            Ok(object) => Ok(Some(object.size)),
+            Err(error) if is_absent(&error) => Ok(None),
+            Err(error) => Err(failed("read", path, &error)),
         }
     }
 
@@ -169,6 +202,10 @@ impl Bucket {
         };
         self.metrics.delete.observe(delete, |()| 0).await.map_err(|error| failed("delete", &first, &error))
     }
+}
+
+fn not_a_bucket(url: &str) -> Error {
+    Error::invalid(format!("'{url}' is neither a directory nor s3://BUCKET/PREFIX"))
 }
 
 impl std::fmt::Display for Bucket {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use prometheus::core::Collector;
 use prometheus::{Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, Opts, Registry};
+use staffa_model::report::BucketTraffic;
 use tokio::time::Instant;
 
 use crate::error::{is_absent, is_conflict};
@@ -31,6 +32,7 @@ pub(crate) type Outage = Arc<Mutex<Option<Instant>>>;
 
 /// One operation's series, looked up once.
 pub(crate) struct Meter {
+    operation: &'static str,
     seconds: Histogram,
     failures: IntCounter,
     bytes: IntCounter,
@@ -46,7 +48,8 @@ impl Metrics {
         let seconds = HistogramOpts::new("staffa_bucket_request_seconds", "How long requests to the bucket took.");
         let seconds = HistogramVec::new(seconds.buckets(SECONDS.to_vec()), &["operation"]).expect(VALID);
         let outage = Outage::default();
-        let meter = |operation: &str| Meter {
+        let meter = |operation: &'static str| Meter {
+            operation,
             outage: outage.clone(),
             seconds: seconds.with_label_values(&[operation]),
             failures: failures.with_label_values(&[operation]),
@@ -66,6 +69,18 @@ impl Metrics {
             failures,
             bytes,
         }
+    }
+
+    pub fn traffic(&self) -> Vec<BucketTraffic> {
+        let Self { get, get_range, put, create, swap, upload, list, delete, .. } = self;
+        let traffic = |meter: &Meter| BucketTraffic {
+            operation: meter.operation.into(),
+            requests: meter.seconds.get_sample_count(),
+            failures: meter.failures.get(),
+            bytes: meter.bytes.get(),
+            seconds: meter.seconds.get_sample_sum(),
+        };
+        [get, get_range, put, create, swap, upload, list, delete].map(traffic).into()
     }
 
     pub fn register(&self, registry: &Registry) -> prometheus::Result<()> {

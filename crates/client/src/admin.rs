@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use staffa_model::{
-    Admin, AdminCommand, Call, ClusterStatus, Namespace, RegionLocation, Result, TableInfo, TableName, TableSchema,
+    Admin, AdminCommand, Call, ClusterStatus, Namespace, RegionLocation, Result, SnapshotInfo, TableInfo, TableName,
+    TableSchema,
 };
 
 use crate::Client;
@@ -52,6 +53,11 @@ impl AdminClient {
     /// In key order.
     pub async fn list_regions(&self, table: &TableName) -> Result<Vec<RegionLocation>> {
         self.master.list_regions(&self.call(), table).await
+    }
+
+    /// In order of name. [`AdminCommand::Snapshot`] takes one.
+    pub async fn list_snapshots(&self) -> Result<Vec<SnapshotInfo>> {
+        self.master.list_snapshots(&self.call()).await
     }
 
     /// The servers and what they hold, the switches, and unfinished work.

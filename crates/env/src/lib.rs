@@ -39,6 +39,8 @@ pub enum Planted {
     CleanSharedFile,
     /// A region that closes leaves its nonces behind.
     DropNonces,
+    /// The cleaner deletes a file that only a snapshot needs.
+    CleanSnapshotFile,
 }
 
 impl Env {

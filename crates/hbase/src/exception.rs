@@ -35,6 +35,8 @@ impl From<Error> for Exception {
             ErrorKind::NamespaceNotFound => "NamespaceNotFoundException",
             ErrorKind::NamespaceExists => "NamespaceExistException",
             ErrorKind::NamespaceNotEmpty => "constraint.ConstraintException",
+            ErrorKind::SnapshotNotFound => "snapshot.SnapshotDoesNotExistException",
+            ErrorKind::SnapshotExists => "snapshot.SnapshotExistsException",
             ErrorKind::NotServing => "NotServingRegionException",
             ErrorKind::Busy => "RegionTooBusyException",
             ErrorKind::Unavailable | ErrorKind::DeadlineExceeded | ErrorKind::Fenced => "HBaseIOException",

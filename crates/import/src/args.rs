@@ -2,40 +2,114 @@
 
 use std::path::PathBuf;
 
+use bytes::Bytes;
+use clap::value_parser;
 use encoding_rs::Encoding;
+use staffa_files::Format;
 use staffa_model::TableName;
 
-/// Loads a CSV or TSV file with a header into a table.
-#[derive(Debug, clap::Args)]
+use crate::header::DELIMITERS;
+use crate::records::Dialect;
+
+const TEXT: &str = "Text files";
+
+/// Loads a file into a table.
+#[derive(Clone, Debug, clap::Args)]
 pub struct Args {
     /// The table to write to; it is created if it is missing
     pub(crate) table: TableName,
-    /// The file to read, or - for standard input
+    /// A path, s3://BUCKET/KEY, or - for standard input
     pub file: PathBuf,
-    /// The column family to write to
+    /// [default: as the file's name ends, or else CSV or TSV]
     #[arg(long)]
-    pub(crate) family: String,
+    format: Option<Format>,
+    /// The column family to write to [default: each column is named family:qualifier]
+    #[arg(long, conflicts_with_all = ["columns", "cells"])]
+    pub(crate) family: Option<String>,
     /// The columns whose values, joined, make the row key
-    #[arg(long, required = true, value_name = "COL[,COL...]", value_delimiter = ',')]
+    #[arg(long, value_name = "COL[,COL...]", value_delimiter = ',')]
+    #[arg(required_unless_present_any = ["columns", "cells"], conflicts_with_all = ["columns", "cells"])]
     pub(crate) key: Vec<String>,
-    /// What joins the parts of a row key
+    /// What joins the parts of a row key, and follows a salt
     #[arg(long, value_name = "TEXT", default_value = "#")]
     pub(crate) key_separator: String,
-    /// The character between fields, or "tab" [default: comma, tab, semicolon or bar, whichever the header has]
-    #[arg(long, value_name = "CHAR", value_parser = delimiter)]
-    pub(crate) delimiter: Option<u8>,
-    /// The file's encoding, such as windows-1252 or shift_jis [default: UTF-8, or as a byte-order mark says]
-    #[arg(long, value_name = "NAME", value_parser = encoding)]
-    pub(crate) encoding: Option<&'static Encoding>,
-    /// Read " as an ordinary character
+    /// Restore what export --cells wrote
     #[arg(long)]
-    pub(crate) no_quotes: bool,
-    /// Keep the spaces around values that are not in quotes
-    #[arg(long)]
-    pub(crate) keep_spaces: bool,
+    pub(crate) cells: bool,
+    /// Split a new table into this many regions, by a sample of the keys [default: one for each 256 MiB of the file]
+    #[arg(long, value_name = "COUNT", value_parser = value_parser!(u16).range(1..=10_000))]
+    pub(crate) regions: Option<u16>,
+    /// Start each key with its CRC-32 modulo this number, as in 07#KEY, which spreads sequential keys
+    #[arg(long, value_name = "BUCKETS", value_parser = value_parser!(u16).range(2..=10_000))]
+    pub(crate) salt: Option<u16>,
     /// The server to use
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:16020")]
     pub(crate) connect: String,
+    /// Take S3 credentials from the cloud's instance metadata service
+    #[arg(long)]
+    pub(crate) instance_credentials: bool,
+
+    /// For a file with no header, its fields as ImportTsv lists them, such as HBASE_ROW_KEY,info:name
+    #[arg(long, value_name = "LIST", value_delimiter = ',', conflicts_with = "cells", help_heading = TEXT)]
+    pub(crate) columns: Vec<String>,
+    /// The character between fields, or "tab" [default: comma, tab, semicolon or bar, whichever the header has]
+    #[arg(long, value_name = "CHAR", value_parser = delimiter, help_heading = TEXT)]
+    delimiter: Option<u8>,
+    /// The file's encoding, such as windows-1252 or shift_jis [default: UTF-8, or as a byte-order mark says]
+    #[arg(long, value_name = "NAME", value_parser = encoding, help_heading = TEXT)]
+    pub(crate) encoding: Option<&'static Encoding>,
+    /// Read " as an ordinary character
+    #[arg(long, conflicts_with = "cells", help_heading = TEXT)]
+    no_quotes: bool,
+    /// Keep the spaces around values that are not in quotes
+    #[arg(long, help_heading = TEXT)]
+    keep_spaces: bool,
+}
+
+impl Args {
+    /// None is CSV or TSV.
+    pub(crate) fn format(&self) -> Option<Format> {
+        self.format.or(Format::of(&self.file))
+    }
+
+    pub(crate) fn flag_unfit_for(&self, format: Option<Format>) -> Option<&'static str> {
+        let is_delimited = !matches!(format, Some(Format::Jsonl | Format::Parquet));
+        let flags = [
+            ("--columns", !self.columns.is_empty() && !is_delimited),
+            ("--delimiter", self.delimiter.is_some() && !is_delimited),
+            ("--no-quotes", self.no_quotes && !is_delimited),
+            ("--keep-spaces", self.keep_spaces && !is_delimited),
+            ("--encoding", self.encoding.is_some() && format == Some(Format::Parquet)),
+        ];
+        flags.into_iter().find_map(|(flag, is_unfit)| is_unfit.then_some(flag))
+    }
+
+    /// The ways in which the file may be written, the likeliest first.
+    pub(crate) fn dialects(&self) -> impl Iterator<Item = Dialect> {
+        let has_header = self.columns.is_empty();
+        let delimiters = match (&self.delimiter, if has_header { self.format } else { self.format() }) {
+            (Some(delimiter), _) => std::slice::from_ref(delimiter),
+            (None, Some(Format::Tsv)) => b"\t",
+            _ => &DELIMITERS,
+        };
+        delimiters.iter().map(move |&delimiter| {
+            // As ImportTsv reads it.
+            let is_literal = !has_header && delimiter == b'\t';
+            Dialect { delimiter, quotes: !self.no_quotes && !is_literal, keep_spaces: self.keep_spaces || is_literal }
+        })
+    }
+
+    /// As wide as the highest, so that the buckets sort by number.
+    pub(crate) fn salt_prefix(&self, bucket: u16) -> String {
+        let width = self.salt.map_or(0, |buckets| (buckets - 1).ilog10() as usize + 1);
+        format!("{bucket:0width$}{}", self.key_separator)
+    }
+
+    pub(crate) fn salted(&self, key: Bytes) -> Bytes {
+        let Some(buckets) = self.salt else { return key };
+        let bucket = crc32fast::hash(&key) % u32::from(buckets);
+        [self.salt_prefix(bucket as u16).as_bytes(), &key].concat().into()
+    }
 }
 
 fn delimiter(text: &str) -> Result<u8, &'static str> {

@@ -19,8 +19,6 @@ pub struct Header {
     pub names: Vec<Bytes>,
     /// How many fields the header has, nameless ones at its end included.
     pub width: usize,
-    /// The fields that make the row key.
-    pub key_fields: Vec<usize>,
     /// What the user should know about how it was read.
     pub notes: Vec<String>,
 }
@@ -102,7 +100,6 @@ impl Header {
         if record.last_line > record.first_line {
             notes.push(format!("a quote carries the header on to line {}; {QUOTE_HINT}", record.last_line));
         }
-        let mut key_fields = Vec::new();
         for wanted in key {
             let field = find(&names, wanted).ok_or_else(|| refuse(format!("there is no column '{wanted}'")))?;
             if names[field] != wanted.trim() {
@@ -111,14 +108,13 @@ impl Header {
                     "the key column '{wanted}' is '{found}' here; columns keep the header's letter case"
                 ));
             }
-            key_fields.push(field);
         }
-        Ok(Self { names, width, key_fields, notes })
+        Ok(Self { names, width, notes })
     }
 }
 
 /// The field with exactly this name, or else with this name in another letter case.
-fn find(fields: &[Bytes], name: &str) -> Option<usize> {
+pub fn find(fields: &[Bytes], name: &str) -> Option<usize> {
     let (name, folded) = (name.trim(), name.trim().to_lowercase());
     let names = || fields.iter().map(|field| String::from_utf8_lossy(field.trim_ascii()));
     names().position(|field| field == name).or_else(|| names().position(|field| field.to_lowercase() == folded))

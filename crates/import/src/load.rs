@@ -1,78 +1,105 @@
 //! One import, from opening the file to the last write.
 
-use std::fs::File;
-use std::io::{self, Read};
-use std::path::Path;
+use std::io;
 
-use staffa_client::{Client, WriteError};
-use staffa_model::{Error, ErrorKind, Printable, Result, TableSchema, TableState};
+use staffa_client::{AdminClient, Client, Table, WriteError};
+use staffa_files::{Format, Place, Progress, Source, unusable};
+use staffa_model::{Error, ErrorKind, Printable, Result};
 
 use crate::Args;
+use crate::lines::{self, Line, Lines, Span};
 use crate::report::Report;
-use crate::rows::{Line, Rows, Span};
 use crate::shared_keys::Keys;
+use crate::table::{Survey, Wanted, region_count};
 
 /// Returns how many lines were refused. It blocks on the file, so it needs a thread of its own.
 pub async fn load(args: &Args) -> Result<u64> {
-    let schema = TableSchema::new(args.table.clone()).with_family(args.family.clone(), &[])?;
-    let is_stdin = args.file == Path::new("-");
-    let name = if is_stdin { "standard input".into() } else { args.file.display().to_string() };
-    let in_file = |error: Error| error.context(format_args!("cannot import {name}"));
-
-    let (input, length): (Box<dyn Read>, _) = if is_stdin {
-        (Box::new(io::stdin()), None)
-    } else {
-        let file = File::open(&args.file).map_err(|error| in_file(Error::invalid(error.to_string())))?;
-        let length = file.metadata().ok().filter(|metadata| metadata.is_file()).map(|metadata| metadata.len());
-        (Box::new(file), length)
-    };
-    let mut report = Report::new(length);
-    // The header comes first, so that a file that cannot be read leaves no table behind.
-    let mut rows = Rows::open(report.follow(input), args).map_err(in_file)?;
-    rows.notes().iter().for_each(|note| report.note(note));
+    let in_file = |error: Error| in_file(args, error);
+    let place = Place::parse(&args.file, args.instance_credentials).map_err(in_file)?;
+    let mut source = Source::open(place).map_err(unusable).map_err(in_file)?;
     let client = Client::connect(&args.connect).await?;
-    ensure_table(&client, schema, &args.family).await?;
+    let (admin, regions) = (client.admin(), region_count(args, source.length()));
+    let exists = table_exists(&admin, args).await?;
 
-    let (mut writer, mut keys) = (client.table(args.table.clone()).writer(), Keys::new());
-    let mut last = None;
-    let ending = loop {
-        let Line { span, row } = match rows.next() {
-            Ok(Some(line)) => line,
-            Ok(None) => break Ok(()),
-            Err(error) => break Err(in_file(error)),
-        };
-        report.count_record();
-        match row {
-            Ok(row) => {
-                last = Some((span.first, row.row.clone()));
-                keys.add(&row.row, span.first).map_err(no_scratch_space)?;
-                report.note_span(span);
-                settle(writer.write(row, span).await, &mut report)?;
-            }
-            Err(reason) => report.refuse(span, &reason),
-        }
-    };
-    // Even if the file broke off, the lines before the break are stored and counted.
-    settle(writer.flush().await, &mut report)?;
-    if let Some((line, key)) = last.filter(|(_, key)| looks_like_totals(key)) {
-        report
-            .note(&format!("line {line} is stored as the row '{:.64}'; delete it if it holds totals", Printable(&key)));
+    let has_own_regions = args.regions.is_none() && (args.cells || args.salt.is_some());
+    let lacks_families = args.format() == Some(Format::Jsonl) && args.family.is_none() && !args.cells;
+    let needs_survey = !exists && (lacks_families || (regions > 1 && !has_own_regions));
+    if source.length().is_none() && (needs_survey || args.format() == Some(Format::Parquet)) {
+        source.file().map_err(unusable).map_err(in_file)?;
     }
+    let survey = needs_survey.then(|| Survey::of(&mut source, args)).transpose().map_err(in_file)?;
+
+    let (progress, length) = (Progress::towards(source.length()), source.length());
+    // The header comes first, so that a file that cannot be read leaves no table behind.
+    let mut lines = lines::open(&mut source, args, &progress).map_err(in_file)?;
+    let wanted = Wanted::by(&*lines, survey.as_ref().map(|survey| (survey, regions)), args)?;
+    let mut report = Report::new(progress, args.cells);
+    lines.notes().iter().for_each(|note| report.note(note));
+    let (last_step, mut notes) = wanted.ensure(&admin, exists).await?;
+    notes.extend((exists && args.regions.is_some()).then(|| "--regions has no effect, since the table exists".into()));
+    notes.iter().for_each(|note| report.note(note));
+
+    let mut keys = Keys::new();
+    let ending = write(&mut *lines, length, &client.table(args.table.clone()), args, &mut keys, &mut report).await?;
     let refused = report.finish(&args.table, &keys.finish().map_err(no_scratch_space)?);
-    ending.map(|()| refused)
+    ending.map_err(in_file)?;
+    if let Some(command) = last_step {
+        admin.execute(command).await?;
+    }
+    Ok(refused)
 }
 
-async fn ensure_table(client: &Client, schema: TableSchema, family: &str) -> Result<()> {
-    let (admin, name) = (client.admin(), schema.name().clone());
-    match admin.create_table(schema).await {
-        Err(error) if error.kind() == ErrorKind::TableExists => {}
-        created => return created,
+fn in_file(args: &Args, error: Error) -> Error {
+    match args.file.as_os_str() == "-" {
+        true => error.context("cannot import standard input"),
+        false => error.context(format_args!("cannot import {}", args.file.display())),
     }
-    let table = admin.describe_table(&name).await?;
-    if table.state != TableState::Enabled {
-        return Err(ErrorKind::TableDisabled.error(format!("table {name} is disabled")));
+}
+
+async fn table_exists(admin: &AdminClient, args: &Args) -> Result<bool> {
+    match admin.describe_table(&args.table).await {
+        Err(error) if error.kind() == ErrorKind::TableNotFound => Ok(false),
+        described => described.map(|_| true),
     }
-    table.schema.family(family.as_bytes()).map(drop)
+}
+
+/// The inner result says whether the file was read to its end. Even if it broke off, the lines before are stored.
+async fn write(
+    lines: &mut dyn Lines,
+    file_bytes: Option<u64>,
+    table: &Table,
+    args: &Args,
+    keys: &mut Keys,
+    report: &mut Report,
+) -> Result<Result<()>> {
+    let (mut writer, mut last) = (table.writer(), None);
+    let ending = loop {
+        let Line { span, row } = match lines.next() {
+            Ok(Some(line)) => line,
+            ended => break ended.map(drop),
+        };
+        report.count_record(span, || Some((lines.share_read()? * file_bytes? as f64) as u64));
+        let mut row = match row {
+            Ok(row) => row,
+            Err(reason) => {
+                report.refuse(span, &reason);
+                continue;
+            }
+        };
+        if !args.cells {
+            last = Some((span.first, row.row.clone()));
+            keys.add(&row.row, span.first).map_err(no_scratch_space)?;
+            report.note_span(span);
+        }
+        row.row = args.salted(row.row);
+        settle(writer.write(row, span).await, report)?;
+    };
+    settle(writer.flush().await, report)?;
+    if let Some((line, key)) = last.filter(|(_, key)| looks_like_totals(key)) {
+        let key = Printable(&args.salted(key)).to_string();
+        report.note(&format!("line {line} is stored as the row '{key}'; delete it if it holds totals"));
+    }
+    Ok(ending)
 }
 
 /// A write that fails for what it holds is a refused line. Any other failure would meet every later line too.

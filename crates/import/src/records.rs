@@ -49,20 +49,27 @@ impl<R: BufRead> Records<R> {
         Self { input, dialect, parser, line: Vec::new(), parsed: 0, line_number: 0, record_bytes: 0 }
     }
 
-    pub fn next(&mut self) -> io::Result<Option<Record>> {
+    /// The next line that is not blank, with its number.
+    pub fn next_line(&mut self) -> io::Result<Option<(u64, &[u8])>> {
         loop {
             self.record_bytes = 0;
             if !self.read_line(self.line_number + 1)? {
                 return Ok(None);
             }
-            if self.line.trim_ascii().is_empty() {
-                continue;
+            if !self.line.trim_ascii().is_empty() {
+                return Ok(Some((self.line_number, &self.line)));
             }
+        }
+    }
+
+    pub fn next(&mut self) -> io::Result<Option<Record>> {
+        while self.next_line()?.is_some() {
             let record = self.parse_record()?;
             if record.flaw.is_some() || record.fields.iter().any(|field| !field.is_empty()) {
                 return Ok(Some(record));
             }
         }
+        Ok(None)
     }
 
     fn parse_record(&mut self) -> io::Result<Record> {

@@ -1,39 +1,58 @@
-//! Turns a file's records into rows.
+//! Turns the records of a CSV or TSV file with a header into rows.
 
-use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::io::{BufRead, BufReader, Cursor, Read};
 
 use bytes::Bytes;
 use encoding_rs::{Encoding, UTF_8};
-use staffa_model::{Error, MAX_ROW_KEY_BYTES, Mutation, Result};
+use staffa_files::unusable;
+use staffa_model::{Error, Mutation, Result};
 
 use crate::Args;
 use crate::decode::decode;
-use crate::header::{self, DELIMITERS, Header, shown};
+use crate::header::{self, Header, shown};
+use crate::lines::{Line, Lines, Shape, Span};
+use crate::mapping::Mapping;
 use crate::records::{Dialect, Record, Records};
 
 /// How much of the file is searched for the header.
 const START_BYTES: u64 = 256 << 10;
 
-/// The lines that a record takes.
-#[derive(Clone, Copy, Debug)]
-pub struct Span {
-    pub first: u64,
-    pub last: u64,
+/// A text file as UTF-8, whose start can be looked at before it is read.
+pub struct Text {
+    pub start: Vec<u8>,
+    rest: Box<dyn Read>,
+    pub encoding: &'static Encoding,
 }
 
-/// One record, as a write or as the reason why it is refused.
-pub struct Line {
-    pub span: Span,
-    pub row: Result<Mutation, String>,
+impl Text {
+    pub fn open(input: impl Read + 'static, args: &Args) -> Result<Self> {
+        let ((mut rest, encoding), mut start) = (decode(input, args.encoding).map_err(unusable)?, Vec::new());
+        rest.by_ref().take(START_BYTES).read_to_end(&mut start).map_err(unusable)?;
+        if start.starts_with(b"PAR1\x15") {
+            return Err(Error::invalid("it is a Parquet file; give --format parquet"));
+        }
+        Ok(Self { start, rest, encoding })
+    }
+
+    pub fn records(self, dialect: Dialect) -> Records<Box<dyn BufRead>> {
+        Records::new(Box::new(BufReader::new(Cursor::new(self.start).chain(self.rest))), dialect)
+    }
+}
+
+pub fn check_encoding(names: &[Bytes], fields: &[Bytes], encoding: &'static Encoding) -> Result<(), String> {
+    let Some((name, _)) = names.iter().zip(fields).find(|(_, field)| str::from_utf8(field).is_err()) else {
+        return Ok(());
+    };
+    let advice = if encoding == UTF_8 { "give --encoding, such as windows-1252" } else { "check --encoding" };
+    Err(format!("column '{}' is not {}; {advice}", shown(name), encoding.name()))
 }
 
 /// The data lines of a file.
 pub struct Rows {
     records: Records<Box<dyn BufRead>>,
     header: Header,
+    mapping: Mapping,
     encoding: &'static Encoding,
-    family: Bytes,
-    key_separator: Vec<u8>,
 }
 
 impl Rows {
@@ -42,19 +61,13 @@ impl Rows {
         if args.key.iter().any(|name| name.trim().is_empty()) {
             return Err(Error::invalid("--key has an empty column name"));
         }
-        let (mut text, encoding) = decode(input, args.encoding).map_err(unreadable)?;
-        let mut start = Vec::new();
-        text.by_ref().take(START_BYTES).read_to_end(&mut start).map_err(unreadable)?;
+        let text = Text::open(input, args)?;
+        let encoding = text.encoding;
+        let (dialect, header_line) = header::locate(&text.start, args.dialects(), &args.key, encoding)?;
 
-        let delimiters = args.delimiter.as_ref().map_or(&DELIMITERS[..], std::slice::from_ref);
-        let dialect = |&delimiter| Dialect { delimiter, quotes: !args.no_quotes, keep_spaces: args.keep_spaces };
-        let (dialect, header_line) = header::locate(&start, delimiters.iter().map(dialect), &args.key, encoding)?;
-
-        let text: Box<dyn BufRead> = Box::new(BufReader::new(Cursor::new(start).chain(text)));
-        let mut records = Records::new(text, dialect);
-        let mut skipped = false;
+        let (mut records, mut skipped) = (text.records(dialect), false);
         let mut header = loop {
-            match records.next().map_err(unreadable)? {
+            match records.next().map_err(unusable)? {
                 Some(record) if record.first_line < header_line => skipped = true,
                 record => break Header::new(record.unwrap_or_default(), &args.key, encoding)?,
             }
@@ -64,26 +77,10 @@ impl Rows {
         }
         Ok(Self {
             records,
+            mapping: Mapping::new(header.names.clone(), args).map_err(Error::invalid)?,
             header,
             encoding,
-            family: args.family.clone().into(),
-            key_separator: args.key_separator.clone().into(),
         })
-    }
-
-    /// What the user should know about how the header was read.
-    pub fn notes(&self) -> &[String] {
-        &self.header.notes
-    }
-
-    pub fn next(&mut self) -> Result<Option<Line>> {
-        let Some(record) = self.records.next().map_err(unreadable)? else { return Ok(None) };
-        let span = Span { first: record.first_line, last: record.last_line };
-        let row = self.row(record).map_err(|reason| match span.last > span.first {
-            true => format!("{reason} (a quote carries it on to line {})", span.last),
-            false => reason,
-        });
-        Ok(Some(Line { span, row }))
     }
 
     fn row(&self, Record { fields, flaw, .. }: Record) -> Result<Mutation, String> {
@@ -99,34 +96,29 @@ impl Rows {
         if names.iter().zip(&fields).all(|(name, field)| name == field) {
             return Err("it repeats the header".into());
         }
-        if let Some(field) = fields.iter().position(|field| str::from_utf8(field).is_err()) {
-            let advice =
-                if self.encoding == UTF_8 { "give --encoding, such as windows-1252" } else { "check --encoding" };
-            return Err(format!("column '{}' is not {}; {advice}", shown(&names[field]), self.encoding.name()));
-        }
-
-        let mut row = Mutation::new(self.key(&fields)?);
-        row.edits.reserve_exact(names.len());
-        let cells = names.iter().zip(fields).filter(|(_, value)| !value.is_empty());
-        Ok(cells.fold(row, |row, (name, value)| row.put(self.family.clone(), name.clone(), value)))
-    }
-
-    fn key(&self, fields: &[Bytes]) -> Result<Vec<u8>, String> {
-        let Header { names, key_fields, .. } = &self.header;
-        if let Some(&empty) = key_fields.iter().find(|&&field| fields[field].is_empty()) {
-            return Err(format!("the key column '{}' is empty", shown(&names[empty])));
-        }
-        let parts: Vec<&[u8]> = key_fields.iter().map(|&field| &fields[field][..]).collect();
-        let key = parts.join(&self.key_separator[..]);
-        if key.len() > MAX_ROW_KEY_BYTES {
-            return Err(Error::too_large("the row key", key.len(), MAX_ROW_KEY_BYTES).to_string());
-        }
-        Ok(key)
+        check_encoding(names, &fields, self.encoding)?;
+        self.mapping.row(fields.into_iter().map(|field| Some(field).filter(|field| !field.is_empty())).collect())
     }
 }
 
-fn unreadable(error: io::Error) -> Error {
-    Error::invalid(error.to_string())
+impl Lines for Rows {
+    fn next(&mut self) -> Result<Option<Line>> {
+        let Some(record) = self.records.next().map_err(unusable)? else { return Ok(None) };
+        let span = Span { first: record.first_line, last: record.last_line };
+        let row = self.row(record).map_err(|reason| match span.last > span.first {
+            true => format!("{reason} (a quote carries it on to line {})", span.last),
+            false => reason,
+        });
+        Ok(Some(Line { span, row }))
+    }
+
+    fn shape(&self) -> Shape<'_> {
+        Shape::Families(self.mapping.families())
+    }
+
+    fn notes(&self) -> &[String] {
+        &self.header.notes
+    }
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use crate::limits::check_row_key;
 use crate::name::check_namespace;
 use crate::{
     Error, ErrorKind, LogId, MAX_SPLIT_KEYS, Printable, RegionId, Result, SchemaChange, ServerInfo, ServerLoad,
-    Settings, TableId, TableName, TableSchema,
+    Settings, SnapshotName, TableId, TableName, TableSchema,
 };
 
 /// A group of tables. Its properties are stored and shown, and have no effect.
@@ -157,6 +157,35 @@ pub enum AdminCommand {
     ReportExit {
         log: LogId,
     },
+    /// Flushes a table, enabled or not, and keeps it as it then is. It copies no data.
+    ///
+    /// The snapshot has every write that was answered before the command was sent, and each row whole.
+    Snapshot {
+        table: TableName,
+        name: SnapshotName,
+    },
+    /// Makes a new table of a snapshot. It copies no data.
+    CloneSnapshot {
+        name: SnapshotName,
+        table: TableName,
+    },
+    /// Puts a snapshot's table back as it was. The table must be disabled, and stays so; one that is gone is created.
+    RestoreSnapshot {
+        name: SnapshotName,
+    },
+    /// Tables that were made of it keep their data.
+    DeleteSnapshot {
+        name: SnapshotName,
+    },
+    /// Reserves a snapshot whose files a restore from a backup is about to put in the bucket.
+    BeginSnapshotImport {
+        name: SnapshotName,
+        table: TableName,
+    },
+    /// Checks that those files have arrived, and makes the snapshot usable.
+    FinishSnapshotImport {
+        name: SnapshotName,
+    },
 }
 
 /// Something that the master does unasked, unless it is switched off. A request works either way.
@@ -244,6 +273,8 @@ pub struct ClusterStatus {
     pub master: String,
     /// Those of the masters that would take its place.
     pub standby_masters: Vec<String>,
+    /// The `HOST:PORT` of the active master's console, unless it has none.
+    pub console: Option<String>,
     /// The live servers that answered the master just now.
     pub servers: Vec<ServerLoad>,
     /// Those that hold a lease and did not, such as one that has just crashed.

@@ -46,6 +46,10 @@ id!(
     /// One run of one region server, and its log.
     LogId
 );
+id!(
+    /// One snapshot. Taking another under the same name gives another.
+    SnapshotId
+);
 
 /// A StoreFile: the run that wrote it, and its number in that run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -41,6 +41,8 @@ pub enum ErrorKind {
     Unsupported,
     /// A fault in Staffa.
     Internal,
+    SnapshotNotFound,
+    SnapshotExists,
 }
 
 impl ErrorKind {

@@ -91,6 +91,24 @@ impl fmt::Display for Printable<'_> {
     }
 }
 
+/// The bytes that [`Printable`] shows as `text`. As in HBase, a backslash that starts no `\xHH` stands for itself.
+pub fn from_printable(text: &[u8]) -> Bytes {
+    let digit = |letter: u8| char::from(letter).to_digit(16).map(|value| value as u8);
+    let (mut bytes, mut rest) = (Vec::with_capacity(text.len()), text);
+    while let [first, after @ ..] = rest {
+        rest = if let [b'\\', b'x', high, low, after @ ..] = rest
+            && let Some((high, low)) = digit(*high).zip(digit(*low))
+        {
+            bytes.push(high << 4 | low);
+            after
+        } else {
+            bytes.push(*first);
+            after
+        };
+    }
+    bytes.into()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -107,6 +125,13 @@ mod tests {
         assert_eq!(KeyRange::new("b", "").intersect(&KeyRange::new("a", "c")), KeyRange::new("b", "c"));
         assert_eq!(KeyRange::new("a", "c").intersect(&KeyRange::new("b", "")), KeyRange::new("b", "c"));
         assert!(KeyRange::new("a", "b").intersect(&KeyRange::new("b", "c")).is_empty());
+    }
+
+    #[test]
+    fn what_is_printed_reads_back() {
+        let all: Vec<u8> = (0..=255).chain(*br"\x41").collect();
+        assert_eq!(from_printable(Printable(&all).to_string().as_bytes()), all);
+        assert_eq!(from_printable(r"é\xff\n\xG0\x4".as_bytes()), b"\xC3\xA9\xFF\\n\\xG0\\x4"[..]);
     }
 
     #[test]

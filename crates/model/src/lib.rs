@@ -10,18 +10,21 @@ pub mod meta;
 mod mutation;
 mod name;
 mod read;
+#[doc(hidden)]
+pub mod report;
 mod row;
 mod schema;
 mod service;
+mod snapshot;
 
 pub use admin::{AdminCommand, ClusterStatus, Namespace, ProcedureInfo, SplitAlgorithm, Switch, TableInfo, TableState};
 pub use cluster::{
     BlockId, FileId, LogId, RegionId, RegionInfo, RegionLoad, RegionLocation, RowTarget, ServerInfo, ServerLoad,
-    TableId,
+    SnapshotId, TableId,
 };
 pub use error::{Error, ErrorKind, Result};
 pub use filter::Filter;
-pub use key::{KeyRange, Printable, key_after};
+pub use key::{KeyRange, Printable, from_printable, key_after};
 pub use limits::{Limits, MAX_BATCH_ITEMS, MAX_QUALIFIER_BYTES, MAX_ROW_KEY_BYTES, MAX_SPLIT_KEYS, NONCE_LIFETIME};
 pub use mutation::{Condition, DeleteTarget, Durability, Edit, Mutation, Nonce, Operation, Outcome};
 pub use name::TableName;
@@ -29,3 +32,4 @@ pub use read::{Column, CountPage, Get, Scan, ScanPage, ScanPosition, Selection, 
 pub use row::{Cell, CellKind, Cells, Row, RowBuilder};
 pub use schema::{Codec, Family, FamilyId, KeepDeletedCells, SchemaChange, Settings, TableSchema};
 pub use service::{Admin, Call, Locator, Network, OpenOrder, RegionHost, Tables};
+pub use snapshot::{SnapshotInfo, SnapshotName};

@@ -48,10 +48,7 @@ impl FromStr for TableName {
     fn from_str(text: &str) -> Result<Self> {
         let (namespace, qualifier) = text.split_once(':').unwrap_or((Self::DEFAULT_NAMESPACE, text));
         check_namespace(namespace)?;
-        check_name("table", qualifier, "_-.")?;
-        if qualifier.starts_with(['-', '.']) {
-            return Err(Error::invalid(format!("the table name '{qualifier}' cannot start with '-' or '.'")));
-        }
+        check_unqualified("table", qualifier)?;
         Ok(Self::trusted(if namespace == Self::DEFAULT_NAMESPACE { qualifier } else { text }))
     }
 }
@@ -70,6 +67,14 @@ impl fmt::Debug for TableName {
 
 pub(crate) fn check_namespace(name: &str) -> Result<()> {
     check_name("namespace", name, "_")
+}
+
+pub(crate) fn check_unqualified(what: &str, name: &str) -> Result<()> {
+    check_name(what, name, "_-.")?;
+    if name.starts_with(['-', '.']) {
+        return Err(Error::invalid(format!("the {what} name '{name}' cannot start with '-' or '.'")));
+    }
+    Ok(())
 }
 
 fn check_name(what: &str, name: &str, punctuation: &str) -> Result<()> {

@@ -9,10 +9,11 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use tokio::time::Instant;
 
+use crate::report::{Inquiry, ServerReport};
 use crate::{
-    AdminCommand, BlockId, ClusterStatus, CountPage, FileId, Get, LogId, Mutation, Namespace, Operation, Outcome,
-    RegionId, RegionInfo, RegionLocation, Result, Row, RowTarget, Scan, ScanPage, ScanPosition, ServerLoad, TableInfo,
-    TableName,
+    AdminCommand, BlockId, ClusterStatus, CountPage, ErrorKind, FileId, Get, LogId, Mutation, Namespace, Operation,
+    Outcome, RegionId, RegionInfo, RegionLocation, Result, Row, RowTarget, Scan, ScanPage, ScanPosition, ServerLoad,
+    SnapshotInfo, TableInfo, TableName,
 };
 
 /// What travels with every call.
@@ -88,6 +89,11 @@ pub trait Admin: Send + Sync {
     async fn list_regions(&self, call: &Call, table: &TableName) -> Result<Vec<RegionLocation>>;
 
     async fn cluster_status(&self, call: &Call) -> Result<ClusterStatus>;
+
+    /// In order of name.
+    async fn list_snapshots(&self, _: &Call) -> Result<Vec<SnapshotInfo>> {
+        Err(ErrorKind::Unsupported.error("this server has no snapshots"))
+    }
 }
 
 /// The master's order to open a region.
@@ -147,6 +153,11 @@ pub trait RegionHost: Send + Sync {
 
     /// Ends the run whose log is `log`, if this is it: the server cannot reach the bucket, and others can.
     async fn dismiss(&self, call: &Call, epoch: u64, log: LogId) -> Result<()>;
+
+    /// What the console shows of the server.
+    async fn report(&self, _: &Call, _: &Inquiry) -> Result<ServerReport> {
+        Err(ErrorKind::Unsupported.error("this server gives no report"))
+    }
 }
 
 /// Reaches other servers by address. Nothing fails until a call is made.

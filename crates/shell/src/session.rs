@@ -149,6 +149,11 @@ impl Session {
             }
             ErrorKind::TableNotFound => format!("Unknown table {subject}!"),
             ErrorKind::TableExists if command == "create" => format!("Table already exists: {subject}!"),
+            ErrorKind::SnapshotNotFound => format!("Unknown snapshot {subject}!"),
+            // The subject is then the snapshot.
+            ErrorKind::TableNotDisabled | ErrorKind::NamespaceNotFound if command.ends_with("_snapshot") => {
+                return None;
+            }
             ErrorKind::TableNotDisabled => format!("Table {subject} is enabled. Disable it first."),
             ErrorKind::NamespaceNotFound if command != "clone_table_schema" => {
                 format!("Unknown namespace {}!", subject.split(':').next()?)

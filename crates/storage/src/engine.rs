@@ -15,6 +15,7 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use crate::Region;
+use crate::heat::Heat;
 use crate::memory::Memory;
 use crate::metrics::Metrics;
 use crate::read::Parking;
@@ -27,6 +28,8 @@ const LARGE_ROWS: usize = 2;
 /// Slowed writers would take this long to fill the whole budget.
 const SLOW_BUDGET_SECONDS: usize = 128;
 const KEPT_HEADS: usize = 16;
+/// The heatmap's history takes at most the budget divided by this.
+const HEAT_SHARE: usize = 64;
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -54,6 +57,7 @@ pub struct Engine {
     pub(crate) memory: Arc<Memory>,
     pub(crate) metrics: Metrics,
     pub(crate) held: HeldFiles,
+    pub(crate) heat: Heat,
     pub(crate) parking: Parking,
     pub(crate) row_locks: RowLocks,
     pub(crate) retried_nonces: RetriedNonces,
@@ -76,6 +80,7 @@ impl Engine {
             memory: Memory::new(options.memory_bytes),
             metrics: Metrics::new().map_err(|error| ErrorKind::Internal.error(error.to_string()))?,
             held: HeldFiles::default(),
+            heat: Heat::new(options.memory_bytes / HEAT_SHARE),
             parking: Parking::new(bucket.env().random_u64()),
             row_locks: RowLocks::default(),
             retried_nonces: RetriedNonces::default(),
@@ -209,9 +214,10 @@ impl Engine {
         self.log.check_head(self).await
     }
 
-    /// Drops idle scanners and brings the gauges up to date. To be called about once a second.
+    /// Drops idle scanners, and brings the heat and the gauges up to date. To be called about once a second.
     pub fn tidy(&self) {
         self.parking.expire();
+        self.heat.tidy(self.env().now_ms());
         self.memory.read_ahead.expire();
         self.memory.resize_cache();
         self.metrics.cache_bytes.set(self.memory.cache.bytes() as i64);

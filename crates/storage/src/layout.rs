@@ -1,7 +1,10 @@
 //! Where each object lives in the bucket.
 
 use staffa_bucket::{Bucket, Path};
-use staffa_model::{FileId, LogId, RegionId, Result};
+use staffa_model::{FileId, LogId, RegionId, Result, SnapshotId};
+
+/// No server's log has this bit, until the year 2248.
+const IMPORTED: u64 = 1 << 63;
 
 pub fn cluster() -> Path {
     Path::from("cluster")
@@ -56,6 +59,29 @@ pub fn manifest(region: RegionId) -> Path {
 
 pub fn file(file: FileId) -> Path {
     format!("files/{}/{:016x}", file.log, file.number).into()
+}
+
+pub fn snapshot(snapshot: SnapshotId) -> Path {
+    format!("snapshots/{snapshot}").into()
+}
+
+/// What stands for the writer's log in the ids of files that came from a backup.
+pub fn import_log(snapshot: SnapshotId) -> LogId {
+    LogId(IMPORTED | snapshot.0)
+}
+
+pub fn is_import_log(log: LogId) -> bool {
+    log.0 & IMPORTED != 0
+}
+
+/// The folder of the files that one log's server wrote.
+pub fn files_of(log: LogId) -> Path {
+    format!("files/{log}").into()
+}
+
+/// Every stored image, whether or not a snapshot still names it.
+pub async fn list_snapshots(bucket: &Bucket) -> Result<Vec<SnapshotId>> {
+    Ok(bucket.list_children(&"snapshots".into()).await?.iter().filter_map(|name| name.parse().ok()).collect())
 }
 
 /// Every log that has ever been started.

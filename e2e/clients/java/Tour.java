@@ -41,6 +41,7 @@ public final class Tour {
       scans(table);
       refusals(connection, admin, table);
       regions(connection, admin, table);
+      snapshots(connection, admin, table);
       lifeCycle(admin, table);
     }
     // With no codec, the async client fails before it sends a batch.
@@ -180,6 +181,24 @@ public final class Tour {
       Common.same(Common.keys(table.getScanner(new Scan().withStartRow(b("c"), false).setLimit(1))), List.of("d"));
     }
     Common.same(List.of(admin.balancerSwitch(true, true), admin.balance()), List.of(false, true));
+  }
+
+  private static void snapshots(Connection connection, Admin admin, Table table) throws Exception {
+    TableName clone = TableName.valueOf("tour:clone");
+    List<String> keys = Common.keys(table.getScanner(new Scan()));
+    admin.snapshot("before", NAME);
+    table.put(put("after", "the snapshot"));
+    admin.cloneSnapshot("before", clone);
+    Common.same(Common.keys(connection.getTable(clone).getScanner(new Scan())), keys);
+    admin.disableTable(clone);
+    admin.deleteTable(clone);
+    admin.disableTable(NAME);
+    admin.restoreSnapshot("before");
+    admin.enableTable(NAME);
+    Common.same(Common.keys(table.getScanner(new Scan())), keys);
+    Common.same(admin.listSnapshots().get(0).getTableName(), NAME);
+    admin.deleteSnapshot("before");
+    Common.refused(org.apache.hadoop.hbase.snapshot.SnapshotDoesNotExistException.class, "before", () -> admin.deleteSnapshot("before"));
   }
 
   private static void lifeCycle(Admin admin, Table table) throws Exception {

@@ -49,9 +49,18 @@ impl Node {
         &self.address
     }
 
+    /// The `HOST:PORT` of `/metrics`, and of a master's console.
+    pub fn http_address(&self) -> &str {
+        &self.http_address
+    }
+
     /// Of a gateway: the `HOST:PORT` of `ZooKeeper`, `Thrift 1`, `Thrift 2` or `REST`.
     pub fn front_end(&self, name: &str) -> Result<String> {
         self.log.front_end(name)
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.process.pid()
     }
 
     pub fn is_running(&mut self) -> bool {

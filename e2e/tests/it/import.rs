@@ -5,7 +5,7 @@ use std::fs;
 
 use anyhow::Result;
 use staffa_client::{AdminCommand, Get, Scan};
-use staffa_e2e::{Output, Server, run};
+use staffa_e2e::{Output, Server, duckdb, run};
 
 use crate::standalone::assert_says;
 
@@ -16,7 +16,7 @@ async fn import(server: &Server, text: &str, family: &str, key: &str) -> Result<
 }
 
 /// Each row as `KEY family:name=value ...`.
-async fn rows(server: &Server) -> Result<Vec<String>> {
+pub async fn rows(server: &Server) -> Result<Vec<String>> {
     let rows = server.client().await?.table("t".parse()?).scan(Scan::all()).collect().await?;
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
     let lines = rows.iter().map(|row| {
@@ -100,5 +100,87 @@ async fn an_import_that_cannot_begin_says_why_and_changes_nothing() -> Result<()
     assert_fails(import(&server, "id\n1\n", "f", "id").await?, "table t is disabled");
     server.kill().await?;
     assert_fails(import(&server, "id\n1\n", "f", "id").await?, server.address());
+    Ok(())
+}
+
+async fn import_as(server: &Server, name: &str, text: &str, flags: &[&str]) -> Result<Output> {
+    let file = server.scratch_dir().join(name);
+    fs::write(&file, text)?;
+    server.import("t", &file, flags).await
+}
+
+#[tokio::test]
+async fn json_values_keep_their_spelling_and_a_bad_line_is_numbered() -> Result<()> {
+    let server = Server::start().await?;
+    let text = "\u{feff}{\"ID\": 1, \"n\": 1.50, \"tags\": [\"a\"], \"no\": null, \"s\": \"\\u00e9\"}\r\n\r\nTitle\r\n{\"n\": 2}\r\n";
+    let output = import_as(&server, "a.JSONL", text, &["--family", "f", "--key", "id"]).await?;
+    assert_says(
+        output.stderr,
+        &["Refused line 3: it is not one JSON object", "Refused line 4: there is no key column 'id'"],
+    );
+    assert_eq!(rows(&server).await?, [r#"1 f:ID=1 f:n=1.50 f:s=é f:tags=["a"]"#]);
+    let array = import_as(&server, "b.jsonl", "[{\"id\": 1}]", &["--family", "f", "--key", "id"]).await?;
+    assert_says(array.stderr, &["it is a JSON array"]);
+    let bare =
+        run(server.command("import")?.args(["new", "-", "--format", "jsonl", "--key", "id"]), r#"{"id": 1, "n": 2}"#)
+            .await?;
+    assert_says(bare.stderr, &["line 1: column 'n' is not named family:qualifier, so give --family"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn parquet_of_other_types_becomes_text() -> Result<()> {
+    let server = Server::start().await?;
+    let file = server.scratch_dir().join("typed.parquet");
+    let columns = "7 id, 1.25::decimal(5, 2) price, date '2027-01-31' as day, true ok, null::int nothing, ['a, b', 'c'] list, \
+                   timestamptz '2027-01-31 12:00:00+00' as seen, uuid '550e8400-e29b-41d4-a716-446655440000' as uid";
+    duckdb(&format!("copy (select {columns}) to '{}' (compression zstd)", file.display())).await?;
+    server.import("t", &file, &["--family", "f", "--key", "id"]).await?.success()?;
+    let wanted = "7 f:day=2027-01-31 f:id=7 f:list=[\"a, b\", \"c\"] f:ok=true f:price=1.25 f:seen=2027-01-31T12:00:00Z \
+                  f:uid=550e8400-e29b-41d4-a716-446655440000";
+    assert_eq!(rows(&server).await?, [wanted]);
+    assert_says(
+        server.import("t", &file, &["--family", "f", "--key", "name"]).await?.stderr,
+        &["the columns are id, price"],
+    );
+    duckdb(&format!("copy (select 1 id, date 'infinity' as due) to '{}'", file.display())).await?;
+    let endless = server.import("t", &file, &["--family", "f", "--key", "id"]).await?;
+    assert_says(endless.stderr, &["a value of column 'due' cannot be made text"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_file_with_no_header_takes_import_tsvs_list() -> Result<()> {
+    let server = Server::start().await?;
+    let flags = ["--columns", "a:name,HBASE_ROW_KEY,HBASE_TS_KEY,b"];
+    let output = import_as(&server, "part-0", "Hopper, Grace\tk1\t5\t\"x\"\nAda\tk2\tsoon\ty\nshort\n", &flags).await?;
+    assert_says(
+        output.stderr,
+        &["line 2: its timestamp is not a number", "line 3: --columns has 4 fields, and it has 1"],
+    );
+    import_as(&server, "more.csv", "Ada;k2;6;\n", &flags).await?.success()?;
+    assert_eq!(rows(&server).await?, ["k1 a:name=Hopper, Grace b:=\"x\"", "k2 a:name=Ada"]);
+    let row = server.client().await?.table("t".parse()?).get(Get::new("k1")).await?;
+    assert!(row.cells().all(|cell| cell.timestamp == 5));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_new_table_is_split_evenly_by_its_keys_or_by_its_salt() -> Result<()> {
+    let server = Server::start().await?;
+    let text: String = ["id\n".into()].into_iter().chain((0..1000).map(|id| format!("{id:04}\n"))).collect();
+    let starts = async |table: &str, flags: &[&str]| {
+        run(server.command("import")?.args([table, "-", "--family", "f", "--key", "id"]).args(flags), &text)
+            .await?
+            .success()?;
+        let regions = server.client().await?.admin().list_regions(&table.parse()?).await?;
+        anyhow::Ok(
+            regions.iter().map(|at| at.region.range.start.escape_ascii().to_string()).collect::<Vec<_>>().join(" "),
+        )
+    };
+    assert_eq!(starts("sampled", &["--regions", "4"]).await?, " 0250 0500 0750");
+    assert_eq!(starts("t", &["--salt", "3"]).await?, " 1# 2#");
+    // Python's zlib.crc32(b"0042") % 3.
+    assert!(rows(&server).await?.contains(&"2#0042 f:id=0042".to_owned()));
     Ok(())
 }

@@ -1,12 +1,15 @@
 //! Tests of `staffa` and `staffad`, run as their users run them. `make test` builds them and installs the tools first.
 
 mod api;
+mod backup;
 mod bucket;
 mod cluster_faults;
 mod cluster_growth;
+mod console;
 mod coordinator;
 mod daemon;
 mod examples;
+mod export;
 mod faults;
 mod hadoop;
 mod hbase_clients;

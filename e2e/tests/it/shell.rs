@@ -82,7 +82,7 @@ async fn an_error_names_its_cause_and_changes_nothing() -> Result<()> {
         ("scan 't', STRATROW => 'a'", "there is no option STRATROW"),
         ("scan 't', FILTER => \"Ripeness()\"", "no filter called Ripeness"),
         ("list '('", "not a regular expression"),
-        ("snapshot 't', 's'", "snapshot is not available in Staffa yet"),
+        ("list_peers", "list_peers is not available in Staffa yet"),
         ("processlist", "processlist is not available in Staffa yet"),
         ("for i in 1..3 do\n  put 't', 'in a loop', 'f:q', 'v'\nend", "not Ruby"),
     ] {

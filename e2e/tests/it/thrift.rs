@@ -7,10 +7,8 @@ use anyhow::{Result, ensure};
 use staffa_e2e::{Layout, Server, repository, run, staffa_binary};
 
 fn python() -> Result<Command> {
-    let interpreter = repository().join(".tools/venv/bin/python");
-    ensure!(interpreter.is_file(), "{} is missing: run `make tools`", interpreter.display());
-    let mut command = Command::new(interpreter);
-    command.env_clear().current_dir(repository().join("e2e/clients/thrift")).arg("-B");
+    let mut command = staffa_e2e::python()?;
+    command.current_dir(repository().join("e2e/clients/thrift"));
     Ok(command)
 }
 

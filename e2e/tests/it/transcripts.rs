@@ -123,7 +123,7 @@ async fn every_transcript_matches() -> Result<()> {
 #[tokio::test]
 async fn hbases_transcripts_match_through_a_gateway() -> Result<()> {
     let cluster = Layout::default().start().await?;
-    for name in "first-steps beyond-hbase counters deletes filters scans schema shell versions".split(' ') {
+    for name in "first-steps beyond-hbase counters deletes filters scans schema shell snapshots versions".split(' ') {
         let wrong = differences_at(cluster.gateway()?, &transcript(&format!("{name}.txt"))?).await?;
         ensure!(wrong.is_empty(), "{name}: {}", wrong.join("\n"));
     }
@@ -138,7 +138,7 @@ async fn hbases_own_shell_gives_the_recorded_answers() -> Result<()> {
     for quorum in [server.front_end("ZooKeeper")?, direct] {
         // The first soaks up what the shell prints as it starts.
         let mut steps = parse([(0, "> version")].into_iter())?;
-        for name in "first-steps counters deletes filters scans schema shell versions".split(' ') {
+        for name in "first-steps counters deletes filters scans schema shell snapshots versions".split(' ') {
             steps.extend(transcript(&format!("{name}.txt"))?);
         }
         let mut shell = Command::new(repository().join("e2e/hbase/real-hbase"));
@@ -165,7 +165,7 @@ async fn scans_and_filters_answer_the_same_from_storefiles() -> Result<()> {
 
 #[tokio::test]
 async fn the_examples_in_the_docs_are_true() -> Result<()> {
-    for page in ["data-model.md", "filters.md", "shell.md"] {
+    for page in ["backups.md", "data-model.md", "filters.md", "shell.md"] {
         check(page, examples(page)?).await?;
     }
     Ok(())

@@ -23,7 +23,7 @@ use tokio_util::sync::CancellationToken;
 use crate::database::Database;
 use crate::metrics::Metrics;
 use crate::objects::{INSTANCE, MANAGED};
-use crate::{MANAGER, StaffaCluster, exits, reconcile};
+use crate::{MANAGER, StaffaCluster, backups, exits, reconcile};
 
 const LEASE_SECONDS: u64 = 15;
 /// The Lease is renewed this long before it ends.
@@ -32,7 +32,7 @@ const CLUSTERS_AT_ONCE: u16 = 16;
 /// Changes that come together are looked at together.
 const DEBOUNCE: Duration = Duration::from_millis(200);
 const RECONCILE_TIME: Duration = Duration::from_secs(60);
-const RETRY_AFTER: Duration = Duration::from_secs(10);
+pub(crate) const RETRY_AFTER: Duration = Duration::from_secs(10);
 
 #[derive(Args)]
 pub struct Options {
@@ -58,10 +58,18 @@ pub(crate) struct Context {
     pub identity: String,
 }
 
+impl Context {
+    /// A cluster that names no image keeps the default that it was first given.
+    pub fn image_of<'a>(&'a self, cluster: &'a StaffaCluster) -> &'a str {
+        let kept = cluster.status.as_ref().and_then(|status| status.image.as_ref());
+        cluster.spec.image.as_ref().or(kept).unwrap_or(&self.default_image)
+    }
+}
+
 type Watched = DeserializeGuard<StaffaCluster>;
 
 #[derive(Debug)]
-struct Failure(anyhow::Error);
+pub(crate) struct Failure(anyhow::Error);
 
 impl std::fmt::Display for Failure {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -99,6 +107,7 @@ async fn keep_standing(context: &Arc<Context>, namespace: &str, stop: &Cancellat
             stop.run_until_cancelled(sleep(RETRY_AFTER)).await;
         }
         context.metrics.led.lock().remove(namespace);
+        context.metrics.backups.lock().remove(namespace);
     }
 }
 
@@ -111,6 +120,7 @@ async fn stand(context: &Arc<Context>, namespace: &str, stop: &CancellationToken
         tracing::info!(namespace, "leading");
         tokio::select! {
             () = control(context.clone(), namespace) => {}
+            () = backups::control(context.clone(), namespace) => {}
             _ = leads.wait_for(|&leads| !leads) => tracing::warn!(namespace, "another replica leads"),
         }
         anyhow::Ok(())
@@ -152,6 +162,9 @@ async fn control(context: Arc<Context>, namespace: &str) {
 async fn look(cluster: Arc<Watched>, context: Arc<Context>) -> Result<Action, Failure> {
     let _timer = context.metrics.reconcile_seconds.start_timer();
     let cluster = cluster.0.as_ref().map_err(|error| Failure(anyhow!("the resource cannot be read: {error}")))?;
-    let looked = timeout(RECONCILE_TIME, reconcile::run(cluster, &context)).await;
-    looked.context("Kubernetes does not answer").flatten().map_err(Failure)
+    in_time(reconcile::run(cluster, &context)).await
+}
+
+pub(crate) async fn in_time(look: impl Future<Output = Result<Action>>) -> Result<Action, Failure> {
+    timeout(RECONCILE_TIME, look).await.context("Kubernetes does not answer").flatten().map_err(Failure)
 }

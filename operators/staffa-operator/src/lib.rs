@@ -1,7 +1,9 @@
 //! The operator: turns each [`StaffaCluster`] into Kubernetes objects, rolls changes out, and tells the master of exits.
 //!
-//! The master alone assigns regions. Without the operator, a cluster still serves and fails over.
+//! It also schedules each [`StaffaBackup`]. The master alone assigns regions. Without the operator, a cluster
+//! still serves, fails over and is backed up.
 
+pub mod backups;
 mod controller;
 mod database;
 mod exits;
@@ -15,7 +17,7 @@ mod role;
 pub mod status;
 
 pub use controller::{Options, run};
-pub use resource::StaffaCluster;
+pub use resource::{StaffaBackup, StaffaCluster};
 pub use role::Role;
 
 /// The field manager of everything that the operator applies, and the name of its Lease.

@@ -9,7 +9,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::api::{Patch, PatchParams};
 use kube::{Api, CustomResourceExt};
 use staffa_client::{AdminCommand, Client, Get, Mutation, TableName, TableSchema};
-use staffa_operator::{MANAGER, Options, StaffaCluster, resource};
+use staffa_operator::{MANAGER, Options, StaffaBackup, StaffaCluster, resource};
 use tracing_subscriber::EnvFilter;
 
 /// Runs Staffa clusters on Kubernetes. RUST_LOG sets what is logged.
@@ -18,7 +18,7 @@ use tracing_subscriber::EnvFilter;
 enum Command {
     /// Look after the StaffaClusters of some namespaces
     Run(Options),
-    /// Bring the cluster's definition of StaffaCluster up to this release
+    /// Bring the cluster's definitions of StaffaCluster and StaffaBackup up to this release
     ApplyCrd,
     /// Write and read a row, in a table that is then dropped
     Check {
@@ -37,7 +37,10 @@ async fn main() -> Result<()> {
     let _only_fails_if_there_is_one = rustls::crypto::ring::default_provider().install_default();
     match command {
         Command::Run(options) => staffa_operator::run(kubernetes().await?, options).await,
-        Command::ApplyCrd => apply_crd().await,
+        Command::ApplyCrd => {
+            apply_crd(StaffaCluster::crd_name(), resource::definition()).await?;
+            apply_crd(StaffaBackup::crd_name(), resource::backup_definition()).await
+        }
         Command::Check { address } => check(&address).await,
     }
 }
@@ -49,8 +52,8 @@ async fn kubernetes() -> Result<kube::Client> {
     Ok(config.try_into()?)
 }
 
-async fn apply_crd() -> Result<()> {
-    let (api, name) = (Api::<CustomResourceDefinition>::all(kubernetes().await?), StaffaCluster::crd_name());
+async fn apply_crd(name: &str, definition: serde_json::Value) -> Result<()> {
+    let api = Api::<CustomResourceDefinition>::all(kubernetes().await?);
     // Several releases share one definition, and an older one would prune the fields of a newer.
     let installed = api.get_opt(name).await?.and_then(|crd| crd.metadata.annotations?.remove(resource::RELEASE));
     let numbers = |version: &str| version.split(['.', '-']).map_while(|part| part.parse().ok()).collect::<Vec<u32>>();
@@ -59,7 +62,7 @@ async fn apply_crd() -> Result<()> {
         return Ok(());
     }
     // As Helm, or its next install, which applies the chart's CRD too, would meet a conflict.
-    api.patch(name, &PatchParams::apply("helm").force(), &Patch::Apply(resource::definition())).await?;
+    api.patch(name, &PatchParams::apply("helm").force(), &Patch::Apply(definition)).await?;
     tracing::info!("applied {name}");
     Ok(())
 }

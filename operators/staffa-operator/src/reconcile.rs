@@ -13,7 +13,7 @@ use kube::api::{ApiResource, DeleteParams, DynamicObject, EvictParams, ListParam
 use kube::runtime::controller::Action;
 use kube::runtime::events::{Event, EventType, Recorder, Reporter};
 use kube::{Api, Resource, ResourceExt};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use staffa_model::AdminCommand;
 
@@ -45,8 +45,7 @@ pub async fn run(cached: &StaffaCluster, context: &Context) -> Result<Action> {
     let Some(cluster) = cluster.filter(|cluster| cluster.metadata.deletion_timestamp.is_none()) else {
         return Ok(Action::await_change());
     };
-    let kept_image = cluster.status.as_ref().and_then(|status| status.image.as_ref());
-    let image = cluster.spec.image.as_ref().or(kept_image).unwrap_or(&context.default_image).clone();
+    let image = context.image_of(&cluster).to_owned();
     Look { cluster: &cluster, context, namespace, image }.run().await
 }
 
@@ -182,12 +181,7 @@ impl Look<'_> {
         if self.cluster.status.as_ref() == Some(status) {
             return Ok(());
         }
-        let mut fields = json!(status);
-        fields.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
-        let object =
-            json!({"apiVersion": StaffaCluster::api_version(&()), "kind": StaffaCluster::kind(&()), "status": fields});
-        let (api, name) = (self.api(&ApiResource::erase::<StaffaCluster>(&())), self.cluster.name_any());
-        api.patch_status(&name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(object)).await?;
+        publish_status(&self.context.client, self.cluster, status).await?;
         for (condition, is_bad) in status::news(self.cluster.status.as_ref(), status) {
             let kind = if is_bad { EventType::Warning } else { EventType::Normal };
             self.tell(kind, &condition.reason, condition.message.clone()).await;
@@ -221,8 +215,22 @@ impl Look<'_> {
     }
 }
 
+pub(crate) async fn publish_status<K: Resource<DynamicType = ()>>(
+    client: &kube::Client,
+    owner: &K,
+    status: &impl Serialize,
+) -> Result<()> {
+    let mut fields = json!(status);
+    fields.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+    let object = json!({"apiVersion": K::api_version(&()), "kind": K::kind(&()), "status": fields});
+    let (namespace, kind) = (owner.namespace().unwrap_or_default(), ApiResource::erase::<K>(&()));
+    let api = Api::<DynamicObject>::namespaced_with(client.clone(), &namespace, &kind);
+    api.patch_status(&owner.name_any(), &PatchParams::apply(MANAGER).force(), &Patch::Apply(object)).await?;
+    Ok(())
+}
+
 /// An object that an earlier cluster of this name left, or that lost its owner, is adopted. Anyone else's is left alone.
-fn check_owner(object: Option<&DynamicObject>) -> Result<(), Cause> {
+pub(crate) fn check_owner(object: Option<&DynamicObject>) -> Result<(), Cause> {
     let is_ours =
         |object: &DynamicObject| object.labels().iter().any(|(name, value)| format!("{name}={value}") == MANAGED);
     let Some(object) = object.filter(|object| !is_ours(object)) else { return Ok(()) };
@@ -242,7 +250,7 @@ fn workload_kind(role: Role) -> ApiResource {
     if role == Role::Gateway { ApiResource::erase::<Deployment>(&()) } else { ApiResource::erase::<StatefulSet>(&()) }
 }
 
-fn refused(what: &str, error: kube::Error) -> Cause {
+pub(crate) fn refused(what: &str, error: kube::Error) -> Cause {
     let why = if let kube::Error::Api(status) = &error { status.message.clone() } else { error.to_string() };
     Cause::new("ApplyFailed", format!("cannot {what}: {why}"))
 }

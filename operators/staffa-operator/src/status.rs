@@ -73,13 +73,27 @@ impl Seen<'_> {
 
     fn condition(&self, kind: &str, holds: bool, cause: &Cause, now: Timestamp) -> Condition {
         let last = self.cluster.status.as_ref().and_then(|status| status.condition(kind));
+        Condition::after(last, kind, holds, cause, self.cluster.metadata.generation, now)
+    }
+}
+
+impl Condition {
+    /// It keeps the time of `last`, unless it has changed since.
+    pub(crate) fn after(
+        last: Option<&Self>,
+        kind: &str,
+        holds: bool,
+        cause: &Cause,
+        generation: Option<i64>,
+        now: Timestamp,
+    ) -> Self {
         let since = last.filter(|last| last.is_true() == holds).map(|last| last.last_transition_time.clone());
-        Condition {
+        Self {
             kind: kind.into(),
             status: if holds { "True" } else { "False" }.into(),
             reason: cause.reason.into(),
             message: cause.message[..cause.message.floor_char_boundary(MAX_MESSAGE_BYTES)].into(),
-            observed_generation: self.cluster.metadata.generation.unwrap_or_default(),
+            observed_generation: generation.unwrap_or_default(),
             last_transition_time: since.unwrap_or_else(|| format!("{now:.0}")),
         }
     }

@@ -13,8 +13,8 @@ use staffa_coordination::Coordinator;
 use staffa_env::Env;
 use staffa_model::{
     Admin, AdminCommand, Call, ClusterStatus, CountPage, ErrorKind, Get, Locator, Mutation, Namespace, Network,
-    Operation, Outcome, RegionLocation, Result, Row, RowTarget, Scan, ScanPage, ScanPosition, TableInfo, TableName,
-    Tables,
+    Operation, Outcome, RegionLocation, Result, Row, RowTarget, Scan, ScanPage, ScanPosition, SnapshotInfo, TableInfo,
+    TableName, Tables,
 };
 
 use locator::MetaLocator;
@@ -111,6 +111,10 @@ impl Admin for Gateway {
 
     async fn list_regions(&self, call: &Call, table: &TableName) -> Result<Vec<RegionLocation>> {
         self.admin.list_regions(call, table).await
+    }
+
+    async fn list_snapshots(&self, call: &Call) -> Result<Vec<SnapshotInfo>> {
+        self.admin.list_snapshots(call).await
     }
 
     async fn cluster_status(&self, call: &Call) -> Result<ClusterStatus> {

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use staffa_model::{
     Admin, AdminCommand, Call, ClusterStatus, Error, ErrorKind, Namespace, ProcedureInfo, RegionLocation, Result,
-    TableInfo, TableName, meta,
+    SnapshotInfo, TableInfo, TableName, meta,
 };
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::timeout_at;
@@ -23,6 +23,9 @@ impl Master {
                 let catalog = self.catalog.read();
                 regions.first().and_then(|&id| catalog.region(id).ok()).map(|location| location.region.table.clone())
             }
+            AdminCommand::RestoreSnapshot { name } => {
+                self.catalog.read().snapshots.get(name).map(|snapshot| snapshot.table.clone())
+            }
             _ => commands::table_of(command).cloned(),
         };
         let table = table.unwrap_or_else(meta::table_name);
@@ -37,14 +40,21 @@ impl Master {
                 return Ok(());
             }
             let reshapes = master.plan_reshapes(&command).await?;
+            let prepared = master.prepare_snapshot(&command, &table).await?;
             let accept = |catalog: &_| {
-                let changes = match &reshapes {
-                    Some(reshapes) => reshape::accept(catalog, &table, reshapes, false)?,
-                    None => commands::accept(catalog, &command)?,
+                let changes = match (&reshapes, &prepared) {
+                    (Some(reshapes), _) => reshape::accept(catalog, &table, reshapes, false)?,
+                    (_, Some(prepared)) => prepared.accept(catalog, &table)?,
+                    _ => commands::accept(catalog, &command)?,
                 };
                 Ok(changes.into_iter().chain(nonce.map(Change::Nonce)).collect())
             };
-            master.commit(accept).await?;
+            // A snapshot that is refused here leaves its image behind.
+            master.commit(accept).await.inspect_err(|_| prepared.iter().for_each(|_| master.garbage.notify_one()))?;
+            drop(prepared);
+            if matches!(command, AdminCommand::DeleteSnapshot { .. }) {
+                master.garbage.notify_one();
+            }
             master.finish_procedure(&table).await?;
             let mut parents = reshapes.iter().flatten().flat_map(|reshape| &reshape.parents);
             if let Some(parent) = parents.find(|parent| master.catalog.read().current(parent).is_some()) {
@@ -167,6 +177,11 @@ impl Admin for Master {
         Ok(catalog.regions(table).cloned().collect())
     }
 
+    async fn list_snapshots(&self, _: &Call) -> Result<Vec<SnapshotInfo>> {
+        self.check_active()?;
+        Ok(self.catalog.read().snapshots.values().cloned().collect())
+    }
+
     async fn cluster_status(&self, _: &Call) -> Result<ClusterStatus> {
         self.check_active()?;
         let describe = |RegionLocation { region, .. }: RegionLocation| {
@@ -177,6 +192,7 @@ impl Admin for Master {
         status.cluster_id.clone_from(&self.cluster_id);
         status.version = env!("CARGO_PKG_VERSION").into();
         status.master.clone_from(&self.address);
+        status.console.clone_from(&self.config.console);
         status.standby_masters = self.coordinator.standby_masters();
         status.standby_masters.retain(|address| *address != self.address);
         status.servers = self.loads().await;

@@ -7,6 +7,7 @@
 //! | `ids` | the last id given to a table or region |
 //! | `s/<namespace>` | a namespace's properties |
 //! | `p/<table>` | the table's unfinished procedure |
+//! | `x/<name>` | a snapshot |
 //! | `a/<region>` | nothing: the master, not a user, chose the region's start key |
 //! | `d/<address>` | nothing: the address is decommissioned |
 //! | `o/<switch>` | nothing: the switch is off |
@@ -18,7 +19,8 @@ use bytes::Bytes;
 use prost::Message;
 use staffa_model::{
     Edit, Error, ErrorKind, KeyRange, Mutation, NONCE_LIFETIME, Namespace, RegionId, RegionInfo, RegionLocation,
-    Result, Row, Settings, Switch, TableId, TableInfo, TableName, TableState, meta,
+    Result, Row, Settings, SnapshotId, SnapshotInfo, SnapshotName, Switch, TableId, TableInfo, TableName, TableState,
+    meta,
 };
 
 use crate::procedure::Procedure;
@@ -26,6 +28,7 @@ use crate::procedure::Procedure;
 const IDS_KEY: &str = "ids";
 const NAMESPACE_PREFIX: &str = "s/";
 const PROCEDURE_PREFIX: &str = "p/";
+const SNAPSHOT_PREFIX: &str = "x/";
 const AUTOMATIC_PREFIX: &str = "a/";
 const DECOMMISSIONED_PREFIX: &str = "d/";
 const SWITCH_KEYS: [(Switch, &str); 3] =
@@ -41,6 +44,20 @@ struct IdsRecord {
 struct NamespaceRecord {
     #[prost(btree_map = "string, string", tag = "1")]
     properties: Settings,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct SnapshotRecord {
+    #[prost(uint64, tag = "1")]
+    id: u64,
+    #[prost(string, tag = "2")]
+    table: String,
+    #[prost(int64, tag = "3")]
+    created_ms: i64,
+    #[prost(uint64, tag = "4")]
+    bytes: u64,
+    #[prost(bool, tag = "5")]
+    is_importing: bool,
 }
 
 pub fn nonce_key(nonce: u128) -> Bytes {
@@ -59,6 +76,8 @@ pub enum Change {
     NoRegion(RegionInfo),
     Procedure(TableName, Procedure),
     NoProcedure(TableName),
+    Snapshot(SnapshotInfo),
+    NoSnapshot(SnapshotName),
     Nonce(u128),
     Automatic(RegionId, bool),
     Decommissioned(String, bool),
@@ -86,6 +105,11 @@ impl Change {
             Self::NoRegion(region) => Mutation::new(meta::region_key(&region.table, &region.range.start)).delete_row(),
             Self::Procedure(table, procedure) => meta::put(format!("{PROCEDURE_PREFIX}{table}"), procedure),
             Self::NoProcedure(table) => Mutation::new(format!("{PROCEDURE_PREFIX}{table}")).delete_row(),
+            &Self::Snapshot(SnapshotInfo { ref name, id, ref table, created_ms, bytes, is_importing, .. }) => {
+                let record = SnapshotRecord { id: id.0, table: table.to_string(), created_ms, bytes, is_importing };
+                meta::put(format!("{SNAPSHOT_PREFIX}{name}"), &record)
+            }
+            Self::NoSnapshot(name) => Mutation::new(format!("{SNAPSHOT_PREFIX}{name}")).delete_row(),
             Self::Nonce(nonce) => Mutation::new(nonce_key(*nonce)).edit(Edit::Put {
                 family: meta::FAMILY.into(),
                 qualifier: meta::QUALIFIER.into(),
@@ -109,6 +133,11 @@ impl Change {
             Self::Namespace(Namespace::new(name, meta::record::<NamespaceRecord>(row)?.properties)?)
         } else if let Some(table) = key.strip_prefix(PROCEDURE_PREFIX) {
             Self::Procedure(table.parse()?, meta::record(row)?)
+        } else if let Some(name) = key.strip_prefix(SNAPSHOT_PREFIX) {
+            let SnapshotRecord { id, table, created_ms, bytes, is_importing } = meta::record(row)?;
+            let mut snapshot = SnapshotInfo::new(name.parse()?, SnapshotId(id), table.parse()?, created_ms);
+            (snapshot.bytes, snapshot.is_importing) = (bytes, is_importing);
+            Self::Snapshot(snapshot)
         } else if let Some(Ok(region)) = key.strip_prefix(AUTOMATIC_PREFIX).map(str::parse) {
             Self::Automatic(region, true)
         } else if let Some(address) = key.strip_prefix(DECOMMISSIONED_PREFIX) {
@@ -129,12 +158,13 @@ pub struct Catalog {
     /// By table and start key.
     regions: BTreeMap<TableName, BTreeMap<Bytes, RegionLocation>>,
     pub procedures: BTreeMap<TableName, Procedure>,
+    pub snapshots: BTreeMap<SnapshotName, SnapshotInfo>,
     /// The regions that the master may merge into the one before.
     pub automatic: BTreeSet<RegionId>,
     pub decommissioned: BTreeSet<String>,
     pub switched_off: BTreeSet<Switch>,
-    /// How many splits and merges this master has seen accepted or advanced.
-    pub reshapes: u64,
+    /// How many splits, merges, clones, restores and snapshots this master has seen accepted or advanced.
+    pub reference_moves: u64,
 }
 
 impl Catalog {
@@ -166,13 +196,18 @@ impl Catalog {
                 self.regions.get_mut(&region.table).and_then(|regions| regions.remove(&region.range.start));
             }
             Change::Procedure(table, procedure) => {
-                self.reshapes += u64::from(procedure.is_reshaping());
+                self.reference_moves += u64::from(procedure.moves_references());
                 self.procedures.insert(table, procedure);
             }
             Change::Automatic(region, is_set) => set_member(&mut self.automatic, region, is_set),
             Change::Decommissioned(address, is_set) => set_member(&mut self.decommissioned, address, is_set),
             Change::SwitchedOff(switch, is_set) => set_member(&mut self.switched_off, switch, is_set),
             Change::NoProcedure(table) => drop(self.procedures.remove(&table)),
+            Change::Snapshot(snapshot) => {
+                self.reference_moves += 1;
+                self.snapshots.insert(snapshot.name.clone(), snapshot);
+            }
+            Change::NoSnapshot(name) => drop(self.snapshots.remove(&name)),
             Change::Nonce(_) => {}
         }
     }
@@ -184,6 +219,11 @@ impl Catalog {
 
     pub fn table(&self, name: &TableName) -> Result<&TableInfo> {
         self.tables.get(name).ok_or_else(|| ErrorKind::TableNotFound.error(format!("table {name} does not exist")))
+    }
+
+    pub fn snapshot(&self, name: &SnapshotName) -> Result<&SnapshotInfo> {
+        let absent = || ErrorKind::SnapshotNotFound.error(format!("snapshot {name} does not exist"));
+        self.snapshots.get(name).ok_or_else(absent)
     }
 
     /// In key order.

@@ -1,12 +1,14 @@
-//! Deletes the files and logs that nothing refers to. Age plays no part in that.
+//! Deletes the files, logs and images that nothing refers to. Age plays no part in that.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use futures::TryFutureExt;
 use futures::future::try_join_all;
+use parking_lot::Mutex;
 use staffa_env::Planted;
-use staffa_model::{ErrorKind, FileId, LogId, RegionId, Result, ServerInfo};
-use staffa_storage::{LogListing, LogState, Manifest, layout, takeover};
+use staffa_model::{ErrorKind, FileId, LogId, RegionId, Result, ServerInfo, SnapshotInfo};
+use staffa_storage::{LogListing, LogState, Manifest, TableImage, layout, takeover};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::procedure::Procedure;
@@ -58,11 +60,12 @@ impl Master {
         }
     }
 
-    /// The order matters: candidates, heads, manifests, epoch. Anything that appears later is no candidate, and
-    /// anything that a log's server could still commit is kept by the state that its head had earlier.
+    /// The order matters: candidates, heads, manifests and snapshots, epoch. Anything that appears later is no
+    /// candidate, and anything that a log's server could still commit is kept by the state that its head had earlier.
     async fn clean(&self, known: &mut Known) -> Result<()> {
-        let reshapes = self.finished_reshapes()?;
+        let reference_moves = self.finished_reference_moves()?;
         let files = layout::list_files(&self.bucket).await?;
+        let mut images = layout::list_snapshots(&self.bucket).await?;
         let logs = LogListing::of(&self.bucket).await?;
         let servers = self.live_servers();
         self.read_heads(known, logs.logs().collect(), &servers).await?;
@@ -75,19 +78,31 @@ impl Master {
         if self.bucket.env().has_planted(Planted::CleanSharedFile) {
             kept = &kept - &manifests.iter().flat_map(Manifest::shared_file_ids).collect();
         }
+        let snapshots: Vec<SnapshotInfo> = self.catalog.read().snapshots.values().cloned().collect();
+        if !self.bucket.env().has_planted(Planted::CleanSnapshotFile) {
+            kept.extend(self.snapshot_files(&snapshots).await?);
+        }
         let was_asked = |log: LogId| servers.iter().any(|server| server.log == log);
         let owners: BTreeSet<LogId> = manifests.iter().filter_map(Manifest::owner).collect();
         if let Some(owner) = owners.iter().find(|&&owner| !was_asked(owner) && !known.split.contains(&owner)) {
             return Err(ErrorKind::Unavailable.error(format!("the server of log {owner} may still be reading files")));
         }
-        if self.finished_reshapes()? != reshapes {
-            return Err(ErrorKind::Busy.error("regions were split or merged meanwhile"));
+        if self.finished_reference_moves()? != reference_moves {
+            return Err(ErrorKind::Busy.error("files have changed hands meanwhile"));
         }
         identity::check_epoch(&self.bucket, self.epoch).await?;
 
-        let is_given_up = |log: LogId| was_asked(log) || (known.split.contains(&log) && !owners.contains(&log));
+        let importing = snapshots.iter().filter(|snapshot| snapshot.is_importing);
+        let importing: BTreeSet<LogId> = importing.map(|snapshot| layout::import_log(snapshot.id)).collect();
+        let is_given_up = |log: LogId| match layout::is_import_log(log) {
+            true => !importing.contains(&log),
+            false => was_asked(log) || (known.split.contains(&log) && !owners.contains(&log)),
+        };
         let garbage = files.into_iter().filter(|file| !kept.contains(file) && is_given_up(file.log));
-        self.bucket.delete_many(garbage.map(layout::file).collect()).await?;
+        let named_images: BTreeSet<_> = snapshots.iter().map(|snapshot| snapshot.id).collect();
+        images.retain(|image| !named_images.contains(image));
+        let garbage = images.into_iter().map(layout::snapshot).chain(garbage.map(layout::file));
+        self.bucket.delete_many(garbage.collect()).await?;
 
         let named: BTreeSet<LogId> = manifests.iter().flat_map(Manifest::named_logs).collect();
         known.discarded.retain(|&log| !logs.has_contents(log));
@@ -100,13 +115,21 @@ impl Master {
         self.bucket.delete_many(strays.concat()).await
     }
 
-    /// A split or merge moves references from one manifest to others, so a pass that overlaps one can miss them.
-    fn finished_reshapes(&self) -> Result<u64> {
-        let catalog = self.catalog.read();
-        if catalog.procedures.values().any(Procedure::is_reshaping) {
-            return Err(ErrorKind::Busy.error("regions are being split or merged"));
-        }
-        Ok(catalog.reshapes)
+    /// A split, merge, snapshot, clone or restore takes references from one object to others, so a pass that overlaps
+    /// one can miss them.
+    fn finished_reference_moves(&self) -> Result<u64> {
+        let (takings, catalog) = (self.takings.finished(), self.catalog.read());
+        let takings = takings.filter(|_| !catalog.procedures.values().any(Procedure::moves_references));
+        Ok(catalog.reference_moves + takings.ok_or_else(|| ErrorKind::Busy.error("files are changing hands"))?)
+    }
+
+    async fn snapshot_files(&self, snapshots: &[SnapshotInfo]) -> Result<BTreeSet<FileId>> {
+        let kept = Mutex::new(BTreeSet::new());
+        let read = |&SnapshotInfo { id, .. }: &SnapshotInfo| {
+            TableImage::read(&self.bucket, id).map_ok(|image| kept.lock().extend(image.files().into_keys()))
+        };
+        in_parallel(snapshots.iter().filter(|snapshot| !snapshot.is_importing).map(read).collect()).await?;
+        Ok(kept.into_inner())
     }
 
     /// Learns which logs are split. A dead server that owned no region has its log taken over here.

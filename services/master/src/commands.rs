@@ -5,6 +5,7 @@ use staffa_model::{AdminCommand, Error, ErrorKind, Result, Switch, TableId, Tabl
 
 use crate::catalog::{Catalog, Change};
 use crate::procedure::{Procedure, Step};
+use crate::snapshots;
 
 /// The table whose lock a command needs.
 pub fn table_of(command: &AdminCommand) -> Option<&TableName> {
@@ -14,31 +15,29 @@ pub fn table_of(command: &AdminCommand) -> Option<&TableName> {
         | AdminCommand::DisableTable { table }
         | AdminCommand::EnableTable { table }
         | AdminCommand::TruncateTable { table, .. }
+        | AdminCommand::Snapshot { table, .. }
+        | AdminCommand::CloneSnapshot { table, .. }
         | AdminCommand::DropTable { table } => Some(table),
         _ => None,
     }
 }
 
 pub fn accept(catalog: &Catalog, command: &AdminCommand) -> Result<Vec<Change>> {
-    match table_of(command) {
-        Some(name) if name.is_system() => {
-            Err(Error::invalid(format!("table {name} is in the system's namespace, which cannot be changed")))
-        }
-        Some(name) => {
+    match (command, table_of(command)) {
+        (AdminCommand::BeginSnapshotImport { name, table }, _) => snapshots::begin_import(catalog, name, table),
+        (_, Some(name)) => {
+            check_not_system(name)?;
             let (mut changes, procedure) = accept_for_table(catalog, name, command)?;
             changes.push(Change::Procedure(name.clone(), procedure));
             Ok(changes)
         }
-        None => Ok(vec![accept_for_cluster(catalog, command)?]),
+        (_, None) => Ok(vec![accept_for_cluster(catalog, command)?]),
     }
 }
 
 fn accept_for_table(catalog: &Catalog, name: &TableName, command: &AdminCommand) -> Result<(Vec<Change>, Procedure)> {
     if let AdminCommand::CreateTable { schema, split_keys } = command {
-        catalog.namespace(name.namespace())?;
-        if catalog.tables.contains_key(name) {
-            return Err(ErrorKind::TableExists.error(format!("table {name} already exists")));
-        }
+        check_can_create(catalog, name)?;
         schema.check()?;
         // Copies, so that the catalog does not keep the request's buffer alive.
         let splits = AdminCommand::sorted_split_keys(split_keys)?.into_iter().map(|key| Bytes::copy_from_slice(&key));
@@ -104,6 +103,7 @@ fn accept_for_cluster(catalog: &Catalog, command: &AdminCommand) -> Result<Chang
             Ok(Change::Decommissioned(server.clone(), false))
         }
         AdminCommand::Recommission { server } => Err(Error::invalid(format!("{server:?} is not decommissioned"))),
+        AdminCommand::DeleteSnapshot { name } => catalog.snapshot(name).map(|_| Change::NoSnapshot(name.clone())),
         AdminCommand::DropNamespace { name } => {
             catalog.namespace(name)?;
             if [TableName::DEFAULT_NAMESPACE, TableName::SYSTEM_NAMESPACE].contains(&name.as_str()) {
@@ -116,6 +116,21 @@ fn accept_for_cluster(catalog: &Catalog, command: &AdminCommand) -> Result<Chang
         }
         _ => Err(unknown()),
     }
+}
+
+pub fn check_not_system(table: &TableName) -> Result<()> {
+    if table.is_system() {
+        return Err(Error::invalid(format!("table {table} is in the system's namespace, which cannot be changed")));
+    }
+    Ok(())
+}
+
+pub fn check_can_create(catalog: &Catalog, table: &TableName) -> Result<()> {
+    catalog.namespace(table.namespace())?;
+    if catalog.tables.contains_key(table) {
+        return Err(ErrorKind::TableExists.error(format!("table {table} already exists")));
+    }
+    Ok(())
 }
 
 pub fn check_enabled(table: &TableInfo) -> Result<()> {

@@ -14,6 +14,8 @@ pub struct Config {
     pub split_after: Duration,
     /// Small neighbours that are idle for this long are merged.
     pub merge_after: Duration,
+    /// The `HOST:PORT` of this master's console, to which standbys point.
+    pub console: Option<String>,
 }
 
 impl Config {
@@ -24,6 +26,7 @@ impl Config {
             split_requests_per_second: 5000,
             split_after: Duration::from_secs(30),
             merge_after: Duration::from_secs(3600),
+            console: None,
         }
     }
 }

@@ -12,7 +12,7 @@ use staffa_model::{ErrorKind, RegionLocation, Result, ServerInfo, meta};
 use tokio::time::{Instant, sleep_until};
 
 use crate::catalog::{Catalog, Change};
-use crate::{Master, can_pass};
+use crate::{Happening, Master, can_pass};
 
 /// How often a damaged region is tried again.
 const DAMAGE_RETRY: Duration = Duration::from_secs(5);
@@ -80,6 +80,10 @@ impl Master {
         self.note_trouble(&region, placed.as_ref().map_or_else(Some, |placed| placed.damage.as_ref()));
         let server = placed?.server;
         self.metrics.reopens.inc_by((last.as_ref() != Some(&server)).into());
+        if let Some(last) = last.as_ref().filter(|&last| *last != server) {
+            let (table, from, to) = (region.table.clone(), last.address.clone(), server.address.clone());
+            self.note_event(Happening::Failover { table, from, to }, 1);
+        }
         self.record_arrival((RegionLocation { region, server: Some(server.clone()) }, last)).await?;
         // If it has died meanwhile, the round that its death brought left this region out.
         self.check_alive(&server)

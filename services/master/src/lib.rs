@@ -13,11 +13,13 @@ mod locks;
 mod meta_store;
 mod metrics;
 mod moves;
+mod overview;
 mod procedure;
 mod recovery;
 mod region_orders;
 mod reshape;
 mod servers;
+mod snapshots;
 mod steward;
 mod survey;
 
@@ -36,6 +38,7 @@ use tokio_util::task::TaskTracker;
 
 pub use config::Config;
 pub use identity::{ensure_cluster, read_cluster};
+pub use overview::{Event, Happening, Overview};
 
 use self::catalog::Catalog;
 use self::failover::Arrival;
@@ -43,6 +46,7 @@ use self::locks::TableLocks;
 use self::metrics::Metrics;
 use self::recovery::Recovery;
 use self::servers::Roster;
+use self::snapshots::Takings;
 use self::survey::Survey;
 
 const MAX_WAITING_COMMANDS: usize = 1000;
@@ -69,6 +73,7 @@ pub struct Master {
     roster: watch::Sender<Roster>,
     catalog: RwLock<Catalog>,
     survey: Mutex<Survey>,
+    events: Mutex<overview::Events>,
     /// Why regions that should be open are not.
     troubles: Mutex<BTreeMap<RegionId, Error>>,
     recoveries: Mutex<BTreeMap<LogId, Arc<Recovery>>>,
@@ -77,6 +82,7 @@ pub struct Master {
     reopening: Semaphore,
     last_failure: Mutex<Option<Error>>,
     garbage: Notify,
+    takings: Takings,
     /// Wakes assignment when a region is found to be unserved.
     misplaced: Notify,
     waiting_commands: Arc<Semaphore>,
@@ -114,6 +120,7 @@ impl Master {
             servers: coordinator.servers(),
             roster: watch::Sender::default(),
             survey: Mutex::default(),
+            events: Mutex::default(),
             misplaced: Notify::new(),
             moving: Default::default(),
             coordinator,
@@ -129,6 +136,7 @@ impl Master {
             reopening: Semaphore::new(PARALLEL_REOPENS),
             last_failure: Mutex::default(),
             garbage: Notify::new(),
+            takings: Takings::default(),
             waiting_commands: Arc::new(Semaphore::new(MAX_WAITING_COMMANDS)),
             table_locks: TableLocks::default(),
             writing: Default::default(),

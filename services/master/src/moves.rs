@@ -8,7 +8,7 @@ use std::time::Duration;
 use staffa_model::{Call, Error, ErrorKind, RegionId, RegionInfo, RegionLocation, Result, ServerInfo, meta};
 use tokio::sync::Semaphore;
 
-use crate::{Master, at_most, commands, in_parallel};
+use crate::{Happening, Master, at_most, commands, in_parallel};
 
 /// How long the next owner may spend filling its cache.
 const WARM_TIME: Duration = Duration::from_secs(2);
@@ -58,6 +58,10 @@ impl Master {
         };
         tracing::info!(region = %region.id, table = %region.table, from = from.address, to = to.address, "moved a region");
         self.metrics.moves.inc();
+        self.note_event(
+            Happening::Move { table: region.table.clone(), from: from.address.clone(), to: to.address.clone() },
+            1,
+        );
         self.record_arrival((location, Some(from))).await?;
         // Its death may have been noticed before the catalog had the region there.
         self.check_alive(to).inspect_err(|_| self.misplaced.notify_one())

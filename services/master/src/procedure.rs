@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use bytes::Bytes;
-use staffa_model::{ErrorKind, RegionId, RegionLocation, Result, TableName, TableState};
+use staffa_model::{ErrorKind, RegionId, RegionLocation, Result, SnapshotId, TableName, TableState};
 use staffa_storage::Manifest;
 
 use crate::catalog::{Catalog, Change};
@@ -28,6 +28,8 @@ pub enum Step {
     Retire = 7,
     /// Closes the regions to retire, hands their files down to their successors, and opens those.
     Reshape = 8,
+    /// Makes the regions of the files of a snapshot.
+    CloneManifests = 9,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
@@ -40,6 +42,9 @@ pub struct Procedure {
     /// What a split or merge makes of them.
     #[prost(message, repeated, tag = "3")]
     pub successors: Vec<Successor>,
+    /// The id of the snapshot that is being cloned or restored. Its image stays for as long as this does.
+    #[prost(uint64, optional, tag = "4")]
+    pub snapshot: Option<u64>,
 }
 
 impl Procedure {
@@ -47,8 +52,9 @@ impl Procedure {
         Self { steps: steps.iter().map(|&step| step as i32).collect(), ..Self::default() }
     }
 
-    pub fn is_reshaping(&self) -> bool {
-        !self.successors.is_empty()
+    /// Whether it gives new manifests the files of old ones, or of a snapshot.
+    pub fn moves_references(&self) -> bool {
+        !self.successors.is_empty() || self.snapshot.is_some()
     }
 
     /// Gives up the splits and merges whose successors were not made.
@@ -65,6 +71,7 @@ impl Procedure {
             |ids: &mut dyn Iterator<Item = u64>| ids.map(|id| RegionId(id).to_string()).collect::<Vec<_>>().join(", ");
         let describe = |step: Step| match step {
             Step::CreateManifests => "create the regions".into(),
+            Step::CloneManifests => "make the regions of a snapshot".into(),
             Step::Open => "open the regions".into(),
             Step::Close => "close the regions".into(),
             Step::PushSchema => "give the regions the new schema".into(),
@@ -121,6 +128,9 @@ impl Master {
                 let creates = regions.iter().map(|location| Manifest::create(&self.bucket, location.region.id));
                 in_parallel(creates.collect()).await?;
             }
+            Step::CloneManifests => {
+                self.clone_manifests(table, SnapshotId(procedure.snapshot.unwrap_or_default())).await?;
+            }
             Step::Open => return self.open_regions(table, regions).await,
             Step::Close => {
                 let close = |RegionLocation { region, server }| async move {
@@ -175,6 +185,6 @@ fn conclude(catalog: &Catalog, name: &TableName, step: Step, procedure: &mut Pro
             gone.map(|parent| Change::NoRegion(parent.region.clone())).chain(automatic).collect()
         }
         Step::Retire => catalog.forget_automatic(&procedure.retired),
-        Step::CreateManifests | Step::PushSchema => Vec::new(),
+        Step::CreateManifests | Step::CloneManifests | Step::PushSchema => Vec::new(),
     })
 }

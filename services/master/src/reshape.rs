@@ -9,7 +9,7 @@ use staffa_storage::{Manifest, Stored};
 
 use crate::catalog::{Catalog, Change};
 use crate::procedure::{Procedure, Step};
-use crate::{Master, commands, in_parallel, order_call};
+use crate::{Happening, Master, commands, in_parallel, order_call};
 
 const MAX_MERGED_REGIONS: usize = 1000;
 
@@ -162,7 +162,13 @@ impl Master {
                     Ok(RegionLocation { region, server: Some(placed.server) })
                 }
             };
-            in_parallel(successors.into_iter().map(open).collect()).await
+            let opened = in_parallel(successors.into_iter().map(open).collect()).await?;
+            let table = table.clone();
+            self.note_event(
+                if ids.len() > 1 { Happening::Split { table } } else { Happening::Merge { table } },
+                parents.len(),
+            );
+            Ok(opened)
         };
         let runs = parents.chunk_by(shares_successor).map(|parents| run(parents.to_vec()));
         Ok(in_parallel(runs.collect()).await?.concat())

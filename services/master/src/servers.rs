@@ -7,7 +7,7 @@ use std::time::Duration;
 use staffa_model::{Error, ErrorKind, LogId, RegionHost, Result, ServerInfo};
 use tokio::time::Instant;
 
-use crate::Master;
+use crate::{Happening, Master};
 
 /// How many runs of servers that are gone the master remembers.
 const REMEMBERED: usize = 1000;
@@ -127,6 +127,9 @@ impl Master {
         let live = self.live_servers();
         self.roster.send_if_modified(|roster| {
             let last_seen = std::mem::replace(&mut roster.last_seen, live.clone());
+            for gone in last_seen.iter().filter(|server| !live.contains(server)) {
+                self.note_event(Happening::Departure { server: gone.address.clone() }, 0);
+            }
             roster.departed.extend(last_seen);
             roster.departed.retain(|gone| live.iter().all(|server| server.address != gone.address));
             roster.departed.drain(..roster.departed.len().saturating_sub(REMEMBERED));

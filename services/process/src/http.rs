@@ -1,9 +1,9 @@
-//! `/metrics`, `/healthz` and `/readyz`.
+//! `/metrics`, `/healthz` and `/readyz`, and the way to the console.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use axum::Router;
-use axum::extract::State;
+use axum::extract::{Request, State};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
@@ -11,12 +11,14 @@ use parking_lot::RwLock;
 use prometheus::process_collector::ProcessCollector;
 use prometheus::{IntGauge, Registry, TextEncoder};
 use staffa_model::{ErrorKind, Result};
+use tower::ServiceExt;
 
 /// What a process tells over HTTP.
 pub struct Monitor {
     registry: Registry,
     ready: IntGauge,
     phase: RwLock<Phase>,
+    console: OnceLock<Router>,
 }
 
 /// A stretch of the process's life. What it holds is freed when the next begins.
@@ -39,7 +41,8 @@ impl Monitor {
         registry.register(Box::new(budget))?;
         registry.register(Box::new(ready.clone()))?;
         registry.register(Box::new(ProcessCollector::for_self()))?;
-        Ok(Arc::new(Self { registry, ready, phase: RwLock::new(Phase::not_ready("starting".into())) }))
+        let phase = RwLock::new(Phase::not_ready("starting".into()));
+        Ok(Arc::new(Self { registry, ready, phase, console: OnceLock::new() }))
     }
 
     /// For the series that last as long as the process.
@@ -50,6 +53,11 @@ impl Monitor {
     /// From now on the process is ready whenever `health` succeeds, and also publishes the series in `registry`.
     pub fn serving(&self, registry: Registry, health: impl Fn() -> Result<()> + Send + Sync + 'static) {
         *self.phase.write() = Phase { registry, health: Box::new(health) };
+    }
+
+    /// Gives every other path to `console`, from now on.
+    pub fn serve_console(&self, console: Router) {
+        self.console.get_or_init(|| console);
     }
 
     /// Undoes [`Self::serving`].
@@ -69,7 +77,7 @@ impl Monitor {
             // A restart mends neither a long recovery nor an absent bucket, so being alive is enough.
             .route("/healthz", get("ok\n"))
             .route("/readyz", get(readiness))
-            .fallback((StatusCode::NOT_FOUND, "Staffa serves /metrics, /healthz and /readyz here\n"))
+            .fallback(console)
             .with_state(self)
     }
 }
@@ -81,6 +89,13 @@ async fn metrics(State(monitor): State<Arc<Monitor>>) -> Response {
     match TextEncoder::new().encode_to_string(&families) {
         Ok(text) => ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response(),
         Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, format!("{error}\n")).into_response(),
+    }
+}
+
+async fn console(State(monitor): State<Arc<Monitor>>, request: Request) -> Response {
+    match monitor.console.get() {
+        Some(console) => console.clone().oneshot(request).await.into_response(),
+        None => (StatusCode::NOT_FOUND, "Staffa serves /metrics, /healthz and /readyz here\n").into_response(),
     }
 }
 

@@ -36,7 +36,8 @@ impl Ports {
             tracing::warn!("whoever can reach {grpc_address} can read and change all data: there is no authentication");
         }
         let monitor = Monitor::new(settings.memory()).map_err(internal)?;
-        tokio::spawn(axum::serve(http_listener, monitor.clone().routes()).into_future());
+        let routes = monitor.clone().routes().into_make_service_with_connect_info::<SocketAddr>();
+        tokio::spawn(axum::serve(http_listener, routes).into_future());
         Ok(Self {
             listener,
             limits: settings.server_limits(),
@@ -75,6 +76,10 @@ impl Ports {
 
     pub fn grpc_address(&self) -> SocketAddr {
         self.grpc_address
+    }
+
+    pub fn http_address(&self) -> SocketAddr {
+        self.http_address
     }
 
     pub fn monitor(&self) -> Arc<Monitor> {

@@ -8,6 +8,7 @@ mod locks;
 mod metrics;
 mod orders;
 mod outage;
+mod report;
 mod table_metrics;
 mod tables;
 mod upkeep;
@@ -31,6 +32,7 @@ use self::hosted::Hosted;
 use self::lease::Leases;
 use self::locks::RegionLocks;
 use self::metrics::Metrics;
+use self::report::SlowRequests;
 use self::upkeep::Upkeep;
 
 const PARALLEL_CLOSES: usize = 8;
@@ -49,6 +51,8 @@ pub struct RegionServer {
     hosted: Hosted,
     upkeep: Upkeep,
     metrics: Metrics,
+    slow_requests: SlowRequests,
+    started_ms: i64,
     scans: Semaphore,
     /// The highest of any master that has given an order.
     epoch: AtomicU64,
@@ -84,6 +88,8 @@ impl RegionServer {
             scans: Semaphore::new((memory_bytes / BUDGET_PER_SCAN_BYTES).max(4)),
             config,
             info,
+            started_ms: bucket.env().now_ms(),
+            slow_requests: SlowRequests::default(),
             bucket,
             engine,
             leases,

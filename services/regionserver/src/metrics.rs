@@ -8,6 +8,7 @@ use crate::table_metrics::TableMetrics;
 
 /// One kind of request.
 pub struct Meter {
+    pub operation: &'static str,
     pub seconds: Histogram,
     pub failures: IntCounter,
 }
@@ -35,6 +36,7 @@ impl Metrics {
         let options = Opts::new("staffa_request_failures_total", "Requests that the region server failed or refused");
         let failures = IntCounterVec::new(options, &["operation"])?;
         let [get, mutate, batch, scan, count] = ["get", "mutate", "batch", "scan", "count"].map(|operation| Meter {
+            operation,
             seconds: seconds.with_label_values(&[operation]),
             failures: failures.with_label_values(&[operation]),
         });

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering;
 
 use async_trait::async_trait;
 use bytes::{Buf, Bytes};
+use staffa_model::report::{Inquiry, ServerReport};
 use staffa_model::{
     BlockId, Call, ErrorKind, FileId, Get, LogId, Mutation, OpenOrder, RegionHost, RegionId, Result, ServerLoad, meta,
 };
@@ -178,6 +179,10 @@ impl RegionHost for RegionServer {
     async fn warm(&self, call: &Call, blocks: &[BlockId]) -> Result<()> {
         let _as_many_as_time_allows = timeout_at(call.deadline, self.engine.warm(blocks)).await;
         Ok(())
+    }
+
+    async fn report(&self, _: &Call, inquiry: &Inquiry) -> Result<ServerReport> {
+        Ok(self.make_report(inquiry))
     }
 
     async fn dismiss(&self, _: &Call, epoch: u64, log: LogId) -> Result<()> {

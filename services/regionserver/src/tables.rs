@@ -14,12 +14,14 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::RegionServer;
 use crate::metrics::Meter;
+use crate::report::SLOW;
 
 impl RegionServer {
     async fn answer<T>(
         &self,
         call: &Call,
         meter: &Meter,
+        (table, row): (&TableName, &[u8]),
         work: Pin<&mut impl Future<Output = Result<T>>>,
     ) -> Result<T> {
         let started = Instant::now();
@@ -35,7 +37,11 @@ impl RegionServer {
         if result.is_err() {
             meter.failures.inc();
         }
-        meter.seconds.observe(started.elapsed().as_secs_f64());
+        let took = started.elapsed();
+        meter.seconds.observe(took.as_secs_f64());
+        if took >= SLOW {
+            self.note_slow(meter.operation, table, row, took, result.as_ref().err());
+        }
         result
     }
 
@@ -66,16 +72,17 @@ impl RegionServer {
 impl Tables for RegionServer {
     async fn get(&self, call: &Call, table: &TableName, get: &Get) -> Result<Row> {
         let work = pin!(async { self.hosted.find(table, RowTarget::At(&get.row))?.get(get).await });
-        self.answer(call, &self.metrics.get, work).await
+        self.answer(call, &self.metrics.get, (table, &get.row), work).await
     }
 
     async fn mutate(&self, call: &Call, table: &TableName, mutation: &Mutation) -> Result<Outcome> {
         let work = pin!(async { self.writable_region(table, &mutation.row)?.mutate(mutation).await });
-        self.answer(call, &self.metrics.mutate, work).await
+        self.answer(call, &self.metrics.mutate, (table, &mutation.row), work).await
     }
 
     async fn batch(&self, call: &Call, table: &TableName, items: &[Operation]) -> Result<Vec<Result<Outcome>>> {
-        self.answer(call, &self.metrics.batch, pin!(crate::batch::run(self, table, items))).await
+        let row = items.first().map_or(&[][..], |item| item.row());
+        self.answer(call, &self.metrics.batch, (table, row), pin!(crate::batch::run(self, table, items))).await
     }
 
     async fn scan(&self, call: &Call, table: &TableName, scan: &Scan, from: Option<&ScanPosition>) -> Result<ScanPage> {
@@ -84,7 +91,7 @@ impl Tables for RegionServer {
             let _turn = self.turn_to_scan(&region).await;
             region.scan(scan, from).await
         });
-        self.answer(call, &self.metrics.scan, work).await
+        self.answer(call, &self.metrics.scan, (table, &scan.remaining(from).start), work).await
     }
 
     async fn count(
@@ -99,6 +106,6 @@ impl Tables for RegionServer {
             let _turn = self.turn_to_scan(&region).await;
             region.count(scan, from).await
         });
-        self.answer(call, &self.metrics.count, work).await
+        self.answer(call, &self.metrics.count, (table, &scan.remaining(from).start), work).await
     }
 }

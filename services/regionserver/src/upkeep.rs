@@ -56,6 +56,10 @@ impl Upkeep {
         self.wake.notify_one();
     }
 
+    pub fn queued_compactions(&self) -> usize {
+        self.requested.lock().len()
+    }
+
     pub fn note_open(&self) {
         *self.last_open.lock() = Some(Instant::now());
     }

@@ -1,5 +1,6 @@
 //! The command line.
 
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
@@ -16,8 +17,14 @@ enum Command {
     Standalone(Box<Settings>),
     /// Run HBase's shell commands
     Shell(staffa_shell::Args),
-    /// Load a CSV or TSV file with a header into a table
+    /// Load a CSV, TSV, JSON Lines or Parquet file into a table
     Import(staffa_import::Args),
+    /// Write a table as CSV, TSV, JSON Lines or Parquet
+    Export(staffa_export::Args),
+    /// Copy tables to another bucket, and restore them into any cluster
+    Backup(staffa_backup::Args),
+    /// Print the script that lets a shell complete this program's arguments
+    Completions { shell: clap_complete::Shell },
 }
 
 /// Runs the command that the process's arguments give.
@@ -27,5 +34,13 @@ pub fn main() -> ExitCode {
         Command::Standalone(settings) => run_server(*settings, matches.subcommand_matches("standalone"), server::run),
         Command::Shell(args) => block_on(staffa_shell::run(args)),
         Command::Import(args) => block_on(staffa_import::run(args)),
+        Command::Export(args) => block_on(staffa_export::run(args)),
+        Command::Backup(args) => block_on(staffa_backup::run(args)),
+        Command::Completions { shell } => {
+            // The generator panics if a write fails.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Command::command(), "staffa", &mut script);
+            io::stdout().write_all(&script).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+        }
     }
 }

@@ -12,7 +12,7 @@ use crate::{Config, Standalone};
 
 /// Serves until a signal says to stop, or the database fails.
 pub async fn run(settings: Settings, mut signals: StopSignals) -> Result<()> {
-    let Settings { data, process, storage, regions, hbase, advertise } = &settings;
+    let Settings { data, process, storage, regions, hbase, advertise, console } = &settings;
     // The bucket comes before the ports, so that a second server hears that its directory is taken.
     let bucket = data.open(Env::system().map_err(internal)?).await?;
     let ports = Ports::bind(process).await?.with_front_ends(hbase).await?;
@@ -20,8 +20,10 @@ pub async fn run(settings: Settings, mut signals: StopSignals) -> Result<()> {
     bucket.register_metrics(monitor.registry()).map_err(internal)?;
 
     let config = storage.config(Config::new, process, data);
+    let mut master_config = regions.config(data);
+    master_config.console = console.is_on().then(|| ports.http_address().to_string());
     let database = tokio::select! {
-        started = Standalone::start_with_master(config, regions.config(data), bucket, &address) => {
+        started = Standalone::start_with_master(config, master_config, bucket, &address) => {
             started.map_err(|error| error.context(format_args!("cannot start on {}", data.url())))?
         }
         // Every step of a start is safe to break off.
@@ -31,6 +33,9 @@ pub async fn run(settings: Settings, mut signals: StopSignals) -> Result<()> {
     region_server.register_metrics(&registry).map_err(internal)?;
     database.gateway().register_metrics(&registry).map_err(internal)?;
     monitor.serving(registry, move || region_server.health());
+    if console.is_on() {
+        monitor.serve_console(database.console(*console)?.routes());
+    }
     ports.announce("Staffa is ready");
     let backend = database.backend(Routing::Through(advertise.clone()), ports.grpc_address().port(), ports.limits());
     let mut grpc = ports.serve(Handlers::all(database.gateway().clone()), backend);

@@ -23,6 +23,9 @@ pub struct Settings {
     /// The address to which HBase's clients are told to send their calls [default: the one that they have reached]
     #[arg(long, env = "STAFFA_ADVERTISE", value_name = "HOST:PORT", value_parser = settings::reachable_address)]
     pub advertise: Option<String>,
+    /// What the console on the HTTP port allows
+    #[arg(long, env = "STAFFA_CONSOLE", value_name = "LEVEL", default_value = "browse")]
+    pub console: staffa_console::Level,
 }
 
 impl settings::Settings for Settings {

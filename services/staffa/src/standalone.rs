@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use staffa_bucket::Bucket;
 use staffa_client::Client;
+use staffa_console::{Console, Level};
 use staffa_coordination::LocalCoordinator;
 use staffa_env::Env;
 use staffa_gateway::Gateway;
@@ -105,6 +106,11 @@ impl Standalone {
             Backend::new(self.env.clone(), self.gateway.clone(), directory, limits.sizes, limits.budget.clone());
         let tables = Arc::new(Shortcut { server: self.region_server.clone(), gateway: self.gateway.clone() });
         Backend { tables, ..backend }
+    }
+
+    pub(crate) fn console(&self, level: Level) -> Result<Console> {
+        let master = self.master.clone();
+        Console::new(self.env.clone(), move || Ok(master.clone()), self.gateway.clone(), level)
     }
 
     pub fn gateway(&self) -> &Arc<Gateway> {

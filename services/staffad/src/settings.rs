@@ -87,6 +87,9 @@ pub struct MasterSettings {
     /// How long it must be that busy [default: 30s]
     #[arg(long, env = "STAFFA_SPLIT_AFTER", value_name = "TIME", value_parser = time::<1>, help_heading = REGIONS)]
     split_after: Option<Duration>,
+    /// What the console on the HTTP port allows
+    #[arg(long, env = "STAFFA_CONSOLE", value_name = "LEVEL", default_value = "browse")]
+    pub console: staffa_console::Level,
 }
 
 impl MasterSettings {

@@ -9,9 +9,9 @@ use object_store::{PutMode, PutResult};
 use parking_lot::Mutex;
 use staffa_bucket::{Bucket, Path};
 use staffa_env::{Env, SimulatedClock};
-use staffa_model::{LogId, RegionId};
+use staffa_model::{FileId, LogId, RegionId, SnapshotId};
 use staffa_storage::takeover::Sighting;
-use staffa_storage::{LogState, Manifest, layout};
+use staffa_storage::{LogState, Manifest, TableImage, layout};
 use tokio::time::Instant;
 
 use crate::services::SimulatedStore;
@@ -19,6 +19,10 @@ use crate::world::{Host, World};
 
 pub struct Audit {
     pub store: SimulatedStore,
+    /// Those that are known to exist, and that nobody has asked to delete.
+    pub certain_snapshots: Mutex<BTreeSet<SnapshotId>>,
+    /// Those that the master last listed. Whatever else has an image is garbage.
+    pub listed_snapshots: Mutex<BTreeSet<SnapshotId>>,
     world: Arc<World>,
     /// Decodes what `store` holds, with no delay.
     reader: Bucket,
@@ -33,8 +37,18 @@ impl Audit {
     pub fn new(world: Arc<World>) -> Self {
         let store = SimulatedStore::new();
         let reader = Bucket::new(Arc::new(store.clone()), Env::seeded(SimulatedClock::starting_at(0), 0));
-        let (manifests, last_owners, strays) = Default::default();
-        Self { store, world, reader, manifests, last_owners, strays, last_request: Mutex::new(Instant::now()) }
+        let (certain_snapshots, listed_snapshots, manifests, last_owners, strays) = Default::default();
+        Self {
+            store,
+            certain_snapshots,
+            listed_snapshots,
+            world,
+            reader,
+            manifests,
+            last_owners,
+            strays,
+            last_request: Mutex::new(Instant::now()),
+        }
     }
 
     pub fn note_request(&self) {
@@ -79,7 +93,7 @@ impl Audit {
         if self.store.contains(path) {
             tracing::trace!("{by} deletes {path}");
             self.world.trace(path);
-            if let Some(reason) = self.need_for(path) {
+            if let Some(reason) = self.need_for(path, &self.certain_snapshots.lock()) {
                 self.world.violate(format!("{by} deleted {path}, which {reason}"));
             }
             if path.as_ref().starts_with("files/") {
@@ -91,7 +105,7 @@ impl Audit {
 
     pub fn garbage(&self) -> Vec<Path> {
         let paths = self.store.below(&Path::default()).into_iter().map(|object| object.location);
-        paths.filter(|path| self.need_for(path).is_none()).collect()
+        paths.filter(|path| self.need_for(path, &self.listed_snapshots.lock()).is_none()).collect()
     }
 
     pub fn is_stray(&self, path: &Path) -> bool {
@@ -109,15 +123,24 @@ impl Audit {
         Sighting::of(&self.reader, log).now_or_never()?.ok()
     }
 
-    fn need_for(&self, path: &Path) -> Option<String> {
+    fn has_file(&self, snapshot: SnapshotId, file: FileId) -> bool {
+        let image = TableImage::read(&self.reader, snapshot).now_or_never().and_then(Result::ok);
+        image.is_some_and(|image| image.files().contains_key(&file))
+    }
+
+    fn need_for(&self, path: &Path, snapshots: &BTreeSet<SnapshotId>) -> Option<String> {
         let manifests = self.manifests.lock();
         let number = |text: &str| u64::from_str_radix(text, 16).ok();
         match path.as_ref().split('/').collect::<Vec<_>>()[..] {
             ["files", log, file] => {
-                let id = staffa_model::FileId { log: log.parse().ok()?, number: number(file)? };
+                let id = FileId { log: log.parse().ok()?, number: number(file)? };
+                if let Some(snapshot) = snapshots.iter().find(|&&snapshot| self.has_file(snapshot, id)) {
+                    return Some(format!("snapshot {snapshot} lists"));
+                }
                 let (region, _) = manifests.iter().find(|(_, manifest)| manifest.file_ids().any(|file| file == id))?;
                 Some(format!("region {region} lists"))
             }
+            ["snapshots", id] => snapshots.contains(&id.parse().ok()?).then(|| "a snapshot needs".into()),
             ["wal", log, ref rest @ ..] if rest != ["head"] => {
                 let log = log.parse().ok()?;
                 let head = self.head(log)?;

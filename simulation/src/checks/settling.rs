@@ -91,8 +91,10 @@ pub async fn comes_to_rest(cluster: &Cluster) -> Verdict {
 }
 
 async fn falls_silent(cluster: &Cluster, allows_strays: bool) -> Verdict {
-    let started = Instant::now();
+    let (admin, started) = (cluster.operator().admin(), Instant::now());
     loop {
+        let snapshots = admin.list_snapshots().await.map_err(|error| format!("the master does not answer: {error}"))?;
+        *cluster.audit.listed_snapshots.lock() = snapshots.iter().map(|snapshot| snapshot.id).collect();
         match is_at_rest(cluster, allows_strays) {
             Err(_) if started.elapsed() < TIME_TO_REST => sleep(Duration::from_secs(5)).await,
             verdict => return verdict.map_err(|problem| format!("after {TIME_TO_REST:?} with no client, {problem}")),

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use staffa_model::{
     Admin, AdminCommand, BlockId, Call, ClusterStatus, CountPage, ErrorKind, FileId, Get, Locator, LogId, Mutation,
     Namespace, Network, OpenOrder, Operation, Outcome, RegionHost, RegionId, RegionLocation, Result, Row, RowTarget,
-    Scan, ScanPage, ScanPosition, ServerLoad, TableInfo, TableName, Tables,
+    Scan, ScanPage, ScanPosition, ServerLoad, SnapshotInfo, TableInfo, TableName, Tables,
 };
 use tokio::time::timeout_at;
 
@@ -200,6 +200,10 @@ impl Admin for Peer {
 
     async fn list_regions(&self, call: &Call, table: &TableName) -> Result<Vec<RegionLocation>> {
         forward!(self, [table], admin.list_regions(call, &table))
+    }
+
+    async fn list_snapshots(&self, call: &Call) -> Result<Vec<SnapshotInfo>> {
+        forward!(self, [], admin.list_snapshots(call))
     }
 
     async fn cluster_status(&self, call: &Call) -> Result<ClusterStatus> {

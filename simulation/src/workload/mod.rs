@@ -5,6 +5,7 @@ mod history;
 mod requests;
 mod rows;
 mod side_tables;
+mod snapshots;
 
 use std::sync::Arc;
 
@@ -17,6 +18,7 @@ pub use history::History;
 pub use requests::Request;
 
 use self::requests::User;
+use self::side_tables::Life;
 use crate::checks::Verdict;
 use crate::cluster::Cluster;
 
@@ -48,7 +50,10 @@ pub async fn run_until(cluster: &Arc<Cluster>, history: &Arc<History>, end: Inst
         users.spawn(chores::run_until(cluster.clone(), end));
     }
     if cluster.plan.has_side_tables {
-        users.spawn(side_tables::run_until(cluster.clone(), end));
+        users.spawn(side_tables::run_until(cluster.clone(), Life::Plain, end));
+    }
+    if cluster.plan.has_snapshots {
+        users.spawn(side_tables::run_until(cluster.clone(), Life::WithSnapshots, end));
     }
     users.join_all().await;
 }

@@ -9,17 +9,28 @@ use staffa_model::{AdminCommand, Error, ErrorKind, Mutation, Result, Scan, Table
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::chores::execute;
-use super::{is_passing, rows, table_name};
+use super::{is_passing, rows, snapshots, table_name};
 use crate::cluster::Cluster;
 
 const MAX_TABLES: usize = 4;
 
-pub async fn run_until(cluster: Arc<Cluster>, end: Instant) {
+/// What tables go through.
+#[derive(Clone, Copy)]
+pub enum Life {
+    Plain,
+    WithSnapshots,
+}
+
+pub async fn run_until(cluster: Arc<Cluster>, life: Life, end: Instant) {
     let client = cluster.client(0, cluster.world.chance(0.5)).with_timeout(Duration::from_secs(10));
     // After a failure, a command or a write may still land, so the table is left as it is.
     for number in 0..MAX_TABLES {
-        let table = client.table(table_name(&format!("side{number}")));
-        match timeout_at(end, live(&cluster, &client, &table)).await {
+        let table = client.table(table_name(&format!("side{}{number}", life as u8)));
+        let lived = match life {
+            Life::Plain => timeout_at(end, live(&cluster, &client, &table)).await,
+            Life::WithSnapshots => timeout_at(end, snapshots::live(&cluster, &client, &table)).await,
+        };
+        match lived {
             Ok(Err(error)) if !(is_passing(&error) || cluster.plan.has_false_leases) || cluster.plan.is_calm => {
                 cluster.world.violate(format!("table {}: {:?}: {error}", table.name(), error.kind()));
             }
@@ -43,10 +54,7 @@ async fn live(cluster: &Cluster, client: &Client, table: &Table) -> Result<()> {
                 table.mutate(Mutation::new(key.clone()).put("f", "q", "v")).await?;
                 keys.insert(key);
             }
-            // Nonces go with a table, so a late copy of a write would put its row in the next one.
-            while cluster.directory.has_writes_under_way(table.name()) {
-                sleep(Duration::from_millis(100)).await;
-            }
+            outwait_writes(cluster, table).await;
             world.wait(10..=2000).await;
             if world.chance(0.3) {
                 execute(&admin, AdminCommand::TruncateTable { table: name(), preserve_splits: world.chance(0.5) })
@@ -72,7 +80,14 @@ async fn live(cluster: &Cluster, client: &Client, table: &Table) -> Result<()> {
     }
 }
 
-async fn expect(table: &Table, expected: Result<&BTreeSet<String>, ErrorKind>) -> Result<()> {
+/// Nonces go with a table, so a late copy of a write would put its row in the next one.
+pub async fn outwait_writes(cluster: &Cluster, table: &Table) {
+    while cluster.directory.has_writes_under_way(table.name()) {
+        sleep(Duration::from_millis(100)).await;
+    }
+}
+
+pub async fn expect(table: &Table, expected: Result<&BTreeSet<String>, ErrorKind>) -> Result<()> {
     let found = match table.scan(Scan::all()).collect().await {
         Err(error) if is_passing(&error) => return Err(error),
         found => found.map(|rows| rows.iter().map(|row| row.key().escape_ascii().to_string()).collect::<BTreeSet<_>>()),

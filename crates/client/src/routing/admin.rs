@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use staffa_env::Env;
-use staffa_model::{Admin, AdminCommand, Call, ClusterStatus, Namespace, RegionLocation, Result, TableInfo, TableName};
+use staffa_model::{
+    Admin, AdminCommand, Call, ClusterStatus, Namespace, RegionLocation, Result, SnapshotInfo, TableInfo, TableName,
+};
 use tokio::time::Instant;
 
 use super::retry::{Retry, write_call};
@@ -68,6 +70,10 @@ impl Admin for AdminRouter {
 
     async fn list_regions(&self, call: &Call, table: &TableName) -> Result<Vec<RegionLocation>> {
         self.send(call.deadline, |master| async move { master.list_regions(call, table).await }).await
+    }
+
+    async fn list_snapshots(&self, call: &Call) -> Result<Vec<SnapshotInfo>> {
+        self.send(call.deadline, |master| async move { master.list_snapshots(call).await }).await
     }
 
     async fn cluster_status(&self, call: &Call) -> Result<ClusterStatus> {

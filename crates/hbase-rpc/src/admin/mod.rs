@@ -4,6 +4,7 @@
 //! about has succeeded, whichever process or master it asks.
 
 mod placement;
+mod snapshots;
 mod tables;
 
 use staffa_hbase::exception::Exception;
@@ -13,19 +14,21 @@ use staffa_model::{AdminCommand, Error, ErrorKind};
 use crate::{Answer, HbaseRpc, Request, Result, no_such_method};
 
 const PROCEDURE_FINISHED: i64 = 2;
-/// The answer to a command. Most take it for a procedure's id; ExecProcedure's is how many milliseconds to wait.
+/// The answer to a command. Most take it for a procedure's id; that of ExecProcedure or Snapshot is how many
+/// milliseconds to wait.
 const ID_OR_PATIENCE: i64 = 60_000;
 
 impl HbaseRpc {
     pub(crate) async fn master(&self, method: &str, request: &Request<'_>) -> Result<Answer> {
         let flag = |flag| Ok(wire::OneFlag { flag }.into());
         match method {
-            "IsMasterRunning" | "IsProcedureDone" => flag(true),
+            "IsMasterRunning" | "IsProcedureDone" | "IsSnapshotDone" => flag(true),
             "IsMasterInMaintenanceMode" | "IsNormalizerEnabled" => flag(false),
             "getProcedureResult" => Ok(wire::OneNumber { number: PROCEDURE_FINISHED }.into()),
             // Simple authentication alone.
             "getSecurityCapabilities" => Ok(wire::Numbers { numbers: vec![0] }.into()),
             "GetClusterStatus" => self.cluster_status(request).await.map(Into::into),
+            "GetCompletedSnapshots" => self.completed_snapshots(request).await.map(Into::into),
             _ => {
                 let (admin, call) = (&self.backend.admin, &request.call);
                 if let Some((command, nonce)) = self.command(method, request).await? {

@@ -91,6 +91,7 @@ impl HbaseRpc {
                 }
                 AdminCommand::Merge { regions }
             }),
+            "Snapshot" | "RestoreSnapshot" | "DeleteSnapshot" => self.snapshot_command(method, request).await?,
             _ => return Ok(None),
         }))
     }

@@ -3,8 +3,8 @@
 use async_trait::async_trait;
 use bytes::Bytes;
 use staffa_model::{
-    Admin, AdminCommand, Call, ClusterStatus, Locator, Namespace, RegionLocation, Result, RowTarget, TableInfo,
-    TableName,
+    Admin, AdminCommand, Call, ClusterStatus, Locator, Namespace, RegionLocation, Result, RowTarget, SnapshotInfo,
+    TableInfo, TableName,
 };
 
 use super::Remote;
@@ -94,6 +94,25 @@ impl Admin for Remote {
             AdminCommand::ReportExit { log } => {
                 run!(report_server_exit, ReportServerExitRequest { server_id: log.to_string() })
             }
+            AdminCommand::Snapshot { table, name } => {
+                run!(create_snapshot, CreateSnapshotRequest { table: table.to_string(), snapshot: name.to_string() })
+            }
+            AdminCommand::CloneSnapshot { name, table } => {
+                run!(clone_snapshot, CloneSnapshotRequest { snapshot: name.to_string(), table: table.to_string() })
+            }
+            AdminCommand::RestoreSnapshot { name } => {
+                run!(restore_snapshot, RestoreSnapshotRequest { snapshot: name.to_string() })
+            }
+            AdminCommand::DeleteSnapshot { name } => {
+                run!(delete_snapshot, DeleteSnapshotRequest { snapshot: name.to_string() })
+            }
+            AdminCommand::BeginSnapshotImport { name, table } => {
+                let (snapshot, table) = (name.to_string(), table.to_string());
+                run!(begin_snapshot_import, BeginSnapshotImportRequest { snapshot, table })
+            }
+            AdminCommand::FinishSnapshotImport { name } => {
+                run!(finish_snapshot_import, FinishSnapshotImportRequest { snapshot: name.to_string() })
+            }
             _ => Err(not_in_api("command")),
         }
     }
@@ -113,6 +132,10 @@ impl Admin for Remote {
 
     async fn list_regions(&self, call: &Call, table: &TableName) -> Result<Vec<RegionLocation>> {
         each(ask!(self, call, list_regions, wire::ListRegionsRequest { table: table.to_string() })?.regions)
+    }
+
+    async fn list_snapshots(&self, call: &Call) -> Result<Vec<SnapshotInfo>> {
+        each(ask!(self, call, list_snapshots, wire::ListSnapshotsRequest {})?.snapshots)
     }
 
     async fn cluster_status(&self, call: &Call) -> Result<ClusterStatus> {

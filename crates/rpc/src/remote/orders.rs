@@ -2,11 +2,13 @@
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use prost::Message;
+use staffa_model::report::{Inquiry, ServerReport};
 use staffa_model::{BlockId, Call, FileId, LogId, Mutation, OpenOrder, RegionHost, RegionId, Result, ServerLoad};
 
 use super::Remote;
 use crate::wire::stubs::region_host_service_client::RegionHostServiceClient;
-use crate::wire::{self, each, list};
+use crate::wire::{self, each, list, unpack};
 
 /// Makes one call of `RegionHostService`.
 macro_rules! order {
@@ -67,6 +69,11 @@ impl RegionHost for Remote {
 
     async fn warm(&self, call: &Call, blocks: &[BlockId]) -> Result<()> {
         order!(self, call, warm_cache, wire::WarmCacheRequest { blocks: list(blocks.iter().copied()) }).map(drop)
+    }
+
+    async fn report(&self, call: &Call, inquiry: &Inquiry) -> Result<ServerReport> {
+        let request = wire::GetReportRequest { inquiry: inquiry.encode_to_vec().into() };
+        unpack(order!(self, call, get_report, request)?.report, "the report")
     }
 
     async fn dismiss(&self, call: &Call, epoch: u64, log: LogId) -> Result<()> {

@@ -129,6 +129,50 @@ impl AdminService for AdminApi {
         self.execute(request).await
     }
 
+    async fn create_snapshot(
+        &self,
+        request: Request<wire::CreateSnapshotRequest>,
+    ) -> Reply<wire::CreateSnapshotResponse> {
+        self.execute(request).await
+    }
+
+    async fn clone_snapshot(&self, request: Request<wire::CloneSnapshotRequest>) -> Reply<wire::CloneSnapshotResponse> {
+        self.execute(request).await
+    }
+
+    async fn restore_snapshot(
+        &self,
+        request: Request<wire::RestoreSnapshotRequest>,
+    ) -> Reply<wire::RestoreSnapshotResponse> {
+        self.execute(request).await
+    }
+
+    async fn delete_snapshot(
+        &self,
+        request: Request<wire::DeleteSnapshotRequest>,
+    ) -> Reply<wire::DeleteSnapshotResponse> {
+        self.execute(request).await
+    }
+
+    async fn begin_snapshot_import(
+        &self,
+        request: Request<wire::BeginSnapshotImportRequest>,
+    ) -> Reply<wire::BeginSnapshotImportResponse> {
+        self.execute(request).await
+    }
+
+    async fn finish_snapshot_import(
+        &self,
+        request: Request<wire::FinishSnapshotImportRequest>,
+    ) -> Reply<wire::FinishSnapshotImportResponse> {
+        self.execute(request).await
+    }
+
+    async fn list_snapshots(&self, request: Request<wire::ListSnapshotsRequest>) -> Reply<wire::ListSnapshotsResponse> {
+        let snapshots = self.0.list_snapshots(&requested_or_default(&request)).await;
+        respond(snapshots.map(|snapshots| wire::ListSnapshotsResponse { snapshots: list(snapshots) }))
+    }
+
     async fn describe_table(&self, request: Request<wire::DescribeTableRequest>) -> Reply<wire::DescribeTableResponse> {
         let name = request.get_ref().table.parse().map_err(to_status)?;
         let table = self.0.describe_table(&requested_or_default(&request), &name).await;

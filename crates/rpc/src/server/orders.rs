@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use prost::Message;
 use staffa_model::{Call, ErrorKind, LogId, RegionHost, RegionId};
 use tonic::{Request, Status};
 
@@ -10,7 +11,7 @@ use super::admin::Reply;
 use super::deadline::requested_or_default;
 use super::tables::respond;
 use crate::wire::region_host_service_server::RegionHostService;
-use crate::wire::{self, each, list, to_status};
+use crate::wire::{self, each, list, to_status, unpack};
 
 pub(super) struct RegionHostApi(pub Option<Arc<dyn RegionHost>>);
 
@@ -84,6 +85,12 @@ impl RegionHostService for RegionHostApi {
         let (host, call, wire::WarmCacheRequest { blocks }) = self.receive(request)?;
         let blocks = each(blocks).map_err(to_status)?;
         respond(host.warm(&call, &blocks).await.map(|()| wire::WarmCacheResponse {}))
+    }
+
+    async fn get_report(&self, request: Request<wire::GetReportRequest>) -> Reply<wire::GetReportResponse> {
+        let (host, call, wire::GetReportRequest { inquiry }) = self.receive(request)?;
+        let report = host.report(&call, &unpack(inquiry, "the inquiry").map_err(to_status)?).await;
+        respond(report.map(|report| wire::GetReportResponse { report: report.encode_to_vec().into() }))
     }
 
     async fn dismiss(&self, request: Request<wire::DismissRequest>) -> Reply<wire::DismissResponse> {

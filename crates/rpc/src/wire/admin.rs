@@ -1,7 +1,7 @@
-//! Schemas, namespaces and commands.
+//! Schemas, namespaces, snapshots and commands.
 
 use staffa_model::{
-    AdminCommand, Error, Namespace, Printable, Result, SchemaChange, TableInfo, TableSchema, TableState,
+    AdminCommand, Error, Namespace, Printable, Result, SchemaChange, SnapshotInfo, TableInfo, TableSchema, TableState,
 };
 
 use super::region::parse_id;
@@ -59,6 +59,15 @@ command_requests! {
     RecommissionServerRequest { server_address } => AdminCommand::Recommission { server: server_address };
     DrainServerRequest { server_id } => AdminCommand::Drain { log: parse_id(&server_id)? };
     ReportServerExitRequest { server_id } => AdminCommand::ReportExit { log: parse_id(&server_id)? };
+    CreateSnapshotRequest { table, snapshot } =>
+        AdminCommand::Snapshot { table: table.parse()?, name: snapshot.parse()? };
+    CloneSnapshotRequest { snapshot, table } =>
+        AdminCommand::CloneSnapshot { name: snapshot.parse()?, table: table.parse()? };
+    RestoreSnapshotRequest { snapshot } => AdminCommand::RestoreSnapshot { name: snapshot.parse()? };
+    DeleteSnapshotRequest { snapshot } => AdminCommand::DeleteSnapshot { name: snapshot.parse()? };
+    BeginSnapshotImportRequest { snapshot, table } =>
+        AdminCommand::BeginSnapshotImport { name: snapshot.parse()?, table: table.parse()? };
+    FinishSnapshotImportRequest { snapshot } => AdminCommand::FinishSnapshotImport { name: snapshot.parse()? };
 }
 
 impl From<&TableSchema> for wire::TableSchema {
@@ -159,5 +168,22 @@ impl TryFrom<wire::Namespace> for Namespace {
 
     fn try_from(namespace: wire::Namespace) -> Result<Self> {
         Self::new(namespace.name, namespace.properties)
+    }
+}
+
+impl From<SnapshotInfo> for wire::Snapshot {
+    fn from(SnapshotInfo { name, id, table, created_ms, bytes, is_importing, .. }: SnapshotInfo) -> Self {
+        let [name, id, table] = [name.to_string(), id.to_string(), table.to_string()];
+        Self { name, id, table, created_ms, bytes, importing: is_importing }
+    }
+}
+
+impl TryFrom<wire::Snapshot> for SnapshotInfo {
+    type Error = Error;
+
+    fn try_from(wire: wire::Snapshot) -> Result<Self> {
+        let mut snapshot = Self::new(wire.name.parse()?, parse_id(&wire.id)?, wire.table.parse()?, wire.created_ms);
+        (snapshot.bytes, snapshot.is_importing) = (wire.bytes, wire.importing);
+        Ok(snapshot)
     }
 }

@@ -10,7 +10,7 @@ const KIND_TRAILER: &str = "staffa-error-kind";
 /// Clients refuse over 8 KiB of trailers, and escaping can triple a message.
 const MAX_STATUS_MESSAGE_BYTES: usize = 2000;
 
-const KINDS: [(ErrorKind, wire::ErrorKind, Code); 20] = [
+const KINDS: [(ErrorKind, wire::ErrorKind, Code); 22] = [
     (ErrorKind::InvalidArgument, wire::ErrorKind::InvalidArgument, Code::InvalidArgument),
     (ErrorKind::TooLarge, wire::ErrorKind::TooLarge, Code::InvalidArgument),
     (ErrorKind::TableNotFound, wire::ErrorKind::TableNotFound, Code::NotFound),
@@ -31,6 +31,8 @@ const KINDS: [(ErrorKind, wire::ErrorKind, Code); 20] = [
     (ErrorKind::Corrupt, wire::ErrorKind::Corrupt, Code::DataLoss),
     (ErrorKind::Unsupported, wire::ErrorKind::Unsupported, Code::Unimplemented),
     (ErrorKind::Internal, wire::ErrorKind::Internal, Code::Internal),
+    (ErrorKind::SnapshotNotFound, wire::ErrorKind::SnapshotNotFound, Code::NotFound),
+    (ErrorKind::SnapshotExists, wire::ErrorKind::SnapshotExists, Code::AlreadyExists),
 ];
 
 fn wire_kind(kind: ErrorKind) -> (wire::ErrorKind, Code) {

@@ -8,6 +8,11 @@ use staffa_model::{BlockId, Error, FileId, KeyRange, LogId, OpenOrder, Result, S
 use super::region::parse_region;
 use crate::wire::{self, required};
 
+/// One of the model's own messages, which travels as bytes.
+pub(crate) fn unpack<M: Message + Default>(bytes: Bytes, what: &str) -> Result<M> {
+    M::decode(bytes).map_err(|error| Error::invalid(format!("{what} cannot be decoded: {error}")))
+}
+
 impl wire::OpenRegionRequest {
     pub(crate) fn new(epoch: u64, order: &OpenOrder) -> Self {
         Self {
@@ -23,8 +28,7 @@ impl TryFrom<wire::OpenRegionRequest> for OpenOrder {
     type Error = Error;
 
     fn try_from(request: wire::OpenRegionRequest) -> Result<Self> {
-        let record = TableRecord::decode(request.table_record)
-            .map_err(|error| Error::invalid(format!("the table's record cannot be decoded: {error}")))?;
+        let record: TableRecord = unpack(request.table_record, "the table's record")?;
         let mut region = parse_region(request.region)?;
         // Copies, so that an open region does not keep the request's buffer alive.
         let KeyRange { start, stop } = &region.range;

@@ -16,6 +16,7 @@ use staffa_model as model;
 pub(crate) use admin::CommandRequest;
 pub(crate) use error::{from_status, to_status};
 pub use generated::*;
+pub(crate) use internal::unpack;
 pub use row::Row;
 
 #[allow(clippy::all, dead_code, reason = "generated")]

@@ -94,6 +94,7 @@ impl TryFrom<ClusterStatus> for wire::GetClusterStatusResponse {
             version: status.version,
             master: status.master,
             standby_masters: status.standby_masters,
+            console: status.console,
             servers: list(status.servers),
             dead_server_ids: status.dead_servers.iter().map(ToString::to_string).collect(),
             regions_in_transition: status.regions_in_transition,
@@ -117,6 +118,7 @@ impl TryFrom<wire::GetClusterStatusResponse> for ClusterStatus {
         status.version = wire.version;
         status.master = wire.master;
         status.standby_masters = wire.standby_masters;
+        status.console = wire.console;
         status.servers = each(wire.servers)?;
         status.dead_servers = wire.dead_server_ids.iter().map(|id| parse_id(id)).collect::<Result<_>>()?;
         status.regions_in_transition = wire.regions_in_transition;

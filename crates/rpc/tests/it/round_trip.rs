@@ -220,7 +220,7 @@ async fn every_kind_of_error() {
     let kinds = [
         InvalidArgument, TooLarge, TableNotFound, TableExists, TableDisabled, TableNotDisabled, FamilyNotFound,
         NamespaceNotFound, NamespaceExists, NamespaceNotEmpty, ReadOnly, NotACounter, NotServing, Busy, Unavailable,
-        DeadlineExceeded, Fenced, Corrupt, Unsupported, Internal,
+        DeadlineExceeded, Fenced, Corrupt, Unsupported, Internal, SnapshotNotFound, SnapshotExists,
     ];
     for error in kinds.map(|kind| kind.error("100% naïve\n\"cause\"")) {
         backend.will_fail(error.clone());

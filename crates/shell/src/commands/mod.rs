@@ -9,6 +9,7 @@ mod reads;
 mod regions;
 mod reshape;
 mod schema;
+mod snapshots;
 mod status;
 mod tables;
 mod tools;
@@ -32,12 +33,12 @@ const GROUPS: &[Group] = &[
     Group { name: Group::NAMESPACE, parts: &[namespaces::COMMANDS] },
     Group { name: "dml", parts: &[reads::COMMANDS, writes::COMMANDS] },
     Group { name: "tools", parts: &[tools::COMMANDS, reshape::COMMANDS, placement::COMMANDS, status::TOOLS] },
+    Group { name: "snapshots", parts: &[snapshots::COMMANDS] },
     Group { name: "procedures", parts: &[status::PROCEDURES] },
 ];
 
 /// HBase's commands that Staffa lacks, so that they are not taken for typing mistakes.
-const NOT_YET: &str = "processlist snapshot clone_snapshot restore_snapshot delete_snapshot delete_all_snapshot \
-    delete_table_snapshots list_snapshots list_table_snapshots compaction_state compaction_switch truncate_region \
+const NOT_YET: &str = "processlist compaction_state compaction_switch truncate_region \
     assign unassign normalize normalizer_switch normalizer_enabled wal_roll clear_deadservers grant revoke \
     user_permission list_security_capabilities list_locks add_peer list_peers set_quota list_quotas";
 
@@ -61,6 +62,7 @@ pub(crate) enum Offer {
     Families,
     Regions,
     TablesAndRegions,
+    Snapshots,
     Servers,
     DecommissionedServers,
     Words(&'static [&'static str]),

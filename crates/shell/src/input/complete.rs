@@ -67,6 +67,9 @@ impl Completion {
                 let table = self.admin.describe_table(&first_string.parse()?).await?;
                 table.schema.families().iter().map(|family| String::from_utf8_lossy(family.name()).into()).collect()
             }
+            Offer::Snapshots => {
+                self.admin.list_snapshots().await?.iter().map(|snapshot| snapshot.name.to_string()).collect()
+            }
             Offer::Regions => self.regions().await?,
             Offer::TablesAndRegions => [self.tables().await?, self.regions().await?].concat(),
             Offer::Servers => server_names(Server::live(&self.admin.cluster_status().await?)),

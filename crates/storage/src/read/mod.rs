@@ -12,4 +12,4 @@ pub use get::{get, newest};
 pub use matcher::{Matcher, Moment};
 pub use parking::Parking;
 pub use rows::Query;
-pub use scan::{Wanted, scan_page};
+pub use scan::{Page, Wanted, scan_page};

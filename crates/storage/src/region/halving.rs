@@ -7,6 +7,7 @@ use bytes::Bytes;
 use staffa_model::{Result, Scan};
 
 use super::{Region, nonce};
+use crate::heat::Rank;
 use crate::storefile::{Access, FileFeed};
 
 const SAMPLED_ROWS: usize = 128;
@@ -16,15 +17,18 @@ const SAMPLE_EVERY: u64 = 13;
 const SAMPLED_KEY_BYTES: usize = 256;
 
 impl Region {
+    /// Returns the request's rank in the heatmap's sample.
     #[inline]
-    pub(super) fn count_request(&self, counter: &AtomicU64, row: &[u8]) {
-        if counter.fetch_add(1, Ordering::Relaxed).is_multiple_of(SAMPLE_EVERY) {
+    pub(super) fn count_request(&self, counter: &AtomicU64, row: &[u8]) -> Rank {
+        let request = counter.fetch_add(1, Ordering::Relaxed);
+        if request.is_multiple_of(SAMPLE_EVERY) {
             let mut rows = self.recent_rows.lock();
             if rows.len() == SAMPLED_ROWS {
                 rows.pop_front();
             }
             rows.push_back(row[..row.len().min(SAMPLED_KEY_BYTES)].to_vec());
         }
+        Rank::of(self.info.id, request)
     }
 
     /// The key that halves recent requests, unless no key leaves each side a quarter of them.

@@ -49,6 +49,7 @@ impl Region {
         view.replace_files(&[], &files.collect::<Vec<_>>());
         let (clock, active) = (RegionClock::after(manifest.clock_ms), Unflushed::new(&engine.memory));
         Ok(Self {
+            heat: engine.heat.samplers(order.region.table_id),
             info: order.region,
             view: RwLock::new(view.into()),
             state: Mutex::new(WriteState { clock, last_retry_ms: manifest.last_retry_ms, active, frozen: None }),

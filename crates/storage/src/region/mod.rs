@@ -37,7 +37,8 @@ pub use write::Applied;
 use self::clock::RegionClock;
 use self::flush::{Frozen, Unflushed};
 use self::snapshot::Snapshots;
-use crate::read::{self, Moment, Query, Wanted};
+use crate::heat::{Rank, Samplers};
+use crate::read::{self, Moment, Page, Query, Wanted};
 use crate::{Engine, Manifest, layout};
 
 /// What changes with each write. Its lock makes stamping, logging and inserting one step.
@@ -88,6 +89,7 @@ pub struct Region {
     writes: AtomicU64,
     /// A sample of the rows that requests have lately named.
     recent_rows: Mutex<VecDeque<Vec<u8>>>,
+    heat: Arc<Samplers>,
 }
 
 impl Region {
@@ -136,20 +138,20 @@ impl Region {
     pub async fn get(&self, get: &Get) -> Result<Row> {
         get.check()?;
         self.check_row(&get.row)?;
-        self.start_read(&get.row).await?;
+        let rank = self.start_read(&get.row).await?;
         // The view comes first. Its files then kept all that this or any later read point sees, and an edit that it
         // lacks, having gone to a newer MemStore, is missing from every family alike.
         let view = self.serving_view()?;
         let moment = Moment { sequence: self.read_point(), now_ms: self.engine.env().now_ms() };
         let query = Query::new(&view.table.schema, &get.select, false, false, moment)?;
-        read::get(&self.engine, &view, &get.row, query).await
+        let row = read::get(&self.engine, &view, &get.row, query).await?;
+        self.heat.reads.note(rank, &get.row, || row.size_bytes());
+        Ok(row)
     }
 
     /// The page at `from`, whose [target](Scan::target) is in this region.
     pub async fn scan(&self, scan: &Scan, from: Option<&ScanPosition>) -> Result<ScanPage> {
-        scan.check()?;
-        self.start_read(&scan.remaining(from).start).await?;
-        let read = read::scan_page(self, scan, from, Wanted::Rows).await?;
+        let read = self.read_page(scan, from, Wanted::Rows).await?;
         let mut page = ScanPage::default();
         (page.rows, page.restarts_row, page.next) = (read.pieces, read.restarts_row, read.next);
         Ok(page)
@@ -157,17 +159,25 @@ impl Region {
 
     /// As [`Self::scan`], without the rows.
     pub async fn count(&self, scan: &Scan, from: Option<&ScanPosition>) -> Result<CountPage> {
-        scan.check()?;
-        self.start_read(&scan.remaining(from).start).await?;
-        let read = read::scan_page(self, scan, from, Wanted::Count).await?;
+        let read = self.read_page(scan, from, Wanted::Count).await?;
         let mut page = CountPage::default();
         (page.rows, page.last_row, page.next) = (read.whole_rows, read.last_row.into(), read.next);
         Ok(page)
     }
 
-    async fn start_read(&self, row: &[u8]) -> Result<()> {
-        self.count_request(&self.reads, row);
-        self.wait_until_durable(self.answered_early.load(Ordering::Acquire)).await
+    async fn read_page(&self, scan: &Scan, from: Option<&ScanPosition>, wanted: Wanted) -> Result<Page> {
+        scan.check()?;
+        let start = &scan.remaining(from).start;
+        let rank = self.start_read(start).await?;
+        let page = read::scan_page(self, scan, from, wanted).await?;
+        let place = page.pieces.first().map_or(&start.max(&self.info.range.start)[..], Row::key);
+        self.heat.reads.note(rank, place, || page.pieces.iter().map(Row::size_bytes).sum());
+        Ok(page)
+    }
+
+    async fn start_read(&self, row: &[u8]) -> Result<Rank> {
+        let rank = self.count_request(&self.reads, row);
+        self.wait_until_durable(self.answered_early.load(Ordering::Acquire)).await.map(|()| rank)
     }
 
     /// Waits until the edits up to `sequence`, which this region gave, are in the bucket and can be read.

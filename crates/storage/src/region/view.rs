@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use staffa_model::{Family, FamilyId, KeyRange, Result, TableInfo};
+use staffa_model::{Family, FamilyId, FileId, KeyRange, Result, TableInfo};
 
 use super::nonce;
 use crate::Engine;
@@ -29,6 +29,7 @@ pub struct FamilyLoad {
     pub memstore_bytes: u64,
     pub files: u64,
     pub file_bytes: u64,
+    pub(crate) file_ids: Vec<FileId>,
 }
 
 impl Store {
@@ -38,6 +39,7 @@ impl Store {
             memstore_bytes: std::iter::once(&self.active).chain(&self.frozen).map(|cells| cells.bytes() as u64).sum(),
             files: self.files.len() as u64,
             file_bytes: self.files.iter().map(|file| file.info.visible_bytes()).sum(),
+            file_ids: self.files.iter().map(|file| file.info.id()).collect(),
         }
     }
 

@@ -127,7 +127,10 @@ impl Region {
         let sequence = self.engine.log.append(self.info.id, state.clock.last_ms(), edits);
         self.insert(state, sequence, edits);
         state.clock.note(request, sequence);
-        self.count_request(&self.writes, edits.first().map_or(&[], |edit| edit.entry.key.row));
+        let row = edits.first().map_or(&[][..], |edit| edit.entry.key.row);
+        let cells = || edits.iter().filter(|edit| edit.family != nonce::FAMILY_ID).map(|edit| &edit.entry);
+        let bytes = || row.len() + cells().map(|cell| cell.key.qualifier.len() + cell.value.len()).sum::<usize>();
+        self.heat.writes.note(self.count_request(&self.writes, row), row, bytes);
         sequence
     }
 

@@ -1,6 +1,6 @@
 //! The block cache: data blocks and sections, checked and uncompressed.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -72,6 +72,14 @@ impl BlockCache {
     pub fn blocks_of(&self, files: &BTreeSet<FileId>) -> impl Iterator<Item = BlockId> {
         let all = self.sections.iter().map(|(id, _)| id).chain(self.blocks.iter().map(|(id, _)| id));
         all.filter(|block| files.contains(&block.file))
+    }
+
+    pub fn bytes_by_file(&self) -> BTreeMap<FileId, u64> {
+        let sections = self.sections.iter().map(|(id, section)| (id.file, ByMemory.weight(&id, &section)));
+        let blocks = self.blocks.iter().map(|(id, block)| (id.file, ByMemory.weight(&id, &block)));
+        let mut sums = BTreeMap::new();
+        sections.chain(blocks).for_each(|(file, bytes)| *sums.entry(file).or_default() += bytes);
+        sums
     }
 
     pub fn resize(&self, bytes: usize) {

@@ -56,12 +56,18 @@ impl ChunkEncoder {
     }
 }
 
-/// The chunk's contents, which may share `stored`'s memory, or what is wrong with it.
-pub fn decode(stored: Bytes, offset: u64) -> Result<Bytes, String> {
+/// The length of the chunk's payload, or what is wrong with it.
+pub fn check(stored: &[u8], offset: u64) -> Result<usize, String> {
     let payload_bytes = stored.len().checked_sub(TRAILER_BYTES).ok_or("is too short")?;
-    if checksum(&stored[..stored.len() - 4], offset) != u32_at(&stored, stored.len() - 4) {
+    if checksum(&stored[..stored.len() - 4], offset) != u32_at(stored, stored.len() - 4) {
         return Err("does not match its checksum".into());
     }
+    Ok(payload_bytes)
+}
+
+/// The chunk's contents, which may share `stored`'s memory, or what is wrong with it.
+pub fn decode(stored: Bytes, offset: u64) -> Result<Bytes, String> {
+    let payload_bytes = check(&stored, offset)?;
     let (payload, length) = (&stored[..payload_bytes], u32_at(&stored, payload_bytes + 1) as usize);
     let plain = match stored[payload_bytes] {
         PLAIN => return Ok(stored.slice(..payload_bytes)),

@@ -41,6 +41,10 @@ impl Index {
         self.0.first_entry(chunk).key
     }
 
+    pub fn places(&self) -> impl Iterator<Item = Range<u64>> {
+        (0..self.len()).map(|chunk| self.place(chunk))
+    }
+
     pub fn place(&self, chunk: usize) -> Range<u64> {
         let (value, mut at) = (self.0.first_entry(chunk).value, 0);
         let offset = take_varint(value, &mut at);

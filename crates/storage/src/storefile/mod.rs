@@ -11,6 +11,7 @@ mod ahead;
 mod bloom;
 mod cache;
 mod chunk;
+mod copy;
 mod feed;
 mod fetch;
 mod held;
@@ -21,6 +22,7 @@ mod writer;
 use std::ops::Range;
 use std::sync::atomic::AtomicBool;
 
+use bytes::Bytes;
 use staffa_bucket::Path;
 use staffa_bucket::envelope::Format;
 use staffa_model::{BlockId, Error, FamilyId, FileId, KeyRange, LogId, Result};
@@ -29,6 +31,7 @@ use tokio::sync::OnceCell;
 pub use ahead::ReadAhead;
 pub use bloom::hash_row;
 pub use cache::{BlockCache, DiskCache};
+pub use copy::FilePlace;
 pub use feed::{Access, FileFeed};
 pub use held::{HeldFiles, Hold};
 pub use writer::FileWriter;
@@ -83,6 +86,14 @@ impl FileRef {
         FileId { log: LogId(self.log), number: self.number }
     }
 
+    pub(crate) fn rename(&mut self, id: FileId) {
+        (self.log, self.number) = (id.log.0, id.number);
+    }
+
+    fn top_place(&self) -> Range<u64> {
+        self.index_offset..self.bytes - TRAILER_BYTES
+    }
+
     /// What a region with `range` gets of this, if anything.
     pub fn narrowed(&self, range: &KeyRange) -> Option<Self> {
         let range = Some(self.range.intersect(range)).filter(|range| !range.is_empty())?;
@@ -123,12 +134,14 @@ impl StoreFile {
     }
 
     async fn read_top(&self, engine: &Engine) -> Result<Index> {
-        let object =
-            engine.bucket.get_range(&self.path, self.info.index_offset..self.info.bytes - TRAILER_BYTES).await?;
-        let is_ours = object.starts_with(&FORMAT.begin(write_id(self.info.id())));
-        let top = FORMAT.open(&self.path, object)?;
-        if is_ours { Ok(Index(Block::new(top))) } else { Err(Error::corrupt(&self.path, "it is another file")) }
+        open_top(&self.path, self.info.id(), engine.bucket.get_range(&self.path, self.info.top_place()).await?)
     }
+}
+
+fn open_top(path: &Path, file: FileId, envelope: Bytes) -> Result<Index> {
+    let is_ours = envelope.starts_with(&FORMAT.begin(write_id(file)));
+    let top = FORMAT.open(path, envelope)?;
+    if is_ours { Ok(Index(Block::new(top))) } else { Err(Error::corrupt(path, "it is another file")) }
 }
 
 fn chunk_id(file: FileId, place: &Range<u64>) -> BlockId {

@@ -19,6 +19,8 @@ enum Part {
     Cold,
     /// How long writes pause for a move, a split and a crash, in a small region and a large one
     Moves,
+    /// How long a snapshot and a clone take, of a small table and of large ones
+    Snapshots,
     /// How long writes pause for a crash, reported and not
     Crashes,
     /// Writes a second with 100 ms added to the bucket
@@ -45,7 +47,7 @@ struct Options {
     comparison: Option<Comparison>,
     /// The parts to run [default: all]
     parts: Vec<Part>,
-    /// moves: the size of the large region
+    /// moves, snapshots: the size of the large region
     #[arg(long, value_name = "SIZE", default_value = "1GB")]
     region_size: ByteSize,
     /// growth: how many rows of 1 KB there are at the end
@@ -67,6 +69,7 @@ async fn main() -> Result<()> {
             Part::Growth => growth::run(options.most_rows).await,
             Part::Cold => cluster::cold::run().await,
             Part::Moves => cluster::moves(options.region_size.0).await,
+            Part::Snapshots => cluster::snapshots(options.region_size.0).await,
             Part::Crashes => cluster::crashes().await,
             Part::SlowBucket => cluster::slow_bucket().await,
             Part::ManyRegions => cluster::many_regions().await,

@@ -1,6 +1,7 @@
 //! `make e2e-kubernetes`: installs the chart on real Kubernetes, and breaks, scales and upgrades it under load.
 
 mod agent;
+mod backup;
 mod bad_resources;
 mod kubernetes;
 mod monitoring;

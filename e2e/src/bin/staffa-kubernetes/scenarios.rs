@@ -13,13 +13,13 @@ use tokio::time::Instant;
 
 use crate::kubernetes::{Background, Kubernetes, TOOLS_IMAGE, items, output, text, until};
 use crate::release::{Release, Writer, condition};
-use crate::{bad_resources, monitoring};
+use crate::{backup, bad_resources, monitoring};
 
 const STAFFA: &str = "master,regionserver,gateway";
 
 #[derive(Args)]
 pub struct Options {
-    /// The kubectl context. The test leaves the StaffaCluster CRD there
+    /// The kubectl context. The test leaves the CRDs there
     #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     context: String,
     /// The command that loads an image archive into every node, such as "kind load image-archive"
@@ -39,7 +39,7 @@ pub struct Options {
 /// Returns what it has measured.
 type Scenario = fn(&Release, &mut Writer) -> Result<String>;
 
-const SCENARIOS: [(&str, Scenario); 13] = [
+const SCENARIOS: [(&str, Scenario); 14] = [
     ("java", java_outside),
     ("bad-resources", bad_resources::run),
     ("kill-server", kill_server),
@@ -51,6 +51,7 @@ const SCENARIOS: [(&str, Scenario); 13] = [
     ("upgrade", upgrade),
     ("broken-image", broken_image),
     ("random-deletes", random_deletes),
+    ("backup", backup::run),
     ("monitoring", monitoring::run),
     ("reinstall", reinstall),
 ];

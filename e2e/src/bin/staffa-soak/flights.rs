@@ -1,10 +1,11 @@
-//! Every flight that left New York in 2013: imported, crashed and counted.
+//! Every flight that left New York in 2013: imported, crashed, counted, and taken through Parquet.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use staffa_e2e::{Server, repository};
+use staffa_client::Scan;
+use staffa_e2e::{Server, duckdb, repository};
 
 use crate::timed;
 
@@ -36,7 +37,41 @@ pub async fn run(file: Option<PathBuf>) -> Result<()> {
         ensure!(answer.lines().any(|line| line == expected), "the file has {expected}, but the shell said:\n{answer}");
         println!("    {expected}, as in the file");
     }
+    keeps_every_cell(&server).await?;
+    agrees_in_duckdb(&server, &file).await?;
     server.discard();
+    Ok(())
+}
+
+async fn keeps_every_cell(server: &Server) -> Result<()> {
+    let cells = server.scratch_dir().join("cells.parquet");
+    timed("export --cells", async { server.export("flights", &cells, &["--cells"]).await?.success() }).await?;
+    print!(
+        "    {}",
+        timed("import --cells", async { server.import("copy", &cells, &["--cells"]).await?.success() }).await?
+    );
+    let (client, scan) = (server.client().await?, Scan::all().versions(u32::MAX));
+    let (mut original, mut copy) =
+        (client.table("flights".parse()?).scan(scan.clone()), client.table("copy".parse()?).scan(scan));
+    let mut compared = 0;
+    while let Some(row) = original.next().await? {
+        ensure!(copy.next().await?.as_ref() == Some(&row), "the copy differs at {row:?}");
+        compared += row.len();
+    }
+    ensure!(copy.next().await?.is_none(), "the copy has more rows");
+    println!("    all {compared} cells are unchanged, with their timestamps");
+    Ok(())
+}
+
+async fn agrees_in_duckdb(server: &Server, original: &Path) -> Result<()> {
+    let exported = server.scratch_dir().join("flights.parquet");
+    timed("export", async { server.export("flights", &exported, &[]).await?.success() }).await?;
+    let count = async |file: &Path| {
+        duckdb(&format!("select dest, count(*) from '{}' group by 1 order by 1", file.display())).await
+    };
+    let (wanted, found) = (count(original).await?, count(&exported).await?);
+    ensure!(wanted == found && wanted.contains(DESTINATION), "DuckDB counts\n{found}\nand not\n{wanted}");
+    println!("    DuckDB's counts for {} destinations are those of the file", wanted.lines().count());
     Ok(())
 }
 

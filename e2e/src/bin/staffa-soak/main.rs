@@ -22,7 +22,7 @@ enum Check {
     WideRow,
     /// Far more data than the memory budget
     Memory,
-    /// A year of real flights: import, kill -9, count
+    /// A year of real flights: import, kill -9, count, export
     Flights,
     /// Writing as fast as the server will take it
     Flood,

@@ -1,5 +1,6 @@
 //! The objects that a cluster becomes, as they are applied.
 
+pub mod backup;
 mod overlay;
 mod pod;
 

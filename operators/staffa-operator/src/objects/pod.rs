@@ -77,8 +77,7 @@ impl Objects<'_> {
             "enableServiceLinks": false,
             "terminationGracePeriodSeconds": GRACE_SECONDS,
             "topologySpreadConstraints": [spread("kubernetes.io/hostname"), spread("topology.kubernetes.io/zone")],
-            // The user is the image's, or the one that OpenShift picks.
-            "securityContext": {"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}},
+            "securityContext": pod_security(),
         }})
     }
 
@@ -104,11 +103,7 @@ impl Objects<'_> {
             "volumeMounts": (self.role == Role::RegionServer).then(|| json!([{"name": CACHE, "mountPath": CACHE_DIR}])),
             "terminationMessagePath": TERMINATION_LOG,
             "terminationMessagePolicy": "FallbackToLogsOnError",
-            "securityContext": {
-                "allowPrivilegeEscalation": false,
-                "readOnlyRootFilesystem": true,
-                "capabilities": {"drop": ["ALL"]},
-            },
+            "securityContext": container_security(),
         })
     }
 
@@ -155,12 +150,11 @@ impl Objects<'_> {
                 texts.push(("STAFFA_CACHE_SIZE", "1GiB".into()));
             }
         }
-        // Kubernetes would expand `$(NAME)`.
-        variables.extend(texts.iter().map(|(name, text)| json!({"name": name, "value": text.replace('$', "$$")})));
+        variables.extend(texts.iter().map(|(name, text)| variable(name, text)));
         variables
     }
 
-    fn store(&self) -> impl Iterator<Item = (&'static str, String)> {
+    pub(super) fn store(&self) -> impl Iterator<Item = (&'static str, String)> {
         let s3 = &self.cluster.spec.s3;
         let is_plain = s3.endpoint.as_ref().is_some_and(|endpoint| endpoint.starts_with("http://"));
         let variables = [
@@ -173,10 +167,31 @@ impl Objects<'_> {
         variables.into_iter().filter_map(|(name, value)| Some((name, value?)))
     }
 
-    fn credentials(&self) -> impl Iterator<Item = Value> {
-        self.cluster.spec.s3.credentials_secret.iter().flat_map(|secret| {
-            ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"]
-                .map(|key| json!({"name": key, "valueFrom": {"secretKeyRef": {"name": secret, "key": key}}}))
-        })
+    pub(super) fn credentials(&self) -> impl Iterator<Item = Value> {
+        self.cluster.spec.s3.credentials_secret.iter().flat_map(|secret| keys_from(secret, ""))
     }
+}
+
+/// The variables that hold a Secret's keys to S3, with `prefix` before their names.
+pub(super) fn keys_from(secret: &str, prefix: &str) -> [Value; 2] {
+    let from = |key: &str| json!({"name": format!("{prefix}{key}"), "valueFrom": {"secretKeyRef": {"name": secret, "key": key}}});
+    ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"].map(from)
+}
+
+pub(super) fn variable(name: &str, text: &str) -> Value {
+    json!({"name": name, "value": literal(text)})
+}
+
+/// Kubernetes would expand `$(NAME)` in a variable or an argument.
+pub(super) fn literal(text: &str) -> String {
+    text.replace('$', "$$")
+}
+
+/// The user is the image's, or the one that OpenShift picks.
+pub(super) fn pod_security() -> Value {
+    json!({"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}})
+}
+
+pub(super) fn container_security() -> Value {
+    json!({"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}})
 }

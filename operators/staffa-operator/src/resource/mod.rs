@@ -1,5 +1,6 @@
-//! The `StaffaCluster` resource. Its doc comments are the CRD's descriptions and the reference in `docs/`.
+//! The resources. Their doc comments are the CRDs' descriptions and the reference in `docs/`.
 
+mod backup;
 mod settings;
 mod spec;
 mod status;
@@ -8,6 +9,7 @@ use kube::CustomResourceExt;
 use serde_json::{Value, json};
 use xxhash_rust::xxh3::xxh3_64;
 
+pub use backup::{StaffaBackup, StaffaBackupSpec, StaffaBackupStatus};
 pub use settings::Settings;
 pub use spec::{Members, StaffaCluster, StaffaClusterSpec};
 pub use status::{Condition, StaffaClusterStatus};
@@ -15,7 +17,7 @@ pub use status::{Condition, StaffaClusterStatus};
 /// The annotation that says which release a CRD is from.
 pub const RELEASE: &str = "staffa.dev/release";
 
-/// The CustomResourceDefinition.
+/// The CustomResourceDefinition of [`StaffaCluster`].
 pub fn definition() -> Value {
     let mut crd = json!(StaffaCluster::crd());
     let schema = &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
@@ -28,6 +30,22 @@ pub fn definition() -> Value {
         "message": "cannot change once the cluster has served; create another cluster",
         "fieldPath": ".spec.s3.url",
     }]);
+    completed(crd)
+}
+
+/// That of [`StaffaBackup`].
+pub fn backup_definition() -> Value {
+    let mut crd = json!(StaffaBackup::crd());
+    // A CronJob's name has 52 characters at most, and "-backup" takes 7.
+    crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["x-kubernetes-validations"] = json!([{
+        "rule": "self.metadata.name.matches('^[a-z]([-a-z0-9]{0,43}[a-z0-9])?$')",
+        "message": "metadata.name must start with a letter, and have at most 45 lower-case letters, digits and hyphens",
+    }]);
+    completed(crd)
+}
+
+fn completed(mut crd: Value) -> Value {
+    let schema = &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
     // Helm and GitOps tools take a resource that has no status for a finished one.
     schema["properties"]["status"]["default"] = json!({"observedGeneration": 0});
     crd.sort_all_objects();

@@ -80,6 +80,10 @@ pub struct Settings {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(regex(pattern = TIME))]
     split_after: Option<String>,
+    /// What the masters' console allows: `off`, `watch`, `browse`, which is the default, or `manage`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(regex(pattern = "^(off|watch|browse|manage)$"))]
+    console: Option<String>,
 }
 
 impl Settings {
@@ -104,6 +108,7 @@ impl Settings {
             ("STAFFA_MERGE_AFTER", master, self.merge_after.clone()),
             ("STAFFA_SPLIT_REQUESTS_PER_SECOND", master, text(self.split_requests_per_second)),
             ("STAFFA_SPLIT_AFTER", master, self.split_after.clone()),
+            ("STAFFA_CONSOLE", master, self.console.clone()),
         ];
         let taken = variables.into_iter().filter(|(_, roles, _)| roles.contains(&role));
         taken.filter_map(|(name, _, value)| Some((name, value?))).collect()

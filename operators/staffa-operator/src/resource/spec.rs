@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::{Settings, StaffaClusterStatus};
 use crate::Role;
 
-const OBJECT_NAME: &str = "^[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?$";
+pub(super) const OBJECT_NAME: &str = "^[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?$";
 const ETCD_MEMBER: &str = r"^http://([-.a-zA-Z0-9]+|\[[0-9a-fA-F:]+\]):[0-9]{1,5}$";
 
 /// A database on an S3 bucket.
@@ -176,7 +176,7 @@ impl Default for Service {
     }
 }
 
-fn any_object(_: &mut SchemaGenerator) -> Schema {
+pub(super) fn any_object(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
 }
 

@@ -80,6 +80,16 @@ async fn the_operator_and_a_cluster_install_alone_with_no_cluster_wide_object() 
 }
 
 #[tokio::test]
+async fn whoever_the_network_policy_admits_for_metrics_cannot_browse_rows() -> Result<()> {
+    let console = async |values: &str| {
+        anyhow::Ok(first(&render(values).await?, "StaffaCluster")["spec"]["settings"]["console"].clone())
+    };
+    assert_eq!(console("networkPolicy.enabled=true,cluster.settings.lease=4s").await?, "watch");
+    assert_eq!(console("networkPolicy.enabled=true,cluster.settings.console=manage").await?, "manage");
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_bad_value_is_refused_by_name() {
     for (values, name) in [
         ("imgae.tag=1", "imgae"),
@@ -127,8 +137,9 @@ async fn alerts_and_dashboards_use_series_that_are_published_well_named_and_docu
     while !server.http_get("/metrics").await?.1.contains("staffa_table_regions") {
         tokio::time::sleep(std::time::Duration::from_millis(100)).await;
     }
-    let mut published =
-        vec!["staffa_cluster".to_owned(), "staffa_cluster_condition".into(), "staffa_operator_leader".into()];
+    let operators =
+        "cluster cluster_condition operator_leader backup_last_success_timestamp_seconds backup_max_age_seconds";
+    let mut published: Vec<_> = operators.split(' ').map(|name| format!("staffa_{name}")).collect();
     for address in [cluster.gateway()?.to_owned(), status.master, status.servers[0].server.address.clone()] {
         let metrics = cluster.node(&address)?.http_get("/metrics").await?.1;
         output("promtool", "check metrics", &metrics).await?;

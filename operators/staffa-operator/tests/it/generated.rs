@@ -19,10 +19,11 @@ fn they_are_up_to_date() -> Result<()> {
     let crd = resource::definition();
     let fields = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"];
     let spec = &fields["spec"]["properties"];
-    keep(
-        "charts/staffa/crds/staffaclusters.yaml",
-        format!("# Made by `make generate`.\n{}", serde_saphyr::to_string(&crd)?),
-    )?;
+    let backup_crd = resource::backup_definition();
+    for (name, crd) in [("staffaclusters", &crd), ("staffabackups", &backup_crd)] {
+        let text = format!("# Made by `make generate`.\n{}", serde_saphyr::to_string(crd)?);
+        keep(&format!("charts/staffa/crds/{name}.yaml"), text)?;
+    }
 
     let mut values: Value = serde_json::from_str(&read(VALUES_SCHEMA))?;
     values["definitions"]["resources"] = strict(&spec["masters"]["properties"]["resources"]);
@@ -47,13 +48,15 @@ fn they_are_up_to_date() -> Result<()> {
             format!("{} Its fields are those of `masters`.", text(&spec["properties"][role]["description"]));
         spec["properties"][role] = json!({"type": "object", "description": description});
     }
-    let [spec, status] = [&spec, &fields["status"]].map(|schema| self::rows("", schema, &Value::Null));
+    let mut backup = backup_crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"].clone();
+    backup["status"]["properties"]["conditions"]["items"] = Value::Null;
+    let [spec, status, backup_spec, backup_status] = [&spec, &fields["status"], &backup["spec"], &backup["status"]]
+        .map(|schema| HEADER.to_owned() + &self::rows("", schema, &Value::Null));
     let intro = "`make generate` writes this page from the operator's types. [Running a server](operations.md#settings) has \
                  the defaults of\n`settings`, and [Kubernetes](kubernetes.md) has examples.";
-    keep(
-        "docs/resource.md",
-        format!("# StaffaCluster\n\n{intro}\n\n## spec\n\n{HEADER}{spec}\n## status\n\n{HEADER}{status}"),
-    )
+    let cluster = format!("## StaffaCluster\n\n### spec\n\n{spec}\n### status\n\n{status}");
+    let backup = format!("## StaffaBackup\n\n### spec\n\n{backup_spec}\n### status\n\n{backup_status}");
+    keep("docs/resource.md", format!("# The resources\n\n{intro}\n\n{cluster}\n{backup}"))
 }
 
 fn keep(path: &str, wanted: String) -> Result<()> {

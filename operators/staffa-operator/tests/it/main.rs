@@ -1,3 +1,4 @@
+mod backups;
 mod chart;
 mod generated;
 mod objects;

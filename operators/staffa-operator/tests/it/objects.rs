@@ -131,6 +131,7 @@ async fn staffad_takes_every_setting_that_the_resource_has() -> Result<()> {
     let example = |name: &str, field: &Value| match () {
         () if field["type"] == "integer" => json!(77),
         () if name == "log" => json!("debug"),
+        () if name == "console" => json!("watch"),
         () if name.ends_with("Size") => json!("77Mi"),
         () => json!("1h 17m"),
     };

@@ -28,7 +28,7 @@ pub struct ProcessSettings {
     /// The address for gRPC; port 0 picks a free one
     #[arg(long, env = "STAFFA_LISTEN", value_name = "HOST:PORT", default_value = "127.0.0.1:16020")]
     pub listen: String,
-    /// The address for /metrics, /healthz and /readyz
+    /// The address for /metrics, /healthz and /readyz, and a master's console
     #[arg(long, env = "STAFFA_HTTP", value_name = "HOST:PORT", default_value = "127.0.0.1:16030")]
     pub(crate) http: String,
     /// The budget for MemStores, caches, and requests and answers in flight [default: 1GiB]

@@ -7,4 +7,5 @@ mod formats;
 mod harness;
 mod recovery;
 mod requests;
+mod snapshots;
 mod upkeep;

@@ -6,10 +6,11 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use parking_lot::RwLock;
 use staffa_master::Master;
+use staffa_model::report::{Inquiry, ServerReport};
 use staffa_model::{
     Admin, AdminCommand, BlockId, Call, ClusterStatus, CountPage, ErrorKind, FileId, Get, LogId, Mutation, Namespace,
     OpenOrder, Operation, Outcome, RegionHost, RegionId, RegionLocation, Result, Row, Scan, ScanPage, ScanPosition,
-    ServerLoad, TableInfo, TableName, Tables,
+    ServerLoad, SnapshotInfo, TableInfo, TableName, Tables,
 };
 use staffa_regionserver::RegionServer;
 
@@ -53,6 +54,10 @@ impl Admin for Current<Master> {
 
     async fn list_regions(&self, call: &Call, table: &TableName) -> Result<Vec<RegionLocation>> {
         self.run()?.list_regions(call, table).await
+    }
+
+    async fn list_snapshots(&self, call: &Call) -> Result<Vec<SnapshotInfo>> {
+        self.run()?.list_snapshots(call).await
     }
 
     async fn cluster_status(&self, call: &Call) -> Result<ClusterStatus> {
@@ -136,6 +141,10 @@ impl RegionHost for Current<RegionServer> {
 
     async fn warm(&self, call: &Call, blocks: &[BlockId]) -> Result<()> {
         self.run()?.warm(call, blocks).await
+    }
+
+    async fn report(&self, call: &Call, inquiry: &Inquiry) -> Result<ServerReport> {
+        self.run()?.report(call, inquiry).await
     }
 
     async fn dismiss(&self, call: &Call, epoch: u64, log: LogId) -> Result<()> {

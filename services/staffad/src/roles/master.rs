@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use prometheus::Registry;
 use staffa_bucket::Bucket;
+use staffa_console::Console;
 use staffa_coordination::Coordinator;
 use staffa_hbase::Routing;
-use staffa_master::Master;
+use staffa_master::{Config, Master};
 use staffa_model::Result;
 use staffa_process::{Ports, StopSignals, internal};
 use staffa_rpc::Handlers;
@@ -30,12 +31,22 @@ pub async fn run(settings: MasterSettings, mut signals: StopSignals) -> Result<(
     let (active, servers) = (current.clone(), member.etcd.servers());
     member.gauge("staffa_master_active", "1 while this master is active", move || active.run().is_ok().into())?;
     member.gauge("staffa_live_servers", "Region servers that are registered", move || servers.borrow().len())?;
+    let mut config = settings.config();
+    if settings.console.is_on() {
+        let (active, bound) = (current.clone(), ports.http_address());
+        let console = Console::new(member.env.clone(), move || active.run(), member.gateway.clone(), settings.console)?;
+        member.monitor.serve_console(console.routes());
+        config.console = Some(match address.rsplit_once(':').filter(|_| bound.ip().is_unspecified()) {
+            Some((host, _)) => format!("{host}:{}", bound.port()),
+            None => bound.to_string(),
+        });
+    }
     ports.announce("Staffa master is listening");
     let handlers = Handlers::new(member.gateway.clone(), current.clone(), member.gateway.clone());
     let backend = member.backend(&ports, Routing::Direct);
     let mut grpc = ports.serve(handlers.in_cluster(member.membership.clone()), backend);
 
-    let work = keep_standing(&member, &settings, &bucket, &address, &current);
+    let work = keep_standing(&member, settings.data.url(), &config, &bucket, &address, &current);
     let outcome = member.run_until_signal(&mut grpc, &mut signals, work).await;
     let stop = async {
         if let Some(master) = current.replace(None) {
@@ -51,12 +62,13 @@ pub async fn run(settings: MasterSettings, mut signals: StopSignals) -> Result<(
 
 async fn keep_standing(
     member: &Member,
-    settings: &MasterSettings,
+    url: &str,
+    config: &Config,
     bucket: &Bucket,
     address: &str,
     current: &Arc<Current<Master>>,
 ) -> Result<()> {
-    member.join(bucket, settings.data.url()).await?;
+    member.join(bucket, url).await?;
     loop {
         let (etcd, active, own_address) = (member.etcd.clone(), current.clone(), address.to_owned());
         let registry = Registry::new();
@@ -66,7 +78,7 @@ async fn keep_standing(
         });
         tracing::info!("standing for election");
         let (etcd, network) = (member.etcd.clone(), member.network.clone());
-        let cause = match Master::start(settings.config(), bucket.clone(), etcd, network, address.into()).await {
+        let cause = match Master::start(config.clone(), bucket.clone(), etcd, network, address.into()).await {
             Ok(master) => {
                 current.replace(Some(master.clone()));
                 master.register_metrics(&registry).map_err(internal)?;

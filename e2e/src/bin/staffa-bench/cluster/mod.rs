@@ -131,6 +131,29 @@ pub async fn slow_bucket() -> Result<()> {
     Ok(())
 }
 
+/// Of flushed tables: a small one, one of many bytes, and some of many regions.
+pub async fn snapshots(large_bytes: u64) -> Result<()> {
+    let cluster = start(Layout::default()).await?;
+    for (name, regions, bytes) in
+        [("small", 1, 1 << 20), ("large", 4, large_bytes), ("wide", 100, 1 << 20), ("wider", 1000, 8 << 20)]
+    {
+        rows::load(&create(&cluster, name, regions).await?, 0..bytes / 1000).await?;
+        execute(&cluster, AdminCommand::Flush { table: name.parse()? }).await?;
+        let (copy, started) = (format!("{name}_copy"), Instant::now());
+        execute(&cluster, AdminCommand::Snapshot { table: name.parse()?, name: name.parse()? }).await?;
+        let taken = started.elapsed();
+        execute(&cluster, AdminCommand::CloneSnapshot { name: name.parse()?, table: copy.parse()? }).await?;
+        let cloned = started.elapsed() - taken;
+        rows::read(&cluster.client().await?.table(copy.parse()?), 0).await?;
+        println!(
+            "{} MB in {regions} regions: a snapshot takes {taken:.0?}, and a clone {cloned:.0?}",
+            bytes / 1_000_000
+        );
+    }
+    cluster.discard();
+    Ok(())
+}
+
 /// Opening many regions, and failing over a third of them, each with an unflushed row.
 pub async fn many_regions() -> Result<()> {
     for regions in [MOST_REGIONS / 4, MOST_REGIONS / 2, MOST_REGIONS] {

@@ -1,0 +1,44 @@
+//! A running database, with its bucket.
+
+use staffa_bucket::{Bucket, Options};
+use staffa_client::{AdminClient, Client};
+use staffa_env::Env;
+use staffa_model::{AdminCommand, Error, ErrorKind, Result, SnapshotInfo, SnapshotName};
+
+use crate::args::{Database, Place};
+
+pub struct Cluster {
+    pub id: String,
+    pub admin: AdminClient,
+    pub bucket: Bucket,
+}
+
+impl Cluster {
+    /// Refuses a bucket that is not that server's.
+    pub async fn connect(Database { connect, data }: &Database, place: &Place, env: Env) -> Result<Self> {
+        let admin = Client::connect(connect).await?.admin();
+        let id = admin.cluster_status().await?.cluster_id;
+        let options = Options { instance_credentials: place.instance_credentials, ..Options::from_env() };
+        let bucket = Bucket::open_beside(data, &options, env).map_err(|error| error.context("--data"))?;
+        if staffa_master::read_cluster(&bucket).await?.as_ref() != Some(&id) {
+            return Err(Error::invalid(format!(
+                "the server at {connect} does not keep its data in {data}; give --data"
+            )));
+        }
+        Ok(Self { id, admin, bucket })
+    }
+
+    pub async fn snapshot(&self, name: &SnapshotName) -> Result<SnapshotInfo> {
+        let found = self.admin.list_snapshots().await?.into_iter().find(|snapshot| snapshot.name == *name);
+        found.ok_or_else(|| ErrorKind::SnapshotNotFound.error(format!("snapshot {name} does not exist")))
+    }
+
+    /// Runs a command whose failure with `already` means that an earlier attempt has done the work.
+    pub async fn ensure(&self, command: AdminCommand, already: ErrorKind) -> Result<()> {
+        self.admin.execute(command).await.or_else(|error| if error.kind() == already { Ok(()) } else { Err(error) })
+    }
+
+    pub async fn forget_snapshot(&self, name: SnapshotName) -> Result<()> {
+        self.ensure(AdminCommand::DeleteSnapshot { name }, ErrorKind::SnapshotNotFound).await
+    }
+}

@@ -1,0 +1,142 @@
+//! Making a backup, and removing old ones.
+
+use std::collections::BTreeSet;
+
+use bytesize::ByteSize;
+use staffa_env::Env;
+use staffa_model::{AdminCommand, Error, ErrorKind, Result, TableName};
+use staffa_storage::{FilePlace, TableImage, layout};
+
+use crate::args::{Create, backup_name};
+use crate::cluster::Cluster;
+use crate::copy::{Transfer, copy_missing};
+use crate::say;
+use crate::store::{Backup, Part, Plan, Store};
+
+pub async fn run(args: &Create, env: Env) -> Result<()> {
+    let cluster = Cluster::connect(&args.database, &args.place, env.clone()).await?;
+    let url = &args.place.url;
+    if !url.contains("://") {
+        std::fs::create_dir_all(url).map_err(|error| Error::invalid(format!("cannot use directory {url}: {error}")))?;
+    }
+    let (store, now_ms) = (Store::open(&args.place, env.clone())?, env.now_ms());
+    let name = match (&args.name, &args.snapshot) {
+        (Some(name), _) => name.clone(),
+        (_, Some(snapshot)) => {
+            backup_name(snapshot.as_str()).map_err(|_| Error::invalid("give the backup a --name"))?
+        }
+        _ => unused_name(&store, now_ms).await?,
+    };
+    let plan = plan(&cluster, args, env.random_u64(), now_ms).await?;
+    let snapshot_id = |plan: &Plan| plan.parts.first().and_then(|part| part.snapshot_id);
+    let backup = match store.find(&name).await? {
+        Some(begun) if begun.plan.is_like(&plan) && snapshot_id(&begun.plan) == snapshot_id(&plan) => begun,
+        Some(_) => return Err(Error::invalid(format!("{url} has another backup called {name}; give another --name"))),
+        None => store.begin(&name, plan).await?,
+    };
+    // Or a schedule that keeps failing would keep every attempt's snapshots.
+    if args.keep.is_some() {
+        prune(&cluster, &store, &backup, usize::MAX).await?;
+    }
+    if backup.bytes.is_some() {
+        say(&format!("Backup {name} was finished earlier, and is left as it is"));
+    } else {
+        let advise =
+            |error: Error| error.context(format_args!("backup {name} is unfinished; --name {name} resumes it"));
+        let (bytes, copied) = fill(&cluster, &store, &backup).await.map_err(advise)?;
+        let (tables, bytes, copied) = (backup.plan.parts.len(), ByteSize(bytes), ByteSize(copied));
+        say(&format!("Backup {name} has {tables} table(s) in {bytes}, of which {copied} was copied now"));
+    }
+    release_snapshots(&cluster, &backup).await?;
+    match args.keep {
+        Some(keep) => prune(&cluster, &store, &backup, keep as usize).await,
+        None => Ok(()),
+    }
+}
+
+/// The name of an earlier backup would resume that one.
+async fn unused_name(store: &Store, now_ms: i64) -> Result<String> {
+    let time = jiff::Timestamp::from_millisecond(now_ms).unwrap_or_default().strftime("%Y%m%d-%H%M%S").to_string();
+    let (mut name, mut number) = (time.clone(), 1);
+    while store.find(&name).await?.is_some() {
+        number += 1;
+        name = format!("{time}-{number}");
+    }
+    Ok(name)
+}
+
+async fn plan(cluster: &Cluster, args: &Create, id: u64, mut taken_ms: i64) -> Result<Plan> {
+    let mut tables: BTreeSet<TableName> = args.tables.iter().cloned().collect();
+    for table in &tables {
+        cluster.admin.describe_table(table).await?;
+    }
+    let (is_whole, mut snapshot_id) = (tables.is_empty() && args.snapshot.is_none(), None);
+    if let Some(name) = &args.snapshot {
+        let snapshot = cluster.snapshot(name).await?;
+        (snapshot_id, taken_ms) = (Some(snapshot.id.0), snapshot.created_ms);
+        tables.insert(snapshot.table);
+    } else if is_whole {
+        tables.extend(cluster.admin.list_tables(None).await?.iter().map(|table| table.schema.name().clone()));
+    }
+    let namespaces = cluster.admin.list_namespaces().await?;
+    let part = |(number, table): (usize, &TableName)| {
+        let namespace = namespaces.iter().find(|namespace| namespace.name == table.namespace());
+        Part {
+            table: table.to_string(),
+            snapshot: args.snapshot.as_ref().map_or_else(|| format!("backup-{id:016x}-{number}"), ToString::to_string),
+            namespace_properties: namespace.map(|namespace| namespace.properties.clone()).unwrap_or_default(),
+            snapshot_id,
+        }
+    };
+    let (parts, owns_snapshots) = (tables.iter().enumerate().map(part).collect(), args.snapshot.is_none());
+    Ok(Plan { id, cluster: cluster.id.clone(), taken_ms, parts, owns_snapshots, is_whole })
+}
+
+/// Returns the backup's size, and how much of it this call copied.
+async fn fill(cluster: &Cluster, store: &Store, backup: &Backup) -> Result<(u64, u64)> {
+    let (mut copied, mut left) = (0, Vec::new());
+    for (number, part) in backup.plan.parts.iter().enumerate() {
+        if store.image(backup, number).await?.is_none() {
+            left.push((number, part));
+        }
+    }
+    // All before any is copied, so that the tables are of nearly one moment.
+    for (_, part) in left.iter().filter(|_| backup.plan.owns_snapshots) {
+        let take = AdminCommand::Snapshot { table: part.table.parse()?, name: part.snapshot.parse()? };
+        cluster.ensure(take, ErrorKind::SnapshotExists).await?;
+    }
+    for (number, part) in left {
+        let image = TableImage::read(&cluster.bucket, cluster.snapshot(&part.snapshot.parse()?).await?.id).await?;
+        let transfer = |(id, file)| {
+            let from = FilePlace { bucket: &cluster.bucket, path: layout::file(id), id };
+            Transfer { file, from, to: store.file(backup, number, id) }
+        };
+        let files = image.files().into_iter().map(transfer).collect();
+        copied += copy_missing(&part.table, &store.bucket, &backup.folder(number), files).await?;
+        store.put_image(backup, number, &image).await?;
+    }
+    store.finish(backup).await.map(|bytes| (bytes, copied))
+}
+
+async fn release_snapshots(cluster: &Cluster, backup: &Backup) -> Result<()> {
+    for part in backup.plan.parts.iter().filter(|_| backup.plan.owns_snapshots) {
+        cluster.forget_snapshot(part.snapshot.parse()?).await?;
+    }
+    Ok(())
+}
+
+/// Only backups like `latest` go, and none that is newer. It counts as kept, and no other unfinished one does.
+async fn prune(cluster: &Cluster, store: &Store, latest: &Backup, keep: usize) -> Result<()> {
+    let is_earlier = |backup: &Backup| backup.plan.is_like(&latest.plan) && backup.plan.taken_ms < latest.plan.taken_ms;
+    let mut kept = 1;
+    for backup in store.list().await?.into_iter().rev().filter(is_earlier) {
+        if backup.bytes.is_some() && kept < keep {
+            kept += 1;
+            continue;
+        }
+        release_snapshots(cluster, &backup).await?;
+        store.delete(&backup).await?;
+        say(&format!("Deleted backup {}", backup.name));
+    }
+    Ok(())
+}

@@ -1,0 +1,110 @@
+//! Bringing a backup's tables into a cluster: each is imported as a snapshot, which is then cloned.
+
+use bytesize::ByteSize;
+use staffa_env::Env;
+use staffa_model::{AdminCommand, Error, ErrorKind, Namespace, Result, SnapshotName, TableName};
+use staffa_storage::{FilePlace, layout};
+
+use crate::args::Restore;
+use crate::cluster::Cluster;
+use crate::copy::{Transfer, copy_missing};
+use crate::say;
+use crate::store::{Backup, Store, image_path};
+
+/// One table on its way.
+struct Arrival {
+    part: usize,
+    table: TableName,
+    /// The same at every attempt, so that the next finds what this one has copied.
+    snapshot: SnapshotName,
+}
+
+pub async fn run(args: &Restore, env: Env) -> Result<()> {
+    let store = Store::open(&args.place, env.clone())?;
+    let backup = match &args.name {
+        Some(name) => Some(store.existing(name).await?),
+        None => store.list().await?.into_iter().rfind(|backup| backup.bytes.is_some()),
+    };
+    let backup = backup.ok_or_else(|| Error::invalid(format!("{} has no finished backup", store.url)))?;
+    if backup.bytes.is_none() {
+        return Err(Error::invalid(format!("backup {} is unfinished", backup.name)));
+    }
+    let arrivals = choose(&backup, args)?;
+    let cluster = Cluster::connect(&args.database, &args.place, env).await?;
+
+    // A snapshot is complete only just before its clone, and they are all deleted last. So a table whose snapshot is
+    // complete is taken for the work of an earlier attempt, and any other is never touched.
+    let (snapshots, tables) = (cluster.admin.list_snapshots().await?, cluster.admin.list_tables(None).await?);
+    let exists = |arrival: &Arrival| tables.iter().any(|table| *table.schema.name() == arrival.table);
+    let was_imported = |arrival: &Arrival| {
+        snapshots.iter().any(|it| it.name == arrival.snapshot && it.table == arrival.table && !it.is_importing)
+    };
+    if let Some(Arrival { table, .. }) = arrivals.iter().find(|arrival| exists(arrival) && !was_imported(arrival)) {
+        let advice = "drop it, leave it out with --table, or give another name with --as";
+        return Err(ErrorKind::TableExists.error(format!("table {table} already exists; {advice}")));
+    }
+    for arrival in &arrivals {
+        if exists(arrival) {
+            say(&format!("Table {} is left as it is, since an earlier attempt got that far", arrival.table));
+        } else {
+            let advise = |error: Error| error.context(format_args!("cannot restore table {}", arrival.table));
+            restore(&cluster, &store, &backup, arrival).await.map_err(advise)?;
+        }
+    }
+    for arrival in arrivals {
+        cluster.forget_snapshot(arrival.snapshot).await?;
+    }
+    Ok(())
+}
+
+fn choose(backup: &Backup, args: &Restore) -> Result<Vec<Arrival>> {
+    let tables = backup.plan.parts.iter().map(|part| part.table.parse()).collect::<Result<Vec<TableName>>>()?;
+    if let Some(absent) = args.tables.iter().find(|table| !tables.contains(table)) {
+        return Err(Error::invalid(format!(
+            "backup {} has no table {absent}; choose another with --name",
+            backup.name
+        )));
+    }
+    let arrival = |(part, table): (usize, TableName)| {
+        let snapshot = format!("restore-{:016x}-{part}", backup.plan.id).parse()?;
+        Ok(Arrival { part, table: args.new_name.clone().unwrap_or(table), snapshot })
+    };
+    let wanted =
+        tables.into_iter().enumerate().filter(|(_, table)| args.tables.is_empty() || args.tables.contains(table));
+    let arrivals = wanted.map(arrival).collect::<Result<Vec<_>>>()?;
+    if args.new_name.is_some() && arrivals.len() != 1 {
+        return Err(Error::invalid("--as names one table; choose it with --table"));
+    }
+    Ok(arrivals)
+}
+
+async fn restore(cluster: &Cluster, store: &Store, backup: &Backup, arrival: &Arrival) -> Result<()> {
+    let (&Arrival { part, ref table, .. }, name) = (arrival, || arrival.snapshot.clone());
+    let missing = || ErrorKind::Corrupt.error(format!("object {} is missing", image_path(backup, part)));
+    let image = store.image(backup, part).await?.ok_or_else(missing)?;
+    let begin = AdminCommand::BeginSnapshotImport { name: name(), table: table.clone() };
+    cluster.ensure(begin, ErrorKind::SnapshotExists).await?;
+
+    let id = cluster.snapshot(&arrival.snapshot).await?.id;
+    let (imported, old_ids) = image.imported_as(id);
+    let transfer = |(id, file)| {
+        let to = FilePlace { bucket: &cluster.bucket, path: layout::file(id), id };
+        Transfer { file, from: store.file(backup, part, old_ids[&id]), to }
+    };
+    let (files, folder) =
+        (imported.files().into_iter().map(transfer).collect(), layout::files_of(layout::import_log(id)));
+    copy_missing(table.as_str(), &cluster.bucket, &folder, files).await?;
+    imported.create(&cluster.bucket, id).await?;
+
+    let namespace = Namespace::new(table.namespace(), backup.plan.parts[part].namespace_properties.clone())?;
+    cluster.ensure(AdminCommand::CreateNamespace(namespace), ErrorKind::NamespaceExists).await?;
+    cluster.admin.execute(AdminCommand::FinishSnapshotImport { name: name() }).await?;
+    let cloned = cluster.admin.execute(AdminCommand::CloneSnapshot { name: name(), table: table.clone() }).await;
+    // Somebody has made such a table meanwhile, which the next attempt must not take for its own.
+    if cloned.as_ref().is_err_and(|error| error.kind() == ErrorKind::TableExists) {
+        cluster.forget_snapshot(name()).await?;
+    }
+    cloned?;
+    say(&format!("Restored table {table} from backup {} ({})", backup.name, ByteSize(image.bytes())));
+    Ok(())
+}

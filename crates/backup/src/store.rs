@@ -1,0 +1,217 @@
+//! The place where backups are kept. Each is a folder that needs no other.
+//!
+//! ```text
+//! NAME/plan                        what is to be copied; written first and deleted last
+//! NAME/tables/N/files/LOG/NUMBER   a StoreFile of the plan's Nth table
+//! NAME/tables/N/image              that table's snapshot, once all its files are there
+//! NAME/done                        written last and deleted first
+//! ```
+
+use std::collections::BTreeMap;
+
+use staffa_bucket::envelope::Format;
+use staffa_bucket::{Attempt, Bucket, Options, Path};
+use staffa_env::Env;
+use staffa_model::{Error, ErrorKind, FileId, Result, Settings};
+use staffa_storage::{FilePlace, TableImage, layout};
+
+use crate::args::Place;
+
+const PLAN: Format = Format { magic: *b"STBP", version: 1 };
+const DONE: Format = Format { magic: *b"STBD", version: 1 };
+const OWN_VARIABLES: &str = "BACKUP_";
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Plan {
+    /// Tells this backup from any other, of the same name too.
+    #[prost(fixed64, tag = "1")]
+    pub id: u64,
+    #[prost(string, tag = "2")]
+    pub cluster: String,
+    /// The age of its data: when it began, or when the snapshot that it copies was taken.
+    #[prost(int64, tag = "3")]
+    pub taken_ms: i64,
+    #[prost(message, repeated, tag = "4")]
+    pub parts: Vec<Part>,
+    /// Whether the snapshots are taken for the backup, and deleted after it.
+    #[prost(bool, tag = "5")]
+    pub owns_snapshots: bool,
+    /// Whether it was to have every table, whichever those were.
+    #[prost(bool, tag = "6")]
+    pub is_whole: bool,
+}
+
+impl Plan {
+    /// Whether one cluster was asked for the same in both, so that the later can stand in for the earlier.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let tables = |plan: &Self| plan.parts.iter().map(|part| part.table.clone()).collect::<Vec<_>>();
+        (&self.cluster, self.owns_snapshots, self.is_whole) == (&other.cluster, other.owns_snapshots, other.is_whole)
+            && (self.is_whole || tables(self) == tables(other))
+    }
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Part {
+    #[prost(string, tag = "1")]
+    pub table: String,
+    #[prost(string, tag = "2")]
+    pub snapshot: String,
+    #[prost(btree_map = "string, string", tag = "3")]
+    pub namespace_properties: Settings,
+    /// Of a snapshot that was not taken for the backup.
+    #[prost(uint64, optional, tag = "4")]
+    pub snapshot_id: Option<u64>,
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+struct Done {
+    #[prost(uint64, tag = "1")]
+    bytes: u64,
+}
+
+pub struct Backup {
+    pub name: String,
+    pub plan: Plan,
+    /// None while it is unfinished.
+    pub bytes: Option<u64>,
+}
+
+impl Backup {
+    fn path(&self, rest: &str) -> Path {
+        format!("{}/{rest}", self.name).into()
+    }
+
+    pub fn folder(&self, part: usize) -> Path {
+        self.path(&format!("tables/{part}"))
+    }
+}
+
+pub struct Store {
+    pub bucket: Bucket,
+    pub url: String,
+}
+
+impl Store {
+    pub fn open(place: &Place, env: Env) -> Result<Self> {
+        let text =
+            std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        let own = text.filter_map(|(name, value)| Some((name.strip_prefix(OWN_VARIABLES)?.to_owned(), value)));
+        let variables = overlaid(Options::from_env().variables, own.collect());
+        let options = Options { variables, instance_credentials: place.instance_credentials };
+        Ok(Self { bucket: Bucket::open_beside(&place.url, &options, env)?, url: place.url.clone() })
+    }
+
+    /// From oldest to newest. A folder with no plan is somebody else's.
+    pub async fn list(&self) -> Result<Vec<Backup>> {
+        let mut backups = Vec::new();
+        for name in self.bucket.list_children(&Path::default()).await? {
+            if self.bucket.list_children(&name.as_str().into()).await?.iter().any(|child| child == "plan") {
+                backups.extend(self.find(&name).await?);
+            }
+        }
+        backups.sort_by_key(|backup| backup.plan.taken_ms);
+        Ok(backups)
+    }
+
+    pub async fn find(&self, name: &str) -> Result<Option<Backup>> {
+        let [plan, done] = ["plan", "done"].map(|object| Path::from(format!("{name}/{object}")));
+        let Some((object, _)) = self.bucket.try_get(&plan).await? else { return Ok(None) };
+        let end =
+            self.bucket.try_get(&done).await?.map(|(object, _)| DONE.decode::<Done>(&done, object)).transpose()?;
+        Ok(Some(Backup { name: name.into(), plan: PLAN.decode(&plan, object)?, bytes: end.map(|end| end.bytes) }))
+    }
+
+    pub async fn existing(&self, name: &str) -> Result<Backup> {
+        self.find(name).await?.ok_or_else(|| Error::invalid(format!("{} has no backup {name}", self.url)))
+    }
+
+    /// Refuses a folder that holds anything, since deleting the backup would empty it.
+    pub async fn begin(&self, name: &str, plan: Plan) -> Result<Backup> {
+        if self.bucket.size_of(&layout::cluster()).await?.is_some() {
+            return Err(Error::invalid(format!(
+                "{} holds a database; give the backups a place of their own",
+                self.url
+            )));
+        }
+        let backup = Backup { name: name.into(), plan, bytes: None };
+        let object = PLAN.encode(self.bucket.env().unique_id(), &backup.plan);
+        let is_free = self.bucket.list(&name.into()).await?.is_empty();
+        if is_free && matches!(self.bucket.create(&backup.path("plan"), object).await?, Attempt::Won(_)) {
+            return Ok(backup);
+        }
+        Err(Error::invalid(format!("{}/{name} is in use; give another --name", self.url)))
+    }
+
+    /// Marks the backup complete, unless somebody has deleted some of it meanwhile. Returns its size.
+    pub async fn finish(&self, backup: &Backup) -> Result<u64> {
+        let gone = |path: &Path| {
+            ErrorKind::Corrupt.error(format!("object {path} is missing; delete the backup, and begin again"))
+        };
+        let (listed, mut bytes) = (self.bucket.list(&backup.path("tables")).await?, 0);
+        let sizes: BTreeMap<_, _> = listed.into_iter().map(|object| (object.location, object.size)).collect();
+        for part in 0..backup.plan.parts.len() {
+            let image = self.image(backup, part).await?.ok_or_else(|| gone(&image_path(backup, part)))?;
+            for (id, file) in image.files() {
+                let path = self.file(backup, part, id).path;
+                bytes += sizes.get(&path).filter(|&&size| size == file.bytes).ok_or_else(|| gone(&path))?;
+            }
+        }
+        if self.find(&backup.name).await?.is_none_or(|stored| stored.plan != backup.plan) {
+            return Err(gone(&backup.path("plan")));
+        }
+        let done = DONE.encode(self.bucket.env().unique_id(), &Done { bytes });
+        self.bucket.put(&backup.path("done"), done).await.map(|()| bytes)
+    }
+
+    /// Each object goes before those that it vouches for.
+    pub async fn delete(&self, backup: &Backup) -> Result<()> {
+        self.bucket.delete(&backup.path("done")).await?;
+        self.bucket.delete_many((0..backup.plan.parts.len()).map(|part| image_path(backup, part)).collect()).await?;
+        let files = self.bucket.list(&backup.path("tables")).await?;
+        self.bucket.delete_many(files.into_iter().map(|object| object.location).collect()).await?;
+        self.bucket.delete(&backup.path("plan")).await
+    }
+
+    pub fn file(&self, backup: &Backup, part: usize, id: FileId) -> FilePlace<'_> {
+        FilePlace { bucket: &self.bucket, path: format!("{}/{}", backup.folder(part), layout::file(id)).into(), id }
+    }
+
+    /// None until all of the table has been copied.
+    pub async fn image(&self, backup: &Backup, part: usize) -> Result<Option<TableImage>> {
+        let path = image_path(backup, part);
+        self.bucket.try_get(&path).await?.map(|(object, _)| TableImage::decode_object(&path, object)).transpose()
+    }
+
+    pub async fn put_image(&self, backup: &Backup, part: usize, image: &TableImage) -> Result<()> {
+        self.bucket.put(&image_path(backup, part), image.encode_for(&self.bucket)).await
+    }
+}
+
+pub fn image_path(backup: &Backup, part: usize) -> Path {
+    format!("{}/image", backup.folder(part)).into()
+}
+
+/// Keys and endpoints each go together: the database's session token must not be sent with the backups' keys.
+fn overlaid(mut shared: BTreeMap<String, String>, own: BTreeMap<String, String>) -> BTreeMap<String, String> {
+    let groups: [fn(&str) -> bool; 2] =
+        [|name| name.contains("ACCESS_KEY") || name.ends_with("_TOKEN"), |name| name.starts_with("AWS_ENDPOINT")];
+    for is_in_group in groups.into_iter().filter(|is_in_group| own.keys().any(|name| is_in_group(name))) {
+        shared.retain(|name, _| !is_in_group(name));
+    }
+    shared.extend(own);
+    shared
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_backups_own_keys_displace_all_of_the_databases() {
+        let set = |names: &[&str], value: &str| names.iter().map(|&name| (name.into(), value.into())).collect();
+        let shared = set(&["AWS_ACCESS_KEY_ID", "AWS_SESSION_TOKEN", "AWS_ENDPOINT_URL", "AWS_REGION"], "shared");
+        let merged = overlaid(shared, set(&["AWS_ACCESS_KEY_ID", "AWS_ENDPOINT"], "own"));
+        let merged: Vec<_> = merged.iter().map(|(name, value)| format!("{name}={value}")).collect();
+        assert_eq!(merged, ["AWS_ACCESS_KEY_ID=own", "AWS_ENDPOINT=own", "AWS_REGION=shared"]);
+    }
+}

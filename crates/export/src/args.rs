@@ -1,0 +1,105 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use bytes::Bytes;
+use jiff::Timestamp;
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
+use staffa_files::Format;
+use staffa_model::{Column, Error, KeyRange, Result, Scan, TableName, TableSchema, TimeRange, from_printable};
+
+const YEAR_MS: i64 = 365 * 24 * 3600 * 1000;
+const SELECTION: &str = "What to export";
+
+/// Writes a table to a file, a pipe or S3.
+#[derive(Debug, clap::Args)]
+#[command(after_help = r"In keys and columns, \xHH stands for any byte.")]
+pub struct Args {
+    /// The table to read
+    pub(crate) table: TableName,
+    /// A path, s3://BUCKET/KEY, or - for standard output
+    pub(crate) file: PathBuf,
+    /// [default: as the file's name ends; for standard output, csv]
+    #[arg(long)]
+    pub(crate) format: Option<Format>,
+    /// Write a record for each version of each cell, with the schema, for import --cells; a cell's own TTL is not kept
+    #[arg(long)]
+    pub(crate) cells: bool,
+    /// What to call the column of row keys
+    #[arg(long, value_name = "NAME", default_value = "row_key", conflicts_with = "cells")]
+    pub(crate) key_column: String,
+    /// In CSV and TSV, put no ' before a value that a spreadsheet would run as a formula
+    #[arg(long, conflicts_with = "cells")]
+    pub(crate) exact: bool,
+    /// How many regions to read at once; with 1, the rows are in key order
+    #[arg(long, value_name = "COUNT", default_value_t = 4, value_parser = clap::value_parser!(u8).range(1..=64))]
+    pub(crate) parallel: u8,
+    /// The server to use
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:16020")]
+    pub(crate) connect: String,
+    /// Take S3 credentials from the cloud's instance metadata service
+    #[arg(long)]
+    pub(crate) instance_credentials: bool,
+
+    /// The first row key
+    #[arg(long, value_name = "KEY", help_heading = SELECTION, allow_hyphen_values = true)]
+    start: Option<String>,
+    /// The row key to stop before
+    #[arg(long, value_name = "KEY", help_heading = SELECTION, allow_hyphen_values = true)]
+    stop: Option<String>,
+    /// Only the rows whose keys begin so
+    #[arg(long, value_name = "KEY", help_heading = SELECTION, allow_hyphen_values = true)]
+    prefix: Option<String>,
+    /// Only these families or columns
+    #[arg(long, value_name = "FAMILY[:QUALIFIER],...", value_delimiter = ',', help_heading = SELECTION)]
+    columns: Vec<String>,
+    /// Only cells of this time or later: milliseconds, 2027-01-31 (in UTC) or 2027-01-31T12:00:00Z
+    #[arg(long, value_name = "TIME", value_parser = time, help_heading = SELECTION)]
+    since: Option<i64>,
+    /// Only cells from before this time
+    #[arg(long, value_name = "TIME", value_parser = time, help_heading = SELECTION)]
+    until: Option<i64>,
+    /// In HBase's filter language
+    #[arg(long, help_heading = SELECTION)]
+    filter: Option<String>,
+}
+
+impl Args {
+    pub(crate) fn scan(&self, schema: &TableSchema) -> Result<Scan> {
+        let key = |text: &Option<String>| from_printable(text.as_deref().unwrap_or_default().as_bytes());
+        let range = KeyRange::new(key(&self.start), key(&self.stop));
+        if range.is_empty() {
+            return Err(Error::invalid("--stop must come after --start"));
+        }
+        let mut scan = Scan::new(range.intersect(&KeyRange::prefix(key(&self.prefix))));
+        let bytes = |text: &str| -> Bytes { from_printable(text.as_bytes()) };
+        for name in &self.columns {
+            let (family, qualifier) =
+                name.split_once(':').map_or((&name[..], None), |(family, rest)| (family, Some(rest)));
+            let family = schema.family(&bytes(family))?.name().clone();
+            scan.select.columns.push(Column { family, qualifier: qualifier.map(bytes) });
+        }
+        scan.select.time_range = TimeRange::new(self.since.unwrap_or(0), self.until.unwrap_or(i64::MAX))?;
+        scan.select.filter = self.filter.as_ref().map(|text| staffa_filter::parse(text.as_bytes())).transpose()?;
+        scan.select.versions = if self.cells { u32::MAX } else { 1 };
+        scan.select.cache_blocks = false;
+        Ok(scan)
+    }
+
+    /// A year, or seconds since 1970, is also a small number of milliseconds, which a cell may well have.
+    pub(crate) fn notes_on_times(&self) -> impl Iterator<Item = String> {
+        [("--since", self.since), ("--until", self.until)].into_iter().filter_map(|(flag, ms)| {
+            let time = Timestamp::from_millisecond(ms.filter(|ms| (1..YEAR_MS).contains(ms))?).ok()?;
+            Some(format!("{flag} is {time}; a plain number counts milliseconds since 1970"))
+        })
+    }
+}
+
+fn time(text: &str) -> Result<i64, &'static str> {
+    // A date would also be read from a time with no zone, and the time dropped.
+    let day = || text.parse::<Date>().ok().filter(|day| day.to_string() == text)?.to_zoned_datetime(TimeZone::UTC).ok();
+    let instant = || text.parse::<Timestamp>().ok().or_else(|| Some(day()?.timestamp()));
+    let ms = text.parse().ok().or_else(|| Some(instant()?.as_millisecond()));
+    ms.ok_or("give milliseconds since 1970, a date such as 2027-01-31, or a time such as 2027-01-31T12:00:00Z")
+}

@@ -1,0 +1,45 @@
+//! Snapshots.
+
+use staffa_hbase::exception::unsupported;
+use staffa_hbase::wire;
+use staffa_model::{AdminCommand, SnapshotInfo, TableName};
+
+use crate::requests::nonce;
+use crate::{HbaseRpc, Request, Result};
+
+impl HbaseRpc {
+    /// What a call to take, clone, restore or delete asks for, with its nonce.
+    pub(super) async fn snapshot_command(
+        &self,
+        method: &str,
+        request: &Request<'_>,
+    ) -> Result<(AdminCommand, Option<u128>)> {
+        let call: wire::SnapshotCall = request.decode()?;
+        let (name, table) = (call.snapshot.name.parse()?, call.snapshot.table().parse::<TableName>());
+        let command = match method {
+            "Snapshot" if call.snapshot.ttl() > 0 => return Err(unsupported("a TTL on a snapshot").into()),
+            "Snapshot" => AdminCommand::Snapshot { table: table?, name },
+            // One call does both, and the table tells which.
+            "RestoreSnapshot" => {
+                let (table, all) = (table?, self.backend.admin.list_snapshots(&request.call).await?);
+                match all.iter().any(|snapshot| snapshot.name == name && snapshot.table == table) {
+                    true => AdminCommand::RestoreSnapshot { name },
+                    false => AdminCommand::CloneSnapshot { name, table },
+                }
+            }
+            _ => AdminCommand::DeleteSnapshot { name },
+        };
+        Ok((command, nonce(call.nonce_group, call.nonce)))
+    }
+
+    pub(super) async fn completed_snapshots(&self, request: &Request<'_>) -> Result<wire::Snapshots> {
+        let describe = |snapshot: SnapshotInfo| wire::Snapshot {
+            name: snapshot.name.to_string(),
+            table: Some(snapshot.table.to_string()),
+            created: Some(snapshot.created_ms),
+            ttl: None,
+        };
+        let all = self.backend.admin.list_snapshots(&request.call).await?.into_iter();
+        Ok(wire::Snapshots { snapshots: all.filter(|snapshot| !snapshot.is_importing).map(describe).collect() })
+    }
+}

@@ -1,0 +1,59 @@
+//! Snapshots, as users see them.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::name::check_unqualified;
+use crate::{Error, Result, SnapshotId, TableName};
+
+/// A valid name of a snapshot: as a table's, without a namespace.
+#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct SnapshotName(String);
+
+impl SnapshotName {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl FromStr for SnapshotName {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        check_unqualified("snapshot", text).map(|()| Self(text.into()))
+    }
+}
+
+impl fmt::Display for SnapshotName {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.pad(&self.0)
+    }
+}
+
+impl fmt::Debug for SnapshotName {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(out)
+    }
+}
+
+/// A table as it once was.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SnapshotInfo {
+    pub name: SnapshotName,
+    pub id: SnapshotId,
+    pub table: TableName,
+    /// When it was taken, in milliseconds since 1970.
+    pub created_ms: i64,
+    /// Of the files that it keeps, which it may share with tables and other snapshots.
+    pub bytes: u64,
+    /// Its files are still being copied in from a backup, so it cannot be used yet.
+    pub is_importing: bool,
+}
+
+impl SnapshotInfo {
+    /// A complete snapshot that keeps no file.
+    pub fn new(name: SnapshotName, id: SnapshotId, table: TableName, created_ms: i64) -> Self {
+        Self { name, id, table, created_ms, bytes: 0, is_importing: false }
+    }
+}

@@ -1,0 +1,52 @@
+//! What the engine tells the console.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use staffa_model::TableId;
+use staffa_model::report::{FamilyUse, HeatSlice, StorageReport};
+
+use crate::Engine;
+
+impl Engine {
+    pub fn report(&self) -> StorageReport {
+        let (metrics, log) = (&self.metrics, self.log_size());
+        StorageReport {
+            budget_bytes: self.options.memory_bytes as u64,
+            memstore_bytes: self.memory.memstore_bytes() as u64,
+            held_writes: metrics.held_writes.get(),
+            cache_bytes: self.memory.cache.bytes(),
+            cache_hits: metrics.cache_hits.get(),
+            cache_misses: metrics.cache_misses.get(),
+            disk_cache_hits: self.options.disk_cache.as_ref().map(|_| metrics.disk_cache_hits.get()),
+            live_log_objects: log.slots as u64,
+            live_log_bytes: log.bytes as u64,
+            logged_bytes: metrics.log_bytes.get(),
+            commits: metrics.log_seconds.get_sample_count(),
+            commit_seconds: metrics.log_seconds.get_sample_sum(),
+            flushes: metrics.flushes.get(),
+            flushed_bytes: metrics.flushed_bytes.get(),
+            compactions: metrics.compactions.get(),
+            compacted_bytes: metrics.compacted_bytes.get(),
+        }
+    }
+
+    /// It looks at every block in the cache.
+    pub fn family_uses(&self, table: TableId) -> Vec<FamilyUse> {
+        let (mut uses, mut cached) = (BTreeMap::<Bytes, FamilyUse>::new(), self.memory.cache.bytes_by_file());
+        let regions = self.regions().into_iter().filter(|region| region.info().table_id == table);
+        for load in regions.flat_map(|region| region.family_loads()) {
+            let sums = uses.entry(load.family).or_default();
+            sums.files += load.files;
+            sums.file_bytes += load.file_bytes;
+            sums.memstore_bytes += load.memstore_bytes;
+            // Taken out, so that a file which two regions share counts once.
+            sums.cached_bytes += load.file_ids.iter().filter_map(|file| cached.remove(file)).sum::<u64>();
+        }
+        uses.into_iter().map(|(family, sums)| FamilyUse { family, ..sums }).collect()
+    }
+
+    pub fn heat(&self, table: TableId, step_ms: i64) -> Vec<HeatSlice> {
+        self.heat.slices(table, step_ms)
+    }
+}

@@ -1,0 +1,184 @@
+//! `/tables/NAME/heat`: key ranges against time.
+
+mod bands;
+mod picture;
+
+use axum::extract::Path;
+use maud::{Markup, html};
+use staffa_model::report::{HEAT_STEPS_MS, Inquiry, KEPT_KEY_BYTES};
+use staffa_model::{Admin, KeyRange, Printable, RegionLocation};
+
+use self::picture::{Band, History, HotRow, Metric};
+use crate::visit::{Answer, Visit};
+use crate::{Level, regions, show, table};
+
+const METRICS: [(Metric, &str, &str); 3] =
+    [(Metric::Reads, "reads", "Reads"), (Metric::Writes, "writes", "Writes"), (Metric::Bytes, "bytes", "Bytes")];
+/// One for each of [`HEAT_STEPS_MS`].
+const SPANS: [(&str, &str); 3] = [("10m", "10 minutes"), ("2h", "2 hours"), ("24h", "24 hours")];
+const SHADES: u8 = 8;
+/// A row with this much of the table's traffic gets a sentence.
+const DOMINANT_SHARE: f64 = 0.2;
+
+/// What every part of the page is drawn from.
+struct View<'a> {
+    visit: &'a Visit,
+    regions: &'a [RegionLocation],
+    metric: Metric,
+    /// As in "40% of the reads".
+    noun: &'static str,
+}
+
+pub async fn page(visit: Visit, Path(name): Path<String>) -> Answer {
+    let (master, call, name) = (visit.master().await?, visit.call(), name.parse()?);
+    let info = master.describe_table(&call, &name).await?;
+    let span = SPANS.iter().position(|(name, _)| *name == visit.param("span")).unwrap_or(0);
+    let inquiry = Inquiry { table: Some(info.id.0), heat_step_ms: Some(HEAT_STEPS_MS[span]) };
+    let (mut reports, regions) = (master.reports(&inquiry, |_| true).await, master.list_regions(&call, &name).await?);
+    let slices =
+        reports.iter_mut().filter_map(|(_, report)| report.as_mut().ok()).flat_map(|it| std::mem::take(&mut it.heat));
+    let history = History::new(slices.collect(), HEAT_STEPS_MS[span], visit.now_ms());
+
+    let busier = METRICS[usize::from(history.total(Metric::Writes) > history.total(Metric::Reads))];
+    let (metric, noun, _) = METRICS.into_iter().find(|(_, name, _)| *name == visit.param("metric")).unwrap_or(busier);
+    let view = View { visit: &visit, regions: &regions, metric, noun };
+    let starts: Vec<_> = regions.iter().map(|location| location.region.range.start.clone()).collect();
+    let hot_rows = history.hot_rows(metric);
+    let body = html! {
+        (table::heading(&visit, &info, "/heat"))
+        (table::gaps(&reports))
+        @if let Some(rate) = history.sequential_writes() { (salting_advice(rate, reports.len())) }
+        @if let Some(row) = history.hottest_now(metric).filter(|row| row.share >= DOMINANT_SHARE) { (view.hot_row_advice(&row)) }
+        section id="heat" {
+            div.controls {
+                (choice(&visit, "metric", noun, &METRICS.map(|(_, name, label)| (name, label))))
+                (choice(&visit, "span", SPANS[span].0, &SPANS))
+            }
+            @if history.total(metric) == 0 {
+                p.empty { "No " (noun) " in the last " (SPANS[span].1) ". They show here within seconds." }
+            } @else {
+                (view.map(&history.bands(metric, &starts), history.span_ms()))
+            }
+        }
+        @if history.total(metric) > 0 { (view.hot_rows(&hot_rows)) }
+    };
+    Ok(visit.page(format!("Heatmap of {name}"), body))
+}
+
+fn choice(visit: &Visit, param: &str, current: &str, options: &[(&str, &str)]) -> Markup {
+    html! {
+        nav.choice aria-label=(param) {
+            @for (value, label) in options {
+                a href=(visit.with(param, value)) aria-current=[(*value == current).then_some("true")] { (label) }
+            }
+        }
+    }
+}
+
+fn salting_advice(rate: f64, servers: usize) -> Markup {
+    let buckets = (2 * servers).next_power_of_two().max(4);
+    html! {
+        p.notice.warning id="sequential" {
+            strong { "Writes are sequential. " }
+            "New keys keep landing next to the last, so one region at a time takes them all, however many servers there are. "
+            "Salting would spread them: start each key with its hash modulo " (buckets) ", and " (buckets) " regions would each take about "
+            (show::rate(rate / buckets as f64)) " of the " (show::rate(rate)) " writes a second. "
+            "Reading a range of keys would then take " (buckets) " scans."
+        }
+    }
+}
+
+impl View<'_> {
+    /// The region that holds `key`, and where it is listed.
+    fn region_at(&self, key: &[u8]) -> Option<(&RegionLocation, String)> {
+        let index = self.regions.partition_point(|location| location.region.range.start <= key).checked_sub(1)?;
+        Some((&self.regions[index], regions::url(&self.regions[index].region, index)))
+    }
+
+    fn amount(&self, per_second: f64) -> String {
+        match self.metric {
+            Metric::Bytes => format!("{} a second", show::size(per_second as u64)),
+            _ => format!("{} {} a second", show::rate(per_second), self.noun),
+        }
+    }
+
+    fn hot_row_advice(&self, row: &HotRow) -> Markup {
+        html! {
+            p.notice.warning id="hot-row" {
+                strong { "One row is hot. " }
+                (show::key(&row.key)) " takes " (show::percent(row.share)) " of the " (self.noun) ". "
+                "A row is never split, so if its server falls behind, cache it or spread it over several keys."
+            }
+        }
+    }
+
+    fn map(&self, bands: &[Band], span_ms: i64) -> Markup {
+        let hottest = bands.iter().flat_map(|band| &band.rates).copied().fold(0.0, f64::max);
+        // By the root, so that a hot band does not hide all that is merely warm.
+        let shade = |rate: f64| format!("shade{}", (f64::from(SHADES) * (rate / hottest).sqrt()).ceil());
+        html! {
+            ol.heatmap aria-label="Key ranges, each with its share of the traffic" {
+                @for (index, band) in bands.iter().enumerate() {
+                    @let stop = bands.get(index + 1).map(|next| next.start.clone()).unwrap_or_default();
+                    @let range = KeyRange::new(band.start.clone(), stop);
+                    @let region = self.region_at(band.centre.as_ref().unwrap_or(&band.start));
+                    @let starts_region = region.as_ref().is_some_and(|(at, _)| at.region.range.start == band.start);
+                    li.boundary[starts_region && index > 0 && self.regions.len() <= bands.len() / 2] {
+                        a href=[region.map(|(_, url)| url)] {
+                            span.label { @if range.start.is_empty() { span.faint { "start" } } @else { (show::key(&range.start)) } }
+                            svg viewBox={ "0 0 " (band.rates.len()) " 1" } preserveAspectRatio="none" aria-hidden="true" {
+                                @for (column, &rate) in band.rates.iter().enumerate().filter(|(_, rate)| **rate > 0.0) {
+                                    rect class=(shade(rate)) x=(column) width="1" height="1" { title { (self.amount(rate)) } }
+                                }
+                            }
+                            span.share.faint[band.share < DOMINANT_SHARE] { @if band.share > 0.0 { (show::percent(band.share)) } }
+                        }
+                    }
+                }
+            }
+            div.axis { span { (show::span(span_ms)) " ago" } span { (show::span(span_ms / 2)) " ago" } span { "now" } }
+            p.legend {
+                span { "Keys run down and time across. A band leads to its region." }
+                span {
+                    "0 "
+                    svg viewBox={ "0 0 " (SHADES) " 1" } preserveAspectRatio="none" aria-hidden="true" {
+                        @for shade in 1..=SHADES { rect class={ "shade" (shade) } x=(shade - 1) width="1" height="1" {} }
+                    }
+                    " " (self.amount(hottest))
+                }
+            }
+        }
+    }
+
+    fn hot_rows(&self, rows: &[HotRow]) -> Markup {
+        let lines = html! {
+            @for (row, (location, url)) in rows.iter().filter_map(|row| Some((row, self.region_at(&row.key)?))) {
+                tr {
+                    th.keys scope="row" {
+                        @if self.visit.allows(Level::Browse) {
+                            @let browser = show::table_path(&location.region.table) + "/rows";
+                            a href=(show::url(&browser, [("prefix", &*Printable(&row.key).to_string())])) { (show::key(&row.key)) }
+                        } @else {
+                            (show::key(&row.key))
+                        }
+                        @if row.key.len() == KEPT_KEY_BYTES { span.faint { " and any longer key that starts so" } }
+                    }
+                    td { a href=(url) { code { (location.region.id) } } }
+                    td { @if let Some(server) = &location.server { (show::server_link(&server.address)) } }
+                    td.number { (show::percent(row.share)) }
+                    td.number { (self.amount(row.peak)) }
+                }
+            }
+        };
+        html! {
+            section id="hottest" {
+                h2 { "Hottest rows" }
+                @if rows.is_empty() {
+                    p.empty { "No row has even 1% of the " (self.noun) "." }
+                } @else {
+                    (show::grid("Hottest rows", &["Row", "Region", "Server", "#Share", "#At its peak"], lines))
+                }
+            }
+        }
+    }
+}

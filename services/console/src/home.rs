@@ -1,0 +1,143 @@
+//! `/`: the whole cluster.
+
+use std::collections::BTreeMap;
+
+use maud::{Markup, html};
+use staffa_master::Overview;
+use staffa_model::{Admin, ClusterStatus, Switch, TableInfo, TableName};
+
+use crate::health::{self, Server, Totals};
+use crate::pager::paged;
+use crate::show::{self, count, size};
+use crate::visit::{Answer, Visit};
+use crate::{events, table};
+
+pub async fn page(visit: Visit) -> Answer {
+    let (master, call) = (visit.master().await?, visit.call());
+    let (overview, tables) = (master.overview(&call).await?, master.list_tables(&call, None).await?);
+    let (tone, verdict) = health::verdict(&overview);
+    let totals = Totals::of(&overview, health::all_regions(&overview));
+    let body = html! {
+        h1 class={ "verdict " (tone.class()) } { (verdict) }
+        (show::figures(&[
+            ("Requests a second", show::rate(totals.rate)),
+            ("Stored", size(totals.file_bytes)),
+            ("Not yet flushed", size(totals.memstore_bytes)),
+            ("Tables", count(tables.len() as u64)),
+        ]))
+        (servers(&visit, &overview))
+        (tables_section(&visit, &overview, &tables))
+        div.columns { (transitions(&visit, &overview.status)) (procedures(&visit, &overview.status)) }
+        (events::section(&overview.events, visit.now_ms()))
+        (footer(&overview.status))
+    };
+    Ok(visit.page("Overview", body))
+}
+
+fn servers(visit: &Visit, overview: &Overview) -> Markup {
+    let servers = Server::all(overview).into_iter().map(|server| (Totals::of(overview, server.regions()), server));
+    let servers: Vec<_> = servers.collect();
+    let busiest = servers.iter().map(|(totals, _)| totals.rate).fold(0.0, f64::max);
+    let (shown, pager) = paged(visit, "servers", &servers);
+    let rows = html! {
+        @for (totals, server) in shown {
+            tr {
+                th scope="row" { (show::server_link(&server.info.address)) }
+                td { (server.badge()) }
+                @if server.load.is_some() { (cells(totals, busiest)) } @else { td colspan="4" {} }
+            }
+        }
+    };
+    html! { section id="servers" { h2 { "Region servers" } (show::grid("Region servers", &headings("Server"), rows)) (pager) } }
+}
+
+fn tables_section(visit: &Visit, overview: &Overview, tables: &[TableInfo]) -> Markup {
+    let mut by_table = BTreeMap::<&TableName, Totals>::new();
+    for load in health::all_regions(overview) {
+        let totals = by_table.entry(&load.region.table).or_default();
+        *totals = totals.with(overview, load);
+    }
+    let busiest = by_table.values().map(|totals| totals.rate).fold(0.0, f64::max);
+    let (shown, pager) = paged(visit, "tables", tables);
+    let rows = html! {
+        @for info in shown {
+            tr {
+                th scope="row" { (show::table_link(info.schema.name())) }
+                td { (table::badge(info.state)) }
+                @if let Some(totals) = by_table.get(info.schema.name()) { (cells(totals, busiest)) } @else { td colspan="4" {} }
+            }
+        }
+    };
+    html! {
+        section id="tables" {
+            h2 { "Tables" }
+            @if tables.is_empty() {
+                p.empty { "There is no table yet. In " code { "staffa shell" } ", try " code { "create 'users', 'info'" } "." }
+            } @else {
+                (show::grid("Tables", &headings("Table"), rows)) (pager)
+            }
+        }
+    }
+}
+
+fn headings(subject: &str) -> [&str; 6] {
+    [subject, "State", "#Regions", "#Stored", "#Not flushed", "#Requests a second"]
+}
+
+fn cells(totals: &Totals, busiest: f64) -> Markup {
+    html! {
+        td.number { (count(totals.regions)) }
+        td.number { (size(totals.file_bytes)) }
+        td.number { (size(totals.memstore_bytes)) }
+        td.number { (show::load(totals.rate, busiest)) }
+    }
+}
+
+fn transitions(visit: &Visit, status: &ClusterStatus) -> Markup {
+    let (shown, pager) = paged(visit, "transitions", &status.regions_in_transition);
+    html! {
+        section id="transitions" {
+            h2 { "Regions in transition" }
+            @if shown.is_empty() {
+                p.empty { "None." }
+            } @else {
+                ul.lines { @for line in shown { li { (show::sentence(line)) } } }
+                (pager)
+            }
+        }
+    }
+}
+
+fn procedures(visit: &Visit, status: &ClusterStatus) -> Markup {
+    let (shown, pager) = paged(visit, "procedures", &status.procedures);
+    html! {
+        section id="procedures" {
+            h2 { "Running procedures" }
+            @if shown.is_empty() {
+                p.empty { "None." }
+            } @else {
+                ul.lines {
+                    @for procedure in shown { li { (show::table_link(&procedure.table)) ": " (procedure.steps.join(", then ")) } }
+                }
+                (pager)
+            }
+        }
+    }
+}
+
+fn footer(status: &ClusterStatus) -> Markup {
+    let switch = |switch: &Switch| match switch {
+        Switch::Balance => "balancing",
+        Switch::Split => "splitting",
+        _ => "merging",
+    };
+    html! {
+        footer {
+            span { "Active master " code { (status.master) } }
+            @for standby in &status.standby_masters { span { "Standby " code { (standby) } } }
+            @for off in &status.switched_off { span { "Automatic " (switch(off)) " is off" } }
+            span { "Version " (status.version) }
+            span { "Cluster " code { (status.cluster_id) } }
+        }
+    }
+}

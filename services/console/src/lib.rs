@@ -1,0 +1,100 @@
+//! The console: the master's web pages. They are rendered here, by templates that escape all that they are given.
+
+mod actions;
+mod events;
+mod guard;
+mod health;
+mod heat;
+mod home;
+mod pager;
+mod regions;
+mod rows;
+mod server;
+mod show;
+mod table;
+mod visit;
+
+use std::sync::Arc;
+
+use axum::http::header::CONTENT_TYPE;
+use axum::routing::get;
+use axum::{Router, middleware};
+use staffa_env::Env;
+use staffa_gateway::Gateway;
+use staffa_master::Master;
+use staffa_model::{ErrorKind, Result};
+use tokio::sync::Semaphore;
+
+const MAX_VISITS: usize = 32;
+const MAX_RUNNING_ACTIONS: usize = 16;
+
+/// What the console allows. Each level includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
+pub enum Level {
+    /// There is no console
+    Off,
+    /// Servers, tables and heatmaps, which show some row keys but no values
+    Watch,
+    /// Also the row browser
+    Browse,
+    /// Also buttons that flush, compact, split and drain
+    Manage,
+}
+
+impl Level {
+    pub fn is_on(self) -> bool {
+        self > Self::Off
+    }
+}
+
+pub struct Console {
+    env: Env,
+    /// Fails while this process is not the active master.
+    master: Box<dyn Fn() -> Result<Arc<Master>> + Send + Sync>,
+    gateway: Arc<Gateway>,
+    level: Level,
+    /// Only a page of this console can know it, so only such a page can press a button.
+    token: String,
+    visits: Semaphore,
+    running_actions: Arc<Semaphore>,
+}
+
+impl Console {
+    pub fn new(
+        env: Env,
+        master: impl Fn() -> Result<Arc<Master>> + Send + Sync + 'static,
+        gateway: Arc<Gateway>,
+        level: Level,
+    ) -> Result<Self> {
+        // Not from `env`, whose numbers can be foretold from the ids that it has given.
+        let secret =
+            || getrandom::u64().map_err(|error| ErrorKind::Internal.error(format!("no random numbers: {error}")));
+        Ok(Self {
+            env,
+            master: Box::new(master),
+            gateway,
+            level,
+            token: format!("{:016x}{:016x}", secret()?, secret()?),
+            visits: Semaphore::new(MAX_VISITS),
+            running_actions: Arc::new(Semaphore::new(MAX_RUNNING_ACTIONS)),
+        })
+    }
+
+    pub fn routes(self) -> Router {
+        let console = Arc::new(self);
+        let asset = |kind: &'static str, text: &'static str| get(([(CONTENT_TYPE, kind)], text));
+        Router::new()
+            .route("/", get(home::page))
+            .route("/tables/{table}", get(table::page))
+            .route("/tables/{table}/heat", get(heat::page))
+            .route("/tables/{table}/rows", get(rows::page))
+            .route("/servers/{server}", get(server::page))
+            .route("/actions/{action}", get(actions::ask).post(actions::perform))
+            .route("/assets/console.css", asset("text/css; charset=utf-8", include_str!("../assets/console.css")))
+            .route("/assets/console.js", asset("text/javascript; charset=utf-8", include_str!("../assets/console.js")))
+            .route("/assets/icon.svg", asset("image/svg+xml", include_str!("../assets/icon.svg")))
+            .fallback(async || visit::Problem::not_found("There is no such page."))
+            .layer(middleware::from_fn_with_state(console.clone(), guard::admit))
+            .with_state(console)
+    }
+}

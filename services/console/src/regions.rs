@@ -1,0 +1,63 @@
+//! A list of regions, as the pages of a table and of a server have it.
+
+use maud::{Markup, html};
+use staffa_master::Overview;
+use staffa_model::{RegionInfo, RegionLoad};
+
+use crate::Level;
+use crate::actions::Action;
+use crate::health::Tone;
+use crate::pager::{PAGE_ITEMS, paged};
+use crate::show::{self, count, size};
+use crate::visit::Visit;
+
+const PAGE_PARAM: &str = "regions";
+
+pub struct Line<'a> {
+    pub region: &'a RegionInfo,
+    /// None while no server has it open.
+    pub load: Option<&'a RegionLoad>,
+    /// Its server, or its table.
+    pub place: Markup,
+}
+
+/// Where the `index`th region of its table is listed.
+pub fn url(region: &RegionInfo, index: usize) -> String {
+    let page = (index / PAGE_ITEMS + 1).to_string();
+    format!("{}#region-{}", show::url(&show::table_path(&region.table), [(PAGE_PARAM, &*page)]), region.id)
+}
+
+pub fn section(visit: &Visit, overview: &Overview, place: &str, lines: &[Line<'_>]) -> Markup {
+    let rate = |line: &Line<'_>| overview.rates.get(&line.region.id).copied().unwrap_or(0.0);
+    let busiest = lines.iter().map(rate).fold(0.0, f64::max);
+    let (shown, pager) = paged(visit, PAGE_PARAM, lines);
+    let mut headings = vec!["Keys", place, "Region", "#Files", "#Stored", "#Not flushed", "#Requests a second"];
+    headings.extend(visit.allows(Level::Manage).then_some("#Action"));
+    let rows = html! {
+        @for line in shown {
+            @let region = line.region;
+            tr id={ "region-" (region.id) } {
+                th.keys scope="row" { (show::range(&region.range)) }
+                td { (line.place) }
+                td { code.faint { (region.id) } }
+                @if let Some(load) = line.load {
+                    td.number { @if load.compacting { (Tone::Neutral.badge("Compacting")) " " } (count(load.files)) }
+                    td.number { (size(load.file_bytes)) }
+                    td.number { (size(load.memstore_bytes)) }
+                    td.number { (show::load(rate(line), busiest)) }
+                    @if visit.allows(Level::Manage) {
+                        td.number { @if !region.table.is_system() { (Action::Split(region.table.clone(), region.id).button(visit)) } }
+                    }
+                } @else {
+                    td.faint colspan=(headings.len() - 3) { "Not served" }
+                }
+            }
+        }
+    };
+    html! {
+        section id=(PAGE_PARAM) {
+            h2 { "Regions" }
+            @if lines.is_empty() { p.empty { "None." } } @else { (show::grid("Regions", &headings, rows)) (pager) }
+        }
+    }
+}

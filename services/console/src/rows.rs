@@ -1,0 +1,201 @@
+//! `/tables/NAME/rows`: the row browser.
+
+use std::time::Duration;
+
+use axum::extract::Path;
+use bytes::Bytes;
+use maud::{Markup, html};
+use staffa_model::{
+    Admin, Cell, Error, KeyRange, Printable, Result, Scan, TableName, Tables, from_printable, key_after,
+};
+use tokio::time::Instant;
+
+use crate::visit::{Answer, Problem, Visit};
+use crate::{Level, show, table};
+
+const ROWS: usize = 20;
+/// Of each row.
+const CELLS: usize = 100;
+const SHOWN_BYTES: usize = 512;
+/// After this, a search shows what it has and offers to go on.
+const SEARCH_TIME: Duration = Duration::from_secs(3);
+const DISPLAYS: [(&str, &str); 3] = [("text", "Text"), ("hex", "Hex"), ("number", "Number")];
+
+struct ShownRow {
+    key: Bytes,
+    cells: Vec<Markup>,
+    has_more: bool,
+}
+
+#[derive(Default)]
+struct Found {
+    rows: Vec<ShownRow>,
+    /// Where the next page starts.
+    next: Option<Bytes>,
+}
+
+pub async fn page(visit: Visit, Path(name): Path<String>) -> Answer {
+    if !visit.allows(Level::Browse) {
+        return Err(Problem::forbidden("The row browser is off. The setting console=browse turns it on."));
+    }
+    let name = name.parse()?;
+    let info = visit.master().await?.describe_table(&visit.call(), &name).await?;
+    let found = search(&visit, &name).await;
+    let body = html! {
+        (table::heading(&visit, &info, "/rows"))
+        (form(&visit))
+        @match found {
+            Ok(found) => (results(&visit, &found)),
+            Err(error) => p.notice.bad role="alert" { (show::sentence(error.message())) },
+        }
+    };
+    Ok(visit.page(format!("Rows of {name}"), body).still())
+}
+
+fn form(visit: &Visit) -> Markup {
+    html! {
+        form.search {
+            label { "Key prefix" input name="prefix" value=(visit.param("prefix")) placeholder=r"Text, or bytes as \x00" spellcheck="false"; }
+            label.long {
+                "Filter"
+                input name="filter" value=(visit.param("filter")) placeholder="ValueFilter(=, 'substring:lon')" spellcheck="false";
+            }
+            label.short { "Versions" input name="versions" type="number" min="1" max=(CELLS) value=(visit.param("versions")) placeholder="1"; }
+            label.short {
+                "Values as"
+                select name="display" {
+                    @for (value, label) in DISPLAYS { option value=(value) selected[visit.param("display") == value] { (label) } }
+                }
+            }
+            button.primary { "Show" }
+        }
+    }
+}
+
+fn scan_for(visit: &Visit) -> Result<Scan> {
+    let [prefix, from] = ["prefix", "from"].map(|name| from_printable(visit.param(name).as_bytes()));
+    let mut scan = Scan::new(KeyRange::prefix(prefix).intersect(&KeyRange::new(from, ""))).limit(ROWS as u64 + 1);
+    if !visit.param("versions").is_empty() {
+        scan.select.versions =
+            visit.param("versions").parse().map_err(|_| Error::invalid("versions must be a number"))?;
+    }
+    if !visit.param("filter").trim().is_empty() {
+        scan = scan.filter(staffa_filter::parse(visit.param("filter").as_bytes())?);
+    }
+    // One more than is shown, to tell whether there are more.
+    scan.select.family_limit = Some(CELLS as u32 + 1);
+    Ok(scan)
+}
+
+/// Only what will be shown is kept, so a row of any size takes little memory.
+async fn search(visit: &Visit, table: &TableName) -> Result<Found> {
+    let (scan, started) = (scan_for(visit)?, Instant::now());
+    let (mut rows, mut position, mut is_mid_row) = (Vec::<ShownRow>::new(), None, false);
+    while !scan.range.is_empty() {
+        let page = visit.console.gateway.scan(&visit.call(), table, &scan, position.as_ref()).await?;
+        rows.pop_if(|_| page.restarts_row && is_mid_row);
+        for piece in &page.rows {
+            match rows.last() {
+                Some(last) if last.key == piece.key() => {}
+                Some(last) if rows.len() == ROWS => {
+                    let next = Some(shortest_above(&last.key, piece.key()));
+                    return Ok(Found { rows, next });
+                }
+                _ => {
+                    rows.push(ShownRow { key: Bytes::copy_from_slice(piece.key()), cells: Vec::new(), has_more: false })
+                }
+            }
+            if let Some(row) = rows.last_mut() {
+                let room = CELLS - row.cells.len();
+                row.cells.extend(piece.cells().take(room).map(|cell| show_cell(&cell, visit.param("display"))));
+                row.has_more |= piece.len() > room;
+            }
+        }
+        is_mid_row = page.next.as_ref().is_some_and(|next| next.mid_row);
+        position = page.next;
+        let Some(next) = &position else { break };
+        if started.elapsed() > SEARCH_TIME {
+            let cut_short = rows.last_mut().filter(|_| is_mid_row).map(|row| {
+                row.has_more = true;
+                key_after(&row.key)
+            });
+            return Ok(Found { rows, next: cut_short.or_else(|| Some(next.remaining.start.clone())) });
+        }
+    }
+    Ok(Found { rows, next: None })
+}
+
+/// The shortest key above `last` and not above `next`, since a whole key can be too long for a URL.
+fn shortest_above(last: &[u8], next: &[u8]) -> Bytes {
+    let shared = std::iter::zip(last, next).take_while(|(one, other)| one == other).count();
+    Bytes::copy_from_slice(&next[..next.len().min(shared + 1)])
+}
+
+fn show_cell(cell: &Cell<'_>, display: &str) -> Markup {
+    html! {
+        td.keys { code { span.faint { (show::text(cell.family, SHOWN_BYTES)) ":" } (show::text(cell.qualifier, SHOWN_BYTES)) } }
+        td.value {
+            code { (show_value(cell.value, display)) }
+            @if cell.value.len() > SHOWN_BYTES { span.faint { " " (show::size(cell.value.len() as u64)) } }
+        }
+        td.number.faint title=(cell.timestamp) { (show::time(cell.timestamp)) }
+    }
+}
+
+/// A number is of two, four or eight big-endian bytes, as HBase's `Bytes` writes it. Any other value stays text.
+fn show_value(value: &[u8], display: &str) -> String {
+    match (display, value) {
+        ("hex", _) => {
+            let pairs: Vec<_> = value.iter().take(SHOWN_BYTES).map(|byte| format!("{byte:02x}")).collect();
+            pairs.join(" ") + if value.len() > SHOWN_BYTES { " …" } else { "" }
+        }
+        ("number", [first, rest @ ..]) if matches!(value.len(), 2 | 4 | 8) => {
+            rest.iter().fold(i64::from(*first as i8), |number, &byte| number << 8 | i64::from(byte)).to_string()
+        }
+        _ => show::text(value, SHOWN_BYTES),
+    }
+}
+
+fn results(visit: &Visit, Found { rows, next }: &Found) -> Markup {
+    let lines = html! {
+        @for row in rows {
+            @for (index, cell) in row.cells.iter().enumerate() {
+                tr.continued[index > 0] {
+                    @if index == 0 {
+                        th.keys scope="row" rowspan=(row.cells.len() + usize::from(row.has_more)) {
+                            code { (show::text(&row.key, SHOWN_BYTES)) }
+                        }
+                    }
+                    (cell)
+                }
+            }
+            @if row.has_more { tr.continued { td.faint colspan="3" { "The row has more cells. A filter can pick them." } } }
+        }
+    };
+    html! {
+        section id="rows" {
+            @match (rows.is_empty(), next) {
+                (true, None) => p.empty { "No row matches." },
+                (true, Some(next)) => p.empty { "No row matches up to " (show::key(next)) ", where the search has paused." },
+                _ => (show::grid("Rows", &["Row", "Column", "Value", "#Timestamp"], lines)),
+            }
+            nav.pager aria-label="Pages of rows" {
+                span { (show::counted(rows.len(), "row")) }
+                @if !visit.param("from").is_empty() { a href=(visit.with("from", "")) { "First" } }
+                @if let Some(next) = next { a href=(visit.with("from", &Printable(next).to_string())) { "Next" } }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_is_shown_as_asked_where_it_can_be() {
+        let values: [&[u8]; _] = [&(-2i64).to_be_bytes(), &258i32.to_be_bytes(), &i16::MIN.to_be_bytes(), b"abc"];
+        assert_eq!(values.map(|value| show_value(value, "number")), ["-2", "258", "-32768", "abc"]);
+        assert_eq!(show_value(b"\x00\xFF", "hex"), "00 ff");
+    }
+}

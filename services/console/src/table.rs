@@ -1,0 +1,162 @@
+//! `/tables/NAME`: a table's families, settings, regions and snapshots.
+
+use std::collections::BTreeMap;
+
+use axum::extract::Path;
+use maud::{Markup, html};
+use staffa_model::report::{FamilyUse, Inquiry, ServerReport};
+use staffa_model::{Admin, Family, RegionLocation, Result, ServerInfo, Settings, SnapshotInfo, TableInfo, TableState};
+
+use crate::Level;
+use crate::actions::Action;
+use crate::health::{self, Tone, Totals};
+use crate::pager::paged;
+use crate::regions::{self, Line};
+use crate::show::{self, count, size};
+use crate::visit::{Answer, Visit};
+
+pub type Reports = [(ServerInfo, Result<ServerReport>)];
+
+pub async fn page(visit: Visit, Path(name): Path<String>) -> Answer {
+    let (master, call, name) = (visit.master().await?, visit.call(), name.parse()?);
+    let table = master.describe_table(&call, &name).await?;
+    let inquiry = Inquiry { table: Some(table.id.0), heat_step_ms: None };
+    let (overview, reports) = tokio::join!(master.overview(&call), master.reports(&inquiry, |_| true));
+    let (overview, locations) = (overview?, master.list_regions(&call, &name).await?);
+    let mut snapshots = master.list_snapshots(&call).await?;
+    snapshots.retain(|snapshot| snapshot.table == name);
+    snapshots.sort_by_key(|snapshot| std::cmp::Reverse(snapshot.created_ms));
+
+    let loads = health::all_regions(&overview).filter(|load| load.region.table_id == table.id);
+    let loads: BTreeMap<_, _> = loads.map(|load| (load.region.id, load)).collect();
+    let totals = Totals::of(&overview, loads.values().copied());
+    let lines = locations.iter().map(|RegionLocation { region, server }| {
+        let place = html! { @if let Some(server) = server { (show::server_link(&server.address)) } };
+        Line { region, load: loads.get(&region.id).copied(), place }
+    });
+    let body = html! {
+        (heading(&visit, &table, ""))
+        @if table.state == TableState::Enabled {
+            (show::figures(&[
+                ("Requests a second", show::rate(totals.rate)),
+                ("Stored", size(totals.file_bytes)),
+                ("Not yet flushed", size(totals.memstore_bytes)),
+                ("Regions", count(locations.len() as u64)),
+            ]))
+        }
+        (gaps(&reports))
+        (families(&visit, &table, &reports))
+        (regions::section(&visit, &overview, "Server", &lines.collect::<Vec<_>>()))
+        (snapshots_section(&visit, &snapshots))
+    };
+    Ok(visit.page(name.to_string(), body))
+}
+
+pub fn badge(state: TableState) -> Markup {
+    match state {
+        TableState::Enabled => Tone::Good.badge("Enabled"),
+        TableState::Disabled => Tone::Neutral.badge("Disabled"),
+        TableState::Enabling => Tone::Warning.badge("Enabling"),
+        TableState::Disabling => Tone::Warning.badge("Disabling"),
+    }
+}
+
+/// The top of each of a table's pages. `current` is what the page adds to the table's path.
+pub fn heading(visit: &Visit, table: &TableInfo, current: &str) -> Markup {
+    let name = table.schema.name();
+    let tabs = [("", "Overview", Level::Watch), ("/heat", "Heatmap", Level::Watch), ("/rows", "Rows", Level::Browse)];
+    html! {
+        div.title {
+            h1 { span.kind { "Table" } (name) }
+            (badge(table.state))
+            @if table.state == TableState::Enabled {
+                span.buttons { (Action::Flush(name.clone()).button(visit)) (Action::Compact(name.clone()).button(visit)) }
+            }
+        }
+        nav.tabs aria-label="Views of the table" {
+            @for (path, label, _) in tabs.into_iter().filter(|(.., level)| visit.allows(*level)) {
+                a href={ (show::table_path(name)) (path) } aria-current=[(path == current).then_some("page")] { (label) }
+            }
+        }
+    }
+}
+
+/// Says whose share of the figures is missing.
+pub fn gaps(reports: &Reports) -> Markup {
+    html! {
+        @for (server, report) in reports {
+            @if let Err(error) = report {
+                p.notice.warning { "The figures lack the share of " (show::server_link(&server.address)) ": " (error) }
+            }
+        }
+    }
+}
+
+fn families(visit: &Visit, table: &TableInfo, reports: &Reports) -> Markup {
+    let uses = || reports.iter().filter_map(|(_, report)| report.as_ref().ok()).flat_map(|report| &report.families);
+    let sum = |family: &Family, of: fn(&FamilyUse) -> u64| -> u64 {
+        uses().filter(|used| used.family == family.name()).map(of).sum()
+    };
+    let (shown, pager) = paged(visit, "families", table.schema.families());
+    let rows = html! {
+        @for family in shown {
+            tr {
+                th scope="row" { (show::key(family.name())) }
+                td.wide {
+                    details {
+                        summary { (summary(family)) }
+                        (settings(family.settings()))
+                    }
+                }
+                @if table.state == TableState::Disabled {
+                    td.faint colspan="4" { "Not known while the table is disabled" }
+                } @else {
+                    td.number { (count(sum(family, |used| used.files))) }
+                    td.number { (size(sum(family, |used| used.file_bytes))) }
+                    td.number { (size(sum(family, |used| used.memstore_bytes))) }
+                    td.number { (size(sum(family, |used| used.cached_bytes))) }
+                }
+            }
+        }
+    };
+    let headings = ["Family", "Settings", "#Files", "#On disk", "#In MemStores", "#In the block cache"];
+    html! {
+        section id="families" {
+            h2 { "Column families" }
+            (show::grid("Column families", &headings, rows)) (pager)
+            @if !table.schema.settings().is_empty() { h3 { "The table's settings" } (settings(table.schema.settings())) }
+        }
+    }
+}
+
+fn summary(family: &Family) -> String {
+    let life = family.ttl_ms().map_or("kept for ever".into(), |ttl_ms| format!("kept for {}", show::span(ttl_ms)));
+    let codec = family.settings().get("COMPRESSION").filter(|&codec| codec != "NONE");
+    format!(
+        "{}, {life}, {}",
+        show::counted(family.versions() as usize, "version"),
+        codec.map_or("uncompressed", String::as_str)
+    )
+}
+
+fn settings(settings: &Settings) -> Markup {
+    html! { dl.settings { @for (name, value) in settings { dt { (name) } dd { (value) } } } }
+}
+
+fn snapshots_section(visit: &Visit, snapshots: &[SnapshotInfo]) -> Markup {
+    let (shown, pager) = paged(visit, "snapshots", snapshots);
+    let rows = html! {
+        @for snapshot in shown {
+            tr {
+                th scope="row" { (snapshot.name) }
+                td { @if snapshot.is_importing { "Being restored from a backup" } @else { (show::ago(snapshot.created_ms, visit.now_ms())) } }
+                td.number { (size(snapshot.bytes)) }
+            }
+        }
+    };
+    html! {
+        @if !snapshots.is_empty() {
+            section id="snapshots" { h2 { "Snapshots" } (show::grid("Snapshots", &["Snapshot", "Taken", "#Keeps"], rows)) (pager) }
+        }
+    }
+}

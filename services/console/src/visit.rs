@@ -1,0 +1,173 @@
+//! One request for a page, and the frame around every answer.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::FromRequestParts;
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use axum::response::{Html, IntoResponse, Response};
+use maud::{DOCTYPE, Markup, html};
+use staffa_master::Master;
+use staffa_model::{Admin, Call, Error, ErrorKind};
+
+use crate::{Console, Level, actions, show};
+
+const ANSWER_TIME: Duration = Duration::from_secs(5);
+
+pub type Answer<T = Page> = Result<T, Problem>;
+
+pub struct Visit {
+    pub console: Arc<Console>,
+    path: String,
+    query: BTreeMap<String, String>,
+}
+
+impl FromRequestParts<Arc<Console>> for Visit {
+    type Rejection = Infallible;
+
+    async fn from_request_parts(parts: &mut Parts, console: &Arc<Console>) -> Result<Self, Infallible> {
+        let query = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes()).into_owned().collect();
+        Ok(Self { console: console.clone(), path: parts.uri.path().into(), query })
+    }
+}
+
+impl Visit {
+    /// Empty if it is not given.
+    pub fn param(&self, name: &str) -> &str {
+        self.query.get(name).map_or("", String::as_str)
+    }
+
+    /// This page with one parameter changed, or taken out if `value` is empty.
+    pub fn with(&self, name: &str, value: &str) -> String {
+        let given = self.query.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        let kept = given.filter(|(other, _)| *other != name && !actions::OUTCOMES.contains(other));
+        show::url(&self.path, kept.chain([(name, value)]))
+    }
+
+    pub fn allows(&self, level: Level) -> bool {
+        self.console.level >= level
+    }
+
+    pub fn call(&self) -> Call {
+        Call::within(ANSWER_TIME)
+    }
+
+    pub fn now_ms(&self) -> i64 {
+        self.console.env.now_ms()
+    }
+
+    /// The active master or, on a standby, a page that points to it.
+    pub async fn master(&self) -> Answer<Arc<Master>> {
+        let Err(why_not) = (self.console.master)().map(drop) else { return Ok((self.console.master)()?) };
+        let Ok(status) = self.console.gateway.cluster_status(&Call::within(Duration::from_secs(2))).await else {
+            return Err(why_not.into());
+        };
+        let body = html! {
+            p {
+                "The active master is at " code { (status.master) } ". "
+                @match &status.console {
+                    Some(console) => a href={ "http://" (console) (self.with("", "")) } { "Open its console" },
+                    None => "Its console is off.",
+                }
+            }
+        };
+        Err(Problem { status: StatusCode::OK, title: "This master stands by", body })
+    }
+
+    pub fn page(&self, title: impl Into<String>, body: Markup) -> Page {
+        Page { title: title.into(), is_live: true, body: html! { (actions::notice(self)) (body) } }
+    }
+}
+
+pub struct Page {
+    title: String,
+    /// Whether it fetches itself again every few seconds.
+    is_live: bool,
+    body: Markup,
+}
+
+impl Page {
+    pub fn still(self) -> Self {
+        Self { is_live: false, ..self }
+    }
+}
+
+impl IntoResponse for Page {
+    fn into_response(self) -> Response {
+        let page = html! {
+            (DOCTYPE)
+            html lang="en" {
+                head {
+                    meta charset="utf-8";
+                    meta name="viewport" content="width=device-width, initial-scale=1";
+                    title { (self.title) " · Staffa" }
+                    link rel="icon" href="/assets/icon.svg";
+                    link rel="stylesheet" href="/assets/console.css";
+                    script src="/assets/console.js" defer {}
+                }
+                body {
+                    a.skip href="#content" { "Skip to the content" }
+                    header {
+                        a.brand href="/" { img src="/assets/icon.svg" alt="" width="22" height="22"; "Staffa" }
+                        @if self.is_live {
+                            span id="connection" role="status" {}
+                            label id="live" hidden { input type="checkbox" checked; "Live" }
+                        }
+                    }
+                    main id="content" { (self.body) }
+                }
+            }
+        };
+        Html(page.into_string()).into_response()
+    }
+}
+
+/// What is shown in the place of the page that was asked for.
+pub struct Problem {
+    status: StatusCode,
+    title: &'static str,
+    body: Markup,
+}
+
+impl Problem {
+    pub fn new(status: StatusCode, cause: &str) -> Self {
+        let title = match status {
+            StatusCode::NOT_FOUND => "Not found",
+            StatusCode::FORBIDDEN => "Not allowed",
+            StatusCode::SERVICE_UNAVAILABLE => "Not available just now",
+            _ => "That did not work",
+        };
+        Self { status, title, body: html! { p { (cause) } p { a href="/" { "Back to the overview" } } } }
+    }
+
+    pub fn not_found(cause: &str) -> Self {
+        Self::new(StatusCode::NOT_FOUND, cause)
+    }
+
+    pub fn forbidden(cause: &str) -> Self {
+        Self::new(StatusCode::FORBIDDEN, cause)
+    }
+}
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        let status = match error.kind() {
+            ErrorKind::TableNotFound => StatusCode::NOT_FOUND,
+            ErrorKind::InvalidArgument | ErrorKind::TooLarge | ErrorKind::TableDisabled => StatusCode::BAD_REQUEST,
+            kind if kind.is_retryable() || kind == ErrorKind::DeadlineExceeded => StatusCode::SERVICE_UNAVAILABLE,
+            _ => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        Self::new(status, &show::sentence(error.message()))
+    }
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        let is_live = [StatusCode::OK, StatusCode::SERVICE_UNAVAILABLE].contains(&self.status);
+        let body = html! { section.message { h1 { (self.title) } (self.body) } };
+        (self.status, Page { title: self.title.into(), is_live, body }).into_response()
+    }
+}

@@ -1,0 +1,249 @@
+//! Snapshots, and the tables that are made of them. None of it copies data.
+//!
+//! A snapshot exists while meta has its row. Its image is stored before that row, under an id that is never reused,
+//! and only the cleaner deletes it. So a snapshot that is cut off leaves only garbage, and needs no procedure.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use bytes::Bytes;
+use staffa_model::{
+    AdminCommand, Error, ErrorKind, RegionInfo, Result, SnapshotId, SnapshotInfo, SnapshotName, TableName, TableState,
+};
+use staffa_storage::{Manifest, TableImage, layout};
+
+use crate::catalog::{Catalog, Change};
+use crate::procedure::{Procedure, Step};
+use crate::{Master, commands, in_parallel, order_call};
+
+const MAX_SNAPSHOTS: usize = 10_000;
+/// How long a snapshot waits for a region that is failing over, or for the bucket.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Counts snapshots as they begin and end. Between the two, the cleaner cannot see the files that one will keep.
+#[derive(Default)]
+pub struct Takings {
+    begun: AtomicU64,
+    ended: AtomicU64,
+}
+
+pub struct Taking<'a>(&'a Takings);
+
+impl Takings {
+    fn begin(&self) -> Taking<'_> {
+        self.begun.fetch_add(1, Ordering::SeqCst);
+        Taking(self)
+    }
+
+    /// How many there have been, unless one is under way.
+    pub fn finished(&self) -> Option<u64> {
+        Some(self.ended.load(Ordering::SeqCst)).filter(|&ended| ended == self.begun.load(Ordering::SeqCst))
+    }
+}
+
+impl Drop for Taking<'_> {
+    fn drop(&mut self) {
+        self.0.ended.fetch_add(1, Ordering::SeqCst);
+    }
+}
+
+/// A command for which the bucket has been read or written. It is to be kept until its write to meta has ended.
+pub enum Prepared<'a> {
+    Taken {
+        snapshot: SnapshotInfo,
+        _taking: Taking<'a>,
+    },
+    Imported(SnapshotInfo),
+    /// The table whose lock the command holds is to be made of the image. It may replace a disabled one.
+    Cloning {
+        snapshot: SnapshotInfo,
+        image: TableImage,
+        may_replace: bool,
+    },
+}
+
+impl Master {
+    /// None for a command that needs nothing of the kind. The caller holds the lock of `table`.
+    pub(crate) async fn prepare_snapshot(
+        &self,
+        command: &AdminCommand,
+        table: &TableName,
+    ) -> Result<Option<Prepared<'_>>> {
+        Ok(Some(match command {
+            AdminCommand::Snapshot { name, .. } => self.take_snapshot(table, name).await?,
+            AdminCommand::FinishSnapshotImport { name } => Prepared::Imported(self.check_import(name).await?),
+            AdminCommand::CloneSnapshot { name, .. } | AdminCommand::RestoreSnapshot { name } => {
+                let snapshot = self.catalog.read().snapshot(name)?.clone();
+                let may_replace = matches!(command, AdminCommand::RestoreSnapshot { .. });
+                if snapshot.is_importing {
+                    return Err(Error::invalid(format!("snapshot {name} is still being copied in from a backup")));
+                }
+                if may_replace && snapshot.table != *table {
+                    return Err(replaced(name));
+                }
+                let image = TableImage::read(&self.bucket, snapshot.id).await;
+                // The cleaner takes the image of a snapshot that has just been deleted.
+                check_current(&self.catalog.read(), &snapshot)?;
+                Prepared::Cloning { snapshot, image: image?, may_replace }
+            }
+            _ => return Ok(None),
+        }))
+    }
+
+    async fn take_snapshot(&self, table: &TableName, name: &SnapshotName) -> Result<Prepared<'_>> {
+        commands::check_not_system(table)?;
+        let (info, regions): (_, Vec<RegionInfo>) = {
+            let catalog = self.catalog.read();
+            check_free(&catalog, name)?;
+            (catalog.table(table)?.clone(), catalog.regions(table).map(|location| location.region.clone()).collect())
+        };
+        let mut id = SnapshotId::default();
+        let take_id = |catalog: &Catalog| {
+            let (first, used) = catalog.take_ids(1);
+            id = SnapshotId(first);
+            Ok(vec![used])
+        };
+        self.commit(take_id).await?;
+
+        let (_taking, created_ms) = (self.takings.begin(), self.bucket.env().now_ms());
+        let flushes = regions.iter().map(|region| async move {
+            Ok((region.range.clone(), self.retry(Some(PATIENCE), || self.flushed_manifest(region)).await?))
+        });
+        let image = TableImage::of(&info, created_ms, in_parallel(flushes.collect()).await?);
+        self.retry(Some(PATIENCE), || image.create(&self.bucket, id)).await?;
+        let mut snapshot = SnapshotInfo::new(name.clone(), id, table.clone(), created_ms);
+        snapshot.bytes = image.bytes();
+        Ok(Prepared::Taken { snapshot, _taking })
+    }
+
+    /// A manifest whose files hold every write that was answered before this call.
+    async fn flushed_manifest(&self, region: &RegionInfo) -> Result<Manifest> {
+        let (server, is_served) = {
+            let catalog = self.catalog.read();
+            (catalog.current(region).and_then(|location| location.server.clone()), catalog.should_serve(region))
+        };
+        if let Some(server) = &server {
+            self.order(server, self.host(server).flush_region(&order_call(), region.id)).await?;
+        }
+        let manifest = Manifest::read(&self.bucket, region.id).await?;
+        // A server that has lost the region, and does not know it, finds nothing to flush.
+        let flusher = server.map(|server| server.log);
+        if !manifest.is_retired() && manifest.named_logs().all(|log| Some(log) == flusher) {
+            return Ok(manifest);
+        }
+        let kind = if is_served { ErrorKind::NotServing } else { ErrorKind::Corrupt };
+        Err(kind.error(format!("region {} of table {} has writes that no server can flush", region.id, region.table)))
+    }
+
+    /// The snapshot as it will be once it is complete.
+    async fn check_import(&self, name: &SnapshotName) -> Result<SnapshotInfo> {
+        let mut snapshot = self.catalog.read().snapshot(name)?.clone();
+        if !snapshot.is_importing {
+            return Ok(snapshot);
+        }
+        let image = TableImage::read(&self.bucket, snapshot.id).await?;
+        image.table()?.schema.check()?;
+        let arrived = self.bucket.list(&layout::files_of(layout::import_log(snapshot.id))).await?;
+        let sizes: BTreeMap<_, _> = arrived.into_iter().map(|object| (object.location, object.size)).collect();
+        for (path, bytes) in image.files().into_iter().map(|(id, file)| (layout::file(id), file.bytes)) {
+            if sizes.get(&path) != Some(&bytes) {
+                return Err(Error::invalid(format!("{path} of snapshot {name} has not been copied in")));
+            }
+        }
+        (snapshot.created_ms, snapshot.bytes, snapshot.is_importing) = (image.created_ms, image.bytes(), false);
+        Ok(snapshot)
+    }
+
+    /// Gives a table's new regions the files of the image that its procedure names.
+    pub(crate) async fn clone_manifests(&self, table: &TableName, snapshot: SnapshotId) -> Result<()> {
+        let image = TableImage::read(&self.bucket, snapshot).await?;
+        let ids: Vec<_> = self.catalog.read().regions(table).map(|location| location.region.id).collect();
+        let clones = image.regions().iter().zip(ids).map(|(region, id)| region.clone_as(&self.bucket, id));
+        in_parallel(clones.collect()).await.map(drop)
+    }
+}
+
+impl Prepared<'_> {
+    /// The write that accepts the command.
+    pub fn accept(&self, catalog: &Catalog, table: &TableName) -> Result<Vec<Change>> {
+        match self {
+            Self::Taken { snapshot, .. } => {
+                check_free(catalog, &snapshot.name).map(|()| vec![Change::Snapshot(snapshot.clone())])
+            }
+            Self::Imported(snapshot) => {
+                check_current(catalog, snapshot).map(|()| vec![Change::Snapshot(snapshot.clone())])
+            }
+            Self::Cloning { snapshot, image, may_replace } => {
+                check_current(catalog, snapshot)?;
+                accept_clone(catalog, table, snapshot.id, image, *may_replace)
+            }
+        }
+    }
+}
+
+fn accept_clone(
+    catalog: &Catalog,
+    name: &TableName,
+    snapshot: SnapshotId,
+    image: &TableImage,
+    may_replace: bool,
+) -> Result<Vec<Change>> {
+    commands::check_not_system(name)?;
+    let mut table = image.table()?;
+    table.schema = table.schema.renamed(name.clone());
+    let mut procedure = match catalog.tables.get(name).filter(|_| may_replace) {
+        Some(old) if old.state == TableState::Disabled => {
+            // Never below the image's, since its files say under which version they were last swept.
+            table.schema_version = table.schema_version.max(old.schema_version + 1);
+            table.state = TableState::Disabled;
+            Procedure::of(&[Step::CloneManifests, Step::Retire])
+        }
+        Some(_) => return Err(ErrorKind::TableNotDisabled.error(format!("table {name} is enabled; disable it first"))),
+        None => {
+            commands::check_can_create(catalog, name)?;
+            table.state = TableState::Enabling;
+            Procedure::of(&[Step::CloneManifests, Step::Open])
+        }
+    };
+    procedure.snapshot = Some(snapshot.0);
+    procedure.retired = catalog.regions(name).map(|location| location.region.id.0).collect();
+
+    // Copies, so that the catalog does not keep the image's buffer alive.
+    let starts: Vec<_> = image.regions().iter().map(|region| Bytes::copy_from_slice(&region.range.start)).collect();
+    // A new region's row replaces the old one with its start key.
+    let replaced: BTreeSet<&Bytes> = starts.iter().collect();
+    let gone = catalog.regions(name).filter(|location| !replaced.contains(&location.region.range.start));
+    let mut changes = catalog.new_life(table, &starts);
+    changes.extend(gone.map(|location| Change::NoRegion(location.region.clone())));
+    changes.push(Change::Procedure(name.clone(), procedure));
+    Ok(changes)
+}
+
+/// The write that reserves a snapshot for an import. While it stands, the cleaner leaves the import's files alone.
+pub fn begin_import(catalog: &Catalog, name: &SnapshotName, table: &TableName) -> Result<Vec<Change>> {
+    commands::check_not_system(table)?;
+    check_free(catalog, name)?;
+    let (id, used) = catalog.take_ids(1);
+    let mut snapshot = SnapshotInfo::new(name.clone(), SnapshotId(id), table.clone(), 0);
+    snapshot.is_importing = true;
+    Ok(vec![used, Change::Snapshot(snapshot)])
+}
+
+fn check_free(catalog: &Catalog, name: &SnapshotName) -> Result<()> {
+    if catalog.snapshots.contains_key(name) {
+        return Err(ErrorKind::SnapshotExists.error(format!("snapshot {name} already exists")));
+    }
+    if catalog.snapshots.len() >= MAX_SNAPSHOTS {
+        return Err(ErrorKind::TooLarge.error(format!("a cluster has at most {MAX_SNAPSHOTS} snapshots; delete some")));
+    }
+    Ok(())
+}
+
+fn check_current(catalog: &Catalog, snapshot: &SnapshotInfo) -> Result<()> {
+    if catalog.snapshot(&snapshot.name)?.id == snapshot.id { Ok(()) } else { Err(replaced(&snapshot.name)) }
+}
+
+fn replaced(name: &SnapshotName) -> Error {
+    ErrorKind::Busy.error(format!("snapshot {name} has just been replaced"))
+}
