@@ -29,7 +29,7 @@ pub fn run(release: &Release, _: &mut Writer) -> Result<String> {
     let first = next_backup(kube, &Value::Null)?;
     let second = next_backup(kube, &first)?;
     let listing = kube.kubectl("get staffabackup")?;
-    kube.kubectl("delete staffabackup/often --cascade foreground")?;
+    kube.kubectl("delete staffabackup/often --cascade=foreground")?;
     let kept = kube.kubectl("exec db-master-0 -- staffa backup list s3://staffa/backups")?;
     ensure!(
         kept.lines().count() == 1 && kept.starts_with(second.as_str().unwrap_or("?")),
