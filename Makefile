@@ -5,7 +5,7 @@ export PATH := $(CURDIR)/.tools/bin:$(PATH)
 BUILD := cargo build --locked --release -p staffa -p staffad -p staffa-operator -p staffa-e2e
 
 .PHONY: test lint tools bench bench-hbase soak release cluster simulate image e2e-kubernetes e2e-clients e2e-console \
-	screenshot dist e2e-install generate
+	screenshot dist e2e-install generate chaos fuzz
 
 # The end-to-end tests run the `staffa` and `staffad` programs, which `cargo test` alone does not build.
 test: tools
@@ -14,7 +14,9 @@ test: tools
 
 lint: tools
 	cargo fmt --all --check
-	cargo clippy --locked --workspace --all-targets -- -D warnings
+	@# Nothing is linked, so libFuzzer need not be compiled.
+	CUSTOM_LIBFUZZER_PATH=unused/libunused.a cargo clippy --locked --workspace --all-targets --features staffa-fuzz/libfuzzer -- -D warnings
+	cargo deny --locked check --hide-inclusion-graph licenses bans
 	shellcheck .ci/run scripts/* e2e/hbase/real-hbase examples/hadoop/run
 	scripts/lint-examples
 
@@ -40,6 +42,18 @@ SEEDS ?= 100
 simulate:
 	@cargo build --locked --profile simulation -p staffa-simulation
 	@target/simulation/staffa-simulation --from $(FROM) --seeds $(SEEDS) $(ARGS)
+
+# It needs Linux with user namespaces, and iproute2.
+MINUTES ?= 5
+SEED ?= 1
+chaos: release
+	go build -C e2e/check-history -o $(CURDIR)/.tools/bin/check-history .
+	$(BUILD) --bin staffa-chaos
+	@target/release/staffa-chaos --minutes $(MINUTES) --seed $(SEED)
+
+# MINUTES on each target, or on those of `ARGS='filter shell'`.
+fuzz:
+	scripts/fuzz $(MINUTES) $(ARGS)
 
 # etcd, MinIO, two masters, three region servers and a gateway, until Ctrl-C.
 cluster: release

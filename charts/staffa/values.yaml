@@ -21,7 +21,7 @@ operator:
   nodeSelector: {}
   tolerations: []
 
-# Also masters, regionServers, gateways, service, settings and podTemplate, as in a StaffaCluster.
+# Also masters, regionServers, gateways, service, settings, security and podTemplate, as in a StaffaCluster.
 cluster:
   enabled: true
   image: ""
@@ -37,10 +37,13 @@ s3:
   region: ""
   credentialsSecret: ""
   instanceCredentials: false
+  caSecret: ""
 
 etcd:
   endpoints: []
   prefix: ""
+  caSecret: ""
+  certSecret: ""
   image: quay.io/coreos/etcd:v3.5.21
   storage: 1Gi
   storageClass: ""
@@ -71,6 +74,7 @@ monitoring:
   podMonitor:
     enabled: false
     interval: 15s
+    tokenSecret: ""
     labels: {}
   rules:
     enabled: false

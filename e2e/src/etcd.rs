@@ -1,12 +1,12 @@
-//! An etcd of one's own, on loopback.
+//! An etcd of one's own.
 
 use std::fs;
 
 use anyhow::{Context, Result};
 use tempfile::TempDir;
 
-use crate::process::{Log, Process, isolated_command};
-use crate::{Usage, tool};
+use crate::process::{Log, Process};
+use crate::{Pki, Site, Usage, tool};
 
 const ANY_PORT: &str = "127.0.0.1:0";
 const DATA: &str = "data";
@@ -14,6 +14,7 @@ const DATA: &str = "data";
 /// An etcd of one member, in a temporary directory.
 pub struct Etcd {
     process: Option<Process>,
+    site: Site,
     address: String,
     log: Log,
     directory: TempDir,
@@ -21,9 +22,14 @@ pub struct Etcd {
 
 impl Etcd {
     pub async fn start() -> Result<Self> {
+        Self::at(Site::default()).await
+    }
+
+    /// With TLS, it asks every client for a certificate.
+    pub async fn at(site: Site) -> Result<Self> {
         let directory = TempDir::with_prefix("staffa-etcd-")?;
         let log = Log::new(directory.path().join("etcd.log"));
-        let mut etcd = Self { process: None, address: ANY_PORT.into(), log, directory };
+        let mut etcd = Self { process: None, address: site.any_port(), site, log, directory };
         etcd.restart().await?;
         Ok(etcd)
     }
@@ -47,12 +53,16 @@ impl Etcd {
     pub async fn restart(&mut self) -> Result<()> {
         self.stop();
         let (clients, peers) = (self.url(), format!("http://{ANY_PORT}"));
-        let mut command = isolated_command(tool("etcd")?);
+        let mut command = self.site.command(tool("etcd")?);
         command.current_dir(self.directory.path());
         command.args(["--data-dir", DATA, "--logger", "zap", "--enable-grpc-gateway=false"]);
         command.args(["--listen-client-urls", &clients, "--advertise-client-urls", &clients]);
         command.args(["--listen-peer-urls", &peers, "--initial-advertise-peer-urls", &peers]);
         command.args(["--initial-cluster", &format!("default={peers}")]);
+        if let Some(pki) = &self.site.pki {
+            command.args(["--cert-file", &pki.certificate(Pki::SERVER), "--key-file", &pki.key(Pki::SERVER)]);
+            command.args(["--client-cert-auth", "--trusted-ca-file", &pki.authority()]);
+        }
         let mut process = self.log.spawn(&mut command)?;
         self.address = process.wait_for_line(&self.log, parse_serving_line).await?;
         self.process = Some(process);
@@ -67,7 +77,7 @@ impl Etcd {
 
     /// A value for `--etcd`.
     pub fn url(&self) -> String {
-        format!("http://{}", self.address)
+        self.site.url(&self.address)
     }
 
     pub fn usage(&self) -> Result<Usage> {

@@ -1,12 +1,12 @@
-//! A MinIO of one's own, on loopback.
+//! A MinIO of one's own.
 
 use std::fs;
 
 use anyhow::{Context, Result};
 use tempfile::TempDir;
 
-use crate::process::{Log, Process, isolated_command};
-use crate::{Usage, tool};
+use crate::process::{Log, Process};
+use crate::{Pki, Site, Usage, tool};
 
 const BUCKET: &str = "staffa";
 const ACCESS_KEY: &str = "staffa-test";
@@ -15,6 +15,7 @@ const SECRET_KEY: &str = "staffa-test-secret";
 /// A MinIO server with one empty bucket, in a temporary directory.
 pub struct Minio {
     process: Option<Process>,
+    site: Site,
     address: String,
     log: Log,
     directory: TempDir,
@@ -22,11 +23,21 @@ pub struct Minio {
 
 impl Minio {
     pub async fn start() -> Result<Self> {
+        Self::at(Site::default()).await
+    }
+
+    pub async fn at(site: Site) -> Result<Self> {
         let directory = TempDir::with_prefix("staffa-minio-")?;
         // To a single-drive MinIO, each top folder is a bucket.
         fs::create_dir_all(directory.path().join("drive").join(BUCKET))?;
+        if let Some(pki) = &site.pki {
+            let certificates = directory.path().join(".minio/certs");
+            fs::create_dir_all(&certificates)?;
+            fs::copy(pki.certificate(Pki::SERVER), certificates.join("public.crt"))?;
+            fs::copy(pki.key(Pki::SERVER), certificates.join("private.key"))?;
+        }
         let log = Log::new(directory.path().join("minio.log"));
-        let mut minio = Self { process: None, address: "127.0.0.1:0".into(), log, directory };
+        let mut minio = Self { process: None, address: site.any_port(), site, log, directory };
         minio.restart().await?;
         Ok(minio)
     }
@@ -39,14 +50,15 @@ impl Minio {
     /// Starts the server again, on the same port and objects.
     pub async fn restart(&mut self) -> Result<()> {
         self.stop();
-        let mut command = isolated_command(tool("minio")?);
+        let mut command = self.site.command(tool("minio")?);
         command.args(["server", "--address", &self.address, "drive"]).current_dir(self.directory.path());
         command.env("HOME", self.directory.path());
         command.envs([("MINIO_ROOT_USER", ACCESS_KEY), ("MINIO_ROOT_PASSWORD", SECRET_KEY)]);
         // By default it asks its maker's site for a newer release.
         command.envs([("MINIO_UPDATE", "off"), ("MINIO_CALLHOME_ENABLE", "off"), ("MINIO_BROWSER", "off")]);
         let mut process = self.log.spawn(&mut command)?;
-        let address = |line: &str| Some(line.strip_prefix("API: http://")?.split_whitespace().next()?.to_owned());
+        let opening = format!("API: {}", self.site.url(""));
+        let address = |line: &str| Some(line.strip_prefix(&opening)?.split_whitespace().next()?.to_owned());
         self.address = process.wait_for_line(&self.log, address).await?;
         self.process = Some(process);
         Ok(())
@@ -64,7 +76,7 @@ impl Minio {
 
     /// The variables that lead an S3 client here.
     pub fn environment(&self) -> Vec<(String, String)> {
-        let endpoint = format!("http://{}", self.address);
+        let endpoint = self.site.url(&self.address);
         let variables = [
             ("AWS_ENDPOINT", endpoint.as_str()),
             ("AWS_ALLOW_HTTP", "true"),
@@ -72,7 +84,13 @@ impl Minio {
             ("AWS_ACCESS_KEY_ID", ACCESS_KEY),
             ("AWS_SECRET_ACCESS_KEY", SECRET_KEY),
         ];
-        variables.map(|(name, value)| (name.into(), value.into())).into()
+        let authority = self.site.pki.iter().map(|pki| ("AWS_CA_BUNDLE".into(), pki.authority()));
+        variables.into_iter().map(|(name, value)| (name.into(), value.into())).chain(authority).collect()
+    }
+
+    /// The running server, for signals.
+    pub fn process(&mut self) -> Result<&mut Process> {
+        self.process.as_mut().context("MinIO is stopped")
     }
 
     pub fn usage(&self) -> Result<Usage> {

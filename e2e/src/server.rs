@@ -11,10 +11,11 @@ use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
+use crate::pki::trusted_client;
 use crate::process::{Log, Process, isolated_command};
-use crate::{Minio, Output, Usage, run, staffa_binary};
+use crate::{CLUSTER_SECRET, Minio, Output, Pki, Usage, run, staffa_binary};
 
-pub(crate) const ANY_PORT: &str = "127.0.0.1:0";
+const ANY_PORT: &str = "127.0.0.1:0";
 
 /// The `staffa` program, with no arguments and none of the user's environment.
 pub fn staffa() -> Result<Command> {
@@ -28,6 +29,7 @@ pub struct ServerBuilder {
     launcher: Vec<OsString>,
     arguments: Vec<OsString>,
     environment: Vec<(String, String)>,
+    pki: Option<Pki>,
 }
 
 impl ServerBuilder {
@@ -40,6 +42,12 @@ impl ServerBuilder {
     pub fn minio(mut self, minio: &Minio) -> Self {
         self.environment.extend(minio.environment());
         self.data(minio.url("data"))
+    }
+
+    /// Turns TLS and authentication on. [`Server::client`] then has the cluster's secret.
+    pub fn secured(self, pki: &Pki) -> Self {
+        let builder = self.args(pki.server_flags()).args(["--authentication"]);
+        Self { pki: Some(pki.clone()), ..builder.env("STAFFA_CLUSTER_SECRET", CLUSTER_SECRET) }
     }
 
     /// Adds flags, such as `["--memory", "64MiB"]`.
@@ -161,7 +169,7 @@ impl Server {
 
     /// A new client with default settings.
     pub async fn client(&self) -> Result<Client> {
-        Ok(Client::connect(&self.address).await?)
+        Ok(trusted_client(self.options.pki.as_ref())?.connect(&self.address).await?)
     }
 
     /// Creates a table with the one family `f`.

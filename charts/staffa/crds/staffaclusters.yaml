@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    staffa.dev/digest: xxh3-4f94ac8a357011bf
+    staffa.dev/digest: xxh3-bee6b788f77c790b
     staffa.dev/release: "0.1.0"
   name: staffaclusters.staffa.dev
 spec:
@@ -52,10 +52,23 @@ spec:
               etcd:
                 description: The etcd that says who is alive. It holds no data.
                 properties:
+                  caSecret:
+                    description: A Secret whose `ca.crt` has the authority of members at `https://`.
+                    nullable: true
+                    pattern: ^[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?$
+                    type: string
+                  certSecret:
+                    description: A Secret with the `tls.crt` and `tls.key` to show them.
+                    nullable: true
+                    pattern: ^[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?$
+                    type: string
                   endpoints:
-                    description: Its members, each as `http://HOST:PORT`. Old and new values must be of one etcd.
+                    description: >-
+                      Its members, each as `http://HOST:PORT` or `https://HOST:PORT`. Old and new
+                      values must be of one etcd.
                     items:
-                      pattern: ^http://([-.a-zA-Z0-9]+|\[[0-9a-fA-F:]+\]):[0-9]{1,5}$
+                      maxLength: 512
+                      pattern: ^https?://([-.a-zA-Z0-9]+|\[[0-9a-fA-F:]+\]):[0-9]{1,5}$
                       type: string
                     maxItems: 16
                     minItems: 1
@@ -79,6 +92,9 @@ spec:
                   rule: >-
                     has(self.prefix) == has(oldSelf.prefix) && (!has(self.prefix) || self.prefix ==
                     oldSelf.prefix)
+                - fieldPath: .caSecret
+                  message: is needed if the endpoints are https://, and only then
+                  rule: self.endpoints.all(member, member.startsWith('https') == has(self.caSecret))
               gateways:
                 default:
                   replicas: 2
@@ -215,6 +231,11 @@ spec:
               s3:
                 description: Where the data is.
                 properties:
+                  caSecret:
+                    description: A Secret whose `ca.crt` has the endpoint's authority, if that is a private one.
+                    nullable: true
+                    pattern: ^[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?$
+                    type: string
                   credentialsSecret:
                     description: >-
                       A Secret with the keys `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`. Leave
@@ -252,6 +273,52 @@ spec:
                 required:
                 - url
                 type: object
+              security:
+                description: >-
+                  Even if it is empty, the operator makes the Secret `NAME-credential`, which the
+                  cluster's own calls then need.
+                nullable: true
+                properties:
+                  authentication:
+                    default: false
+                    description: |-
+                      Refuse callers who have no certificate or token, and hold the others to their grants. A change restarts all
+                      Pods at once.
+                    type: boolean
+                  superusers:
+                    description: Users, and groups after `@`, who need no grant.
+                    items:
+                      pattern: ^[^,]{1,255}$
+                      type: string
+                    maxItems: 64
+                    type: array
+                  tls:
+                    default: false
+                    description: |-
+                      Serve every port over TLS. The operator issues and renews the certificate, from an authority in the Secret
+                      `NAME-ca`. A change restarts all Pods at once.
+                    type: boolean
+                  tlsNames:
+                    description: >-
+                      More host names and addresses for the operator's certificate, which has the
+                      Service's and `localhost`.
+                    items:
+                      pattern: ^[-.:*a-zA-Z0-9]{1,253}$
+                      type: string
+                    maxItems: 64
+                    type: array
+                  tlsSecret:
+                    description: |-
+                      A Secret with `tls.crt`, `tls.key` and `ca.crt`, such as cert-manager's, to use instead. The certificate must be
+                      for `NAME-gateway.NAMESPACE.svc`. A change of the name restarts all Pods at once, and one of the content none.
+                    nullable: true
+                    pattern: ^[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?$
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .tlsSecret
+                  message: has no effect unless tls is true
+                  rule: "!has(self.tlsSecret) || (has(self.tls) && self.tls)"
               service:
                 default:
                   type: ClusterIP
@@ -271,7 +338,7 @@ spec:
                     type: string
                   type:
                     default: ClusterIP
-                    description: "`ClusterIP`, `NodePort` or `LoadBalancer`. Whoever can reach it can read and change all data."
+                    description: "`ClusterIP`, `NodePort` or `LoadBalancer`. Without authentication, whoever can reach it can read and change all data."
                     pattern: ^(ClusterIP|NodePort|LoadBalancer)$
                     type: string
                 type: object

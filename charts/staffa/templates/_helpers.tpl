@@ -70,3 +70,20 @@ imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{- define "staffa.serviceAccount" -}}
 {{ .Values.serviceAccount.name | default (ternary .Release.Name "" .Values.serviceAccount.create) }}
 {{- end }}
+
+{{/*
+Not empty if the cluster's own calls, and its trial etcd, need a credential. They do, unless cluster.image may be a release
+that has none: it is set, cluster.security is not, and the cluster has no credential yet.
+*/}}
+{{- define "staffa.hasCredential" -}}
+{{- if or (not .Values.cluster.image) (hasKey .Values.cluster "security") (lookup "v1" "Secret" .Release.Namespace (print .Release.Name "-credential")) }}true{{ end }}
+{{- end }}
+
+{{/* The Secret with the servers' certificate, if they have TLS. */}}
+{{- define "staffa.tlsSecret" -}}
+{{- with .Values.cluster.security }}{{ if .tls }}{{ .tlsSecret | default (print $.Release.Name "-tls") }}{{ end }}{{ end }}
+{{- end }}
+
+{{- define "staffa.serverName" -}}
+{{ .Release.Name }}-gateway.{{ .Release.Namespace }}.svc
+{{- end }}

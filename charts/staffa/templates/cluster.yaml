@@ -28,6 +28,9 @@
 {{- if and .Values.networkPolicy.enabled (not .Values.cluster.image) }}
 {{- $spec = merge $spec (dict "settings" (dict "console" "watch")) }}
 {{- end }}
+{{- if include "staffa.hasCredential" . }}
+{{- $_ = set $spec "security" ($spec.security | default dict) }}
+{{- end }}
 {{- with .Values.imagePullSecrets }}
 {{- $spec = merge $spec (dict "podTemplate" (dict "spec" (dict "imagePullSecrets" .))) }}
 {{- end }}
@@ -44,8 +47,18 @@
 {{- end }}
 {{- $_ = set $spec "s3" $s3 }}
 
-{{- $etcd := dict "endpoints" (.Values.etcd.endpoints | default (list (print "http://" .Release.Name "-etcd:2379"))) }}
-{{- with .Values.etcd.prefix }}{{ $_ = set $etcd "prefix" . }}{{ end }}
+{{- $etcd := dict }}
+{{- range $field, $value := pick .Values.etcd "endpoints" "prefix" "caSecret" "certSecret" }}
+{{- if $value }}{{ $_ = set $etcd $field $value }}{{ end }}
+{{- end }}
+{{- $trial := print .Release.Name "-etcd" }}
+{{- if and (not $etcd.endpoints) (or $etcd.caSecret $etcd.certSecret) }}
+{{- fail "etcd.caSecret and etcd.certSecret are for your own etcd; give etcd.endpoints" }}
+{{- else if and (not $etcd.endpoints) (include "staffa.hasCredential" .) }}
+{{- $etcd = merge $etcd (dict "endpoints" (list (print "https://" $trial ":2379")) "caSecret" $trial "certSecret" $trial) }}
+{{- else if not $etcd.endpoints }}
+{{- $_ = set $etcd "endpoints" (list (print "http://" $trial ":2379")) }}
+{{- end }}
 {{- $_ = set $spec "etcd" $etcd }}
 apiVersion: staffa.dev/v1
 kind: StaffaCluster

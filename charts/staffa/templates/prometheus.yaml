@@ -13,6 +13,15 @@ spec:
   podMetricsEndpoints:
     - port: http
       interval: {{ .interval }}
+      {{- with include "staffa.tlsSecret" $ }}
+      scheme: https
+      tlsConfig: {ca: {secret: {name: {{ quote . }}, key: ca.crt}}, serverName: {{ include "staffa.serverName" $ }}}
+      {{- end }}
+      {{- if .tokenSecret }}
+      authorization: {credentials: {name: {{ quote .tokenSecret }}, key: token}}
+      {{- else if ($.Values.cluster.security).authentication }}
+      {{- fail "with authentication on, /metrics needs a token; give monitoring.podMonitor.tokenSecret" }}
+      {{- end }}
       relabelings:
         - {sourceLabels: [__meta_kubernetes_pod_label_app_kubernetes_io_instance], targetLabel: staffa_cluster}
         - {sourceLabels: [__meta_kubernetes_pod_label_app_kubernetes_io_component], targetLabel: component}

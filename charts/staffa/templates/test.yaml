@@ -15,4 +15,16 @@ spec:
       {{- include "staffa.ownContainer" . | nindent 6 }}
       command: [staffa-operator, check, "{{ .Release.Name }}-gateway:16020"]
       resources: {{ toJson .Values.operator.resources }}
+      {{- if include "staffa.hasCredential" . }}
+      env:
+        - {name: STAFFA_CLUSTER_SECRET, valueFrom: {secretKeyRef: {name: {{ .Release.Name }}-credential, key: secret}}}
+      {{- end }}
+      {{- with include "staffa.tlsSecret" . }}
+        - {name: STAFFA_TLS_CA, value: /tls/ca.crt}
+        - {name: STAFFA_TLS_SERVER_NAME, value: {{ include "staffa.serverName" $ }}}
+      volumeMounts:
+        - {name: tls, mountPath: /tls, readOnly: true}
+  volumes:
+    - {name: tls, secret: {secretName: {{ quote . }}, items: [{key: ca.crt, path: ca.crt}]}}
+      {{- end }}
 {{- end }}

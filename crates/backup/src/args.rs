@@ -44,6 +44,8 @@ pub struct Database {
     /// Where that server keeps its data
     #[arg(long, env = "STAFFA_DATA", value_name = "DIR | s3://BUCKET/PREFIX", default_value = "staffa-data")]
     pub data: String,
+    #[command(flatten)]
+    pub credentials: staffa_client::CredentialArgs,
 }
 
 #[derive(Debug, clap::Args)]

@@ -1,7 +1,7 @@
 //! A running database, with its bucket.
 
 use staffa_bucket::{Bucket, Options};
-use staffa_client::{AdminClient, Client};
+use staffa_client::AdminClient;
 use staffa_env::Env;
 use staffa_model::{AdminCommand, Error, ErrorKind, Result, SnapshotInfo, SnapshotName};
 
@@ -15,8 +15,8 @@ pub struct Cluster {
 
 impl Cluster {
     /// Refuses a bucket that is not that server's.
-    pub async fn connect(Database { connect, data }: &Database, place: &Place, env: Env) -> Result<Self> {
-        let admin = Client::connect(connect).await?.admin();
+    pub async fn connect(Database { connect, data, credentials }: &Database, place: &Place, env: Env) -> Result<Self> {
+        let admin = credentials.connect(connect).await?.admin();
         let id = admin.cluster_status().await?.cluster_id;
         let options = Options { instance_credentials: place.instance_credentials, ..Options::from_env() };
         let bucket = Bucket::open_beside(data, &options, env).map_err(|error| error.context("--data"))?;

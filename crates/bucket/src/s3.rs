@@ -7,7 +7,7 @@ use std::time::Duration;
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key};
 use object_store::path::Path;
 use object_store::prefix::PrefixStore;
-use object_store::{BackoffConfig, ClientConfigKey, ClientOptions, ObjectStore, RetryConfig};
+use object_store::{BackoffConfig, Certificate, ClientConfigKey, ClientOptions, ObjectStore, RetryConfig};
 use staffa_model::{Error, Result};
 
 // Writers wait on the log, so a request gives up early; its caller knows whether to try again.
@@ -56,7 +56,14 @@ pub(crate) fn open(location: &str, options: &Options) -> Result<Arc<dyn ObjectSt
 
 /// Also refuses the values on which `object_store` would panic while signing a request.
 fn configure(options: &Options) -> Result<AmazonS3Builder, String> {
-    let client = ClientOptions::new().with_connect_timeout(CONNECT_TIMEOUT).with_timeout(REQUEST_TIMEOUT);
+    let mut client = ClientOptions::new().with_connect_timeout(CONNECT_TIMEOUT).with_timeout(REQUEST_TIMEOUT);
+    // Beside the system's authorities, since a backup's bucket may be elsewhere.
+    if let Some(path) = options.variables.get("AWS_CA_BUNDLE").filter(|path| !path.is_empty()) {
+        let pem = std::fs::read(path).map_err(|error| format!("cannot read AWS_CA_BUNDLE, {path}: {error}"))?;
+        let found = Certificate::from_pem_bundle(&pem).ok().filter(|found| !found.is_empty());
+        let found = found.ok_or_else(|| format!("AWS_CA_BUNDLE, {path}, holds no certificate in PEM"))?;
+        client = found.into_iter().fold(client, ClientOptions::with_root_certificate);
+    }
     let mut builder = AmazonS3Builder::new().with_client_options(client).with_retry(RETRY);
     for (name, value) in options.variables.iter().filter(|(_, value)| !value.is_empty()) {
         // Other tools share the prefix, so a name unknown here is no error.

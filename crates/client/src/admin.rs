@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use staffa_model::{
-    Admin, AdminCommand, Call, ClusterStatus, Namespace, RegionLocation, Result, SnapshotInfo, TableInfo, TableName,
-    TableSchema,
+    Admin, AdminCommand, Call, ClusterStatus, Grant, Identity, Namespace, Quota, Recognition, RegionLocation, Result,
+    SnapshotInfo, TableInfo, TableName, TableSchema, Token,
 };
 
-use crate::Client;
 use crate::routing::AdminRouter;
+use crate::{Client, Secret};
 
 /// Creates, changes and describes tables and namespaces, and manages regions and servers.
 #[derive(Clone)]
@@ -17,18 +17,24 @@ pub struct AdminClient {
     master: Arc<AdminRouter>,
     timeout: Duration,
     command_timeout: Duration,
+    origin: Call,
 }
 
 impl AdminClient {
     pub(crate) fn new(client: &Client) -> Self {
         let master = client.master.clone();
         let master = AdminRouter::new(client.env.clone(), client.timeout, move || Ok(master.clone()));
-        Self { master: Arc::new(master), timeout: client.timeout, command_timeout: client.admin_timeout }
+        Self {
+            master: Arc::new(master),
+            timeout: client.timeout,
+            command_timeout: client.admin_timeout,
+            origin: client.origin.clone(),
+        }
     }
 
     /// Runs a command, once, and returns when it is done.
     pub async fn execute(&self, command: AdminCommand) -> Result<()> {
-        self.master.execute(&Call::within(self.command_timeout), &command, None).await
+        self.master.execute(&self.origin.another(self.command_timeout), &command, None).await
     }
 
     /// Creates a table of one region. [`AdminCommand::CreateTable`] also takes split keys.
@@ -65,7 +71,33 @@ impl AdminClient {
         self.master.cluster_status(&self.call()).await
     }
 
+    /// What the server makes of this client.
+    pub async fn who_am_i(&self) -> Result<Recognition> {
+        self.master.who_am_i(&self.call()).await
+    }
+
+    /// The client's own grants, and those on what it administers. [`AdminCommand::Grant`] makes one.
+    pub async fn list_grants(&self) -> Result<Vec<Grant>> {
+        self.master.list_grants(&self.call()).await
+    }
+
+    /// Makes a token, and returns its secret, which no server keeps.
+    pub async fn create_token(&self, name: &str, identity: Identity) -> Result<Secret> {
+        let secret = Secret::generate()?;
+        self.execute(AdminCommand::CreateToken(Token::new(name, identity, secret.digest())?)).await.map(|()| secret)
+    }
+
+    /// In order of name.
+    pub async fn list_tokens(&self) -> Result<Vec<Token>> {
+        self.master.list_tokens(&self.call()).await
+    }
+
+    /// [`AdminCommand::SetQuota`] sets one.
+    pub async fn list_quotas(&self) -> Result<Vec<Quota>> {
+        self.master.list_quotas(&self.call()).await
+    }
+
     fn call(&self) -> Call {
-        Call::within(self.timeout)
+        self.origin.another(self.timeout)
     }
 }

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use staffa_env::Env;
-use staffa_model::{Admin, ErrorKind, Result, TableName, Tables};
-use staffa_rpc::Remote;
+use staffa_model::{Admin, Call, ErrorKind, Result, TableName, Tables};
+use staffa_rpc::{ClientTls, Credentials, Remote, Secret};
 
 use crate::routing::Router;
 use crate::{AdminClient, Table};
@@ -20,6 +20,8 @@ pub struct Client {
     pub(crate) master: Arc<dyn Admin>,
     pub(crate) timeout: Duration,
     pub(crate) admin_timeout: Duration,
+    /// Its calls are made of this one.
+    pub(crate) origin: Call,
 }
 
 impl Client {
@@ -34,6 +36,7 @@ impl Client {
             admin_timeout: Duration::from_secs(3600),
             connect_timeout: Duration::from_secs(5),
             direct: false,
+            credentials: Credentials::default(),
         }
     }
 
@@ -46,6 +49,12 @@ impl Client {
     #[doc(hidden)]
     pub fn routed(env: Env, router: Router, master: Arc<dyn Admin>) -> Self {
         Self::builder().finish(env, router, master)
+    }
+
+    /// A client in a server's own process, acting for whoever made `call`.
+    #[doc(hidden)]
+    pub fn acting_for(&self, call: &Call) -> Self {
+        Self { origin: call.clone(), ..self.clone() }
     }
 
     /// The same connection with another [timeout](ClientBuilder::timeout).
@@ -71,6 +80,7 @@ pub struct ClientBuilder {
     admin_timeout: Duration,
     connect_timeout: Duration,
     direct: bool,
+    credentials: Credentials,
 }
 
 impl ClientBuilder {
@@ -98,10 +108,22 @@ impl ClientBuilder {
         Self { direct, ..self }
     }
 
+    /// Uses TLS, and is the user that its certificate names, if it has one.
+    pub fn tls(mut self, tls: ClientTls) -> Self {
+        self.credentials.tls = Some(tls);
+        self
+    }
+
+    /// Is the user that a token stands for or, with its secret, the cluster. Without TLS, whoever sees the traffic sees it.
+    pub fn token(mut self, token: Secret) -> Self {
+        self.credentials.token = Some(token);
+        self
+    }
+
     /// Connects to `HOST:PORT`. Fails at once if no server is there.
     pub async fn connect(self, address: &str) -> Result<Client> {
         let env = Env::system().map_err(|error| ErrorKind::Internal.error(format!("no random numbers: {error}")))?;
-        let gateway = Arc::new(Remote::new(address, self.connect_timeout));
+        let gateway = Arc::new(Remote::new(address, self.connect_timeout).with_credentials(self.credentials.clone()));
         gateway.connect().await?;
         let router = if self.direct {
             let servers = Mutex::new(BTreeMap::from([(address.to_owned(), gateway.clone())]));
@@ -117,6 +139,13 @@ impl ClientBuilder {
     }
 
     fn finish(self, env: Env, router: Router, master: Arc<dyn Admin>) -> Client {
-        Client { env, router: Arc::new(router), master, timeout: self.timeout, admin_timeout: self.admin_timeout }
+        Client {
+            env,
+            router: Arc::new(router),
+            master,
+            timeout: self.timeout,
+            admin_timeout: self.admin_timeout,
+            origin: Call::within(Duration::ZERO),
+        }
     }
 }

@@ -1,6 +1,8 @@
 #![doc = include_str!("../README.md")]
 
 mod admin;
+#[cfg(feature = "clap")]
+mod args;
 mod client;
 #[doc(hidden)]
 pub mod routing;
@@ -9,15 +11,19 @@ mod table;
 mod writer;
 
 pub use admin::AdminClient;
+#[cfg(feature = "clap")]
+pub use args::CredentialArgs;
 pub use bytes::Bytes;
 pub use client::{Client, ClientBuilder};
 pub use scanner::{CountPages, Piece, Scanner};
 pub use staffa_model::{
     AdminCommand, Cell, CellKind, ClusterStatus, Column, Condition, CountPage, DeleteTarget, Durability, Edit, Error,
-    ErrorKind, Family, Filter, Get, KeyRange, LogId, Mutation, Namespace, Nonce, Operation, Outcome, Printable,
-    ProcedureInfo, RegionId, RegionInfo, RegionLoad, RegionLocation, Result, Row, Scan, ScanPosition, SchemaChange,
-    Selection, ServerInfo, ServerLoad, Settings, SnapshotId, SnapshotInfo, SnapshotName, SplitAlgorithm, Switch,
-    TableId, TableInfo, TableName, TableSchema, TableState, TimeRange, filter,
+    ErrorKind, Family, Filter, Get, Grant, Identity, KeyRange, LogId, Measure, Mutation, Namespace, Nonce, Operation,
+    Outcome, Printable, ProcedureInfo, Quota, QuotaSubject, Rate, Recognition, RegionId, RegionInfo, RegionLoad,
+    RegionLocation, Result, Rights, Row, Scan, ScanPosition, SchemaChange, Scope, Selection, ServerInfo, ServerLoad,
+    Settings, SnapshotId, SnapshotInfo, SnapshotName, SplitAlgorithm, Switch, TableId, TableInfo, TableName,
+    TableSchema, TableState, TimeRange, Token, TokenDigest, filter,
 };
+pub use staffa_rpc::{ClientTls, KeyPairFiles, Secret};
 pub use table::Table;
 pub use writer::{WriteError, Writer};

@@ -1,11 +1,16 @@
 //! Reads and writes.
 
+use std::time::Duration;
+
 use staffa_model::{
-    Call, CountPage, Get, Mutation, Operation, Outcome, Result, Row, Scan, ScanPage, ScanPosition, TableName, Tables,
+    Call, CountPage, ErrorKind, Get, Mutation, Operation, Outcome, Result, Row, Scan, ScanPage, ScanPosition,
+    TableName, Tables,
 };
 
 use crate::routing::mint_nonce;
 use crate::{Client, CountPages, Scanner, Writer};
+
+const QUOTA_PAUSE: Duration = Duration::from_millis(100);
 
 /// One table. Cheap to clone.
 #[derive(Clone)]
@@ -73,7 +78,18 @@ impl Table {
     }
 
     pub(crate) async fn scan_page(&self, scan: &Scan, from: Option<&ScanPosition>) -> Result<ScanPage> {
-        self.client.router.scan(&self.call(), &self.name, scan, from).await
+        let call = self.call();
+        loop {
+            match self.client.router.scan(&call, &self.name, scan, from).await {
+                // A front end cannot refuse what it has begun to answer, so a scan in progress waits for its quota.
+                Err(error)
+                    if error.kind() == ErrorKind::Throttled && from.is_some() && call.time_left() > QUOTA_PAUSE =>
+                {
+                    tokio::time::sleep(QUOTA_PAUSE).await;
+                }
+                page => return page,
+            }
+        }
     }
 
     pub(crate) async fn count_page(&self, scan: &Scan, from: Option<&ScanPosition>) -> Result<CountPage> {
@@ -81,6 +97,6 @@ impl Table {
     }
 
     fn call(&self) -> Call {
-        Call::within(self.client.timeout)
+        self.client.origin.another(self.client.timeout)
     }
 }

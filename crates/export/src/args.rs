@@ -63,6 +63,8 @@ pub struct Args {
     /// In HBase's filter language
     #[arg(long, help_heading = SELECTION)]
     filter: Option<String>,
+    #[command(flatten)]
+    pub(crate) credentials: staffa_client::CredentialArgs,
 }
 
 impl Args {

@@ -11,7 +11,6 @@ mod wide;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use staffa_client::Client;
 use staffa_files::cells::Layout;
 use staffa_files::{Format, Place, Sink, counted, unusable};
 use staffa_model::{Error, Result};
@@ -52,7 +51,7 @@ async fn export(args: &Args, place: Place) -> Result<String> {
     let format = args.format.or(Format::of(&args.file)).or(matches!(place, Place::Stream).then_some(Format::Csv));
     let format =
         format.ok_or_else(|| Error::invalid("end its name with .csv, .tsv, .jsonl or .parquet, or give --format"))?;
-    let (started, client) = (Instant::now(), Client::connect(&args.connect).await?);
+    let (started, client) = (Instant::now(), args.credentials.connect(&args.connect).await?);
     let schema = client.admin().describe_table(&args.table).await?.schema;
     let regions = client.admin().list_regions(&args.table).await?;
     let reading = Reading::new(client.table(args.table.clone()), args.scan(&schema)?, &regions, args.parallel.into());

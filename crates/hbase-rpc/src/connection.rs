@@ -12,15 +12,14 @@ use std::time::Duration;
 use bytes::{Buf, Bytes};
 use futures::StreamExt;
 use futures::stream::{self, FuturesUnordered};
+use http::HeaderMap;
 use prost::Message;
 use staffa_hbase::exception::Exception;
 use staffa_hbase::listen::{Input, malformed};
 use staffa_hbase::{Vantage, wire};
 use staffa_model::{Call, Error};
-use staffa_rpc::Ticket;
-use tokio::io::AsyncWriteExt;
-use tokio::net::TcpStream;
-use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
+use staffa_rpc::{Connection, Ticket};
+use tokio::io::{AsyncWriteExt, ReadHalf, WriteHalf};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
@@ -44,6 +43,8 @@ struct Session {
     service: String,
     has_codec: bool,
     vantage: Vantage,
+    /// What its calls are made of, or why each is refused. The user that the greeting claims to be is not even read.
+    admitted: staffa_model::Result<Call>,
 }
 
 struct Incoming {
@@ -54,11 +55,12 @@ struct Incoming {
     cells: Bytes,
 }
 
-pub async fn serve(rpc: Arc<HbaseRpc>, connection: TcpStream, stopping: CancellationToken) -> io::Result<()> {
-    let vantage = rpc.backend.directory.vantage(connection.local_addr()?, connection.peer_addr()?);
-    let (reader, mut writer) = connection.into_split();
+pub async fn serve(rpc: Arc<HbaseRpc>, connection: Connection, stopping: CancellationToken) -> io::Result<()> {
+    let vantage = rpc.backend.directory.vantage(&connection.peer);
+    let admitted = rpc.backend.admit(&connection.peer, &HeaderMap::new()).await;
+    let (reader, mut writer) = tokio::io::split(connection);
     let mut input = Input::new(reader);
-    let greeting = match greet(&rpc, &mut input, &mut writer).await? {
+    let greeting = match greet(&rpc, &admitted, &mut input, &mut writer).await? {
         Ok(greeting) => greeting,
         Err(last_words) => {
             writer.write_all(&last_words).await?;
@@ -69,15 +71,16 @@ pub async fn serve(rpc: Arc<HbaseRpc>, connection: TcpStream, stopping: Cancella
         }
     };
     let (service, has_codec) = (greeting.service().into(), greeting.codec.is_some());
-    let session = Arc::new(Session { rpc, service, has_codec, vantage });
+    let session = Arc::new(Session { rpc, service, has_codec, vantage, admitted });
     answer_calls(session, input, Outbox::new(writer), stopping).await
 }
 
 /// The client's greeting, or all that it is to be sent.
 async fn greet(
     rpc: &HbaseRpc,
-    input: &mut Input<OwnedReadHalf>,
-    writer: &mut OwnedWriteHalf,
+    admitted: &staffa_model::Result<Call>,
+    input: &mut Input<ReadHalf<Connection>>,
+    writer: &mut WriteHalf<Connection>,
 ) -> io::Result<Result<wire::Greeting, Vec<u8>>> {
     let refuse = |class, problem: &str| Ok(Err(head(NO_CALL, Err(Exception::new(class, problem)), 0)));
     const NO_KERBEROS: &str = "Staffa does not support Kerberos or SASL; set hbase.security.authentication to simple";
@@ -87,11 +90,15 @@ async fn greet(
         [b'H', b'B', b'a', b's', ..] => return refuse("ipc.WrongVersionException", "Staffa speaks version 0"),
         [b'S', b'e', b'c', b'u', b'r', b'i'] => return refuse("ipc.BadAuthException", NO_KERBEROS),
         [b'R', b'e', b'g', b'i', b's', b't'] => {
-            let id = rpc.backend.directory.cluster_id().map(|text| wire::OneText { text }.into());
+            let id = admitted
+                .clone()
+                .and_then(|_| rpc.backend.directory.cluster_id())
+                .map(|text| wire::OneText { text }.into());
             return Ok(Err(head(NO_CALL, id.map_err(Into::into), 0)));
         }
         _ => {
             writer.write_all(b"This port speaks gRPC and HBase's RPC.\r\n").await?;
+            writer.flush().await?;
             return Err(malformed("it speaks neither gRPC nor HBase's RPC"));
         }
     }
@@ -123,11 +130,11 @@ fn sasl_refusal(problem: &str) -> Vec<u8> {
 /// It polls calls even while the client is not reading, because one may hold a lock that other clients need.
 async fn answer_calls(
     session: Arc<Session>,
-    input: Input<OwnedReadHalf>,
+    input: Input<ReadHalf<Connection>>,
     mut outbox: Outbox,
     stopping: CancellationToken,
 ) -> io::Result<()> {
-    let read = async |mut input| io::Result::Ok(read_call(&session.rpc, &mut input).await?.map(|call| (call, input)));
+    let read = async |mut input| io::Result::Ok(read_call(&session, &mut input).await?.map(|call| (call, input)));
     let mut calls = pin!(stream::try_unfold(input, read).take_until(stopping.cancelled()));
     let (mut running, mut has_ended) = (FuturesUnordered::new(), false);
     loop {
@@ -142,13 +149,16 @@ async fn answer_calls(
                 Some(call) => running.push(session.run(call?)),
                 None => has_ended = true,
             },
-            written = outbox.write(), if outbox.len() > 0 => written?,
+            written = outbox.write(), if outbox.has_work() => written?,
             else => return Ok(()),
         }
     }
 }
 
-async fn read_call(rpc: &HbaseRpc, input: &mut Input<OwnedReadHalf>) -> io::Result<Option<Incoming>> {
+async fn read_call(
+    Session { rpc, admitted, .. }: &Session,
+    input: &mut Input<ReadHalf<Connection>>,
+) -> io::Result<Option<Incoming>> {
     if !input.has_more().await? {
         return Ok(None);
     }
@@ -156,8 +166,11 @@ async fn read_call(rpc: &HbaseRpc, input: &mut Input<OwnedReadHalf>) -> io::Resu
     if length > MAX_FRAME_BYTES {
         return Err(malformed(format_args!("a call claims {length} bytes")));
     }
-    let mut ticket =
-        if length > limit { Err(Error::too_large("the request", length, limit)) } else { rpc.backend.budget.admit() };
+    let mut ticket = match admitted {
+        Err(refusal) => Err(refusal.clone()),
+        Ok(_) if length > limit => Err(Error::too_large("the request", length, limit)),
+        Ok(_) => rpc.backend.budget.admit(),
+    };
     let mut read = 0;
     // A call that is refused still needs its header, for its id.
     let admit = |bytes| {
@@ -190,14 +203,15 @@ impl Session {
     }
 
     async fn answer(&self, Incoming { header, ticket, message, cells }: Incoming) -> Outgoing {
-        let ticket = match ticket {
-            Ok(ticket) => ticket,
-            Err(refusal) => return Outgoing::new(head(header.id(), Err(refusal.into()), 0), Vec::new(), None),
-        };
+        let (ticket, origin) =
+            match ticket.and_then(|ticket| Ok((ticket, self.admitted.as_ref().map_err(Error::clone)?))) {
+                Ok(admitted) => admitted,
+                Err(refusal) => return Outgoing::new(head(header.id(), Err(refusal.into()), 0), Vec::new(), None),
+            };
         let patience =
             header.timeout_ms.filter(|&ms| ms > 0).map_or(DEFAULT_TIMEOUT, |ms| Duration::from_millis(ms.into()));
         // In time for the client to learn the cause.
-        let call = Call::within(patience - patience / 20);
+        let call = origin.another(patience - patience / 20);
         let (input, output) = (CellReader::new(cells), CellWriter::new(self.has_codec));
         let mut request = Request { call, ticket: &ticket, vantage: &self.vantage, message, input, output };
         let answer = self.rpc.answer(&self.service, header.method(), &mut request).await;

@@ -22,8 +22,7 @@ use prost::Message;
 use staffa_hbase::exception::{Exception, unsupported};
 use staffa_hbase::{Backend, Scanners, Vantage, listen};
 use staffa_model::Call;
-use staffa_rpc::{Budget, Ticket};
-use tokio::net::TcpStream;
+use staffa_rpc::{Budget, Connection, Ticket};
 use tokio_util::sync::CancellationToken;
 
 use self::cells::{CellReader, CellWriter};
@@ -122,7 +121,7 @@ fn no_such_method(method: &str) -> Exception {
 
 #[async_trait]
 impl staffa_rpc::Protocol for HbaseRpc {
-    async fn serve(self: Arc<Self>, connection: TcpStream, stopping: CancellationToken) {
-        listen::note_end(connection.peer_addr().ok(), connection::serve(self, connection, stopping).await);
+    async fn serve(self: Arc<Self>, connection: Connection, stopping: CancellationToken) {
+        listen::note_end(connection.peer.remote, connection::serve(self, connection, stopping).await);
     }
 }

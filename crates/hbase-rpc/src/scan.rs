@@ -61,27 +61,28 @@ pub fn is_short(message: &Bytes) -> bool {
 impl HbaseRpc {
     pub(crate) async fn scan(&self, request: &mut Request<'_>) -> Result<wire::ScanAnswer> {
         let wanted: wire::ScanCall = request.decode()?;
+        let caller = &request.call.caller.clone();
         let mut answer = wire::ScanAnswer { lease_ms: Some(SCANNER_LEASE.as_millis() as u32), ..Default::default() };
         let (id, scanner) = match wanted.scanner {
             None => {
                 // Stands for the snapshot. The client gives it back if it has to open this region again.
                 answer.read_point = Some(self.backend.env.now_ms() as u64);
-                self.scanners.open(self.open(request, &wanted).await?, MAX_ID)?
+                self.scanners.open(caller, self.open(request, &wanted).await?, MAX_ID)?
             }
             Some(id) if wanted.close() && wanted.rows() == 0 => {
-                self.scanners.close(id);
+                self.scanners.close(caller, id);
                 return Ok(wire::ScanAnswer { scanner: Some(id), more_in_scan: Some(false), ..answer });
             }
             Some(id) => {
                 let unknown =
                     || Exception::new("UnknownScannerException", format!("scanner {id} has expired or is closed"));
-                (id, self.scanners.get(id).ok_or_else(unknown)?)
+                (id, self.scanners.get(caller, id).ok_or_else(unknown)?)
             }
         };
         answer.scanner = Some(id);
         let progress = self.advance(&mut *scanner.lock().await, &wanted, request, &mut answer).await;
         if wanted.close() || progress != Ok(Progress::Ongoing) {
-            self.scanners.close(id);
+            self.scanners.close(caller, id);
         }
         // After these classes the client opens a scanner anew. After others it would try this one again.
         let reset = |exception: Exception| match exception.is_retryable && wanted.scanner.is_some() {

@@ -9,12 +9,11 @@ use std::io;
 use std::sync::Arc;
 
 use bytes::{Buf, BufMut, Bytes};
+use http::HeaderMap;
 use prost::Message;
-use staffa_hbase::listen::{self, Input, STALL, malformed};
+use staffa_hbase::listen::{self, Input, malformed, send};
 use staffa_hbase::{Backend, Vantage, names, wire};
-use tokio::io::AsyncWriteExt;
-use tokio::net::{TcpListener, TcpStream};
-use tokio::time::timeout;
+use staffa_rpc::{Connection, Listener};
 use tokio_util::sync::CancellationToken;
 
 const MAX_FRAME_BYTES: usize = 1 << 20;
@@ -33,24 +32,25 @@ const NOT_PERMITTED: i32 = -102;
 const OPEN: i32 = 3;
 
 /// Serves until `stop`.
-pub async fn serve(listener: TcpListener, backend: Arc<Backend>, stop: CancellationToken) {
-    let serve = |connection| {
-        let session = stop.clone().run_until_cancelled_owned(session(connection, backend.clone()));
+pub async fn serve(listener: Listener, backend: Arc<Backend>, stop: CancellationToken) {
+    let serve = move |connection, stop: CancellationToken| {
+        let session = stop.run_until_cancelled_owned(session(connection, backend.clone()));
         async { session.await.unwrap_or(Ok(())) }
     };
-    listen::serve(listener, stop.clone(), serve).await;
+    listen::serve(listener, stop, serve).await;
 }
 
-async fn session(mut connection: TcpStream, backend: Arc<Backend>) -> io::Result<()> {
-    let vantage = backend.directory.vantage(connection.local_addr()?, connection.peer_addr()?);
+async fn session(connection: Connection, backend: Arc<Backend>) -> io::Result<()> {
+    let vantage = backend.directory.vantage(&connection.peer);
+    let is_admitted = backend.admit(&connection.peer, &HeaderMap::new()).await.is_ok();
     // The client then tries again, where it would take a missing node for an answer.
     let cluster_id = backend.directory.cluster_id().map_err(io::Error::other)?;
-    let (reader, mut writer) = connection.split();
+    let (reader, mut writer) = tokio::io::split(connection);
     let (mut input, mut has_greeted) = (Input::new(reader), false);
     while input.has_more().await? {
         let length = input.length().await?;
         if length == u32::from_be_bytes(*b"ruok") as usize {
-            return writer.write_all(b"imok").await;
+            return send(&mut writer, b"imok").await;
         }
         if length > MAX_FRAME_BYTES {
             return Err(malformed("it does not speak ZooKeeper's protocol"));
@@ -59,8 +59,8 @@ async fn session(mut connection: TcpStream, backend: Arc<Backend>) -> io::Result
         if std::mem::replace(&mut has_greeted, true) {
             answer.put_i32(request.try_get_i32().map_err(malformed)?);
             operation = request.try_get_i32().map_err(malformed)?;
-            let body =
-                Nodes { backend: &backend, vantage: &vantage, cluster_id: &cluster_id }.answer(operation, request);
+            let nodes = Nodes { backend: &backend, vantage: &vantage, cluster_id: &cluster_id, is_admitted };
+            let body = nodes.answer(operation, request);
             answer.put_i64(1);
             answer.put_i32(body.as_ref().err().copied().unwrap_or(0));
             answer.extend(body.unwrap_or_default());
@@ -69,7 +69,7 @@ async fn session(mut connection: TcpStream, backend: Arc<Backend>) -> io::Result
         }
         let length = (answer.len() as u32 - 4).to_be_bytes();
         answer[..4].copy_from_slice(&length);
-        timeout(STALL, writer.write_all(&answer)).await??;
+        send(&mut writer, &answer).await?;
         if operation == CLOSE {
             break;
         }
@@ -100,6 +100,8 @@ struct Nodes<'a> {
     backend: &'a Backend,
     vantage: &'a Vantage,
     cluster_id: &'a str,
+    /// A stranger gets a session all the same, since a client whose connection is closed tries again for minutes.
+    is_admitted: bool,
 }
 
 impl Nodes<'_> {
@@ -114,7 +116,7 @@ impl Nodes<'_> {
             put_counted(&mut body, path.as_bytes());
             return Ok(body);
         }
-        if ![EXISTS, GET_DATA, GET_CHILDREN, GET_CHILDREN_AND_STAT].contains(&operation) {
+        if !self.is_admitted || ![EXISTS, GET_DATA, GET_CHILDREN, GET_CHILDREN_AND_STAT].contains(&operation) {
             return Err(NOT_PERMITTED);
         }
         let (data, children) = self.node(&path).ok_or(NO_NODE)?;

@@ -3,13 +3,14 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use http::HeaderMap;
 use staffa_client::Client;
 use staffa_coordination::Coordinator;
 use staffa_env::Env;
 use staffa_model::{
     Admin, Call, ErrorKind, Limits, Locator, LogId, Namespace, Result, ServerInfo, TableName, TableState, Tables,
 };
-use staffa_rpc::{Budget, Membership};
+use staffa_rpc::{Budget, Membership, Peer};
 
 pub struct Backend {
     pub env: Env,
@@ -19,8 +20,7 @@ pub struct Backend {
     pub routed: Arc<dyn Tables>,
     pub admin: Arc<dyn Admin>,
     pub locator: Arc<dyn Locator>,
-    /// Of the same gateway. It retries, and its scans outlive moves.
-    pub client: Client,
+    client: Client,
     pub directory: Directory,
     pub limits: Limits,
     /// For requests in flight, shared with gRPC.
@@ -36,6 +36,20 @@ impl Backend {
         let client = Client::in_process(env.clone(), gateway.clone());
         let (tables, routed, admin) = (gateway.clone(), gateway.clone(), gateway.clone());
         Self { env, tables, routed, admin, locator: gateway, client, directory, limits, budget }
+    }
+
+    /// The call that a peer's others are to be made of, or why it may make none. Only HTTP has headers.
+    pub async fn admit(&self, peer: &Peer, headers: &HeaderMap) -> Result<Call> {
+        let call = peer.call_with(headers)?;
+        if peer.needs_identity() {
+            self.admin.who_am_i(&call).await?;
+        }
+        Ok(call)
+    }
+
+    /// A client of the gateway, for whoever made `call`. It retries, and its scans outlive moves.
+    pub fn client(&self, call: &Call) -> Client {
+        self.client.acting_for(call)
     }
 
     pub async fn namespace(&self, call: &Call, name: &str) -> Result<Namespace> {
@@ -83,12 +97,12 @@ pub struct Vantage {
 
 impl Directory {
     /// For a connection to any port of this process.
-    pub fn vantage(&self, local: SocketAddr, peer: SocketAddr) -> Vantage {
-        let reached = SocketAddr::new(local.ip().to_canonical(), self.port).to_string();
+    pub fn vantage(&self, peer: &Peer) -> Vantage {
+        let reached = SocketAddr::new(peer.local.ip().to_canonical(), self.port).to_string();
         let (address, is_direct) = match &self.routing {
             Routing::Direct => (reached, true),
             Routing::Through(address) => (address.clone().unwrap_or(reached), false),
-            Routing::ByClient => (reached, !peer.ip().to_canonical().is_loopback()),
+            Routing::ByClient => (reached, !peer.remote.ip().to_canonical().is_loopback()),
         };
         Vantage { here: ServerInfo { log: LogId(1), address }, is_direct }
     }

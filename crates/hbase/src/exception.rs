@@ -37,12 +37,15 @@ impl From<Error> for Exception {
             ErrorKind::NamespaceNotEmpty => "constraint.ConstraintException",
             ErrorKind::SnapshotNotFound => "snapshot.SnapshotDoesNotExistException",
             ErrorKind::SnapshotExists => "snapshot.SnapshotExistsException",
+            ErrorKind::Unauthenticated | ErrorKind::AccessDenied => "security.AccessDeniedException",
+            ErrorKind::Throttled => "quotas.RpcThrottlingException",
             ErrorKind::NotServing => "NotServingRegionException",
             ErrorKind::Busy => "RegionTooBusyException",
             ErrorKind::Unavailable | ErrorKind::DeadlineExceeded | ErrorKind::Fenced => "HBaseIOException",
             _ => FINAL,
         };
-        let is_retryable = matches!(class, "NotServingRegionException" | "RegionTooBusyException" | "HBaseIOException");
+        let is_retryable =
+            error.kind().is_retryable() || error.kind() == ErrorKind::Throttled || class == "HBaseIOException";
         Self { class, message: error.message().into(), is_retryable }
     }
 }

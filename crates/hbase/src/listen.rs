@@ -4,14 +4,12 @@ use std::io;
 use std::time::Duration;
 
 use bytes::{BufMut, Bytes, BytesMut};
-use tokio::io::{AsyncRead, AsyncReadExt};
-use tokio::net::{TcpListener, TcpStream};
+use staffa_rpc::{Connection, Listener};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-/// For each port. One more is closed at once.
-pub const MAX_CONNECTIONS: usize = 10_000;
 /// How long a client may stall in the middle of a request, or of taking an answer. Between requests it may be idle for ever.
 pub const STALL: Duration = Duration::from_secs(60);
 /// How long calls in flight may take to finish when the server stops.
@@ -19,17 +17,23 @@ const GRACE: Duration = Duration::from_secs(5);
 const READ_BYTES: usize = 64 << 10;
 
 /// Serves each connection in a task. After `stop`, they are to finish what they have begun, and get a few seconds.
-pub async fn serve<F>(listener: TcpListener, stop: CancellationToken, serve: impl Fn(TcpStream) -> F)
-where
+pub async fn serve<F>(
+    listener: Listener,
+    stop: CancellationToken,
+    serve: impl Fn(Connection, CancellationToken) -> F + Clone + Send + 'static,
+) where
     F: Future<Output = io::Result<()>> + Send + 'static,
 {
     let (connections, cut) = (TaskTracker::new(), CancellationToken::new());
     let _cut_at_the_end = cut.clone().drop_guard();
-    while let Some(connection) = stop.run_until_cancelled(staffa_rpc::accept(&listener)).await {
-        if connections.len() < MAX_CONNECTIONS {
-            let (peer, served) = (connection.peer_addr().ok(), serve(connection));
-            connections.spawn(cut.clone().run_until_cancelled_owned(async move { note_end(peer, served.await) }));
-        }
+    while let Some(arrival) = stop.run_until_cancelled(listener.accept()).await {
+        let (peer, serve, stop) = (arrival.remote(), serve.clone(), stop.clone());
+        let served = async move {
+            let Some(connection) = stop.run_until_cancelled(arrival.enter()).await.transpose()? else { return Ok(()) };
+            let served = serve(connection, stop);
+            served.await
+        };
+        connections.spawn(cut.clone().run_until_cancelled_owned(async move { note_end(peer, served.await) }));
     }
     drop(listener);
     connections.close();
@@ -37,12 +41,12 @@ where
 }
 
 /// Logs why a connection was closed, if that was for what it sent.
-pub fn note_end(peer: Option<std::net::SocketAddr>, end: io::Result<()>) {
+pub fn note_end(peer: std::net::SocketAddr, end: io::Result<()>) {
     match end {
         Err(error) if error.kind() == io::ErrorKind::InvalidData => {
-            tracing::info!(?peer, %error, "closed a connection")
+            tracing::info!(%peer, %error, "closed a connection")
         }
-        Err(error) => tracing::debug!(?peer, %error, "a connection ended"),
+        Err(error) => tracing::debug!(%peer, %error, "a connection ended"),
         Ok(()) => {}
     }
 }
@@ -50,6 +54,14 @@ pub fn note_end(peer: Option<std::net::SocketAddr>, end: io::Result<()>) {
 /// The error that closes a connection for what it sent.
 pub fn malformed(problem: impl std::fmt::Display) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, problem.to_string())
+}
+
+/// Fails if the client stops taking it.
+pub async fn send(connection: &mut (impl AsyncWrite + Unpin), mut bytes: &[u8]) -> io::Result<()> {
+    while !bytes.is_empty() {
+        timeout(STALL, connection.write_buf(&mut bytes)).await??;
+    }
+    timeout(STALL, connection.flush()).await?
 }
 
 /// A connection's input. Its buffer grows only as bytes arrive.

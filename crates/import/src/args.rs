@@ -64,6 +64,8 @@ pub struct Args {
     /// Keep the spaces around values that are not in quotes
     #[arg(long, help_heading = TEXT)]
     keep_spaces: bool,
+    #[command(flatten)]
+    pub(crate) credentials: staffa_client::CredentialArgs,
 }
 
 impl Args {

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use staffa_client::{AdminClient, Client, Table, WriteError};
+use staffa_client::{AdminClient, Table, WriteError};
 use staffa_files::{Format, Place, Progress, Source, unusable};
 use staffa_model::{Error, ErrorKind, Printable, Result};
 
@@ -17,7 +17,7 @@ pub async fn load(args: &Args) -> Result<u64> {
     let in_file = |error: Error| in_file(args, error);
     let place = Place::parse(&args.file, args.instance_credentials).map_err(in_file)?;
     let mut source = Source::open(place).map_err(unusable).map_err(in_file)?;
-    let client = Client::connect(&args.connect).await?;
+    let client = args.credentials.connect(&args.connect).await?;
     let (admin, regions) = (client.admin(), region_count(args, source.length()));
     let exists = table_exists(&admin, args).await?;
 

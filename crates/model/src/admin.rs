@@ -5,8 +5,8 @@ use bytes::Bytes;
 use crate::limits::check_row_key;
 use crate::name::check_namespace;
 use crate::{
-    Error, ErrorKind, LogId, MAX_SPLIT_KEYS, Printable, RegionId, Result, SchemaChange, ServerInfo, ServerLoad,
-    Settings, SnapshotName, TableId, TableName, TableSchema,
+    Error, ErrorKind, Grant, LogId, MAX_SPLIT_KEYS, Measure, Printable, QuotaSubject, Rate, RegionId, Result,
+    SchemaChange, ServerInfo, ServerLoad, Settings, SnapshotName, TableId, TableName, TableSchema, Token,
 };
 
 /// A group of tables. Its properties are stored and shown, and have no effect.
@@ -185,6 +185,25 @@ pub enum AdminCommand {
     /// Checks that those files have arrived, and makes the snapshot usable.
     FinishSnapshotImport {
         name: SnapshotName,
+    },
+    /// Adds to the rights that the principal has on that very scope or, with `replace`, puts these in their place.
+    Grant {
+        grant: Grant,
+        replace: bool,
+    },
+    /// Takes these from the rights that the principal has on that very scope. With none, it takes all.
+    ///
+    /// Those on wider and narrower scopes stay.
+    Revoke(Grant),
+    CreateToken(Token),
+    RevokeToken {
+        name: String,
+    },
+    /// Without a rate, removes the quota.
+    SetQuota {
+        subject: QuotaSubject,
+        measure: Measure,
+        rate: Option<Rate>,
     },
 }
 

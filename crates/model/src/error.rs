@@ -43,6 +43,12 @@ pub enum ErrorKind {
     Internal,
     SnapshotNotFound,
     SnapshotExists,
+    /// The caller has shown no credential, or one that is not valid. Nothing changed.
+    Unauthenticated,
+    /// The caller lacks a right. Nothing changed.
+    AccessDenied,
+    /// A quota is used up. Nothing changed. No server waits it out for its client, which gets `Busy` over gRPC.
+    Throttled,
 }
 
 impl ErrorKind {

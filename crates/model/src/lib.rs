@@ -1,14 +1,19 @@
 //! Staffa's data model, errors and service traits. Nothing here does I/O.
 
 mod admin;
+mod caller;
 mod cluster;
 mod error;
 pub mod filter;
+mod grant;
 mod key;
 mod limits;
 pub mod meta;
 mod mutation;
 mod name;
+#[doc(hidden)]
+pub mod policy;
+mod quota;
 mod read;
 #[doc(hidden)]
 pub mod report;
@@ -18,17 +23,20 @@ mod service;
 mod snapshot;
 
 pub use admin::{AdminCommand, ClusterStatus, Namespace, ProcedureInfo, SplitAlgorithm, Switch, TableInfo, TableState};
+pub use caller::{Caller, Identity, Recognition, TokenDigest};
 pub use cluster::{
     BlockId, FileId, LogId, RegionId, RegionInfo, RegionLoad, RegionLocation, RowTarget, ServerInfo, ServerLoad,
     SnapshotId, TableId,
 };
 pub use error::{Error, ErrorKind, Result};
 pub use filter::Filter;
+pub use grant::{Grant, Rights, Scope, Token};
 pub use key::{KeyRange, Printable, from_printable, key_after};
 pub use limits::{Limits, MAX_BATCH_ITEMS, MAX_QUALIFIER_BYTES, MAX_ROW_KEY_BYTES, MAX_SPLIT_KEYS, NONCE_LIFETIME};
 pub use mutation::{Condition, DeleteTarget, Durability, Edit, Mutation, Nonce, Operation, Outcome};
 pub use name::TableName;
-pub use read::{Column, CountPage, Get, Scan, ScanPage, ScanPosition, Selection, TimeRange};
+pub use quota::{Measure, Quota, QuotaSubject, Rate};
+pub use read::{Column, CountPage, Get, Scan, ScanPage, ScanPosition, Selection, TimeRange, VisibleFamilies};
 pub use row::{Cell, CellKind, Cells, Row, RowBuilder};
 pub use schema::{Codec, Family, FamilyId, KeepDeletedCells, SchemaChange, Settings, TableSchema};
 pub use service::{Admin, Call, Locator, Network, OpenOrder, RegionHost, Tables};

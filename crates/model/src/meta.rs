@@ -8,7 +8,7 @@
 //! | `t/<table>` | the table's id, state and schema |
 //! | `r/<table> <start key>` | one region and its server |
 //!
-//! The master keeps rows of its own under other prefixes.
+//! [`crate::policy`] has those under `u/`, and the master keeps rows of its own under other prefixes.
 
 use bytes::Bytes;
 use prost::Message;
@@ -28,7 +28,7 @@ pub const TABLE_PREFIX: &str = "t/";
 pub const REGION_PREFIX: &str = "r/";
 const TABLE_NAME: &str = "hbase:catalog";
 
-/// Meta's own name. Anyone can read it; only the master writes.
+/// Meta's own name. Only the master writes to it.
 pub fn table_name() -> TableName {
     TableName::trusted(TABLE_NAME)
 }

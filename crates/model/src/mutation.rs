@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use crate::filter::CompareOp;
 use crate::limits::check_row_key;
-use crate::{Error, Filter, Get, Limits, Result, Row, TimeRange};
+use crate::{Error, Filter, Get, Limits, Result, Row, TimeRange, VisibleFamilies};
 
 /// What a delete removes. A missing timestamp is the server's clock, except in `Version`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -112,12 +112,22 @@ pub struct Mutation {
     pub condition: Option<Box<Condition>>,
     pub durability: Durability,
     pub nonce: Option<Nonce>,
+    /// To a condition's filter.
+    #[doc(hidden)]
+    pub visible: VisibleFamilies,
 }
 
 impl Mutation {
     /// A mutation with no edits yet.
     pub fn new(row: impl Into<Bytes>) -> Self {
-        Self { row: row.into(), edits: Vec::new(), condition: None, durability: Durability::UseDefault, nonce: None }
+        Self {
+            row: row.into(),
+            edits: Vec::new(),
+            condition: None,
+            durability: Durability::UseDefault,
+            nonce: None,
+            visible: None,
+        }
     }
 
     pub fn edit(mut self, edit: Edit) -> Self {
@@ -214,6 +224,11 @@ impl Mutation {
 }
 
 impl Edit {
+    /// None for the delete of a whole row.
+    pub fn family(&self) -> Option<&[u8]> {
+        (!matches!(self, Self::Delete { target: DeleteTarget::Row, .. })).then(|| self.column().0)
+    }
+
     /// The family, qualifier and value size; each is empty where the edit has none.
     fn column(&self) -> (&[u8], &[u8], usize) {
         match self {

@@ -1,5 +1,7 @@
 //! Gets and scans, and the pages in which a scan is answered.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 
 use crate::limits::check_row_key;
@@ -51,6 +53,12 @@ pub struct Column {
     pub qualifier: Option<Bytes>,
 }
 
+/// The families that a caller may read, if that is not all. A read is answered as if the others were empty.
+///
+/// Access control sets it in the region server's own process. It does not travel.
+#[doc(hidden)]
+pub type VisibleFamilies = Option<Arc<[Bytes]>>;
+
 /// Which cells of a row a read wants.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -69,6 +77,8 @@ pub struct Selection {
     pub family_limit: Option<u32>,
     /// Whether blocks read from the bucket are kept in the cache.
     pub cache_blocks: bool,
+    #[doc(hidden)]
+    pub visible: VisibleFamilies,
 }
 
 impl Default for Selection {
@@ -82,6 +92,7 @@ impl Default for Selection {
             family_offset: 0,
             family_limit: None,
             cache_blocks: true,
+            visible: None,
         }
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! Dropping a call's future is always safe: a write then either happens whole or not at all.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,9 +12,9 @@ use tokio::time::Instant;
 
 use crate::report::{Inquiry, ServerReport};
 use crate::{
-    AdminCommand, BlockId, ClusterStatus, CountPage, ErrorKind, FileId, Get, LogId, Mutation, Namespace, Operation,
-    Outcome, RegionId, RegionInfo, RegionLocation, Result, Row, RowTarget, Scan, ScanPage, ScanPosition, ServerLoad,
-    SnapshotInfo, TableInfo, TableName,
+    AdminCommand, BlockId, Caller, ClusterStatus, CountPage, ErrorKind, FileId, Get, Grant, LogId, Mutation, Namespace,
+    Operation, Outcome, Quota, Recognition, RegionId, RegionInfo, RegionLocation, Result, Row, RowTarget, Scan,
+    ScanPage, ScanPosition, ServerLoad, SnapshotInfo, TableInfo, TableName, Token,
 };
 
 /// What travels with every call.
@@ -22,12 +23,33 @@ use crate::{
 pub struct Call {
     /// When the caller stops waiting. The callee answers by then, naming what it was waiting for.
     pub deadline: Instant,
+    /// Whom a server acts for. A client's own credentials belong to its connection, so it leaves this alone.
+    pub caller: Caller,
+    /// The address that it came from, for the audit log.
+    pub origin: Option<IpAddr>,
+    /// Whether a process has admitted the call already, and so has charged its quotas and audited it.
+    pub is_forwarded: bool,
 }
 
 impl Call {
     /// A call that may take `timeout`, or a year if that is less.
     pub fn within(timeout: Duration) -> Self {
-        Self { deadline: Instant::now() + timeout.min(Duration::from_secs(365 * 86_400)) }
+        let deadline = Instant::now() + timeout.min(Duration::from_secs(365 * 86_400));
+        Self { deadline, caller: Caller::Anonymous, origin: None, is_forwarded: false }
+    }
+
+    pub fn by(self, caller: Caller) -> Self {
+        Self { caller, ..self }
+    }
+
+    /// Another call of the same caller's.
+    pub fn another(&self, timeout: Duration) -> Self {
+        Self { deadline: Self::within(timeout).deadline, ..self.clone() }
+    }
+
+    /// The same call, ending within `timeout` if it would not already.
+    pub fn cut_to(&self, timeout: Duration) -> Self {
+        Self { deadline: self.deadline.min(Self::within(timeout).deadline), ..self.clone() }
     }
 
     pub fn time_left(&self) -> Duration {
@@ -93,6 +115,26 @@ pub trait Admin: Send + Sync {
     /// In order of name.
     async fn list_snapshots(&self, _: &Call) -> Result<Vec<SnapshotInfo>> {
         Err(ErrorKind::Unsupported.error("this server has no snapshots"))
+    }
+
+    /// Fails with `Unauthenticated` for a caller who may do nothing. This and the next three are answered by the process
+    /// that is called.
+    async fn who_am_i(&self, _: &Call) -> Result<Recognition> {
+        Ok(Recognition::default())
+    }
+
+    /// The caller's own, and those on what it administers; in order of principal.
+    async fn list_grants(&self, _: &Call) -> Result<Vec<Grant>> {
+        Err(ErrorKind::Unsupported.error("this server has no access control"))
+    }
+
+    /// In order of name.
+    async fn list_tokens(&self, _: &Call) -> Result<Vec<Token>> {
+        Err(ErrorKind::Unsupported.error("this server has no access control"))
+    }
+
+    async fn list_quotas(&self, _: &Call) -> Result<Vec<Quota>> {
+        Err(ErrorKind::Unsupported.error("this server has no quotas"))
     }
 }
 

@@ -3,31 +3,33 @@
 use std::convert::Infallible;
 use std::io::{self, IoSlice};
 use std::pin::{Pin, pin};
-use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use axum::body::Body;
+use futures::FutureExt;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use staffa_hbase::listen::{STALL, malformed};
+use staffa_rpc::Connection;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::TcpStream;
 use tokio::time::{Sleep, sleep, timeout};
 use tokio_util::sync::CancellationToken;
-
-use crate::request::{Ends, Request};
-use crate::{Reply, Rest, format};
 
 /// For a request's line and headers together.
 const MAX_HEAD_BYTES: usize = 96 << 10;
 /// How long input is read and dropped at the end. Closing with some unread could lose the last answer.
 const LINGER: Duration = Duration::from_secs(2);
 
-pub async fn serve(rest: Arc<Rest>, mut stream: TcpStream, stop: CancellationToken) -> io::Result<()> {
-    let ends = Ends { local: stream.local_addr()?, peer: stream.peer_addr()? };
-    let service = service_fn(move |request| respond(rest.clone(), ends, request));
+/// Serves it to its end, with a limit on the time that its client may stall.
+pub async fn serve_http<F: Future<Output = http::Response<Body>>>(
+    mut stream: Connection,
+    stop: CancellationToken,
+    respond: impl Fn(http::Request<Incoming>) -> F,
+) -> io::Result<()> {
+    let service = service_fn(move |request| respond(request).map(Ok::<_, Infallible>));
     let end = {
         let mut options = http1::Builder::new();
         options.timer(TokioTimer::new()).header_read_timeout(STALL).max_buf_size(MAX_HEAD_BYTES);
@@ -50,23 +52,21 @@ pub async fn serve(rest: Arc<Rest>, mut stream: TcpStream, stop: CancellationTok
     end.map_err(|error| if error.is_parse() { malformed(error) } else { io::Error::other(error) })
 }
 
-async fn respond(
-    rest: Arc<Rest>,
-    ends: Ends,
-    request: http::Request<Incoming>,
-) -> Result<http::Response<axum::body::Body>, Infallible> {
-    let (gzip, backend) = (format::accepts_gzip(request.headers()), &rest.backend);
-    let reply = match Request::new(request, ends, backend) {
-        Ok(mut request) => Box::pin(rest.answer(&mut request)).await,
-        Err(failure) => Err(failure),
-    };
-    Ok(reply.unwrap_or_else(Reply::from).into_response(gzip, backend.budget.clone()))
-}
-
 /// Fails a write to a client that has stopped reading, which would otherwise hold its answer in memory for ever.
 struct StallGuard<'a> {
-    stream: &'a mut TcpStream,
+    stream: &'a mut Connection,
     stalled: Option<Pin<Box<Sleep>>>,
+}
+
+impl StallGuard<'_> {
+    fn unless_stalled<T>(&mut self, task: &mut Context<'_>, step: Poll<io::Result<T>>) -> Poll<io::Result<T>> {
+        if step.is_ready() {
+            self.stalled = None;
+            return step;
+        }
+        let timer = self.stalled.get_or_insert_with(|| Box::pin(sleep(STALL)));
+        timer.as_mut().poll(task).map(|()| Err(io::ErrorKind::TimedOut.into()))
+    }
 }
 
 impl AsyncRead for StallGuard<'_> {
@@ -86,12 +86,7 @@ impl AsyncWrite for StallGuard<'_> {
         parts: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         let written = Pin::new(&mut *self.stream).poll_write_vectored(task, parts);
-        if written.is_ready() {
-            self.stalled = None;
-            return written;
-        }
-        let timer = self.stalled.get_or_insert_with(|| Box::pin(sleep(STALL)));
-        timer.as_mut().poll(task).map(|()| Err(io::ErrorKind::TimedOut.into()))
+        self.unless_stalled(task, written)
     }
 
     fn is_write_vectored(&self) -> bool {
@@ -99,10 +94,15 @@ impl AsyncWrite for StallGuard<'_> {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut *self.stream).poll_flush(task)
+        // One that has nothing to do says nothing of whether the client reads.
+        match Pin::new(&mut *self.stream).poll_flush(task) {
+            Poll::Pending => self.unless_stalled(task, Poll::Pending),
+            flushed => flushed,
+        }
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut *self.stream).poll_shutdown(task)
+        let shut = Pin::new(&mut *self.stream).poll_shutdown(task);
+        self.unless_stalled(task, shut)
     }
 }

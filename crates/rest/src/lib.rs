@@ -26,10 +26,14 @@ mod wire {
 use std::sync::Arc;
 
 use http::{Method, StatusCode, header};
+use hyper::body::Incoming;
 use staffa_hbase::{Backend, listen, names};
 use staffa_model::TableName;
-use tokio::net::TcpListener;
+use staffa_rpc::{Listener, Peer};
 use tokio_util::sync::CancellationToken;
+
+pub use connection::serve_http;
+pub use reply::PROMPT;
 
 use self::reply::{Failure, Reply};
 use self::request::Request;
@@ -38,9 +42,22 @@ use self::scanners::OpenScanners;
 type Result<T, E = Failure> = std::result::Result<T, E>;
 
 /// Serves until `stop`.
-pub async fn serve(listener: TcpListener, backend: Arc<Backend>, stop: CancellationToken) {
+pub async fn serve(listener: Listener, backend: Arc<Backend>, stop: CancellationToken) {
     let rest = Arc::new(Rest { scanners: OpenScanners::new(&backend), backend });
-    listen::serve(listener, stop.clone(), |stream| connection::serve(rest.clone(), stream, stop.clone())).await;
+    listen::serve(listener, stop, move |connection, stop| {
+        let (rest, peer) = (rest.clone(), connection.peer.clone());
+        serve_http(connection, stop, move |request| respond(rest.clone(), peer.clone(), request))
+    })
+    .await;
+}
+
+async fn respond(rest: Arc<Rest>, peer: Peer, request: http::Request<Incoming>) -> http::Response<axum::body::Body> {
+    let (gzip, backend, may_prompt) = (format::accepts_gzip(request.headers()), &rest.backend, peer.is_in_order());
+    let reply = match Request::new(request, peer, backend).await {
+        Ok(mut request) => Box::pin(rest.answer(&mut request)).await,
+        Err(failure) => Err(failure),
+    };
+    reply.unwrap_or_else(|failure| failure.into_reply(may_prompt)).into_response(gzip, backend.budget.clone())
 }
 
 struct Rest {

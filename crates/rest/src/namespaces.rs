@@ -31,7 +31,7 @@ impl FromElement for wire::Properties {
 impl Rest {
     pub(crate) async fn list_namespaces(&self, request: &Request) -> Result<Reply> {
         let format = request.accept(Format::LISTINGS)?;
-        let namespaces = self.backend.client.admin().list_namespaces().await?;
+        let namespaces = self.backend.client(&request.origin).admin().list_namespaces().await?;
         let list = wire::Names { names: namespaces.into_iter().map(|namespace| namespace.name).collect() };
         let tree = Tree::object([("Namespace", Tree::List(list.names.iter().map(Tree::text).collect()))]);
         tree.reply(format, "Namespaces", lines(&list), &list)
@@ -39,12 +39,12 @@ impl Rest {
 
     pub(crate) async fn namespace(&self, verb: Verb, request: &mut Request, name: String) -> Result<Reply> {
         request.query.finish()?;
-        let admin = self.backend.client.admin();
+        let admin = self.backend.client(&request.origin).admin();
         match verb {
             Verb::Get => {
                 let format = request.accept(Format::LISTINGS)?;
                 let absent = || ErrorKind::NamespaceNotFound.error(format!("namespace {name:.255} does not exist"));
-                show(format, &name, self.properties(&name).await?.ok_or_else(absent)?)
+                show(format, &name, self.properties(request, &name).await?.ok_or_else(absent)?)
             }
             Verb::Post => {
                 admin.execute(AdminCommand::CreateNamespace(Namespace::new(name, wanted(request).await?)?)).await?;
@@ -53,7 +53,7 @@ impl Rest {
             Verb::Put => {
                 let set = wanted(request).await?;
                 let absent = || Failure::new(StatusCode::FORBIDDEN, "the namespace does not exist; POST creates it");
-                let current = self.properties(&name).await?.ok_or_else(absent)?;
+                let current = self.properties(request, &name).await?.ok_or_else(absent)?;
                 let unset = current.into_keys().filter(|key| !set.contains_key(key)).collect();
                 admin.execute(AdminCommand::AlterNamespace { name, set, unset }).await?;
                 Ok(Reply::ok())
@@ -65,8 +65,8 @@ impl Rest {
         }
     }
 
-    async fn properties(&self, name: &str) -> Result<Option<Settings>> {
-        let namespaces = self.backend.client.admin().list_namespaces().await?;
+    async fn properties(&self, request: &Request, name: &str) -> Result<Option<Settings>> {
+        let namespaces = self.backend.client(&request.origin).admin().list_namespaces().await?;
         Ok(namespaces.into_iter().find(|namespace| namespace.name == name).map(|namespace| namespace.properties))
     }
 }

@@ -38,7 +38,7 @@ impl Rest {
             Keys::One(key) => {
                 let mut get = Get::new(key);
                 get.select = select;
-                stream::iter([Ok(self.backend.client.table(table).get(get).await?)]).boxed()
+                stream::iter([Ok(self.backend.client(&request.origin).table(table).get(get).await?)]).boxed()
             }
             Keys::Range(range) => self.scan_rows(request, table, Scan::new(range), select)?,
         };
@@ -63,7 +63,7 @@ impl Rest {
             get.select = path.select(select.clone());
             get
         });
-        let table = self.backend.client.table(table);
+        let table = self.backend.client(&request.origin).table(table);
         let batches = gets.chunks(GETS_AT_ONCE).then(move |gets| {
             let table = table.clone();
             async move { table.batch(gets).await }
@@ -101,7 +101,7 @@ impl Rest {
     fn scan_rows(&self, request: &Request, table: TableName, mut scan: Scan, select: Selection) -> Result<Rows> {
         request.ticket.charge(PAGE_BYTES as usize)?;
         (scan.select, scan.page_bytes) = (select, Some(PAGE_BYTES));
-        Ok(self.backend.client.table(table).scan(scan).into_stream().boxed())
+        Ok(self.backend.client(&request.origin).table(table).scan(scan).into_stream().boxed())
     }
 }
 

@@ -18,6 +18,8 @@ use crate::Result;
 use crate::body::compute;
 use crate::format::Format;
 
+/// Makes a browser ask for a password, which is a token.
+pub const PROMPT: &str = r#"Basic realm="Staffa: give a token as the password", charset="UTF-8""#;
 /// Parsers quote their input.
 const MAX_MESSAGE_CHARS: usize = 2000;
 
@@ -45,7 +47,17 @@ impl Failure {
     }
 
     pub fn is_passing(&self) -> bool {
-        self.status == StatusCode::SERVICE_UNAVAILABLE
+        [StatusCode::SERVICE_UNAVAILABLE, StatusCode::TOO_MANY_REQUESTS].contains(&self.status)
+    }
+
+    /// `may_prompt` is whether a client may be asked for a token.
+    pub fn into_reply(self, may_prompt: bool) -> Reply {
+        match self.status {
+            StatusCode::UNAUTHORIZED if may_prompt => Reply::from(self).header("www-authenticate", PROMPT),
+            StatusCode::UNAUTHORIZED => Self { status: StatusCode::FORBIDDEN, ..self }.into(),
+            StatusCode::TOO_MANY_REQUESTS => Reply::from(self).header("retry-after", "1"),
+            _ => self.into(),
+        }
     }
 }
 
@@ -55,7 +67,9 @@ impl From<Error> for Failure {
         let status = match error.kind() {
             InvalidArgument | TooLarge | NotACounter | Unsupported => return Self::invalid(error.message()),
             TableNotFound | FamilyNotFound | NamespaceNotFound => StatusCode::NOT_FOUND,
-            NamespaceExists | ReadOnly => StatusCode::FORBIDDEN,
+            NamespaceExists | ReadOnly | AccessDenied => StatusCode::FORBIDDEN,
+            Unauthenticated => StatusCode::UNAUTHORIZED,
+            Throttled => StatusCode::TOO_MANY_REQUESTS,
             TableExists | TableDisabled | TableNotDisabled | NamespaceNotEmpty => StatusCode::CONFLICT,
             NotServing | Busy | Unavailable | DeadlineExceeded | Fenced => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::INTERNAL_SERVER_ERROR,

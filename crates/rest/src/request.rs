@@ -1,6 +1,5 @@
 //! One request.
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 
 use http::header::{self, AsHeaderName};
@@ -8,7 +7,8 @@ use http::uri::Authority;
 use http::{HeaderValue, Method, StatusCode};
 use hyper::body::Incoming;
 use staffa_hbase::Backend;
-use staffa_rpc::Ticket;
+use staffa_model::Call;
+use staffa_rpc::{Peer, Ticket};
 
 use crate::body::{self, Body};
 use crate::format::Format;
@@ -16,16 +16,11 @@ use crate::keys::{Encoding, RowPath};
 use crate::query::Query;
 use crate::{Failure, Result};
 
-/// Of a connection.
-#[derive(Clone, Copy)]
-pub struct Ends {
-    pub local: SocketAddr,
-    pub peer: SocketAddr,
-}
-
 pub struct Request {
     pub query: Query,
-    pub ends: Ends,
+    pub peer: Peer,
+    /// Whose request it is.
+    pub origin: Call,
     pub ticket: Arc<Ticket>,
     head: http::request::Parts,
     body: Incoming,
@@ -33,10 +28,11 @@ pub struct Request {
 }
 
 impl Request {
-    pub fn new(request: http::Request<Incoming>, ends: Ends, backend: &Backend) -> Result<Self> {
+    pub async fn new(request: http::Request<Incoming>, peer: Peer, backend: &Backend) -> Result<Self> {
         let (head, body) = request.into_parts();
+        let origin = backend.admit(&peer, &head.headers).await?;
         let (query, ticket) = (Query::parse(head.uri.query().unwrap_or_default())?, Arc::new(backend.budget.admit()?));
-        Ok(Self { query, ends, ticket, head, body, max_body_bytes: backend.limits.max_request_bytes })
+        Ok(Self { query, peer, origin, ticket, head, body, max_body_bytes: backend.limits.max_request_bytes })
     }
 
     pub fn method(&self) -> &Method {
@@ -51,8 +47,9 @@ impl Request {
     /// With the host that the client named, which a forwarded port makes different from this server's.
     pub fn url(&self) -> String {
         let host = self.header(header::HOST).and_then(|host| Authority::try_from(host).ok());
-        let host = host.map_or_else(|| self.ends.local.to_string(), |host| host.to_string());
-        format!("http://{host}{}", self.path().trim_end_matches('/'))
+        let host = host.map_or_else(|| self.peer.local.to_string(), |host| host.to_string());
+        let scheme = if self.peer.is_encrypted { "https" } else { "http" };
+        format!("{scheme}://{host}{}", self.path().trim_end_matches('/'))
     }
 
     pub fn header(&self, name: impl AsHeaderName) -> Option<&[u8]> {

@@ -85,7 +85,8 @@ impl FromElement for wire::Scanner {
 impl Rest {
     pub(crate) async fn open_scanner(&self, request: &mut Request, table: TableName) -> Result<Reply> {
         let wanted: wire::Scanner = request.body(Format::STRUCTURED).await?.decode().await?;
-        let (scan, client) = (self.scan_of(&wanted, &request.ticket)?, self.backend.client.table(table.clone()));
+        let (scan, client) =
+            (self.scan_of(&wanted, &request.ticket)?, self.backend.client(&request.origin).table(table.clone()));
         // Finds an absent table or family now, at the cost of no scan.
         let mut probe = Get::new(&[0][..]);
         (probe.select.columns, probe.select.time_range) = (scan.select.columns.clone(), TimeRange::new(0, 1)?);
@@ -101,7 +102,7 @@ impl Rest {
             held: None,
         };
         scanner.account(&self.scanners.wide)?;
-        let (id, _) = self.scanners.by_id.open(Ok(scanner), u64::MAX)?;
+        let (id, _) = self.scanners.by_id.open(&request.origin.caller, Ok(scanner), u64::MAX)?;
         Ok(Reply::created(&format!("{}/{id:016x}", request.url())))
     }
 
@@ -139,7 +140,7 @@ impl Rest {
         };
         let (most_rows, most_cells) = (cap("n")?, cap("c")?);
         let format = request.accept(Format::CELLS)?;
-        let shared = self.scanners.by_id.get(parse_id(id)?).ok_or_else(no_such_scanner)?;
+        let shared = self.scanners.by_id.get(&request.origin.caller, parse_id(id)?).ok_or_else(no_such_scanner)?;
         let mut slot = shared.lock().await;
         if slot.as_ref().map_err(Failure::clone)?.table != *table {
             return Err(no_such_scanner());
@@ -165,7 +166,11 @@ impl Rest {
 
     pub(crate) fn close_scanner(&self, request: &Request, id: &str) -> Result<Reply> {
         request.query.finish()?;
-        if self.scanners.by_id.close(parse_id(id)?) { Ok(Reply::ok()) } else { Err(no_such_scanner()) }
+        if self.scanners.by_id.close(&request.origin.caller, parse_id(id)?) {
+            Ok(Reply::ok())
+        } else {
+            Err(no_such_scanner())
+        }
     }
 }
 

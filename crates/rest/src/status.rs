@@ -47,7 +47,7 @@ pub fn cluster_version(request: &Request) -> Result<Reply> {
 impl Rest {
     pub(crate) async fn cluster_status(&self, request: &Request) -> Result<Reply> {
         let format = request.accept(Format::LISTINGS)?;
-        let status = status_to_wire(&self.backend.client.admin().cluster_status().await?);
+        let status = status_to_wire(&self.backend.client(&request.origin).admin().cluster_status().await?);
         let tree = Tree::object([
             ("regions", Tree::number(status.regions)),
             ("requests", Tree::number(status.requests)),

@@ -37,7 +37,7 @@ impl Rest {
     /// Those of one namespace go by their bare names.
     pub(crate) async fn list_tables(&self, request: &Request, namespace: Option<&str>) -> Result<Reply> {
         let format = request.accept(Format::LISTINGS)?;
-        let tables = self.backend.client.admin().list_tables(namespace).await?;
+        let tables = self.backend.client(&request.origin).admin().list_tables(namespace).await?;
         let names = tables.iter().map(|table| table.schema.name());
         let names = names.map(|name| if namespace.is_some() { name.qualifier() } else { name.as_str() });
         let list = wire::Names { names: names.map(Into::into).collect() };
@@ -47,13 +47,13 @@ impl Rest {
 
     pub(crate) async fn table_exists(&self, request: &Request, table: &TableName) -> Result<Reply> {
         request.query.finish()?;
-        self.backend.client.admin().describe_table(table).await?;
+        self.backend.client(&request.origin).admin().describe_table(table).await?;
         Ok(Reply::ok())
     }
 
     pub(crate) async fn regions(&self, request: &Request, table: &TableName) -> Result<Reply> {
         let format = request.accept(Format::LISTINGS)?;
-        let vantage = self.backend.directory.vantage(request.ends.local, request.ends.peer);
+        let vantage = self.backend.directory.vantage(&request.peer);
         let region = |RegionLocation { region, server }| wire::Region {
             name: Printable(&names::region_name(&region)).to_string(),
             id: region.id.0 as i64,
@@ -61,7 +61,8 @@ impl Rest {
             stop: region.range.stop,
             server: vantage.server(server).address,
         };
-        let regions = self.backend.client.admin().list_regions(table).await?.into_iter().map(region).collect();
+        let regions =
+            self.backend.client(&request.origin).admin().list_regions(table).await?.into_iter().map(region).collect();
         let list = wire::Regions { table: table.to_string(), regions };
         let (mut entries, mut text) = (Vec::new(), String::new());
         for wire::Region { name, start, stop, id, server } in &list.regions {
@@ -82,7 +83,7 @@ impl Rest {
 
     pub(crate) async fn schema(&self, request: &Request, table: &TableName) -> Result<Reply> {
         let format = request.accept(Format::LISTINGS)?;
-        let shown = schema_to_wire(&self.backend.client.admin().describe_table(table).await?.schema);
+        let shown = schema_to_wire(&self.backend.client(&request.origin).admin().describe_table(table).await?.schema);
         let (mut families, mut columns) = (Vec::new(), String::new());
         for family in &shown.families {
             families.push(Tree::object(fields(family.name(), &family.settings)));
@@ -96,7 +97,7 @@ impl Rest {
     /// Either creates a table. On one that exists, PUT replaces the whole schema, and POST only what it names.
     pub(crate) async fn set_schema(&self, verb: Verb, request: &mut Request, table: TableName) -> Result<Reply> {
         let wanted = parse_schema(table.clone(), request.body(Format::STRUCTURED).await?.decode().await?)?;
-        let admin = self.backend.client.admin();
+        let admin = self.backend.client(&request.origin).admin();
         let current = match admin.describe_table(&table).await {
             Err(error) if error.kind() == ErrorKind::TableNotFound => {
                 admin.create_table(wanted).await?;
@@ -114,7 +115,7 @@ impl Rest {
 
     pub(crate) async fn drop_table(&self, request: &Request, table: TableName) -> Result<Reply> {
         request.query.finish()?;
-        let admin = self.backend.client.admin();
+        let admin = self.backend.client(&request.origin).admin();
         match admin.execute(AdminCommand::DisableTable { table: table.clone() }).await {
             Err(error) if error.kind() == ErrorKind::TableDisabled => {}
             disabled => disabled?,

@@ -25,7 +25,7 @@ struct GivenRow {
 
 impl Rest {
     pub(crate) async fn write(&self, request: &mut Request, table: TableName, path: &str) -> Result<Reply> {
-        let (table, (path, encoding)) = (self.backend.client.table(table), request.row_path(path)?);
+        let (table, (path, encoding)) = (self.backend.client(&request.origin).table(table), request.row_path(path)?);
         let check = request.query.value::<String>("check")?;
         let wants_row = request.query.value("rr")?.unwrap_or(false);
         let make: fn(GivenRow) -> Result<Mutation> = match check.as_deref() {
@@ -80,7 +80,7 @@ impl Rest {
         }
         let (mut mutation, timestamp) = (Mutation::new(path.key()?), path.timestamp()?);
         mutation.edits = targets.into_iter().map(|target| Edit::Delete { target, timestamp }).collect();
-        self.backend.client.table(table).mutate(mutation).await?;
+        self.backend.client(&request.origin).table(table).mutate(mutation).await?;
         Ok(Reply::ok())
     }
 }

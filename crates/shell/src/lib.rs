@@ -17,7 +17,8 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use staffa_client::Client;
+use staffa_client::CredentialArgs;
+use staffa_model::ErrorKind;
 use tokio::runtime::Handle;
 
 use input::{Script, Terminal};
@@ -35,6 +36,22 @@ pub struct Args {
     pub connect: String,
     /// A script to run in place of standard input
     pub file: Option<PathBuf>,
+    #[command(flatten)]
+    pub credentials: CredentialArgs,
+}
+
+/// How many statements of a script are well formed. None is run. For the fuzzer.
+#[doc(hidden)]
+pub fn count_statements(script: &[u8]) -> usize {
+    let (mut input, mut lexer) = (Script::new("script", io::Cursor::new(script.to_vec())), syntax::Lexer::default());
+    let mut count = 0;
+    loop {
+        match syntax::next_statement(&mut lexer, &mut input, &syntax::Variables::new()) {
+            Ok(Some(_)) => count += 1,
+            Ok(None) | Err(failure::Failure::Input(_)) => return count,
+            Err(_) => {}
+        }
+    }
 }
 
 /// Runs the shell to its end.
@@ -53,9 +70,11 @@ fn open(args: &Args, runtime: Handle) -> Result<Session, String> {
         None if io::stdin().is_terminal() && io::stdout().is_terminal() => None,
         None => Some(Script::new("standard input", io::stdin().lock())),
     };
-    let client = runtime
-        .block_on(Client::connect(&args.connect))
-        .map_err(|error| format!("{error}\nStart a server with `staffa standalone`, or name one with --connect."))?;
+    let builder = args.credentials.builder().map_err(|error| error.to_string())?;
+    let client = runtime.block_on(builder.connect(&args.connect)).map_err(|error| match error.kind() {
+        ErrorKind::Unauthenticated => format!("{error}\nSee Security in `staffa shell --help`."),
+        _ => format!("{error}\nStart a server with `staffa standalone`, or name one with --connect."),
+    })?;
     if let Some(script) = script {
         return Ok(Session::new(runtime, client, Box::new(script)));
     }

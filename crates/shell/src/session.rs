@@ -144,6 +144,8 @@ impl Session {
     /// The errors whose words people and their scripts know. `subject` is the command's first argument.
     fn in_hbase_words(&mut self, error: &Error, command: &str, subject: &str) -> Option<String> {
         Some(match error.kind() {
+            // The subject is then a user, or nothing.
+            _ if matches!(command, "grant" | "revoke" | "set_quota") => return None,
             ErrorKind::TableNotFound if subject == "hbase:meta" => {
                 format!("Unknown table {subject}! The catalog is {}; list_regions reads it.", meta::table_name())
             }

@@ -11,7 +11,7 @@ use staffa_model::{Error, FileId, KeyRange, RegionId, Result, SnapshotId, TableI
 use crate::storefile::FileRef;
 use crate::{Manifest, layout};
 
-const FORMAT: Format = Format { magic: *b"STSN", version: 1 };
+pub(crate) const FORMAT: Format = Format { magic: *b"STSN", version: 1 };
 
 #[derive(Clone, PartialEq, prost::Message)]
 pub struct TableImage {
@@ -34,6 +34,10 @@ pub struct RegionImage {
 }
 
 impl RegionImage {
+    pub fn files(&self) -> &[FileRef] {
+        self.manifest.files()
+    }
+
     /// Makes a region with these files, unless the region exists.
     pub async fn clone_as(&self, bucket: &Bucket, region: RegionId) -> Result<()> {
         Manifest::inherit(bucket, region, &self.range, std::slice::from_ref(&self.manifest)).await
@@ -64,7 +68,7 @@ impl TableImage {
     }
 
     pub fn bytes(&self) -> u64 {
-        self.files().values().map(|file| file.bytes).sum()
+        self.files().values().fold(0, |bytes: u64, file| bytes.saturating_add(file.bytes))
     }
 
     /// The image with its files numbered afresh, as the import of `snapshot` stores them; and each one's old id.
@@ -91,6 +95,7 @@ impl TableImage {
         if image.regions.is_empty() || !starts.chain([&open]).eq([&open].into_iter().chain(stops)) {
             return Err(Error::corrupt(path, "its regions do not cover every key once"));
         }
+        image.regions.iter().try_for_each(|region| region.manifest.check(path))?;
         Ok(image)
     }
 

@@ -6,8 +6,11 @@ mod block;
 mod compaction;
 mod engine;
 mod entry;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod heat;
 mod image;
+mod inspect;
 pub mod layout;
 mod manifest;
 mod memory;
@@ -18,11 +21,13 @@ mod packing;
 mod read;
 mod region;
 mod report;
+mod shape;
 mod storefile;
 mod wal;
 
 pub use engine::{Engine, LogSize, Options};
 pub use image::{RegionImage, TableImage};
+pub use inspect::{Flaw, Inspector};
 pub use manifest::{Manifest, Stored};
 pub use region::{Applied, Backlog, Compaction, FamilyLoad, Region};
 pub use storefile::{DiskCache, FilePlace, FileRef};

@@ -1,13 +1,14 @@
 //! A region's manifest: who owns it, which files it has, and which logs may hold more.
 
+use bytes::Bytes;
 use staffa_bucket::envelope::Format;
-use staffa_bucket::{Attempt, Bucket, Version};
-use staffa_model::{ErrorKind, FileId, KeyRange, LogId, RegionId, Result};
+use staffa_bucket::{Attempt, Bucket, Path, Version};
+use staffa_model::{Error, ErrorKind, FileId, KeyRange, LogId, RegionId, Result};
 
-use crate::layout;
 use crate::storefile::FileRef;
+use crate::{layout, shape};
 
-const FORMAT: Format = Format { magic: *b"STRM", version: 1 };
+pub(crate) const FORMAT: Format = Format { magic: *b"STRM", version: 1 };
 
 #[derive(Clone, PartialEq, prost::Message)]
 pub struct Manifest {
@@ -50,6 +51,10 @@ impl Manifest {
     /// The logs that may hold edits which the files lack.
     pub fn named_logs(&self) -> impl Iterator<Item = LogId> {
         self.earlier_logs.iter().copied().chain(self.owner_log).map(LogId)
+    }
+
+    pub fn files(&self) -> &[FileRef] {
+        &self.files
     }
 
     pub fn file_ids(&self) -> impl Iterator<Item = FileId> {
@@ -97,10 +102,21 @@ impl Manifest {
         let path = layout::manifest(region);
         let missing = || ErrorKind::Corrupt.error(format!("object {path} is missing"));
         let (object, version) = bucket.try_get(&path).await?.ok_or_else(missing)?;
-        Ok((FORMAT.decode(&path, object)?, version))
+        Ok((Self::decode_object(&path, object)?, version))
     }
 
-    pub(crate) fn encode_for(&self, bucket: &Bucket) -> bytes::Bytes {
+    pub(crate) fn decode_object(path: &Path, object: Bytes) -> Result<Self> {
+        let manifest: Self = FORMAT.decode(path, object)?;
+        manifest.check(path).map(|()| manifest)
+    }
+
+    /// `path` is that of the object which holds it.
+    pub(crate) fn check(&self, path: &Path) -> Result<()> {
+        let is_sound = self.files.iter().all(FileRef::is_sound);
+        if is_sound { Ok(()) } else { Err(Error::corrupt(path, format_args!("it {}", shape::MALFORMED))) }
+    }
+
+    pub(crate) fn encode_for(&self, bucket: &Bucket) -> Bytes {
         FORMAT.encode(bucket.env().unique_id(), self)
     }
 }
@@ -119,7 +135,11 @@ impl Stored {
         let path = layout::manifest(region);
         let (object, version) = bucket.try_get(&path).await?.unzip();
         let missing = || Err(ErrorKind::Corrupt.error(format!("object {path} is missing")));
-        Ok(Self { region, manifest: object.map_or_else(missing, |object| FORMAT.decode(&path, object)), version })
+        Ok(Self {
+            region,
+            manifest: object.map_or_else(missing, |object| Manifest::decode_object(&path, object)),
+            version,
+        })
     }
 
     /// Whether the files are known to hold everything.

@@ -4,16 +4,16 @@
 //! flags (1) | qualifier length | value length | [timestamp | sequence] | [TTL] | qualifier | value
 //! ```
 //!
-//! Numbers are varints. The readers here trust their input: it is ours, or has passed its checksum.
+//! Numbers are varints. The readers here trust their input: it is ours, or has passed [`crate::shape`].
 
 use staffa_model::CellKind;
 
 use crate::entry::{Entry, Key};
 
-const KIND: u8 = 0x0F;
+pub const KIND: u8 = 0x0F;
 /// The timestamp and sequence number are those of the cell before.
-const SAME_WRITE: u8 = 0x10;
-const HAS_TTL: u8 = 0x20;
+pub const SAME_WRITE: u8 = 0x10;
+pub const HAS_TTL: u8 = 0x20;
 
 #[inline]
 pub fn put_varint(out: &mut Vec<u8>, mut number: u64) {

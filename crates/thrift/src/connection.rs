@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use http::HeaderMap;
 use staffa_hbase::Vantage;
-use staffa_hbase::listen::{STALL, malformed};
-use staffa_model::{ErrorKind, Result};
+use staffa_hbase::listen::{STALL, malformed, send};
+use staffa_model::{Call, ErrorKind, Result};
 use staffa_rpc::Ticket;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
-use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
@@ -26,16 +26,21 @@ const LINGER: Duration = Duration::from_secs(5);
 const LONG_SCAN: Duration = Duration::from_secs(1);
 const SCANS: [&str; 4] = ["scannerGet", "scannerGetList", "getScannerRows", "getScannerResults"];
 
-type Connection = BufReader<TcpStream>;
+type Connection = BufReader<staffa_rpc::Connection>;
 
-pub async fn serve(server: Arc<Server>, connection: TcpStream, stopping: CancellationToken) -> io::Result<()> {
-    let vantage = server.backend.directory.vantage(connection.local_addr()?, connection.peer_addr()?);
+pub async fn serve(
+    server: Arc<Server>,
+    connection: staffa_rpc::Connection,
+    stopping: CancellationToken,
+) -> io::Result<()> {
+    let vantage = server.backend.directory.vantage(&connection.peer);
+    let admitted = server.backend.admit(&connection.peer, &HeaderMap::new()).await;
     let mut connection = BufReader::with_capacity(READ_BYTES, connection);
     while !stopping.is_cancelled()
         && stopping.run_until_cancelled(has_more(&mut connection)).await.transpose()? == Some(true)
     {
-        let (mut intake, mut ticket) =
-            (Intake::new(server.backend.limits.max_request_bytes), server.backend.budget.admit());
+        let mut intake = Intake::new(server.backend.limits.max_request_bytes);
+        let mut ticket = admitted.clone().and_then(|_| server.backend.budget.admit());
         let received = receive(&mut connection, &mut intake, &mut ticket).await?;
         let envelope = match (received, intake.envelope.take()) {
             (Ok(()), Some(envelope)) => envelope,
@@ -44,13 +49,13 @@ pub async fn serve(server: Arc<Server>, connection: TcpStream, stopping: Cancell
                 return dismiss(&server, connection, received.err().unwrap_or(Fault::Foreign), envelope).await;
             }
         };
-        let answer = match &ticket {
-            Ok(ticket) => tokio::select! {
+        let answer = match (&admitted, &ticket) {
+            (Ok(origin), Ok(ticket)) => tokio::select! {
                 biased;
-                answer = answer(&server, &vantage, &envelope, intake.into_arguments(), ticket) => answer,
+                answer = answer(&server, (origin, &vantage), &envelope, intake.into_arguments(), ticket) => answer,
                 () = has_gone(&mut connection), if SCANS.contains(&&envelope.method[..]) => return Ok(()),
             },
-            Err(refusal) => Err(refusal.clone().into()),
+            (Err(refusal), _) | (_, Err(refusal)) => Err(refusal.clone().into()),
         };
         let answer = answer.unwrap_or_else(|failure| failure.answer(server.version, &envelope)).finish();
         // While answers wait for slow clients, others' requests are refused and memory stays bounded.
@@ -101,13 +106,13 @@ async fn receive(
 
 async fn answer(
     server: &Server,
-    vantage: &Vantage,
+    (origin, vantage): (&Call, &Vantage),
     envelope: &Envelope,
     arguments: Bytes,
     ticket: &Ticket,
 ) -> Result<Writer, Failure> {
     let (method, input) = (&envelope.method[..], || Decoder::new(envelope.protocol, &arguments, ticket));
-    let exchange = Exchange::new(server, vantage, ticket, arguments.len());
+    let exchange = Exchange::new(server, origin, vantage, ticket, arguments.len());
     let mut out = Writer::reply(envelope);
     let problem = match server.version {
         Version::One => match one::Call::decode(method, &mut input()) {
@@ -159,11 +164,4 @@ async fn dismiss(server: &Server, mut connection: Connection, fault: Fault, call
     })
     .await;
     Err(malformed(fault))
-}
-
-async fn send(connection: &mut Connection, mut bytes: &[u8]) -> io::Result<()> {
-    while !bytes.is_empty() {
-        timeout(STALL, connection.write_buf(&mut bytes)).await??;
-    }
-    Ok(())
 }

@@ -23,24 +23,32 @@ pub struct Exchange<'a> {
     pub scans: &'a OpenScans,
     pub vantage: &'a Vantage,
     pub request_bytes: usize,
+    /// The connection's calls are made of this one.
+    pub origin: &'a Call,
     ticket: &'a Ticket,
 }
 
 impl<'a> Exchange<'a> {
-    pub fn new(server: &'a Server, vantage: &'a Vantage, ticket: &'a Ticket, request_bytes: usize) -> Self {
-        Self { backend: &server.backend, scans: &server.scans, vantage, request_bytes, ticket }
+    pub fn new(
+        server: &'a Server,
+        origin: &'a Call,
+        vantage: &'a Vantage,
+        ticket: &'a Ticket,
+        request_bytes: usize,
+    ) -> Self {
+        Self { backend: &server.backend, scans: &server.scans, vantage, request_bytes, origin, ticket }
     }
 
     pub fn call(&self) -> Call {
-        Call::within(PATIENCE)
+        self.origin.another(PATIENCE)
     }
 
     pub fn admin(&self) -> AdminClient {
-        self.backend.client.admin()
+        self.backend.client(self.origin).admin()
     }
 
     pub fn table(&self, name: &Bytes) -> Result<Table> {
-        Ok(self.backend.client.table(table_from_bytes(name)?))
+        Ok(self.backend.client(self.origin).table(table_from_bytes(name)?))
     }
 
     /// An empty answer.

@@ -14,7 +14,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use staffa_hbase::{Backend, listen};
-use tokio::net::TcpListener;
+use staffa_rpc::Listener;
 use tokio_util::sync::CancellationToken;
 
 use self::scans::OpenScans;
@@ -48,13 +48,12 @@ struct Server {
 
 /// Serves until `stop`. `other_port` is the other version's, for telling a client that has come to the wrong one.
 pub async fn serve(
-    listener: TcpListener,
+    listener: Listener,
     version: Version,
     other_port: Option<u16>,
     backend: Arc<Backend>,
     stop: CancellationToken,
 ) {
     let server = Arc::new(Server { scans: OpenScans::new(&backend), backend, version, other_port });
-    listen::serve(listener, stop.clone(), |connection| connection::serve(server.clone(), connection, stop.clone()))
-        .await;
+    listen::serve(listener, stop, move |connection, stop| connection::serve(server.clone(), connection, stop)).await;
 }

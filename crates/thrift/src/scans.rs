@@ -1,4 +1,4 @@
-//! Open scanners, which any connection to their port can use.
+//! Open scanners, which any of their owner's connections to their port can use.
 
 use std::sync::Arc;
 
@@ -32,11 +32,6 @@ impl OpenScans {
     pub fn new(backend: &Backend) -> Self {
         Self { scanners: Scanners::new(backend.env.clone(), MAX_SCANNERS), memory: Budget::new(MAX_HELD_BYTES) }
     }
-
-    /// Whether it was open.
-    pub fn close(&self, id: i32) -> bool {
-        self.scanners.close(id as u64)
-    }
 }
 
 fn out_of_memory(_: Error) -> Error {
@@ -49,12 +44,12 @@ impl Exchange<'_> {
         let memory = self.scans.memory.admit()?;
         memory.charge(self.request_bytes * HELD_PER_REQUEST_BYTE).map_err(out_of_memory)?;
         let scanner = Scanner { cursor, sorts_columns, memory, position_bytes: 0 };
-        Ok(self.scans.scanners.open(scanner, i32::MAX as u64)?.0 as i32)
+        Ok(self.scans.scanners.open(&self.origin.caller, scanner, i32::MAX as u64)?.0 as i32)
     }
 
     /// The next rows, and whether they are to have sorted columns. After a failure, the scanner is where it was.
     pub async fn read_scanner(&self, id: i32, count: i32) -> Result<(Vec<Row>, bool), Failure> {
-        let scanner = self.scans.scanners.get(id as u64).ok_or(Failure::UnknownScanner(id))?;
+        let scanner = self.scans.scanners.get(&self.origin.caller, id as u64).ok_or(Failure::UnknownScanner(id))?;
         let scanner = &mut *scanner.lock().await;
         let rows = scanner.cursor.read(self, count).await?;
         let growth = scanner.cursor.position_bytes().saturating_sub(scanner.position_bytes);
@@ -62,6 +57,11 @@ impl Exchange<'_> {
         // Long keys make it harder to open another scanner, and never stop one that is open.
         let _it_goes_on_anyway = scanner.memory.charge(growth);
         Ok((rows.into(), scanner.sorts_columns))
+    }
+
+    /// Whether it was open.
+    pub fn close_scanner(&self, id: i32) -> bool {
+        self.scans.scanners.close(&self.origin.caller, id as u64)
     }
 
     /// A scan in one call. Nothing could fetch the rest, so an answer that fills up is an error.

@@ -23,10 +23,20 @@ final class Common {
 
   private Common() {}
 
-  /** The one setting that a program which moves from HBase has to change. */
+  /** The one setting that a program which moves from HBase has to change. With TLS, the address is that of HBase's RPC. */
   static Configuration configuration(String quorum) {
     Configuration configuration = HBaseConfiguration.create();
-    configuration.set("hbase.zookeeper.quorum", quorum);
+    if (System.getenv("AUTHORITY_PEM") == null) {
+      configuration.set("hbase.zookeeper.quorum", quorum);
+      return configuration;
+    }
+    configuration.set("hbase.client.registry.impl", "org.apache.hadoop.hbase.client.RpcConnectionRegistry");
+    configuration.set("hbase.client.bootstrap.servers", quorum);
+    configuration.set("hbase.client.netty.tls.enabled", "true");
+    configuration.set("hbase.rpc.tls.truststore.location", System.getenv("AUTHORITY_PEM"));
+    if (System.getenv("OWN_PEM") != null) {
+      configuration.set("hbase.rpc.tls.keystore.location", System.getenv("OWN_PEM"));
+    }
     return configuration;
   }
 

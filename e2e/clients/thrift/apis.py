@@ -2,6 +2,7 @@
 
 import os
 import socket
+import ssl
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +31,13 @@ def under_test(version: int) -> Address:
     return parse_address(os.environ[f"THRIFT{version}"])
 
 
-def connect(version: int, address: Address | None = None, transport: str = "buffered", protocol: str = "binary") -> Any:
+def connect(
+    version: int,
+    address: Address | None = None,
+    transport: str = "buffered",
+    protocol: str = "binary",
+    tls: ssl.SSLContext | None = None,
+) -> Any:
     protocols = {"binary": TBinaryProtocolFactory, "compact": TCompactProtocolFactory}
     transports = {"buffered": TBufferedTransportFactory, "framed": TFramedTransportFactory}
     return make_client(
@@ -39,6 +46,7 @@ def connect(version: int, address: Address | None = None, transport: str = "buff
         proto_factory=protocols[protocol](decode_response=False),
         trans_factory=transports[transport](),
         timeout=TIMEOUT_SECONDS * 1000,
+        ssl_context=tls,
     )
 
 

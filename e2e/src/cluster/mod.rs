@@ -11,7 +11,8 @@ use staffa_client::{Client, ClusterStatus, ServerInfo};
 use tempfile::TempDir;
 use tokio::time::{Instant, sleep};
 
-use crate::{Delay, Etcd, Metrics, Minio, Output, Usage, run, staffa};
+use crate::pki::trusted_client;
+use crate::{CLUSTER_SECRET, Delay, Etcd, Metrics, Minio, Output, Pki, Site, Usage, run, staffa};
 pub use node::{Node, staffad};
 
 /// Longer than any failover, in a debug build on a busy machine.
@@ -27,6 +28,8 @@ pub struct Layout {
     pub gateway_flags: Vec<&'static str>,
     /// Whether the bucket is reached through [`Cluster::delay`].
     pub has_delay: bool,
+    /// Turns authentication on, and TLS everywhere. [`Cluster::client`] then has the cluster's secret.
+    pub pki: Option<Pki>,
 }
 
 impl Default for Layout {
@@ -38,6 +41,7 @@ impl Default for Layout {
             server_flags: Vec::new(),
             gateway_flags: Vec::new(),
             has_delay: false,
+            pki: None,
         }
     }
 }
@@ -45,11 +49,15 @@ impl Default for Layout {
 impl Layout {
     /// Returns once every region server has joined.
     pub async fn start(self) -> Result<Cluster> {
-        let (etcd, minio) = tokio::try_join!(Etcd::start(), Minio::start())?;
+        let (etcd, minio) = tokio::try_join!(Etcd::at(self.site()), Minio::at(self.site()))?;
         let (delay, folder) = (Delay::before(minio.address()).await?, TempDir::with_prefix("staffa-cluster-")?);
         let mut cluster = Cluster { nodes: Vec::new(), etcd, minio, delay, layout: self, show_logs: true, folder };
         cluster.start_nodes().await?;
         Ok(cluster)
+    }
+
+    fn site(&self) -> Site {
+        Site { pki: self.pki.clone(), ..Site::default() }
     }
 }
 
@@ -105,8 +113,18 @@ impl Cluster {
         if self.layout.has_delay {
             environment.push(("AWS_ENDPOINT".into(), format!("http://{}", self.delay.address())));
         }
+        if let Some(pki) = &self.layout.pki {
+            let variables = [
+                ("STAFFA_AUTHENTICATION", "true".into()),
+                ("STAFFA_CLUSTER_SECRET", CLUSTER_SECRET.into()),
+                ("STAFFA_ETCD_CA", pki.authority()),
+                ("STAFFA_ETCD_CERT", pki.certificate(Pki::SERVER)),
+                ("STAFFA_ETCD_KEY", pki.key(Pki::SERVER)),
+            ];
+            environment.extend(variables.map(|(name, value)| (name.into(), value)));
+        }
         let name = format!("{role}-{}", self.nodes.len());
-        let node = Node::start(name, self.folder.path(), &arguments, &environment).await?;
+        let node = Node::start(name, self.layout.site(), self.folder.path(), arguments, environment).await?;
         let address = node.address().to_owned();
         self.nodes.push(node);
         Ok(address)
@@ -141,12 +159,12 @@ impl Cluster {
 
     /// A client of the gateway, which outwaits any failover.
     pub async fn client(&self) -> Result<Client> {
-        Ok(Client::builder().timeout(PATIENCE).connect(self.gateway()?).await?)
+        Ok(trusted_client(self.layout.pki.as_ref())?.timeout(PATIENCE).connect(self.gateway()?).await?)
     }
 
     /// As [`Self::client`], but it goes straight to the region servers.
     pub async fn direct_client(&self) -> Result<Client> {
-        Ok(Client::builder().timeout(PATIENCE).direct(true).connect(self.gateway()?).await?)
+        Ok(trusted_client(self.layout.pki.as_ref())?.timeout(PATIENCE).direct(true).connect(self.gateway()?).await?)
     }
 
     /// Pipes `script` to `staffa shell -n`, which stops at the first error.

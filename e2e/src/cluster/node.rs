@@ -7,8 +7,7 @@ use anyhow::Result;
 use rustix::process::Signal;
 
 use crate::process::{Log, Process, isolated_command};
-use crate::server::{ANY_PORT, http_get};
-use crate::{Usage, staffa_binary};
+use crate::{Pki, Site, Usage, http_get, staffa_binary};
 
 /// The `staffad` program, with an empty environment.
 pub fn staffad() -> Result<Command> {
@@ -19,29 +18,61 @@ pub fn staffad() -> Result<Command> {
 pub struct Node {
     pub(super) name: String,
     pub(super) log: Log,
+    launch: Launch,
     process: Process,
     address: String,
     pub(super) http_address: String,
+}
+
+struct Launch {
+    site: Site,
+    arguments: Vec<String>,
+    environment: Vec<(String, String)>,
+}
+
+impl Launch {
+    /// The process, with its gRPC and HTTP addresses.
+    async fn run(&self, address: &str, log: &mut Log) -> Result<(Process, String, String)> {
+        let mut command = self.site.command(staffad()?.get_program());
+        command.args(&self.arguments).args(["--listen", address, "--http", &self.site.any_port()]);
+        command.args(self.site.pki.iter().flat_map(Pki::server_flags)).envs(self.environment.iter().cloned());
+        let mut process = log.spawn(&mut command)?;
+        let addresses = |line: &str| {
+            let (grpc, http) = line.split_once(" is listening: gRPC on ")?.1.split_once(", HTTP on ")?;
+            Some((grpc.to_owned(), http.trim_end().to_owned()))
+        };
+        let (address, http_address) = process.wait_for_line(log, addresses).await?;
+        Ok((process, address, http_address))
+    }
 }
 
 impl Node {
     /// Returns once it listens, on ports of its own. It may still be waiting for others.
     pub async fn start(
         name: String,
+        site: Site,
         folder: &Path,
-        arguments: &[String],
-        environment: &[(String, String)],
+        arguments: Vec<String>,
+        environment: Vec<(String, String)>,
     ) -> Result<Self> {
-        let mut command = staffad()?;
-        command.args(arguments).args(["--listen", ANY_PORT, "--http", ANY_PORT]).envs(environment.iter().cloned());
-        let mut log = Log::new(folder.join(format!("{name}.log")));
-        let mut process = log.spawn(&mut command)?;
-        let addresses = |line: &str| {
-            let (grpc, http) = line.split_once(" is listening: gRPC on ")?.1.split_once(", HTTP on ")?;
-            Some((grpc.to_owned(), http.trim_end().to_owned()))
-        };
-        let (address, http_address) = process.wait_for_line(&log, addresses).await?;
-        Ok(Self { name, log, process, address, http_address })
+        let (mut log, launch) = (Log::new(folder.join(format!("{name}.log"))), Launch { site, arguments, environment });
+        let (process, address, http_address) = launch.run(&launch.site.any_port(), &mut log).await?;
+        Ok(Self { name, log, launch, process, address, http_address })
+    }
+
+    /// Starts it again at the same address, once it has ended.
+    pub async fn restart(&mut self) -> Result<()> {
+        (self.process, self.address, self.http_address) = self.launch.run(&self.address, &mut self.log).await?;
+        Ok(())
+    }
+
+    /// All that it has printed.
+    pub fn log(&self) -> Result<String> {
+        self.log.text()
+    }
+
+    pub fn process(&mut self) -> &mut Process {
+        &mut self.process
     }
 
     /// The gRPC `HOST:PORT`, by which the cluster knows it.

@@ -56,7 +56,10 @@ impl Service {
 }
 
 fn connect(members: Vec<String>) -> Result<Arc<staffad::Etcd>> {
-    Ok(staffad::Etcd::start(EtcdOptions { members, prefix: "/test".into(), office: Some(LEASE) }, Env::system()?)?)
+    Ok(staffad::Etcd::start(
+        EtcdOptions { tls: None, members, prefix: "/test".into(), office: Some(LEASE) },
+        Env::system()?,
+    )?)
 }
 
 fn server(log: u64) -> ServerInfo {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use staffa_bucket::envelope::Format;
 use staffa_client::{Client, Get, Mutation, TableSchema};
-use staffa_e2e::{Etcd, Layout, Minio, Node, Signal, run, staffad};
+use staffa_e2e::{Etcd, Layout, Minio, Node, Signal, Site, run, staffad};
 use tempfile::TempDir;
 use tokio::time::{Instant, sleep};
 
@@ -31,7 +31,7 @@ async fn processes_start_before_etcd_and_the_bucket_and_say_what_they_wait_for()
     let (url, data, environment) = (etcd.url(), minio.url("data"), minio.environment());
     let start = async |arguments: &[&str]| {
         let all: Vec<String> = arguments.iter().chain(&["--etcd", &url]).map(|&text| text.into()).collect();
-        Node::start(arguments[0].into(), folder.path(), &all, &environment).await
+        Node::start(arguments[0].into(), Site::default(), folder.path(), all, environment.clone()).await
     };
     let (gateway, master) = (start(&["gateway"]).await?, start(&["master", "--data", &data]).await?);
     until_readiness(&gateway, 503, "etcd at").await?;
@@ -90,7 +90,7 @@ async fn a_wrong_bucket_key_etcd_or_format_stops_the_process_and_is_named() -> R
 async fn bad_settings_are_named() -> Result<()> {
     for (arguments, cause) in [
         ("gateway", "give --etcd"),
-        ("gateway --etcd https://127.0.0.1:1", "is not http://HOST:PORT"),
+        ("gateway --etcd https://127.0.0.1:1", "give etcd-ca"),
         ("gateway --etcd 127.0.0.1:1 --data s3://b/p", "--data"),
         ("master --etcd 127.0.0.1:1", "give --data"),
         ("regionserver --etcd 127.0.0.1:1 --data folder", "a cluster cannot use a directory"),

@@ -1,5 +1,6 @@
 //! Tests of `staffa` and `staffad`, run as their users run them. `make test` builds them and installs the tools first.
 
+mod access;
 mod api;
 mod backup;
 mod bucket;
@@ -14,10 +15,13 @@ mod faults;
 mod hadoop;
 mod hbase_clients;
 mod import;
+mod limits;
 mod rest;
 mod shell;
 mod shell_regions;
 mod standalone;
 mod terminal;
 mod thrift;
+mod tls;
 mod transcripts;
+mod verify;

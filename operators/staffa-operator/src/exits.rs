@@ -16,7 +16,8 @@ use tokio::time::{sleep, timeout};
 
 use crate::controller::Context;
 use crate::objects::{INSTANCE, MANAGED};
-use crate::{Role, pods};
+use crate::secrets::Secrets;
+use crate::{Role, StaffaCluster, pods};
 
 /// Long enough for a master that died with the server to be replaced.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -47,8 +48,14 @@ async fn report(context: &Context, store: &Store<Pod>, pod: Pod, log: LogId) {
     let is_its_master =
         |other: &Pod| pods::has_role(other, Role::Master) && other.labels().get(INSTANCE) == pod.labels().get(INSTANCE);
     let masters = || Vec::from_iter(store.state().iter().filter(|it| is_its_master(it)).filter_map(|it| pods::ip(it)));
+    let attempt = async || {
+        let clusters = Api::<StaffaCluster>::namespaced(context.client.clone(), &pod.namespace()?);
+        let cluster = clusters.get(pod.labels().get(INSTANCE)?).await.ok()?;
+        let access = Secrets::of(&context.client, &cluster).access().await.ok()?;
+        context.database.execute(&access, &masters(), &AdminCommand::ReportExit { log }).await.ok()
+    };
     let tell = async {
-        while context.database.execute(&masters(), &AdminCommand::ReportExit { log }).await.is_err() {
+        while attempt().await.is_none() {
             sleep(RETRY_AFTER).await;
         }
     };

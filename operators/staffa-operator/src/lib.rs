@@ -4,6 +4,7 @@
 //! still serves, fails over and is backed up.
 
 pub mod backups;
+pub mod certificates;
 mod controller;
 mod database;
 mod exits;
@@ -14,6 +15,7 @@ pub mod pods;
 mod reconcile;
 pub mod resource;
 mod role;
+mod secrets;
 pub mod status;
 
 pub use controller::{Options, run};

@@ -8,7 +8,7 @@ use clap::Parser;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::api::{Patch, PatchParams};
 use kube::{Api, CustomResourceExt};
-use staffa_client::{AdminCommand, Client, Get, Mutation, TableName, TableSchema};
+use staffa_client::{AdminCommand, CredentialArgs, Get, Mutation, TableName, TableSchema};
 use staffa_operator::{MANAGER, Options, StaffaBackup, StaffaCluster, resource};
 use tracing_subscriber::EnvFilter;
 
@@ -25,6 +25,8 @@ enum Command {
         /// A gateway
         #[arg(value_name = "HOST:PORT")]
         address: String,
+        #[command(flatten)]
+        credentials: CredentialArgs,
     },
 }
 
@@ -41,7 +43,7 @@ async fn main() -> Result<()> {
             apply_crd(StaffaCluster::crd_name(), resource::definition()).await?;
             apply_crd(StaffaBackup::crd_name(), resource::backup_definition()).await
         }
-        Command::Check { address } => check(&address).await,
+        Command::Check { address, credentials } => check(&address, &credentials).await,
     }
 }
 
@@ -67,8 +69,9 @@ async fn apply_crd(name: &str, definition: serde_json::Value) -> Result<()> {
     Ok(())
 }
 
-async fn check(address: &str) -> Result<()> {
-    let connect = || Client::builder().admin_timeout(Duration::from_secs(60)).connect(address);
+async fn check(address: &str, credentials: &CredentialArgs) -> Result<()> {
+    let builder = credentials.builder()?.admin_timeout(Duration::from_secs(60));
+    let connect = || builder.clone().connect(address);
     let mut client = connect().await;
     // Helm 3 does not wait for the cluster, so its Service may have no gateway yet.
     for _ in 0..60 {

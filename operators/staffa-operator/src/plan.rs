@@ -1,7 +1,8 @@
 //! Decides the next step from the spec, the Pods and the database. It keeps no state, so any operator can go on.
 //!
-//! A Pod leaves only by eviction or scale-in, and on SIGTERM a region server has the master drain it. So a rollout, a
-//! scale-in and a node's drain all take one path, and that works without the operator.
+//! A Pod leaves by eviction or scale-in, and on SIGTERM a region server has the master drain it. So a rollout, a
+//! scale-in and a node's drain all take one path, and that works without the operator. Only Pods that could not work with
+//! their successors, as when TLS is turned on, all go at once.
 
 use staffa_model::ClusterStatus;
 
@@ -37,6 +38,8 @@ pub struct Step {
     /// Whether the workload gets a new template. Otherwise it keeps the one that it has.
     pub takes_template: bool,
     pub evict: Option<Member>,
+    /// Whatever the disruption budget says.
+    pub delete: Vec<Member>,
     /// None once the role is as it should be.
     pub progress: Option<Cause>,
 }
@@ -78,8 +81,17 @@ impl Group {
     fn step(&self, has_turn: bool, database: Option<&ClusterStatus>) -> Step {
         let Some(workload) = &self.workload else {
             let progress = Some(Cause::new("Starting", format!("creating {}", self.name)));
-            return Step { replicas: self.wanted_replicas, takes_template: true, evict: None, progress };
+            return Step {
+                replicas: self.wanted_replicas,
+                takes_template: true,
+                evict: None,
+                delete: Vec::new(),
+                progress,
+            };
         };
+        if let Some(step) = self.change_channel(workload) {
+            return step;
+        }
         let outage = outage(database).filter(|_| self.role == Role::RegionServer);
         let is_stale = workload.revision != self.wanted_revision;
         // A template that has not proved itself on the earlier roles is kept from Pods that work, since any of them may
@@ -106,7 +118,21 @@ impl Group {
         } else {
             obstacle.map(|why| Cause::new("WaitingForPods", why))
         };
-        Step { replicas, takes_template, evict, progress }
+        Step { replicas, takes_template, evict, delete: Vec::new(), progress }
+    }
+
+    fn change_channel(&self, workload: &Workload) -> Option<Step> {
+        let is_apart = |revision: &str| revision.split('-').nth(1) != self.wanted_revision.split('-').nth(1);
+        let mut delete: Vec<_> = self.pods.iter().filter(|pod| is_apart(&pod.revision)).cloned().collect();
+        if delete.is_empty() && !is_apart(&workload.revision) {
+            return None;
+        }
+        let takes_template = workload.revision != self.wanted_revision;
+        // The Deployment replaces the gateways.
+        let is_due = self.role != Role::Gateway && !takes_template && workload.is_observed;
+        delete.retain(|pod| is_due && pod.health != Health::Terminating);
+        let progress = Cause::new("RollingOut", format!("all Pods of {} restart for a change of security", self.name));
+        Some(Step { replicas: workload.replicas, takes_template, evict: None, delete, progress: Some(progress) })
     }
 
     /// Region servers go one at a time, each once those that stay can take its regions. Growth never waits.

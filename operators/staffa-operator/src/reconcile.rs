@@ -23,6 +23,7 @@ use crate::objects::{INSTANCE, MANAGED, Objects, REVISION};
 use crate::plan::{self, Group, Step, Workload};
 use crate::pods::{self, Cause, Health, Member};
 use crate::resource::StaffaClusterStatus;
+use crate::secrets::Secrets;
 use crate::status::{self, Seen};
 use crate::{MANAGER, Role, StaffaCluster};
 
@@ -60,14 +61,20 @@ impl Look<'_> {
             workloads.push(workload);
         }
         let masters: Vec<IpAddr> = groups[0].pods.iter().filter_map(|pod| pod.ip).collect();
-        let database = self.context.database.status(&masters).await.ok();
+        let secrets = Secrets::of(&self.context.client, self.cluster);
+        let kept = secrets.keep(Timestamp::now()).await;
+        let access = secrets.access().await;
+        let (lack, access) = (kept.and(access.clone()).err(), access.unwrap_or_default());
+        let database = self.context.database.status(&access, &masters).await.ok();
 
         let steps = plan::plan(&groups, database.as_ref());
-        let refusal = self.take(&steps, &workloads).await.err();
+        // No Pod is replaced by one that could not start.
+        let refusal = if lack.is_some() { lack } else { self.take(&steps, &workloads).await.err() };
         let progress = steps.into_iter().find_map(|step| step.progress);
         let is_calm = progress.is_none() && plan::outage(database.as_ref()).is_none();
         if is_calm && database.as_ref().is_some_and(has_idle_server) {
-            let _the_masters_balancer_follows = self.context.database.execute(&masters, &AdminCommand::Balance).await;
+            let _the_masters_balancer_follows =
+                self.context.database.execute(&access, &masters, &AdminCommand::Balance).await;
         }
 
         let (cluster, image) = (self.cluster, &self.image);
@@ -151,6 +158,9 @@ impl Look<'_> {
             if let Some(pod) = &step.evict {
                 self.evict(pod).await?;
             }
+            for pod in &step.delete {
+                self.note_removal(pod, self.pods().delete(&pod.name, &this_very(pod)).await.map(drop)).await?;
+            }
         }
         Ok(())
     }
@@ -163,13 +173,15 @@ impl Look<'_> {
 
     /// Through the disruption budget, so that a rollout and a node's drain take turns.
     async fn evict(&self, pod: &Member) -> Result<(), Cause> {
-        let this_very_pod =
-            DeleteParams::default().preconditions(Preconditions { uid: pod.uid.clone(), resource_version: None });
-        let eviction = EvictParams { delete_options: Some(this_very_pod), ..EvictParams::default() };
-        match self.pods().evict(&pod.name, &eviction).await {
+        let eviction = EvictParams { delete_options: Some(this_very(pod)), ..EvictParams::default() };
+        self.note_removal(pod, self.pods().evict(&pod.name, &eviction).await.map(drop)).await
+    }
+
+    async fn note_removal(&self, pod: &Member, outcome: kube::Result<()>) -> Result<(), Cause> {
+        match outcome {
             Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409 | 429) => {}
             Err(error) => return Err(refused(&format!("evict Pod {}", pod.name), error)),
-            Ok(_) => {
+            Ok(()) => {
                 self.context.metrics.evictions.inc();
                 self.tell(EventType::Normal, "ReplacingPod", format!("Pod {} is out of date", pod.name)).await;
             }
@@ -213,6 +225,10 @@ impl Look<'_> {
     fn api(&self, kind: &ApiResource) -> Api<DynamicObject> {
         Api::namespaced_with(self.context.client.clone(), &self.namespace, kind)
     }
+}
+
+fn this_very(pod: &Member) -> DeleteParams {
+    DeleteParams::default().preconditions(Preconditions { uid: pod.uid.clone(), resource_version: None })
 }
 
 pub(crate) async fn publish_status<K: Resource<DynamicType = ()>>(

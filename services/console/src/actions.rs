@@ -8,7 +8,7 @@ use axum::extract::Path;
 use axum::http::HeaderMap;
 use axum::response::Redirect;
 use maud::{Markup, html};
-use staffa_model::{Admin, AdminCommand, Call, Error, ErrorKind, RegionId, TableName};
+use staffa_model::{Admin, AdminCommand, Error, ErrorKind, RegionId, TableName};
 
 use crate::health::Tone;
 use crate::visit::{Answer, Problem, Visit};
@@ -20,6 +20,7 @@ pub const OUTCOMES: [&str; 2] = ["done", "running"];
 const PATIENCE: Duration = Duration::from_secs(10);
 const COMMAND_TIME: Duration = Duration::from_secs(3600);
 
+#[derive(Clone)]
 pub enum Action {
     Flush(TableName),
     Compact(TableName),
@@ -91,8 +92,8 @@ impl Action {
         }
     }
 
-    fn command(self) -> AdminCommand {
-        match self {
+    fn command(&self) -> AdminCommand {
+        match self.clone() {
             Self::Flush(table) => AdminCommand::Flush { table },
             Self::Compact(table) => AdminCommand::Compact { table, family: None, major: true, wait: true },
             Self::Split(table, region) => AdminCommand::Split { table, region: Some(region), key: None },
@@ -113,7 +114,8 @@ impl Action {
 
 pub async fn ask(visit: Visit, Path(name): Path<String>) -> Answer {
     let action = Action::requested(&visit, &name)?;
-    visit.master().await?;
+    visit.console.gate.check_command(&visit.call(), &action.command()).await?;
+    visit.check_active().await?;
     let (subject, back) = action.subject();
     let body = html! {
         form.message method="post" action=(action.url()) {
@@ -137,12 +139,13 @@ pub async fn perform(
     if is_from_elsewhere || form.get("token") != Some(&visit.console.token) {
         return Err(Problem::forbidden("That request did not come from this console's own page, so nothing was done."));
     }
-    let (master, back) = (visit.master().await?, action.subject().1);
+    visit.check_active().await?;
+    let (gateway, call, back) = (visit.console.gateway.clone(), visit.call().another(COMMAND_TIME), action.subject().1);
     let turn = visit.console.running_actions.clone().try_acquire_owned();
     let turn = turn.map_err(|_| ErrorKind::Busy.error("too many actions are still running"))?;
     let running = tokio::spawn(async move {
         let _held = turn;
-        master.execute(&Call::within(COMMAND_TIME), &action.command(), None).await
+        gateway.execute(&call, &action.command(), None).await
     });
     let outcome = match tokio::time::timeout(PATIENCE, running).await {
         Ok(ended) => ended.map_err(|lost| ErrorKind::Internal.error(lost.to_string()))?.map(|()| OUTCOMES[0])?,

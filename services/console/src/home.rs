@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use maud::{Markup, html};
 use staffa_master::Overview;
-use staffa_model::{Admin, ClusterStatus, Switch, TableInfo, TableName};
+use staffa_model::{Admin, ClusterStatus, Rights, Scope, Switch, TableInfo, TableName};
 
+use crate::Level;
 use crate::health::{self, Server, Totals};
 use crate::pager::paged;
 use crate::show::{self, count, size};
@@ -13,7 +14,10 @@ use crate::visit::{Answer, Visit};
 use crate::{events, table};
 
 pub async fn page(visit: Visit) -> Answer {
-    let (master, call) = (visit.master().await?, visit.call());
+    if !visit.console.gate.allows(&visit.call(), Rights::ADMIN, &Scope::Global).await? {
+        return own_tables(&visit).await;
+    }
+    let (master, call) = (visit.master(Rights::ADMIN, &Scope::Global).await?, visit.call());
     let (overview, tables) = (master.overview(&call).await?, master.list_tables(&call, None).await?);
     let (tone, verdict) = health::verdict(&overview);
     let totals = Totals::of(&overview, health::all_regions(&overview));
@@ -32,6 +36,24 @@ pub async fn page(visit: Visit) -> Answer {
         (footer(&overview.status))
     };
     Ok(visit.page("Overview", body))
+}
+
+/// For a user who does not administer the cluster.
+async fn own_tables(visit: &Visit) -> Answer {
+    visit.check_active().await?;
+    let tables = visit.console.gateway.list_tables(&visit.call(), None).await?;
+    let (shown, pager) = paged(visit, "tables", &tables);
+    let body = html! {
+        section.message id="tables" {
+            h1 { "Your tables" }
+            @for name in shown.iter().map(|table| table.schema.name()) {
+                p { a href={ (show::table_path(name)) @if visit.allows(Level::Browse) { "/rows" } } { (name) } }
+            }
+            (pager)
+            p { @if tables.is_empty() { "You have no right on any table. " } "The overview needs ADMIN on everything." }
+        }
+    };
+    Ok(visit.page("Your tables", body))
 }
 
 fn servers(visit: &Visit, overview: &Overview) -> Markup {

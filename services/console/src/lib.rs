@@ -19,6 +19,7 @@ use std::sync::Arc;
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
 use axum::{Router, middleware};
+use staffa_access::{Gate, Guard};
 use staffa_env::Env;
 use staffa_gateway::Gateway;
 use staffa_master::Master;
@@ -51,7 +52,8 @@ pub struct Console {
     env: Env,
     /// Fails while this process is not the active master.
     master: Box<dyn Fn() -> Result<Arc<Master>> + Send + Sync>,
-    gateway: Arc<Gateway>,
+    gateway: Arc<Guard<Gateway>>,
+    gate: Arc<Gate>,
     level: Level,
     /// Only a page of this console can know it, so only such a page can press a button.
     token: String,
@@ -64,6 +66,7 @@ impl Console {
         env: Env,
         master: impl Fn() -> Result<Arc<Master>> + Send + Sync + 'static,
         gateway: Arc<Gateway>,
+        gate: &Arc<Gate>,
         level: Level,
     ) -> Result<Self> {
         // Not from `env`, whose numbers can be foretold from the ids that it has given.
@@ -72,7 +75,8 @@ impl Console {
         Ok(Self {
             env,
             master: Box::new(master),
-            gateway,
+            gateway: gate.guard(gateway),
+            gate: gate.clone(),
             level,
             token: format!("{:016x}{:016x}", secret()?, secret()?),
             visits: Semaphore::new(MAX_VISITS),

@@ -39,7 +39,8 @@ pub async fn page(visit: Visit, Path(name): Path<String>) -> Answer {
         return Err(Problem::forbidden("The row browser is off. The setting console=browse turns it on."));
     }
     let name = name.parse()?;
-    let info = visit.master().await?.describe_table(&visit.call(), &name).await?;
+    visit.check_active().await?;
+    let info = visit.console.gateway.describe_table(&visit.call(), &name).await?;
     let found = search(&visit, &name).await;
     let body = html! {
         (table::heading(&visit, &info, "/rows"))

@@ -4,6 +4,7 @@ use axum::extract::Path;
 use maud::{Markup, html};
 use staffa_master::Happening;
 use staffa_model::report::{BucketTraffic, Inquiry, ServerReport, SlowRequest};
+use staffa_model::{Rights, Scope};
 
 use crate::actions::Action;
 use crate::events;
@@ -13,7 +14,8 @@ use crate::show::{self, count, size};
 use crate::visit::{Answer, Problem, Visit};
 
 pub async fn page(visit: Visit, Path(address): Path<String>) -> Answer {
-    let (master, call, inquiry) = (visit.master().await?, visit.call(), Inquiry::default());
+    let (master, call, inquiry) =
+        (visit.master(Rights::ADMIN, &Scope::Global).await?, visit.call(), Inquiry::default());
     let (overview, mut reports) =
         tokio::join!(master.overview(&call), master.reports(&inquiry, |it| it.address == address));
     let (overview, report) = (overview?, reports.pop().map(|(_, report)| report));

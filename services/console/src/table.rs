@@ -1,11 +1,16 @@
 //! `/tables/NAME`: a table's families, settings, regions and snapshots.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use axum::extract::Path;
 use maud::{Markup, html};
+use staffa_master::Master;
 use staffa_model::report::{FamilyUse, Inquiry, ServerReport};
-use staffa_model::{Admin, Family, RegionLocation, Result, ServerInfo, Settings, SnapshotInfo, TableInfo, TableState};
+use staffa_model::{
+    Admin, Family, RegionLocation, Result, Rights, Scope, ServerInfo, Settings, SnapshotInfo, TableInfo, TableName,
+    TableState,
+};
 
 use crate::Level;
 use crate::actions::Action;
@@ -18,12 +23,13 @@ use crate::visit::{Answer, Visit};
 pub type Reports = [(ServerInfo, Result<ServerReport>)];
 
 pub async fn page(visit: Visit, Path(name): Path<String>) -> Answer {
-    let (master, call, name) = (visit.master().await?, visit.call(), name.parse()?);
+    let name = name.parse()?;
+    let (master, call) = (master_for(&visit, &name).await?, visit.call());
     let table = master.describe_table(&call, &name).await?;
     let inquiry = Inquiry { table: Some(table.id.0), heat_step_ms: None };
     let (overview, reports) = tokio::join!(master.overview(&call), master.reports(&inquiry, |_| true));
     let (overview, locations) = (overview?, master.list_regions(&call, &name).await?);
-    let mut snapshots = master.list_snapshots(&call).await?;
+    let mut snapshots = visit.console.gateway.list_snapshots(&call).await?;
     snapshots.retain(|snapshot| snapshot.table == name);
     snapshots.sort_by_key(|snapshot| std::cmp::Reverse(snapshot.created_ms));
 
@@ -50,6 +56,11 @@ pub async fn page(visit: Visit, Path(name): Path<String>) -> Answer {
         (snapshots_section(&visit, &snapshots))
     };
     Ok(visit.page(name.to_string(), body))
+}
+
+/// Sizes and row keys are of all the table's families, so a right on one of them is not enough to see them.
+pub async fn master_for(visit: &Visit, table: &TableName) -> Answer<Arc<Master>> {
+    visit.master(Rights::READ | Rights::ADMIN, &Scope::Table(table.clone())).await
 }
 
 pub fn badge(state: TableState) -> Markup {

@@ -11,7 +11,7 @@ use axum::http::request::Parts;
 use axum::response::{Html, IntoResponse, Response};
 use maud::{DOCTYPE, Markup, html};
 use staffa_master::Master;
-use staffa_model::{Admin, Call, Error, ErrorKind};
+use staffa_model::{Admin, Call, Error, ErrorKind, Rights, Scope};
 
 use crate::{Console, Level, actions, show};
 
@@ -21,6 +21,8 @@ pub type Answer<T = Page> = Result<T, Problem>;
 
 pub struct Visit {
     pub console: Arc<Console>,
+    /// Whose visit it is.
+    origin: Call,
     path: String,
     query: BTreeMap<String, String>,
 }
@@ -30,7 +32,8 @@ impl FromRequestParts<Arc<Console>> for Visit {
 
     async fn from_request_parts(parts: &mut Parts, console: &Arc<Console>) -> Result<Self, Infallible> {
         let query = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes()).into_owned().collect();
-        Ok(Self { console: console.clone(), path: parts.uri.path().into(), query })
+        let origin = parts.extensions.get().cloned().unwrap_or_else(|| Call::within(ANSWER_TIME));
+        Ok(Self { console: console.clone(), origin, path: parts.uri.path().into(), query })
     }
 }
 
@@ -52,24 +55,34 @@ impl Visit {
     }
 
     pub fn call(&self) -> Call {
-        Call::within(ANSWER_TIME)
+        self.origin.another(ANSWER_TIME)
     }
 
     pub fn now_ms(&self) -> i64 {
         self.console.env.now_ms()
     }
 
-    /// The active master or, on a standby, a page that points to it.
-    pub async fn master(&self) -> Answer<Arc<Master>> {
+    /// The master tells of everything, so a page gets it only by naming the rights that the page needs.
+    pub async fn master(&self, any_of: Rights, scope: &Scope) -> Answer<Arc<Master>> {
+        self.console.gate.require(&self.call(), "console", any_of, scope).await?;
+        self.active_master().await
+    }
+
+    /// On a standby, fails with a page that points to the active master.
+    pub async fn check_active(&self) -> Answer<()> {
+        self.active_master().await.map(drop)
+    }
+
+    async fn active_master(&self) -> Answer<Arc<Master>> {
         let Err(why_not) = (self.console.master)().map(drop) else { return Ok((self.console.master)()?) };
-        let Ok(status) = self.console.gateway.cluster_status(&Call::within(Duration::from_secs(2))).await else {
+        let Ok(status) = self.console.gateway.cluster_status(&self.origin.another(Duration::from_secs(2))).await else {
             return Err(why_not.into());
         };
         let body = html! {
             p {
                 "The active master is at " code { (status.master) } ". "
                 @match &status.console {
-                    Some(console) => a href={ "http://" (console) (self.with("", "")) } { "Open its console" },
+                    Some(console) => a href={ "//" (console) (self.with("", "")) } { "Open its console" },
                     None => "Its console is off.",
                 }
             }
@@ -156,6 +169,7 @@ impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         let status = match error.kind() {
             ErrorKind::TableNotFound => StatusCode::NOT_FOUND,
+            ErrorKind::Unauthenticated | ErrorKind::AccessDenied => StatusCode::FORBIDDEN,
             ErrorKind::InvalidArgument | ErrorKind::TooLarge | ErrorKind::TableDisabled => StatusCode::BAD_REQUEST,
             kind if kind.is_retryable() || kind == ErrorKind::DeadlineExceeded => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::INTERNAL_SERVER_ERROR,

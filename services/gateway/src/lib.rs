@@ -30,7 +30,7 @@ const MASTER_PATIENCE: Duration = Duration::from_secs(30);
 /// It tries again after passing failures, and gives each write that has no nonce one, so that the write applies once.
 pub struct Gateway {
     locator: Arc<MetaLocator>,
-    tables: Router,
+    tables: Arc<Router>,
     admin: AdminRouter,
     metrics: Metrics,
 }
@@ -45,7 +45,12 @@ impl Gateway {
             Some(address) => Ok(network.admin(address)),
             None => Err(ErrorKind::Unavailable.error("no master is active")),
         });
-        Self { locator, tables: tables.max_answer_bytes(MAX_ANSWER_BYTES), admin, metrics: Metrics::new() }
+        Self { locator, tables: Arc::new(tables.max_answer_bytes(MAX_ANSWER_BYTES)), admin, metrics: Metrics::new() }
+    }
+
+    /// For the process's own reads, which are no client's and so in none of the gateway's metrics.
+    pub fn router(&self) -> Arc<dyn Tables> {
+        self.tables.clone()
     }
 
     pub fn register_metrics(&self, registry: &Registry) -> prometheus::Result<()> {

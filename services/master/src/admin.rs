@@ -10,11 +10,11 @@ use tokio::time::timeout_at;
 
 use crate::catalog::Change;
 use crate::servers::remember;
-use crate::{Master, can_pass, commands, reshape};
+use crate::{Master, can_pass, commands, policy, reshape};
 
 impl Master {
     /// Accepts a command and runs its procedure, which goes on even if the caller stops waiting.
-    async fn change(&self, command: &AdminCommand, nonce: Option<u128>) -> Result<()> {
+    async fn change(&self, call: &Call, command: &AdminCommand, nonce: Option<u128>) -> Result<()> {
         let place = self.take_place()?;
         // Commands for no table share meta's name for their lock.
         let table = match command {
@@ -30,7 +30,7 @@ impl Master {
         };
         let table = table.unwrap_or_else(meta::table_name);
         let turn = self.table_locks.of(&table).lock_owned().await;
-        let (master, command) = (self.shared()?, command.clone());
+        let (master, command, caller) = (self.shared()?, command.clone(), call.caller.clone());
         self.run_to_end(async move {
             let _held = (place, turn);
             master.finish_procedure(&table).await?;
@@ -42,11 +42,12 @@ impl Master {
             let reshapes = master.plan_reshapes(&command).await?;
             let prepared = master.prepare_snapshot(&command, &table).await?;
             let accept = |catalog: &_| {
-                let changes = match (&reshapes, &prepared) {
+                let mut changes = match (&reshapes, &prepared) {
                     (Some(reshapes), _) => reshape::accept(catalog, &table, reshapes, false)?,
                     (_, Some(prepared)) => prepared.accept(catalog, &table)?,
                     _ => commands::accept(catalog, &command)?,
                 };
+                policy::complete(catalog, &caller, &mut changes)?;
                 Ok(changes.into_iter().chain(nonce.map(Change::Nonce)).collect())
             };
             // A snapshot that is refused here leaves its image behind.
@@ -83,10 +84,10 @@ impl Master {
             }
             AdminCommand::Decommission { server } => {
                 self.check_can_leave(server)?;
-                self.change(command, nonce).await?;
+                self.change(call, command, nonce).await?;
                 self.relocate(command).await?;
             }
-            _ => self.change(command, nonce).await?,
+            _ => self.change(call, command, nonce).await?,
         }
         Ok(())
     }

@@ -17,6 +17,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use prost::Message;
+use staffa_model::policy::{Policy, PolicyChange};
 use staffa_model::{
     Edit, Error, ErrorKind, KeyRange, Mutation, NONCE_LIFETIME, Namespace, RegionId, RegionInfo, RegionLocation,
     Result, Row, Settings, SnapshotId, SnapshotInfo, SnapshotName, Switch, TableId, TableInfo, TableName, TableState,
@@ -82,6 +83,7 @@ pub enum Change {
     Automatic(RegionId, bool),
     Decommissioned(String, bool),
     SwitchedOff(Switch, bool),
+    Policy(PolicyChange),
 }
 
 impl Change {
@@ -89,6 +91,7 @@ impl Change {
         let flag =
             |key: String, is_set: bool| if is_set { meta::put(key, &()) } else { Mutation::new(key).delete_row() };
         match self {
+            Self::Policy(change) => change.mutation(),
             Self::Automatic(region, is_set) => flag(format!("{AUTOMATIC_PREFIX}{region}"), *is_set),
             Self::Decommissioned(address, is_set) => flag(format!("{DECOMMISSIONED_PREFIX}{address}"), *is_set),
             Self::SwitchedOff(switch, is_set) => {
@@ -145,7 +148,7 @@ impl Change {
         } else if let Some((switch, _)) = SWITCH_KEYS.iter().find(|(_, known)| *known == key) {
             Self::SwitchedOff(*switch, true)
         } else {
-            return Ok(None);
+            return Ok(PolicyChange::from_row(row)?.map(Self::Policy));
         }))
     }
 }
@@ -163,6 +166,7 @@ pub struct Catalog {
     pub automatic: BTreeSet<RegionId>,
     pub decommissioned: BTreeSet<String>,
     pub switched_off: BTreeSet<Switch>,
+    pub policy: Policy,
     /// How many splits, merges, clones, restores and snapshots this master has seen accepted or advanced.
     pub reference_moves: u64,
 }
@@ -208,6 +212,7 @@ impl Catalog {
                 self.snapshots.insert(snapshot.name.clone(), snapshot);
             }
             Change::NoSnapshot(name) => drop(self.snapshots.remove(&name)),
+            Change::Policy(change) => self.policy.apply(change),
             Change::Nonce(_) => {}
         }
     }

@@ -5,7 +5,7 @@ use staffa_model::{AdminCommand, Error, ErrorKind, Result, Switch, TableId, Tabl
 
 use crate::catalog::{Catalog, Change};
 use crate::procedure::{Procedure, Step};
-use crate::snapshots;
+use crate::{policy, snapshots};
 
 /// The table whose lock a command needs.
 pub fn table_of(command: &AdminCommand) -> Option<&TableName> {
@@ -114,7 +114,7 @@ fn accept_for_cluster(catalog: &Catalog, command: &AdminCommand) -> Result<Chang
                 None => Ok(Change::NoNamespace(name.clone())),
             }
         }
-        _ => Err(unknown()),
+        _ => policy::accept(catalog, command)?.ok_or_else(unknown),
     }
 }
 

@@ -67,10 +67,14 @@ pub async fn raise_epoch(bucket: &Bucket) -> Result<u64> {
     }
 }
 
+pub async fn read_epoch(bucket: &Bucket) -> Result<u64> {
+    let path = layout::master();
+    Ok(MASTER.decode::<MasterRecord>(&path, bucket.get(&path).await?)?.epoch)
+}
+
 /// `Fenced` if another master has raised the epoch.
 pub async fn check_epoch(bucket: &Bucket, epoch: u64) -> Result<()> {
-    let path = layout::master();
-    match MASTER.decode::<MasterRecord>(&path, bucket.get(&path).await?)?.epoch {
+    match read_epoch(bucket).await? {
         newest if newest == epoch => Ok(()),
         newest => Err(ErrorKind::Fenced.error(format!("the master of epoch {newest} has replaced that of {epoch}"))),
     }

@@ -14,6 +14,7 @@ mod meta_store;
 mod metrics;
 mod moves;
 mod overview;
+mod policy;
 mod procedure;
 mod recovery;
 mod region_orders;
@@ -22,6 +23,7 @@ mod servers;
 mod snapshots;
 mod steward;
 mod survey;
+mod verify;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock, Weak};
@@ -31,7 +33,7 @@ use futures::{FutureExt, StreamExt, stream};
 use parking_lot::{Mutex, RwLock};
 use staffa_bucket::Bucket;
 use staffa_coordination::{Coordinator, Lease};
-use staffa_model::{Call, Error, ErrorKind, LogId, Network, RegionId, Result, ServerInfo};
+use staffa_model::{Call, Caller, Error, ErrorKind, LogId, Network, RegionId, Result, ServerInfo};
 use tokio::sync::{Notify, Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -39,6 +41,7 @@ use tokio_util::task::TaskTracker;
 pub use config::Config;
 pub use identity::{ensure_cluster, read_cluster};
 pub use overview::{Event, Happening, Overview};
+pub use verify::{Damage, Impact, Verdict, verify};
 
 use self::catalog::Catalog;
 use self::failover::Arrival;
@@ -294,7 +297,7 @@ fn has_resigned(cause: &Error) -> Error {
 }
 
 fn order_call() -> Call {
-    Call::within(ORDER_TIME)
+    Call::within(ORDER_TIME).by(Caller::Cluster)
 }
 
 /// The results in order, or the first error. Every piece runs to its end either way.

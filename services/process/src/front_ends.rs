@@ -4,20 +4,20 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use staffa_hbase::Backend;
+use staffa_rpc::Listener;
 use staffa_thrift::Version;
-use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 /// Each is bound, or is off.
 #[derive(Default)]
 pub struct FrontEnds {
-    pub zookeeper: Option<TcpListener>,
-    pub thrift1: Option<TcpListener>,
-    pub thrift2: Option<TcpListener>,
-    pub rest: Option<TcpListener>,
+    pub zookeeper: Option<Listener>,
+    pub thrift1: Option<Listener>,
+    pub thrift2: Option<Listener>,
+    pub rest: Option<Listener>,
 }
 
-fn address(listener: &Option<TcpListener>) -> Option<SocketAddr> {
+fn address(listener: &Option<Listener>) -> Option<SocketAddr> {
     listener.as_ref()?.local_addr().ok()
 }
 

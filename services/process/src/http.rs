@@ -1,17 +1,28 @@
 //! `/metrics`, `/healthz` and `/readyz`, and the way to the console.
 
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use axum::Router;
-use axum::extract::{Request, State};
+use axum::body::{Body, to_bytes};
+use axum::extract::{ConnectInfo, Request, State};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use parking_lot::RwLock;
 use prometheus::process_collector::ProcessCollector;
 use prometheus::{IntGauge, Registry, TextEncoder};
-use staffa_model::{ErrorKind, Result};
+use staffa_access::Gate;
+use staffa_hbase::listen;
+use staffa_model::{Error, ErrorKind, Result};
+use staffa_rpc::{Listener, Peer};
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
+
+/// Only the console's forms have one.
+const MAX_BODY_BYTES: usize = 16 << 10;
+const BODY_TIME: Duration = Duration::from_secs(10);
 
 /// What a process tells over HTTP.
 pub struct Monitor {
@@ -71,14 +82,56 @@ impl Monitor {
         self.phase.write().health = Phase::not_ready("stopping".into()).health;
     }
 
-    pub(crate) fn routes(self: Arc<Self>) -> Router {
-        Router::new()
+    /// Serves for as long as the process runs.
+    pub(crate) async fn serve(self: Arc<Self>, listener: Listener, gate: Arc<Gate>) {
+        let routes = Router::new()
             .route("/metrics", get(metrics))
             // A restart mends neither a long recovery nor an absent bucket, so being alive is enough.
             .route("/healthz", get("ok\n"))
             .route("/readyz", get(readiness))
             .fallback(console)
-            .with_state(self)
+            .with_state(self);
+        listen::serve(listener, CancellationToken::new(), move |connection, stop| {
+            let (routes, gate, peer) = (routes.clone(), gate.clone(), connection.peer.clone());
+            let respond = move |request: http::Request<_>| {
+                respond(routes.clone(), gate.clone(), peer.clone(), request.map(Body::new))
+            };
+            staffa_rest::serve_http(connection, stop, respond)
+        })
+        .await;
+    }
+}
+
+async fn respond(routes: Router, gate: Arc<Gate>, peer: Peer, request: Request) -> Response {
+    let (mut head, body) = request.into_parts();
+    // A kubelet has no credential, and where nobody needs one, Prometheus is not made to use TLS.
+    let is_open = matches!((head.uri.path(), gate.is_enforcing()), ("/healthz" | "/readyz", _) | ("/metrics", false));
+    if !is_open {
+        let admit = async {
+            let call = peer.call_with(&head.headers)?;
+            gate.recognize_even_in_outage(&call).await.map(|()| call)
+        };
+        match admit.await {
+            Ok(call) => drop(head.extensions.insert(call)),
+            Err(error) => return refusal(&error, &peer),
+        }
+    }
+    // First, so that a slow client holds none of the console's places.
+    let Ok(Ok(body)) = timeout(BODY_TIME, to_bytes(body, MAX_BODY_BYTES)).await else {
+        return (StatusCode::BAD_REQUEST, "the request's body is too long, or too slow\n").into_response();
+    };
+    head.extensions.insert(ConnectInfo(peer.remote));
+    routes.oneshot(Request::from_parts(head, Body::from(body))).await.into_response()
+}
+
+fn refusal(error: &Error, peer: &Peer) -> Response {
+    let text = format!("{error}\n");
+    match error.kind() {
+        ErrorKind::Unauthenticated if peer.is_in_order() => {
+            (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, staffa_rest::PROMPT)], text).into_response()
+        }
+        ErrorKind::Unauthenticated => (StatusCode::FORBIDDEN, text).into_response(),
+        _ => (StatusCode::SERVICE_UNAVAILABLE, text).into_response(),
     }
 }
 

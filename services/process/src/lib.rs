@@ -12,10 +12,11 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::ArgMatches;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use staffa_model::{Error, ErrorKind, Result};
 
 pub use http::Monitor;
-pub use ports::{GrpcServer, Ports};
+pub use ports::{GrpcServer, Ports, Services};
 pub use signals::StopSignals;
 
 use self::settings::Settings;
@@ -46,6 +47,9 @@ pub fn run_server<S: Settings>(
         Err(error) => return fail(BAD_USAGE.into(), error),
     };
     log::start(settings.process().log.clone());
+    // The usual soft limit of 1,024 would let that many idle connections shut every other client out.
+    let most = getrlimit(Resource::Nofile).maximum;
+    let _or_it_stays_as_it_is = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
     let run = async { serve(settings, StopSignals::listen().map_err(internal)?).await };
     block_on(async { run.await.map_or_else(|error| fail(ExitCode::FAILURE, error), |()| ExitCode::SUCCESS) })
 }

@@ -2,6 +2,7 @@
 
 use std::io::{self, IsTerminal};
 
+use staffa_access::AUDIT_TARGET;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
@@ -19,7 +20,13 @@ pub fn parse_filter(text: &str) -> Result<Targets, &'static str> {
     let names_levels = text.split(',').all(|part| part.contains('=') || part.parse::<tracing::Level>().is_ok());
     let filter =
         text.parse().ok().filter(|_| names_levels).map(|filter| NOISY_LIBRARIES.into_iter().fold(filter, hush));
-    filter.ok_or("give error, warn, info, debug or trace, or a list such as warn,staffa_master=debug")
+    filter.map(keep_audit).ok_or("give error, warn, info, debug or trace, or a list such as warn,staffa_master=debug")
+}
+
+/// Only its own name turns the audit log down.
+fn keep_audit(filter: Targets) -> Targets {
+    let is_named = filter.iter().any(|(target, _)| target == AUDIT_TARGET);
+    if is_named { filter } else { filter.with_target(AUDIT_TARGET, LevelFilter::INFO) }
 }
 
 fn hush(filter: Targets, (library, most): (&str, LevelFilter)) -> Targets {

@@ -4,10 +4,13 @@ use std::io::{self, Write};
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use staffa_hbase::Backend;
+use staffa_access::Gate;
+use staffa_env::Env;
+use staffa_gateway::Gateway;
+use staffa_hbase::{Backend, Directory};
 use staffa_hbase_rpc::HbaseRpc;
-use staffa_model::{Error, Result};
-use staffa_rpc::{Handlers, ServerLimits};
+use staffa_model::{Admin, Error, RegionHost, Result, Tables};
+use staffa_rpc::{Door, Handlers, Listener, ServerLimits};
 use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
@@ -16,34 +19,73 @@ use crate::front_ends::FrontEnds;
 use crate::settings::{HbaseSettings, ProcessSettings};
 use crate::{Monitor, internal};
 
+/// What answers behind a process's ports. No protocol gets any of it but through the gate.
+pub struct Services {
+    pub env: Env,
+    pub gateway: Arc<Gateway>,
+    pub grpc_tables: Arc<dyn Tables>,
+    pub grpc_admin: Arc<dyn Admin>,
+    pub hbase_tables: Arc<dyn Tables>,
+    pub region_host: Option<Arc<dyn RegionHost>>,
+    pub directory: Directory,
+}
+
+impl Services {
+    /// Those of a process that passes everything to its gateway.
+    pub fn of(env: Env, gateway: Arc<Gateway>, directory: Directory) -> Self {
+        let (grpc_tables, grpc_admin, hbase_tables) = (gateway.clone(), gateway.clone(), gateway.clone());
+        Self { env, gateway, grpc_tables, grpc_admin, hbase_tables, region_host: None, directory }
+    }
+}
+
 /// The ports, bound. HTTP is being served, and other connections wait.
 pub struct Ports {
-    listener: TcpListener,
+    listener: Listener,
     limits: ServerLimits,
     grpc_address: SocketAddr,
     http_address: SocketAddr,
     monitor: Arc<Monitor>,
+    gate: Arc<Gate>,
+    binder: Binder,
     front_ends: FrontEnds,
     /// Whether the user left the choice of ports to the system.
     has_any_port: bool,
 }
 
+struct Binder {
+    door: Arc<Door>,
+    /// What to say of a port that is not on loopback.
+    exposure: Option<&'static str>,
+}
+
+impl Binder {
+    async fn bind(&self, flag: &str, address: &str) -> Result<(Listener, SocketAddr)> {
+        let bound = TcpListener::bind(address).await.and_then(|listener| Ok((listener.local_addr()?, listener)));
+        let (address, socket) =
+            bound.map_err(|error| Error::invalid(format!("cannot use {flag} {address}: {error}")))?;
+        if let Some(exposure) = self.exposure.filter(|_| !address.ip().is_loopback()) {
+            tracing::warn!("whoever can reach {address} {exposure}");
+        }
+        Ok((Listener::new(socket, self.door.clone()), address))
+    }
+}
+
 impl Ports {
     pub async fn bind(settings: &ProcessSettings) -> Result<Self> {
-        let (listener, grpc_address) = bind("--listen", &settings.listen).await?;
-        let (http_listener, http_address) = bind("--http", &settings.http).await?;
-        if !grpc_address.ip().is_loopback() {
-            tracing::warn!("whoever can reach {grpc_address} can read and change all data: there is no authentication");
-        }
+        let gate = settings.security.gate();
+        let binder = Binder { door: settings.security.door(gate.clone())?, exposure: settings.security.exposure() };
+        let (listener, grpc_address) = binder.bind("--listen", &settings.listen).await?;
+        let (http_listener, http_address) = binder.bind("--http", &settings.http).await?;
         let monitor = Monitor::new(settings.memory()).map_err(internal)?;
-        let routes = monitor.clone().routes().into_make_service_with_connect_info::<SocketAddr>();
-        tokio::spawn(axum::serve(http_listener, routes).into_future());
+        tokio::spawn(monitor.clone().serve(http_listener, gate.clone()));
         Ok(Self {
             listener,
             limits: settings.server_limits(),
             grpc_address,
             http_address,
             monitor,
+            gate,
+            binder,
             front_ends: FrontEnds::default(),
             has_any_port: settings.listen.ends_with(":0"),
         })
@@ -53,11 +95,14 @@ impl Ports {
     pub async fn with_front_ends(self, settings: &HbaseSettings) -> Result<Self> {
         let open = async |flag: &str, given: &Option<String>, usual_port: u16| match given.as_deref() {
             Some("off") => Ok(None),
-            Some(address) => bind(flag, address).await.map(|(listener, _)| Some(listener)),
+            Some(address) => self.binder.bind(flag, address).await.map(|(listener, _)| Some(listener)),
             None => {
                 let usual = SocketAddr::new(self.grpc_address.ip(), if self.has_any_port { 0 } else { usual_port });
-                let bound =
-                    bind(flag, &usual.to_string()).await.inspect_err(|error| tracing::warn!("{error}; it is off"));
+                let bound = self
+                    .binder
+                    .bind(flag, &usual.to_string())
+                    .await
+                    .inspect_err(|error| tracing::warn!("{error}; it is off"));
                 Ok(bound.ok().map(|(listener, _)| listener))
             }
         };
@@ -70,8 +115,8 @@ impl Ports {
         Ok(Self { front_ends, ..self })
     }
 
-    pub fn limits(&self) -> &ServerLimits {
-        &self.limits
+    pub fn gate(&self) -> &Arc<Gate> {
+        &self.gate
     }
 
     pub fn grpc_address(&self) -> SocketAddr {
@@ -97,9 +142,17 @@ impl Ports {
         let _ = io::stdout().write_all(lines.as_bytes());
     }
 
-    pub fn serve(self, handlers: Handlers, backend: Backend) -> GrpcServer {
+    pub fn serve(self, services: Services) -> GrpcServer {
+        let Services { env, gateway, grpc_tables, grpc_admin, hbase_tables, region_host, directory } = services;
+        self.gate.read_policy_from(gateway.router());
+        let (guarded, membership) = (self.gate.guard(gateway), directory.membership.clone());
+        let mut backend = Backend::new(env, guarded.clone(), directory, self.limits.sizes, self.limits.budget.clone());
+        backend.tables = self.gate.guard(hbase_tables);
         let (stop, backend) = (CancellationToken::new(), Arc::new(backend));
-        let handlers = handlers.with_protocol(HbaseRpc::new(backend.clone()));
+
+        let handlers = Handlers::new(self.gate.guard(grpc_tables), self.gate.guard(grpc_admin), guarded);
+        let handlers = region_host.into_iter().fold(handlers, Handlers::with_region_host);
+        let handlers = handlers.in_cluster(membership).with_protocol(HbaseRpc::new(backend.clone()));
         let grpc = staffa_rpc::serve(self.listener, handlers, self.limits, stop.clone().cancelled_owned());
         let front_ends = self.front_ends.serve(backend, stop.clone());
         let task = tokio::spawn(async {
@@ -111,12 +164,6 @@ impl Ports {
         });
         GrpcServer { task, stop }
     }
-}
-
-async fn bind(flag: &str, address: &str) -> Result<(TcpListener, SocketAddr)> {
-    let bound = TcpListener::bind(address).await.and_then(|listener| Ok((listener.local_addr()?, listener)));
-    let (address, listener) = bound.map_err(|error| Error::invalid(format!("cannot use {flag} {address}: {error}")))?;
-    Ok((listener, address))
 }
 
 /// The gRPC port, being served.

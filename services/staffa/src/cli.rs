@@ -6,8 +6,8 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches, Parser};
 use staffa_process::{block_on, run_server};
 
-use crate::server;
 use crate::settings::Settings;
+use crate::{server, verify};
 
 /// Apache HBase rebuilt in Rust on object storage.
 #[derive(Parser)]
@@ -23,6 +23,8 @@ enum Command {
     Export(staffa_export::Args),
     /// Copy tables to another bucket, and restore them into any cluster
     Backup(staffa_backup::Args),
+    /// Read all of a database's objects, change none, and report those that are damaged or missing
+    Verify(verify::Args),
     /// Print the script that lets a shell complete this program's arguments
     Completions { shell: clap_complete::Shell },
 }
@@ -36,6 +38,7 @@ pub fn main() -> ExitCode {
         Command::Import(args) => block_on(staffa_import::run(args)),
         Command::Export(args) => block_on(staffa_export::run(args)),
         Command::Backup(args) => block_on(staffa_backup::run(args)),
+        Command::Verify(args) => block_on(verify::run(args)),
         Command::Completions { shell } => {
             // The generator panics if a write fails.
             let mut script = Vec::new();

@@ -8,6 +8,7 @@ mod server;
 mod settings;
 mod shortcut;
 mod standalone;
+mod verify;
 
 pub use cli::main;
 pub use staffa_regionserver::Config;

@@ -5,7 +5,6 @@ use staffa_env::Env;
 use staffa_hbase::Routing;
 use staffa_model::Result;
 use staffa_process::{Ports, StopSignals, internal};
-use staffa_rpc::Handlers;
 
 use crate::settings::Settings;
 use crate::{Config, Standalone};
@@ -34,11 +33,11 @@ pub async fn run(settings: Settings, mut signals: StopSignals) -> Result<()> {
     database.gateway().register_metrics(&registry).map_err(internal)?;
     monitor.serving(registry, move || region_server.health());
     if console.is_on() {
-        monitor.serve_console(database.console(*console)?.routes());
+        monitor.serve_console(database.console(ports.gate(), *console)?.routes());
     }
     ports.announce("Staffa is ready");
-    let backend = database.backend(Routing::Through(advertise.clone()), ports.grpc_address().port(), ports.limits());
-    let mut grpc = ports.serve(Handlers::all(database.gateway().clone()), backend);
+    let services = database.services(Routing::Through(advertise.clone()), ports.grpc_address().port());
+    let mut grpc = ports.serve(services);
 
     tokio::select! {
         () = signals.next() => monitor.stopping(),

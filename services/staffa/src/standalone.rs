@@ -3,17 +3,19 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use staffa_access::Gate;
 use staffa_bucket::Bucket;
 use staffa_client::Client;
 use staffa_console::{Console, Level};
 use staffa_coordination::LocalCoordinator;
 use staffa_env::Env;
 use staffa_gateway::Gateway;
-use staffa_hbase::{Backend, Directory, Routing};
+use staffa_hbase::{Directory, Routing};
 use staffa_master::Master;
 use staffa_model::{Error, Result};
+use staffa_process::Services;
 use staffa_regionserver::{Config, RegionServer};
-use staffa_rpc::{Membership, ServerLimits};
+use staffa_rpc::Membership;
 
 use crate::network::LocalNetwork;
 use crate::shortcut::Shortcut;
@@ -97,20 +99,18 @@ impl Standalone {
         Client::in_process(self.env.clone(), self.gateway.clone())
     }
 
-    /// What HBase's protocols answer from. `port` is that of their RPC.
-    pub(crate) fn backend(&self, routing: Routing, port: u16, limits: &ServerLimits) -> Backend {
+    /// `port` is that of gRPC and HBase's RPC.
+    pub(crate) fn services(&self, routing: Routing, port: u16) -> Services {
         let (coordinator, id) = (self.coordinator.clone(), self.cluster_id.clone());
         let membership = Membership::new(move || Some(id.clone()));
         let directory = Directory { coordinator, membership, routing, port, server_address: None };
-        let backend =
-            Backend::new(self.env.clone(), self.gateway.clone(), directory, limits.sizes, limits.budget.clone());
-        let tables = Arc::new(Shortcut { server: self.region_server.clone(), gateway: self.gateway.clone() });
-        Backend { tables, ..backend }
+        let hbase_tables = Arc::new(Shortcut { server: self.region_server.clone(), gateway: self.gateway.clone() });
+        Services { hbase_tables, ..Services::of(self.env.clone(), self.gateway.clone(), directory) }
     }
 
-    pub(crate) fn console(&self, level: Level) -> Result<Console> {
+    pub(crate) fn console(&self, gate: &Arc<Gate>, level: Level) -> Result<Console> {
         let master = self.master.clone();
-        Console::new(self.env.clone(), move || Ok(master.clone()), self.gateway.clone(), level)
+        Console::new(self.env.clone(), move || Ok(master.clone()), self.gateway.clone(), gate, level)
     }
 
     pub fn gateway(&self) -> &Arc<Gateway> {

@@ -10,7 +10,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches, Parser};
 use staffa_process::run_server;
 
-pub use etcd::{Etcd, EtcdOptions};
+pub use etcd::{Etcd, EtcdOptions, EtcdTls};
 
 use self::settings::{GatewaySettings, MasterSettings, RegionServerSettings};
 

@@ -8,17 +8,19 @@ use clap::{Args, Parser, value_parser};
 use http::Uri;
 use staffa_model::{Error, Result};
 use staffa_process::settings::{
-    DataSettings, FOOTER, GIB, HbaseSettings, MIB, ProcessSettings, REGIONS, RegionSettings, Settings, StorageSettings,
-    default, host_and_port, reachable_address, size, time,
+    DataSettings, FOOTER, GIB, HbaseSettings, MIB, ProcessSettings, REGIONS, RegionSettings, SECURITY, Settings,
+    StorageSettings, default, host_and_port, reachable_address, size, time,
 };
 
-use crate::EtcdOptions;
+use staffa_rpc::KeyPairFiles;
+
+use crate::{EtcdOptions, EtcdTls};
 
 /// Of every role.
 #[derive(Debug, Args)]
 pub struct MemberSettings {
     /// The members of etcd, with commas between
-    #[arg(long, env = "STAFFA_ETCD", value_name = "http://HOST:PORT", value_parser = etcd_members)]
+    #[arg(long, env = "STAFFA_ETCD", value_name = "http[s]://HOST:PORT", value_parser = etcd_members)]
     etcd: Option<String>,
     /// What the cluster's keys in etcd start with
     #[arg(long, env = "STAFFA_ETCD_PREFIX", value_name = "PREFIX", default_value = "/staffa")]
@@ -26,13 +28,28 @@ pub struct MemberSettings {
     /// The address at which others reach this process [default: the one that is bound]
     #[arg(long, env = "STAFFA_ADVERTISE", value_name = "HOST:PORT", value_parser = reachable_address)]
     pub advertise: Option<String>,
+    /// The authorities of an etcd at https://, as a PEM file
+    #[arg(long, env = "STAFFA_ETCD_CA", value_name = "FILE", help_heading = SECURITY)]
+    etcd_ca: Option<PathBuf>,
+    /// A certificate to show etcd
+    #[arg(long, env = "STAFFA_ETCD_CERT", value_name = "FILE", help_heading = SECURITY)]
+    etcd_cert: Option<PathBuf>,
+    /// Its private key
+    #[arg(long, env = "STAFFA_ETCD_KEY", value_name = "FILE", help_heading = SECURITY)]
+    etcd_key: Option<PathBuf>,
 }
 
 impl MemberSettings {
     /// `office` is how long a master's lease is, and None for a process that is no master.
     pub fn etcd_options(&self, office: Option<Duration>) -> EtcdOptions {
         let members = self.etcd.iter().flat_map(|members| members.split(',')).map(Into::into).collect();
-        EtcdOptions { members, prefix: self.etcd_prefix.clone(), office }
+        let own = self
+            .etcd_cert
+            .clone()
+            .zip(self.etcd_key.clone())
+            .map(|(certificate, key)| KeyPairFiles { certificate, key });
+        let tls = self.etcd_ca.clone().map(|authorities| EtcdTls { authorities, own });
+        EtcdOptions { members, prefix: self.etcd_prefix.clone(), office, tls }
     }
 
     pub fn address(&self, bound: SocketAddr) -> Result<String> {
@@ -45,17 +62,27 @@ impl MemberSettings {
         }
     }
 
-    fn check(&self) -> Result<()> {
-        self.etcd.as_ref().map(drop).ok_or_else(|| Error::invalid("give --etcd http://HOST:PORT"))
+    fn check(&self, process: &ProcessSettings) -> Result<()> {
+        let members = self.etcd.as_ref().ok_or_else(|| Error::invalid("give --etcd http://HOST:PORT"))?;
+        if members.split(',').any(|member| member.starts_with("https://") != self.etcd_ca.is_some()) {
+            return Err(Error::invalid("give etcd-ca if etcd's members are at https://, and only then"));
+        }
+        if self.etcd_cert.is_some() != self.etcd_key.is_some() || (self.etcd_cert.is_some() && self.etcd_ca.is_none()) {
+            return Err(Error::invalid("etcd-cert and etcd-key need each other, and etcd-ca"));
+        }
+        process.security.check_for_cluster()
     }
 }
 
 fn etcd_members(text: &str) -> Result<String, String> {
     let member = |text: &str| {
         let text = text.trim();
-        let uri = text.parse::<Uri>().ok().filter(|uri| matches!(uri.scheme_str(), None | Some("http")));
+        let uri = text.parse::<Uri>().ok().filter(|uri| matches!(uri.scheme_str(), None | Some("http" | "https")));
+        let scheme = uri.as_ref().and_then(Uri::scheme_str).unwrap_or("http");
         let address = uri.as_ref().and_then(Uri::authority).and_then(|address| host_and_port(address.as_str()).ok());
-        address.map(|address| format!("http://{address}")).ok_or_else(|| format!("'{text}' is not http://HOST:PORT"))
+        address
+            .map(|address| format!("{scheme}://{address}"))
+            .ok_or_else(|| format!("'{text}' is not http://HOST:PORT"))
     };
     Ok(text.split(',').map(member).collect::<Result<Vec<_>, _>>()?.join(","))
 }
@@ -107,7 +134,7 @@ impl Settings for MasterSettings {
     }
 
     fn check(&self) -> Result<()> {
-        self.member.check().and(check_data(&self.data))
+        self.member.check(&self.process).and(check_data(&self.data))
     }
 }
 
@@ -140,7 +167,7 @@ impl Settings for RegionServerSettings {
     }
 
     fn check(&self) -> Result<()> {
-        self.member.check().and(check_data(&self.data))
+        self.member.check(&self.process).and(check_data(&self.data))
     }
 }
 
@@ -166,7 +193,7 @@ impl Settings for GatewaySettings {
     }
 
     fn check(&self) -> Result<()> {
-        self.member.check()
+        self.member.check(&self.process)
     }
 }
 
@@ -175,9 +202,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn members_of_etcd_are_plain_http_addresses() {
-        assert_eq!(etcd_members("a:1, http://[::1]:2/").unwrap(), "http://a:1,http://[::1]:2");
-        for bad in ["", "a", "https://a:1", "http://user:secret@a:1", "a:1,", "a:0"] {
+    fn members_of_etcd_are_bare_addresses() {
+        assert_eq!(etcd_members("a:1, https://[::1]:2/").unwrap(), "http://a:1,https://[::1]:2");
+        for bad in ["", "a", "ftp://a:1", "http://user:secret@a:1", "a:1,", "a:0"] {
             assert!(etcd_members(bad).is_err(), "{bad}");
         }
     }

@@ -6,7 +6,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use staffa_env::Env;
 use staffa_model::{
-    Admin, AdminCommand, Call, ClusterStatus, Namespace, RegionLocation, Result, SnapshotInfo, TableInfo, TableName,
+    Admin, AdminCommand, Call, ClusterStatus, Grant, Namespace, Quota, Recognition, RegionLocation, Result,
+    SnapshotInfo, TableInfo, TableName, Token,
 };
 use tokio::time::Instant;
 
@@ -74,6 +75,22 @@ impl Admin for AdminRouter {
 
     async fn list_snapshots(&self, call: &Call) -> Result<Vec<SnapshotInfo>> {
         self.send(call.deadline, |master| async move { master.list_snapshots(call).await }).await
+    }
+
+    async fn who_am_i(&self, call: &Call) -> Result<Recognition> {
+        self.send(call.deadline, |master| async move { master.who_am_i(call).await }).await
+    }
+
+    async fn list_grants(&self, call: &Call) -> Result<Vec<Grant>> {
+        self.send(call.deadline, |master| async move { master.list_grants(call).await }).await
+    }
+
+    async fn list_tokens(&self, call: &Call) -> Result<Vec<Token>> {
+        self.send(call.deadline, |master| async move { master.list_tokens(call).await }).await
+    }
+
+    async fn list_quotas(&self, call: &Call) -> Result<Vec<Quota>> {
+        self.send(call.deadline, |master| async move { master.list_quotas(call).await }).await
     }
 
     async fn cluster_status(&self, call: &Call) -> Result<ClusterStatus> {

@@ -165,7 +165,7 @@ impl Batch<'_> {
         let (_, first_route) = request.first()?;
         let items = self.items_of(request);
         let attempt = first_route.server.batch(self.call, self.table, &items);
-        let results = silence::unless_moved(self.router.locator(), self.table, first_route, attempt).await;
+        let results = silence::unless_moved(self.router.locator(), self.call, self.table, first_route, attempt).await;
         if request.len() > 1 && results.as_ref().is_err_and(|error| error.kind() == ErrorKind::TooLarge) {
             // The server's limit on a request is lower than ours.
             drop(items);

@@ -112,7 +112,7 @@ impl Router {
             let error = match self.route(call, table, target).await {
                 Ok(route) => {
                     let attempt = send(route.clone());
-                    match silence::unless_moved(self.locator(), table, &route, attempt).await {
+                    match silence::unless_moved(self.locator(), call, table, &route, attempt).await {
                         Ok(answer) => return Ok(answer),
                         Err(error) => {
                             self.doubt(table, &route, &error);

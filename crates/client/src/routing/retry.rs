@@ -16,9 +16,7 @@ const MAY_TAKE_EFFECT: &str = "the write may have taken effect, or may yet";
 ///
 /// The deadline travels with the request, so it also binds the retries of a gateway on the way.
 pub(super) fn write_call(call: &Call) -> Call {
-    let mut limited = Call::within(NONCE_LIFETIME / 2);
-    limited.deadline = limited.deadline.min(call.deadline);
-    limited
+    call.cut_to(NONCE_LIFETIME / 2)
 }
 
 /// Whether a write that failed with `error` can take effect all the same.
@@ -28,12 +26,15 @@ pub(super) fn leaves_doubt(error: &Error) -> bool {
 
 /// The error to report for a write. If an attempt is `in_doubt`, a later refusal does not prove that nothing changed.
 pub(super) fn write_failure(error: Error, in_doubt: bool) -> Error {
-    use ErrorKind::{Busy, DeadlineExceeded, FamilyNotFound, ReadOnly, TableDisabled, Unavailable};
+    use ErrorKind::{
+        AccessDenied, Busy, DeadlineExceeded, FamilyNotFound, ReadOnly, TableDisabled, Throttled, Unauthenticated,
+        Unavailable,
+    };
     let kind = match error.kind() {
         _ if !in_doubt || error.message().contains(MAY_TAKE_EFFECT) => return error,
         DeadlineExceeded => DeadlineExceeded,
         // These refusals come before a server looks for the nonce.
-        Busy | FamilyNotFound | ReadOnly | TableDisabled => Unavailable,
+        AccessDenied | Busy | FamilyNotFound | ReadOnly | TableDisabled | Throttled | Unauthenticated => Unavailable,
         _ => return error,
     };
     kind.error(format!("{error}; {MAY_TAKE_EFFECT}"))

@@ -20,8 +20,7 @@ pub(super) async fn locate(
     table: &TableName,
     target: RowTarget<'_>,
 ) -> Result<RegionLocation> {
-    let mut brief = Call::within(LOOK_UP_PATIENCE);
-    brief.deadline = brief.deadline.min(call.deadline);
+    let brief = call.cut_to(LOOK_UP_PATIENCE);
     locator.locate(&brief, table, target).await.map_err(|error| match error.kind() {
         ErrorKind::DeadlineExceeded if brief.deadline < call.deadline => {
             ErrorKind::Unavailable.error(format!("cannot look up a region of {table}: {error}"))
@@ -33,6 +32,7 @@ pub(super) async fn locate(
 /// Runs `attempt`, or drops it once the region has left the route's server. Nonces make that safe for a write.
 pub(super) async fn unless_moved<T>(
     locator: Option<&dyn Locator>,
+    call: &Call,
     table: &TableName,
     route: &Route,
     attempt: impl Future<Output = Result<T>>,
@@ -45,15 +45,15 @@ pub(super) async fn unless_moved<T>(
     tokio::select! {
         biased;
         answer = attempt => answer,
-        error = Box::pin(moved(locator, table, route)) => Err(error),
+        error = Box::pin(moved(locator, call, table, route)) => Err(error),
     }
 }
 
-async fn moved(locator: &dyn Locator, table: &TableName, route: &Route) -> Error {
+async fn moved(locator: &dyn Locator, call: &Call, table: &TableName, route: &Route) -> Error {
     while !route.has_moved.load(Relaxed) {
         if claim_check(route)
             && let Ok(now) =
-                locator.locate(&Call::within(SUSPECT_AFTER), table, RowTarget::At(&route.range.start)).await
+                locator.locate(&call.another(SUSPECT_AFTER), table, RowTarget::At(&route.range.start)).await
             && now.server.is_none_or(|server| server.address != route.address)
         {
             route.has_moved.store(true, Relaxed);

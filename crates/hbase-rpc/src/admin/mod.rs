@@ -3,6 +3,7 @@
 //! A command is finished, or has failed, by the time that it is answered. So every procedure that a client then asks
 //! about has succeeded, whichever process or master it asks.
 
+mod access;
 mod placement;
 mod snapshots;
 mod tables;
@@ -25,8 +26,6 @@ impl HbaseRpc {
             "IsMasterRunning" | "IsProcedureDone" | "IsSnapshotDone" => flag(true),
             "IsMasterInMaintenanceMode" | "IsNormalizerEnabled" => flag(false),
             "getProcedureResult" => Ok(wire::OneNumber { number: PROCEDURE_FINISHED }.into()),
-            // Simple authentication alone.
-            "getSecurityCapabilities" => Ok(wire::Numbers { numbers: vec![0] }.into()),
             "GetClusterStatus" => self.cluster_status(request).await.map(Into::into),
             "GetCompletedSnapshots" => self.completed_snapshots(request).await.map(Into::into),
             _ => {
@@ -34,6 +33,9 @@ impl HbaseRpc {
                 if let Some((command, nonce)) = self.command(method, request).await? {
                     admin.execute(call, &command, nonce).await.map_err(|error| thrown_by(&command, error))?;
                     return Ok(wire::OneNumber { number: ID_OR_PATIENCE }.into());
+                }
+                if let Some(answer) = self.access(method, request).await? {
+                    return Ok(answer);
                 }
                 match self.describe(method, request).await? {
                     Some(answer) => Ok(answer),

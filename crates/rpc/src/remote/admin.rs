@@ -3,21 +3,25 @@
 use async_trait::async_trait;
 use bytes::Bytes;
 use staffa_model::{
-    Admin, AdminCommand, Call, ClusterStatus, Locator, Namespace, RegionLocation, Result, RowTarget, SnapshotInfo,
-    TableInfo, TableName,
+    Admin, AdminCommand, Call, ClusterStatus, Grant, Locator, Namespace, Quota, Recognition, RegionLocation, Result,
+    RowTarget, SnapshotInfo, TableInfo, TableName, Token,
 };
 
 use super::Remote;
+use crate::wire::stubs::access_service_client::AccessServiceClient;
 use crate::wire::stubs::admin_service_client::AdminServiceClient;
 use crate::wire::stubs::locator_service_client::LocatorServiceClient;
 use crate::wire::{self, each, nonce_bytes, not_in_api, required};
 
-/// Makes one call of `AdminService`.
+/// Makes one call, by default of `AdminService`.
 macro_rules! ask {
     ($remote:expr, $call:expr, $method:ident, $message:expr) => {
+        ask!($remote, $call, AdminServiceClient::$method, $message)
+    };
+    ($remote:expr, $call:expr, $service:ident::$method:ident, $message:expr) => {
         $remote
             .plain($call, $message, |channel, request| async {
-                AdminServiceClient::new(channel).max_decoding_message_size(usize::MAX).$method(request).await
+                $service::new(channel).max_decoding_message_size(usize::MAX).$method(request).await
             })
             .await
     };
@@ -27,8 +31,8 @@ macro_rules! ask {
 impl Admin for Remote {
     async fn execute(&self, call: &Call, command: &AdminCommand, nonce: Option<u128>) -> Result<()> {
         macro_rules! run {
-            ($method:ident, $message:ident { $($fields:tt)* }) => {
-                ask!(self, call, $method, wire::$message { nonce: nonce_bytes(nonce), $($fields)* }).map(drop)
+            ($($path:ident)::+, $message:ident { $($fields:tt)* }) => {
+                ask!(self, call, $($path)::+, wire::$message { nonce: nonce_bytes(nonce), $($fields)* }).map(drop)
             };
         }
         match command.clone() {
@@ -113,6 +117,21 @@ impl Admin for Remote {
             AdminCommand::FinishSnapshotImport { name } => {
                 run!(finish_snapshot_import, FinishSnapshotImportRequest { snapshot: name.to_string() })
             }
+            AdminCommand::Grant { grant, replace } => {
+                run!(AccessServiceClient::grant_rights, GrantRightsRequest { grant: Some(grant.into()), replace })
+            }
+            AdminCommand::Revoke(grant) => {
+                run!(AccessServiceClient::revoke_rights, RevokeRightsRequest { grant: Some(grant.into()) })
+            }
+            AdminCommand::CreateToken(token) => {
+                let sha256 = token.digest.0.to_vec().into();
+                run!(AccessServiceClient::create_token, CreateTokenRequest { token: Some(token.into()), sha256 })
+            }
+            AdminCommand::RevokeToken { name } => run!(AccessServiceClient::revoke_token, RevokeTokenRequest { name }),
+            AdminCommand::SetQuota { subject, measure, rate } => {
+                let quota = Some(wire::Quota::new(&subject, measure, rate));
+                run!(AccessServiceClient::set_quota, SetQuotaRequest { quota })
+            }
             _ => Err(not_in_api("command")),
         }
     }
@@ -136,6 +155,22 @@ impl Admin for Remote {
 
     async fn list_snapshots(&self, call: &Call) -> Result<Vec<SnapshotInfo>> {
         each(ask!(self, call, list_snapshots, wire::ListSnapshotsRequest {})?.snapshots)
+    }
+
+    async fn who_am_i(&self, call: &Call) -> Result<Recognition> {
+        ask!(self, call, AccessServiceClient::who_am_i, wire::WhoAmIRequest {})?.try_into()
+    }
+
+    async fn list_grants(&self, call: &Call) -> Result<Vec<Grant>> {
+        each(ask!(self, call, AccessServiceClient::list_grants, wire::ListGrantsRequest {})?.grants)
+    }
+
+    async fn list_tokens(&self, call: &Call) -> Result<Vec<Token>> {
+        each(ask!(self, call, AccessServiceClient::list_tokens, wire::ListTokensRequest {})?.tokens)
+    }
+
+    async fn list_quotas(&self, call: &Call) -> Result<Vec<Quota>> {
+        each(ask!(self, call, AccessServiceClient::list_quotas, wire::ListQuotasRequest {})?.quotas)
     }
 
     async fn cluster_status(&self, call: &Call) -> Result<ClusterStatus> {

@@ -9,14 +9,18 @@ mod tables;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
-use staffa_model::{Call, Error, ErrorKind, Result, TableName};
+use prost::Message;
+use staffa_model::{Call, Caller, Error, ErrorKind, Result, TableName};
 use tokio::time::{Instant, timeout_at};
+use tonic::metadata::{MetadataMap, MetadataValue};
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Request, Response, Status};
 
+use crate::credentials::DELEGATION_HEADER;
 use crate::wire::{self, answer, call};
-use crate::{Membership, http2, membership};
+use crate::{Credentials, Membership, http2, membership};
 pub use network::RemoteNetwork;
 use stream::CallStream;
 
@@ -39,6 +43,9 @@ pub struct Remote {
     address: Arc<str>,
     connect_timeout: Duration,
     keep_alive: KeepAlive,
+    credentials: Credentials,
+    /// Whether this is one of the cluster's processes, which says on whose behalf it makes each call.
+    delegates: bool,
     /// The cluster that the server must be in.
     membership: Membership,
     /// The cluster that the server last named in an answer.
@@ -56,6 +63,8 @@ impl Remote {
             address: address.into(),
             connect_timeout,
             keep_alive: KEEP_ALIVE,
+            credentials: Credentials::default(),
+            delegates: false,
             membership: Membership::default(),
             named_cluster: Mutex::new(None),
             channel: OnceLock::new(),
@@ -64,11 +73,18 @@ impl Remote {
         }
     }
 
-    /// A server at an address that a look-up through this one gave. It must be in the same cluster.
+    pub fn with_credentials(self, credentials: Credentials) -> Self {
+        Self { credentials, ..self }
+    }
+
+    /// A server at an address that a look-up through this one gave. It must be in the same cluster, and its certificate
+    /// must have this one's name, since no certificate lists the addresses of Pods.
     pub fn located(self: &Arc<Self>, address: &str) -> Self {
         let locator = self.clone();
         let membership = Membership::new(move || locator.named_cluster.lock().clone());
-        Self { membership, ..Self::new(address, self.connect_timeout) }
+        let (mut credentials, host) = (self.credentials.clone(), self.address.rsplit_once(':').unwrap_or_default().0);
+        credentials.tls = credentials.tls.map(|tls| tls.clone().or_named(host).unwrap_or(tls));
+        Self { membership, credentials, ..Self::new(address, self.connect_timeout) }
     }
 
     /// Connects now, to learn whether the server is there.
@@ -83,7 +99,7 @@ impl Remote {
             let endpoint = endpoint.filter(|endpoint| is_plain(endpoint.uri())).ok_or_else(|| {
                 Error::invalid(format!("'{}' is not an address: give HOST:PORT, such as 127.0.0.1:16020", self.address))
             })?;
-            Ok(endpoint
+            let endpoint = endpoint
                 .connect_timeout(self.connect_timeout)
                 .tcp_nodelay(true)
                 .initial_stream_window_size(http2::STREAM_WINDOW_BYTES)
@@ -91,8 +107,15 @@ impl Remote {
                 .max_frame_size(http2::FRAME_BYTES)
                 .http2_keep_alive_interval(self.keep_alive.period)
                 .keep_alive_timeout(self.keep_alive.patience)
-                .keep_alive_while_idle(true)
-                .connect_lazy())
+                .keep_alive_while_idle(true);
+            let Some(tls) = self.credentials.tls.clone() else { return Ok(endpoint.connect_lazy()) };
+            let (tls, address) = (tls.or_named(endpoint.uri().host().unwrap_or_default())?, self.address.clone());
+            let origin =
+                format!("https://{address}").parse().map_err(|error| Error::invalid(format!("{address}: {error}")))?;
+            Ok(endpoint.origin(origin).connect_with_connector_lazy(tower::service_fn(move |_| {
+                let (tls, address) = (tls.clone(), address.clone());
+                async move { tls.connect(&address).await.map(TokioIo::new) }
+            })))
         };
         self.channel.get_or_init(connect).clone()
     }
@@ -101,20 +124,29 @@ impl Remote {
         match &mut *slot.lock() {
             Some(stream) if !stream.has_ended() => Ok(stream.clone()),
             slot => {
-                let stream = CallStream::open(
-                    self.channel()?,
-                    self.address.clone(),
-                    self.connect_timeout,
-                    self.membership.clone(),
-                );
+                let stream =
+                    CallStream::open(self.channel()?, self.address.clone(), self.connect_timeout, self.headers()?);
                 Ok(slot.insert(Arc::new(stream)).clone())
             }
         }
     }
 
+    fn headers(&self) -> Result<MetadataMap> {
+        let mut headers = MetadataMap::new();
+        self.membership.stamp(&mut headers);
+        self.credentials.stamp(&mut headers).map(|()| headers)
+    }
+
+    /// None for what a process does of its own accord.
+    fn delegation(&self, call: &Call) -> Option<wire::Delegation> {
+        (self.delegates && (call.is_forwarded || call.caller != Caller::Cluster)).then(|| (&call.caller).into())
+    }
+
     async fn multiplexed(&self, call: &Call, table: &TableName, request: call::Request) -> Result<answer::Result> {
         let stream = self.stream(if table.is_system() { &self.system_stream } else { &self.user_stream })?;
-        timeout_at(call.deadline, stream.call(call, request)).await.unwrap_or_else(|_| Err(self.timed_out()))
+        timeout_at(call.deadline, stream.call(call, request, self.delegation(call)))
+            .await
+            .unwrap_or_else(|_| Err(self.timed_out()))
     }
 
     /// Makes a plain call, which `send` starts.
@@ -125,8 +157,13 @@ impl Remote {
         send: impl FnOnce(Channel, Request<M>) -> F,
     ) -> Result<T> {
         let mut request = Request::new(message);
+        *request.metadata_mut() = self.headers()?;
         request.set_timeout(call.time_left());
-        self.membership.stamp(request.metadata_mut());
+        if let Some(delegation) = self.delegation(call) {
+            request
+                .metadata_mut()
+                .insert_bin(DELEGATION_HEADER, MetadataValue::from_bytes(&delegation.encode_to_vec()));
+        }
         match timeout_at(call.deadline, send(self.channel()?, request)).await {
             Ok(Ok(response)) => {
                 if let Some(cluster) = membership::stamp_of(response.metadata()) {

@@ -9,7 +9,7 @@ use staffa_model::{Admin, Network, RegionHost, Tables};
 use tokio::time::Instant;
 
 use super::{KeepAlive, Remote};
-use crate::Membership;
+use crate::{Credentials, Membership};
 
 /// Past this many, the address that was asked for longest ago is forgotten. Whoever holds its connection keeps it.
 const MAX_ADDRESSES: usize = 4096;
@@ -23,6 +23,7 @@ const KEEP_ALIVE: KeepAlive = KeepAlive { period: Duration::from_secs(1), patien
 pub struct RemoteNetwork {
     connect_timeout: Duration,
     membership: Membership,
+    credentials: Credentials,
     peers: Mutex<Peers>,
 }
 
@@ -40,12 +41,21 @@ struct Peer {
 impl RemoteNetwork {
     /// A call fails with `Unavailable` if making its connection takes longer than `connect_timeout`.
     pub fn new(connect_timeout: Duration) -> Self {
-        Self { connect_timeout, membership: Membership::default(), peers: Mutex::default() }
+        Self {
+            connect_timeout,
+            membership: Membership::default(),
+            credentials: Credentials::default(),
+            peers: Mutex::default(),
+        }
     }
 
     /// A server of any other cluster then answers `NotServing`.
     pub fn in_cluster(self, membership: Membership) -> Self {
         Self { membership, ..self }
+    }
+
+    pub fn with_credentials(self, credentials: Credentials) -> Self {
+        Self { credentials, ..self }
     }
 
     fn remote(&self, address: &str) -> Arc<Remote> {
@@ -61,6 +71,8 @@ impl RemoteNetwork {
         let remote = Arc::new(Remote {
             keep_alive: KEEP_ALIVE,
             membership: self.membership.clone(),
+            credentials: self.credentials.clone(),
+            delegates: true,
             ..Remote::new(address, self.connect_timeout)
         });
         peers.by_address.insert(remote.address.clone(), Peer { remote: remote.clone(), asked_at: now });

@@ -12,9 +12,9 @@ use prost::Message;
 use staffa_model::{Call, Error, ErrorKind, Result};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SetOnce, mpsc, oneshot};
 use tokio_util::task::AbortOnDropHandle;
+use tonic::metadata::MetadataMap;
 use tonic::transport::Channel;
 
-use crate::Membership;
 use crate::wire::stubs::multiplex_service_client::MultiplexServiceClient;
 use crate::wire::{self, answer, call, from_status, required};
 
@@ -50,12 +50,12 @@ struct Pending {
 
 impl CallStream {
     /// Starts to open a stream. Calls wait for it.
-    pub fn open(channel: Channel, address: Arc<str>, timeout: Duration, membership: Membership) -> Self {
+    pub fn open(channel: Channel, address: Arc<str>, timeout: Duration, headers: MetadataMap) -> Self {
         let shared = Arc::new(Shared { opened: SetOnce::new(), pending: Mutex::new(Ok(BTreeMap::new())) });
         let (outbox, calls) = mpsc::unbounded_channel();
         let reader = shared.clone();
         let reader = tokio::spawn(async move {
-            let Err(error) = reader.read(channel, calls, &address, timeout, membership).await;
+            let Err(error) = reader.read(channel, calls, &address, timeout, headers).await;
             reader.end(error);
         });
         let [room, room_for_reads] = [(); 2].map(|()| Arc::new(Semaphore::new(MAX_PENDING_BYTES)));
@@ -78,13 +78,18 @@ impl CallStream {
         self.shared.pending.lock().is_err()
     }
 
-    pub async fn call(&self, call: &Call, request: call::Request) -> Result<answer::Result> {
+    pub async fn call(
+        &self,
+        call: &Call,
+        request: call::Request,
+        delegation: Option<wire::Delegation>,
+    ) -> Result<answer::Result> {
         let limit = self.opened().await?;
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
         let may_write = matches!(request, call::Request::Mutate(_) | call::Request::Batch(_));
         let room = if may_write { &self.room } else { &self.room_for_reads };
         // The longest timeout for now, so that the size is not too low.
-        let mut message = wire::Call { id, timeout_ms: u32::MAX, request: Some(request) };
+        let mut message = wire::Call { id, timeout_ms: u32::MAX, request: Some(request), delegation };
         let bytes = bytes_in_message(message.encoded_len());
         if bytes > limit {
             // The server would end the stream, and fail every other call on it.
@@ -117,14 +122,14 @@ impl Shared {
         calls: mpsc::UnboundedReceiver<Bytes>,
         address: &str,
         timeout: Duration,
-        membership: Membership,
+        headers: MetadataMap,
     ) -> Result<std::convert::Infallible> {
         let failed = |status| from_status(&status, address);
         let unavailable = |problem| ErrorKind::Unavailable.error(format!("the server at {address} {problem}"));
         let open = async {
             let mut stub = MultiplexServiceClient::new(channel).max_decoding_message_size(usize::MAX);
             let mut request = tonic::Request::new(self.clone().messages(calls));
-            membership.stamp(request.metadata_mut());
+            *request.metadata_mut() = headers;
             let mut input = stub.multiplex(request).await?.into_inner();
             Ok((input.message().await?, input))
         };

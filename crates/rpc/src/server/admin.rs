@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use staffa_model::{Admin, Call, Locator, RowTarget};
+use staffa_model::{Admin, Locator, RowTarget};
 use tonic::{Request, Response, Status};
 
-use super::deadline::{requested, requested_or_default};
+use super::deadline::{requested_or, requested_or_default};
 use super::tables::respond;
 use crate::Membership;
 use crate::wire::admin_service_server::AdminService;
@@ -22,8 +22,8 @@ pub(super) type Reply<T> = Result<Response<T>, Status>;
 pub(super) struct AdminApi(pub Arc<dyn Admin>);
 
 impl AdminApi {
-    async fn execute<T: Default>(&self, request: Request<impl CommandRequest>) -> Reply<T> {
-        let call = requested(&request).unwrap_or_else(|| Call::within(COMMAND_TIMEOUT));
+    pub async fn execute<T: Default>(&self, request: Request<impl CommandRequest>) -> Reply<T> {
+        let call = requested_or(&request, COMMAND_TIMEOUT);
         let (command, nonce) = request.into_inner().parse().map_err(to_status)?;
         respond(self.0.execute(&call, &command, nonce).await.map(|()| T::default()))
     }

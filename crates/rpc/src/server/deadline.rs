@@ -1,21 +1,23 @@
-//! Turns a client's timeout into a call's deadline.
+//! Makes a call of a request's sender and timeout.
 
 use std::time::Duration;
 
 use staffa_model::Call;
 use tonic::Request;
 
+use super::senders::Sender;
+
 /// For a call, or one page of a scan, whose client set no deadline.
 pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 const LONGEST_MARGIN: Duration = Duration::from_millis(100);
 
 /// Ends a little before the client stops waiting, so that it hears what the call was waiting for.
-pub(super) fn call_within(timeout: Duration) -> Call {
-    Call::within(timeout - LONGEST_MARGIN.min(timeout / 10))
+pub(super) fn with_margin(timeout: Duration) -> Duration {
+    timeout - LONGEST_MARGIN.min(timeout / 10)
 }
 
-/// The call that the request's `grpc-timeout` asks for.
-pub(super) fn requested<T>(request: &Request<T>) -> Option<Call> {
+/// The time that the request's `grpc-timeout` leaves.
+pub(super) fn requested<T>(request: &Request<T>) -> Option<Duration> {
     let text = request.metadata().get("grpc-timeout")?.to_str().ok()?;
     let (amount, unit) = text.split_at_checked(text.len().checked_sub(1)?)?;
     let unit = match unit {
@@ -27,9 +29,14 @@ pub(super) fn requested<T>(request: &Request<T>) -> Option<Call> {
         "n" => Duration::from_nanos(1),
         _ => return None,
     };
-    Some(call_within(unit.checked_mul(amount.parse().ok()?)?))
+    Some(with_margin(unit.checked_mul(amount.parse().ok()?)?))
 }
 
 pub(super) fn requested_or_default<T>(request: &Request<T>) -> Call {
-    requested(request).unwrap_or_else(|| Call::within(DEFAULT_TIMEOUT))
+    requested_or(request, DEFAULT_TIMEOUT)
+}
+
+pub(super) fn requested_or<T>(request: &Request<T>, default: Duration) -> Call {
+    let timeout = requested(request).unwrap_or(default);
+    Sender::of(request).map_or_else(|_| Call::within(timeout), |sender| sender.call.another(timeout))
 }

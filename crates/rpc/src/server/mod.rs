@@ -1,16 +1,20 @@
 //! Serves the API from implementations of the model's traits.
 
+mod access;
 mod admin;
 mod answers;
 mod budget;
 mod codec;
+mod connection;
 mod deadline;
+mod door;
 mod intake;
 mod multiplex;
 mod orders;
 mod outlet;
 mod port;
 mod scan;
+mod senders;
 mod tables;
 
 use std::pin::pin;
@@ -18,13 +22,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use staffa_model::{Admin, ErrorKind, Limits, Locator, RegionHost, Result, Tables};
-use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tonic::server::NamedService;
 use tonic::service::{InterceptorLayer, Routes};
 use tonic_health::ServingStatus;
 
+use crate::wire::access_service_server::AccessServiceServer;
 use crate::wire::admin_service_server::AdminServiceServer;
 use crate::wire::locator_service_server::LocatorServiceServer;
 use crate::wire::multiplex_service_server::MultiplexServiceServer;
@@ -36,11 +40,14 @@ use answers::AnswerBudget;
 pub use budget::{Budget, Ticket};
 pub(crate) use codec::RequestCodec;
 pub use codec::decode;
+pub use connection::{Arrival, Connection, Listener};
+pub use door::{Door, Peer};
 use intake::Intake;
-use multiplex::MultiplexApi;
+use multiplex::{MultiplexApi, Reserve};
 use orders::RegionHostApi;
 use outlet::WithOutlets;
-pub use port::{Protocol, accept};
+pub use port::Protocol;
+use senders::WithSenders;
 use tables::TableApi;
 
 /// How long calls in flight may take to finish when the server stops.
@@ -109,7 +116,7 @@ impl ServerLimits {
 
 /// Serves until `stop` completes, then gives the calls in flight a few seconds to finish.
 pub async fn serve(
-    listener: TcpListener,
+    listener: impl Into<Listener>,
     handlers: Handlers,
     limits: ServerLimits,
     stop: impl Future<Output = ()> + Send,
@@ -118,9 +125,15 @@ pub async fn serve(
     // Also ends the streams when this future is dropped.
     let _stop_on_drop = stopping.clone().drop_guard();
     let strangers_out = InterceptorLayer::new(handlers.membership.clone());
+    let admin = handlers.admin.clone();
+    let senders = tower::layer::layer_fn(move |service| WithSenders { service, admin: admin.clone() });
     let others = TaskTracker::new();
-    let connections =
-        port::grpc_connections(listener, handlers.other_protocol.clone(), others.clone(), stopping.clone());
+    let connections = port::grpc_connections(
+        listener.into().for_grpc(),
+        handlers.other_protocol.clone(),
+        others.clone(),
+        stopping.clone(),
+    );
     let (health, health_service) = tonic_health::server::health_reporter();
     let routes = with_reflection(routes(handlers, limits, &stopping).add_service(health_service))?;
     let report = async |status| {
@@ -138,6 +151,7 @@ pub async fn serve(
         .http2_keepalive_interval(Some(KEEP_ALIVE))
         .http2_keepalive_timeout(Some(KEEP_ALIVE))
         .layer(strangers_out)
+        .layer(senders)
         .add_routes(routes)
         .serve_with_incoming_shutdown(connections, stopping.cancelled());
     let server = async {
@@ -160,11 +174,12 @@ pub async fn serve(
 }
 
 /// The names that health checks can ask about. The empty one is the whole server.
-const SERVICES: [&str; 5] = [
+const SERVICES: [&str; 6] = [
     "",
     TableServiceServer::<TableApi>::NAME,
     MultiplexServiceServer::<MultiplexApi>::NAME,
     AdminServiceServer::<AdminApi>::NAME,
+    AccessServiceServer::<AdminApi>::NAME,
     LocatorServiceServer::<LocatorApi>::NAME,
 ];
 
@@ -177,13 +192,14 @@ fn routes(handlers: Handlers, limits: ServerLimits, stopping: &CancellationToken
     let multiplex = MultiplexApi {
         api: tables.clone(),
         budget: budget.clone(),
-        system_budget: Budget::new(SYSTEM_READ_BYTES),
-        system_answers: AnswerBudget::new(SYSTEM_READ_BYTES, SYSTEM_READ_BYTES),
+        system: Reserve::of(SYSTEM_READ_BYTES),
+        own: Reserve::of(SYSTEM_READ_BYTES),
     };
     // The master's limit on requests may be above this server's.
     let order_bytes = max_bytes.max(Limits::default().max_request_bytes).saturating_mul(ORDER_GROWTH);
 
     let tables = TableServiceServer::from_arc(tables).max_decoding_message_size(max_bytes);
+    let access = AccessServiceServer::new(AdminApi(handlers.admin.clone())).max_decoding_message_size(max_bytes);
     let admin = AdminServiceServer::new(AdminApi(handlers.admin)).max_decoding_message_size(max_bytes);
     let locator = LocatorServiceServer::new(LocatorApi(handlers.locator, handlers.membership))
         .max_decoding_message_size(max_bytes);
@@ -192,6 +208,7 @@ fn routes(handlers: Handlers, limits: ServerLimits, stopping: &CancellationToken
     Routes::new(WithOutlets(MultiplexServiceServer::new(multiplex).max_decoding_message_size(max_bytes)))
         .add_service(Intake::new(WithOutlets(tables), budget.clone(), max_bytes))
         .add_service(Intake::new(admin, budget.clone(), max_bytes))
+        .add_service(Intake::new(access, budget.clone(), max_bytes))
         .add_service(Intake::new(locator, budget, max_bytes))
         .add_service(Intake::new(orders, Budget::new(order_bytes), order_bytes))
 }

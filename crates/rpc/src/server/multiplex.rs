@@ -12,7 +12,7 @@ use bytes::Bytes;
 use futures::StreamExt;
 use futures::stream::{BoxStream, FuturesUnordered};
 use prost::Message;
-use staffa_model::{Call, Error, ErrorKind, Result, TableName};
+use staffa_model::{Call, Caller, Error, ErrorKind, Result, TableName};
 use tokio::sync::mpsc;
 use tokio::task::coop::consume_budget;
 use tonic::{Code, Request, Response, Status, Streaming};
@@ -20,8 +20,9 @@ use tonic::{Code, Request, Response, Status, Streaming};
 use super::answers::{Account, AnswerBudget, Charge, Charged};
 use super::budget::Budget;
 use super::codec::decode;
-use super::deadline::{DEFAULT_TIMEOUT, call_within};
+use super::deadline::{DEFAULT_TIMEOUT, with_margin};
 use super::outlet::{Parcel, streamed};
+use super::senders::Sender;
 use super::tables::TableApi;
 use crate::run_call;
 use crate::wire::multiplex_service_server::MultiplexService;
@@ -40,14 +41,29 @@ pub(super) struct MultiplexApi {
     pub api: Arc<TableApi>,
     pub budget: Arc<Budget>,
     /// For reads of the system's tables, without which the cluster cannot route or recover.
-    pub system_budget: Arc<Budget>,
-    pub system_answers: Arc<AnswerBudget>,
+    pub system: Reserve,
+    /// For those that the cluster makes for itself. If users could crowd out its reads of the grants, all calls would stall.
+    pub own: Reserve,
 }
 
-/// What one stream's answers are charged to.
+#[derive(Clone)]
+pub(super) struct Reserve {
+    requests: Arc<Budget>,
+    answers: Arc<AnswerBudget>,
+}
+
+impl Reserve {
+    pub fn of(bytes: usize) -> Self {
+        Self { requests: Budget::new(bytes), answers: AnswerBudget::new(bytes, bytes) }
+    }
+}
+
+/// Whose stream it is, and what its answers are charged to.
 struct Accounts {
+    sender: Sender,
     user: Arc<Account>,
     system: Arc<Account>,
+    own: Arc<Account>,
 }
 
 #[async_trait]
@@ -58,10 +74,10 @@ impl MultiplexService for MultiplexApi {
         &self,
         request: Request<Streaming<wire::MultiplexRequest>>,
     ) -> Result<Response<Self::MultiplexStream>, Status> {
-        let service = self.clone();
+        let (service, sender) = (self.clone(), Sender::of(&request).map_err(to_status)?.clone());
         Ok(streamed(Account::new(&self.api.answers), async move |account, output| {
-            let system = Arc::new(account.also_under(&service.system_answers));
-            let accounts = Accounts { user: Arc::new(account), system };
+            let [system, own] = [&service.system, &service.own].map(|it| Arc::new(account.also_under(&it.answers)));
+            let accounts = Accounts { sender, user: Arc::new(account), system, own };
             tokio::select! {
                 biased;
                 () = output.closed() => Ok(()),
@@ -115,17 +131,19 @@ impl MultiplexApi {
     async fn answer(&self, accounts: &Accounts, encoded: Bytes) -> Charged<wire::Answer> {
         let mut message = wire::Call::default();
         let decoded = decode(&mut message, encoded);
-        let wire::Call { id, timeout_ms, request } = message;
+        let wire::Call { id, timeout_ms, request, delegation } = message;
         let result = async {
             let bytes = decoded?;
+            let timeout = if timeout_ms == 0 { DEFAULT_TIMEOUT } else { Duration::from_millis(timeout_ms.into()) };
+            let call = accounts.sender.delegate(accounts.sender.call.another(with_margin(timeout)), delegation)?;
             let (budget, account) = match request.as_ref().is_some_and(reads_system_table) {
-                true => (&self.system_budget, &accounts.system),
+                true if call.caller == Caller::Cluster => (&self.own.requests, &accounts.own),
+                true => (&self.system.requests, &accounts.system),
                 false => (&self.budget, &accounts.user),
             };
             let ticket = budget.admit()?;
             ticket.charge(bytes)?;
-            let timeout = if timeout_ms == 0 { DEFAULT_TIMEOUT } else { Duration::from_millis(timeout_ms.into()) };
-            let (call, request) = (call_within(timeout), required(request, "the call's request")?);
+            let request = required(request, "the call's request")?;
             let (api, account) = (self.api.clone(), account.clone());
             let answer = run_call(is_short(&request), async move { run(&api, &account, &call, request).await }).await;
             answer.unwrap_or_else(|error| Err(ErrorKind::Internal.error(error.to_string())))

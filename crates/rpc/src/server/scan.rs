@@ -12,7 +12,7 @@ use tonic::{Request, Response, Status};
 
 use super::answers::{Account, Charged};
 use super::budget::Ticket;
-use super::deadline::{DEFAULT_TIMEOUT, requested};
+use super::deadline::{DEFAULT_TIMEOUT, requested, requested_or_default};
 use super::outlet::{Parcel, streamed};
 use super::tables::TableApi;
 use crate::RowJoiner;
@@ -45,8 +45,9 @@ pub(super) struct WholeScan {
     stopping: CancellationToken,
     table: TableName,
     scan: Scan,
-    /// For the whole scan, if the client set a deadline.
-    call: Option<Call>,
+    call: Call,
+    /// Whether the client set the call's deadline, which is then for the whole scan.
+    has_deadline: bool,
     _ticket: Option<Arc<Ticket>>,
 }
 
@@ -57,7 +58,8 @@ impl WholeScan {
             stopping: api.stopping.clone(),
             table: table.parse()?,
             scan: scan.unwrap_or_default().try_into()?,
-            call: requested(request),
+            call: requested_or_default(request),
+            has_deadline: requested(request).is_some(),
             _ticket: request.extensions().get().cloned(),
         })
     }
@@ -138,12 +140,12 @@ impl WholeScan {
         if self.stopping.is_cancelled() {
             return Err(ErrorKind::Unavailable.error("the server is stopping"));
         }
-        match &self.call {
-            Some(call) if call.deadline <= Instant::now() => {
+        match self.has_deadline {
+            true if self.call.deadline <= Instant::now() => {
                 Err(ErrorKind::DeadlineExceeded.error("the scan did not end before its deadline"))
             }
-            Some(call) => Ok(call.clone()),
-            None => Ok(Call::within(DEFAULT_TIMEOUT)),
+            true => Ok(self.call.clone()),
+            false => Ok(self.call.another(DEFAULT_TIMEOUT)),
         }
     }
 }

@@ -68,6 +68,13 @@ command_requests! {
     BeginSnapshotImportRequest { snapshot, table } =>
         AdminCommand::BeginSnapshotImport { name: snapshot.parse()?, table: table.parse()? };
     FinishSnapshotImportRequest { snapshot } => AdminCommand::FinishSnapshotImport { name: snapshot.parse()? };
+    GrantRightsRequest { grant, replace } =>
+        AdminCommand::Grant { grant: required(grant, "the grant")?.try_into()?, replace };
+    RevokeRightsRequest { grant } => AdminCommand::Revoke(required(grant, "the grant")?.try_into()?);
+    CreateTokenRequest { token, sha256 } =>
+        AdminCommand::CreateToken(required(token, "the token")?.with_digest(sha256[..].try_into()?)?);
+    RevokeTokenRequest { name } => AdminCommand::RevokeToken { name };
+    SetQuotaRequest { quota } => required(quota, "the quota")?.into_command()?;
 }
 
 impl From<&TableSchema> for wire::TableSchema {

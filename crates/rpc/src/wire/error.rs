@@ -10,7 +10,7 @@ const KIND_TRAILER: &str = "staffa-error-kind";
 /// Clients refuse over 8 KiB of trailers, and escaping can triple a message.
 const MAX_STATUS_MESSAGE_BYTES: usize = 2000;
 
-const KINDS: [(ErrorKind, wire::ErrorKind, Code); 22] = [
+const KINDS: [(ErrorKind, wire::ErrorKind, Code); 25] = [
     (ErrorKind::InvalidArgument, wire::ErrorKind::InvalidArgument, Code::InvalidArgument),
     (ErrorKind::TooLarge, wire::ErrorKind::TooLarge, Code::InvalidArgument),
     (ErrorKind::TableNotFound, wire::ErrorKind::TableNotFound, Code::NotFound),
@@ -33,6 +33,10 @@ const KINDS: [(ErrorKind, wire::ErrorKind, Code); 22] = [
     (ErrorKind::Internal, wire::ErrorKind::Internal, Code::Internal),
     (ErrorKind::SnapshotNotFound, wire::ErrorKind::SnapshotNotFound, Code::NotFound),
     (ErrorKind::SnapshotExists, wire::ErrorKind::SnapshotExists, Code::AlreadyExists),
+    (ErrorKind::Unauthenticated, wire::ErrorKind::Unauthenticated, Code::Unauthenticated),
+    (ErrorKind::AccessDenied, wire::ErrorKind::AccessDenied, Code::PermissionDenied),
+    // Every client, of any release, waits and tries again after this one.
+    (ErrorKind::Throttled, wire::ErrorKind::Busy, Code::ResourceExhausted),
 ];
 
 fn wire_kind(kind: ErrorKind) -> (wire::ErrorKind, Code) {

@@ -1,5 +1,6 @@
 //! The messages of `proto/staffa/v1`, and their conversions to and from the model.
 
+mod access;
 mod admin;
 mod error;
 mod filters;

@@ -2,6 +2,8 @@
 
 use std::process;
 
+use staffa_model::Identity;
+
 use super::{Command, GROUPS, Offer, find};
 use crate::arguments::{Arguments, FromValue};
 use crate::failure::{Failure, Result};
@@ -10,7 +12,11 @@ use crate::syntax::Value;
 
 pub(super) const COMMANDS: &[Command] = &[
     Command::new("version", version, "Shows the server's release.\n  version"),
-    Command::new("whoami", whoami, "Shows who runs this shell. The server does not check it.\n  whoami"),
+    Command::new(
+        "whoami",
+        whoami,
+        "Shows whom the server takes you for or, with no credential, who runs this shell.\n  whoami",
+    ),
     Command::local("table_help", table_help, "Explains table handles.\n  table_help"),
     Command::local("help", help, "Explains a command or a group of them.\n  help 'scan'\n  help 'ddl'")
         .offering(Offer::Commands, Offer::NOTHING),
@@ -93,6 +99,14 @@ fn version(session: &mut Session, arguments: Arguments) -> Result {
 
 fn whoami(session: &mut Session, arguments: Arguments) -> Result {
     arguments.end()?;
+    let me = session.ask(async |admin| admin.who_am_i().await)?;
+    if let Some(Identity { user, groups, .. }) = &me.identity {
+        session.out.line(format_args!("{user} (auth:{})", if me.is_enforced { "VERIFIED" } else { "NOT_ENFORCED" }))?;
+        return session.out.lines((!groups.is_empty()).then(|| format!("    groups: {}", groups.join(", "))));
+    }
+    if me.is_superuser {
+        return session.out.line("the cluster itself (auth:CLUSTER_SECRET)");
+    }
     let id = |flag| match process::Command::new("id").arg(flag).output() {
         Ok(output) => Ok(String::from_utf8_lossy(output.stdout.trim_ascii()).into_owned()),
         Err(error) => Err(Failure::Other(format!("cannot run id: {error}"))),

@@ -5,10 +5,12 @@ mod describe;
 mod general;
 mod namespaces;
 mod placement;
+mod quotas;
 mod reads;
 mod regions;
 mod reshape;
 mod schema;
+mod security;
 mod snapshots;
 mod status;
 mod tables;
@@ -34,13 +36,14 @@ const GROUPS: &[Group] = &[
     Group { name: "dml", parts: &[reads::COMMANDS, writes::COMMANDS] },
     Group { name: "tools", parts: &[tools::COMMANDS, reshape::COMMANDS, placement::COMMANDS, status::TOOLS] },
     Group { name: "snapshots", parts: &[snapshots::COMMANDS] },
+    Group { name: "quotas", parts: &[quotas::COMMANDS] },
+    Group { name: "security", parts: &[security::COMMANDS] },
     Group { name: "procedures", parts: &[status::PROCEDURES] },
 ];
 
 /// HBase's commands that Staffa lacks, so that they are not taken for typing mistakes.
 const NOT_YET: &str = "processlist compaction_state compaction_switch truncate_region \
-    assign unassign normalize normalizer_switch normalizer_enabled wal_roll clear_deadservers grant revoke \
-    user_permission list_security_capabilities list_locks add_peer list_peers set_quota list_quotas";
+    assign unassign normalize normalizer_switch normalizer_enabled wal_roll clear_deadservers list_locks add_peer list_peers";
 
 pub(crate) struct Command {
     pub name: &'static str,

@@ -161,6 +161,8 @@ impl Parser<'_> {
             "true" | "TRUE" => Ok(Value::Boolean(true)),
             "false" | "FALSE" => Ok(Value::Boolean(false)),
             "nil" => Ok(Value::Nil),
+            // The constants that set_quota takes.
+            "THROTTLE" | "NONE" if !self.variables.contains_key(name) => Ok(Value::Text(name.to_owned().into())),
             _ => (self.variables.get(name).cloned())
                 .ok_or_else(|| Failure::usage(format!("{name:.64} is not a variable; text needs quotes"))),
         }

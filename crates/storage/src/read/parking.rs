@@ -53,8 +53,10 @@ impl Parking {
         id
     }
 
-    pub(super) fn take(&self, id: u64) -> Option<Box<Scanner>> {
+    /// One that is not `expected` stays, so that nobody can end another's scan by guessing its id.
+    pub(super) fn take(&self, id: u64, expected: impl Fn(&Scanner) -> bool) -> Option<Box<Scanner>> {
         let mut lot = self.0.lock();
+        lot.scanners.get(&id).filter(|parked| expected(&parked.scanner))?;
         let scanner = lot.scanners.remove(&id)?.scanner;
         lot.bytes -= scanner.size_bytes();
         Some(scanner)

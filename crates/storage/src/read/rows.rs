@@ -32,7 +32,8 @@ impl Query {
         }
         let matcher = |family: &Family| {
             let named = select.columns.iter().filter(|column| column.family == family.name());
-            if !select.columns.is_empty() && named.clone().next().is_none() {
+            let is_hidden = select.visible.as_ref().is_some_and(|visible| !visible.contains(family.name()));
+            if is_hidden || (!select.columns.is_empty() && named.clone().next().is_none()) {
                 return None;
             }
             let qualifiers = named.map(|column| column.qualifier.clone()).collect::<Option<Vec<Bytes>>>();

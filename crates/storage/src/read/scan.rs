@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytes::BytesMut;
 use staffa_filter::{CompiledFilter, Leap};
-use staffa_model::{Cell, Error, KeyRange, Result, Row, RowBuilder, Scan, ScanPosition};
+use staffa_model::{Cell, Error, KeyRange, Result, Row, RowBuilder, Scan, ScanPosition, VisibleFamilies};
 use tokio::time::Instant;
 
 use super::Moment;
@@ -45,7 +45,8 @@ pub(super) struct Scanner {
     query: Query,
     mid_row: Option<MidRow>,
     /// What the next request must ask for to get this scanner.
-    expects: (KeyRange, bool, Wanted),
+    /// It holds the families too, since an id can be guessed and a right can be revoked between two pages.
+    expects: (KeyRange, bool, Wanted, VisibleFamilies),
 }
 
 struct MidRow {
@@ -76,10 +77,11 @@ pub async fn scan_page(region: &Region, scan: &Scan, from: Option<&ScanPosition>
     let start = ScanPosition { remaining: scan.range.clone(), ..ScanPosition::default() };
     let from = from.unwrap_or(&start);
     let expected = |parked: &Scanner| {
-        parked.snapshot.is_of(region) && parked.expects == (from.remaining.clone(), scan.reversed, wanted)
+        parked.snapshot.is_of(region)
+            && parked.expects == (from.remaining.clone(), scan.reversed, wanted, scan.select.visible.clone())
     };
-    let parked = Some(from.scanner).filter(|&id| id != 0).and_then(|id| engine.parking.take(id));
-    let (snapshot, query, mid_row) = match parked.filter(|parked| expected(parked)) {
+    let parked = Some(from.scanner).filter(|&id| id != 0).and_then(|id| engine.parking.take(id, expected));
+    let (snapshot, query, mid_row) = match parked {
         Some(parked) => (parked.snapshot, Some(parked.query), parked.mid_row),
         None => (region.snapshot(), None, None),
     };
@@ -140,7 +142,7 @@ pub async fn scan_page(region: &Region, scan: &Scan, from: Option<&ScanPosition>
                 next = ScanPosition { rows_done, ..ScanPosition::default() };
             } else {
                 let mid_row = next.mid_row.then_some(MidRow { resume_at: reader.paused_at, held: row, batch_cells });
-                let expects = (remaining.clone(), scan.reversed, wanted);
+                let expects = (remaining.clone(), scan.reversed, wanted, scan.select.visible.clone());
                 next.scanner = engine.parking.park(Scanner { snapshot, query: reader.query, mid_row, expects });
             }
         }

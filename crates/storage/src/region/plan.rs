@@ -7,7 +7,7 @@ use bytes::Bytes;
 use staffa_model::filter::CompareOp;
 use staffa_model::{
     Cell, CellKind, Condition, DeleteTarget, Edit, Error, ErrorKind, Family, Mutation, Printable, Result, Row,
-    RowBuilder, Selection, TimeRange,
+    RowBuilder, Selection, TimeRange, VisibleFamilies,
 };
 
 use super::View;
@@ -75,7 +75,7 @@ impl<'a> Plan<'a> {
         if let Some(condition) = &mutation.condition {
             // A bad family is an error whether or not the condition holds.
             mutation.edits.iter().filter_map(family_of).try_for_each(|family| plan.family(family).map(drop))?;
-            match Box::pin(plan.check(condition)).await? {
+            match Box::pin(plan.check(condition, &mutation.visible)).await? {
                 Some(checked_timestamp) => lowest_put = checked_timestamp,
                 None => return Ok(Self { applies: false, ..plan }),
             }
@@ -211,7 +211,7 @@ impl<'a> Plan<'a> {
     }
 
     /// If the condition holds, the timestamp of the cell that it tested, or 0.
-    async fn check(&mut self, condition: &Condition) -> Result<Option<i64>> {
+    async fn check(&mut self, condition: &Condition, visible: &VisibleFamilies) -> Result<Option<i64>> {
         match condition {
             Condition::Value { family, qualifier, op, value, time_range } => {
                 let row = self.read_column(self.family(family)?, qualifier, 1, *time_range).await?;
@@ -227,7 +227,8 @@ impl<'a> Plan<'a> {
             }
             Condition::Matches { filter, time_range } => {
                 let mut select = Selection::default();
-                (select.filter, select.time_range) = (Some(filter.clone()), *time_range);
+                (select.filter, select.time_range, select.visible) =
+                    (Some(filter.clone()), *time_range, visible.clone());
                 let query = Query::new(&self.view.table.schema, &select, false, false, self.moment)?;
                 self.has_read = true;
                 Ok(read::get(self.engine, self.view, self.row, query).await?.cells().next().map(|cell| cell.timestamp))

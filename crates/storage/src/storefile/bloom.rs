@@ -19,6 +19,10 @@ pub fn build(hashes: &[u64]) -> Vec<u8> {
     filter
 }
 
+pub fn is_whole(filter: &[u8]) -> bool {
+    filter.len().is_multiple_of(LINE_BYTES)
+}
+
 /// An empty filter, as a family without one has, passes everything.
 pub fn may_hold(filter: &[u8], hash: u64) -> bool {
     filter.is_empty() || probes(hash, filter.len()).all(|(byte, bit)| filter[byte] & bit != 0)

@@ -7,13 +7,17 @@
 use bytes::Bytes;
 use staffa_model::Codec;
 
+use super::index::Section;
 use crate::packing::u32_at;
+use crate::shape;
 
 const TRAILER_BYTES: usize = 9;
 const PLAIN: u8 = 0;
 const LZ4: u8 = 1;
 const ZSTD: u8 = 2;
 const ZSTD_LEVEL: i32 = 3;
+/// No codec can shrink anything by more. A chunk that claims to have would only have its reader allocate.
+const BEST_RATIO: usize = 1 << 16;
 
 /// Compresses chunks, reusing its memory.
 pub struct ChunkEncoder {
@@ -57,7 +61,7 @@ impl ChunkEncoder {
 }
 
 /// The length of the chunk's payload, or what is wrong with it.
-pub fn check(stored: &[u8], offset: u64) -> Result<usize, String> {
+fn check(stored: &[u8], offset: u64) -> Result<usize, String> {
     let payload_bytes = stored.len().checked_sub(TRAILER_BYTES).ok_or("is too short")?;
     if checksum(&stored[..stored.len() - 4], offset) != u32_at(stored, stored.len() - 4) {
         return Err("does not match its checksum".into());
@@ -66,11 +70,12 @@ pub fn check(stored: &[u8], offset: u64) -> Result<usize, String> {
 }
 
 /// The chunk's contents, which may share `stored`'s memory, or what is wrong with it.
-pub fn decode(stored: Bytes, offset: u64) -> Result<Bytes, String> {
+fn decode(stored: Bytes, offset: u64) -> Result<Bytes, String> {
     let payload_bytes = check(&stored, offset)?;
     let (payload, length) = (&stored[..payload_bytes], u32_at(&stored, payload_bytes + 1) as usize);
     let plain = match stored[payload_bytes] {
         PLAIN => return Ok(stored.slice(..payload_bytes)),
+        _ if length / BEST_RATIO > payload_bytes => return Err(shape::MALFORMED.into()),
         LZ4 => lz4_flex::block::decompress(payload, length).map_err(|error| error.to_string()),
         ZSTD => zstd::bulk::decompress(payload, length).map_err(|error| error.to_string()),
         codec => Err(format!("codec {codec} is unknown")),
@@ -78,8 +83,17 @@ pub fn decode(stored: Bytes, offset: u64) -> Result<Bytes, String> {
     plain.map(Bytes::from).map_err(|error| format!("cannot be decompressed: {error}"))
 }
 
+/// As [`decode`], for a chunk that must be a data block.
+pub fn decode_block(stored: Bytes, offset: u64) -> Result<Bytes, String> {
+    Some(decode(stored, offset)?).filter(|block| shape::is_block(block)).ok_or_else(|| shape::MALFORMED.into())
+}
+
+pub fn decode_section(stored: Bytes, offset: u64) -> Result<Section, String> {
+    Section::open(decode(stored, offset)?)
+}
+
 /// Starting from the offset also catches an intact chunk in the wrong place.
-fn checksum(bytes: &[u8], offset: u64) -> u32 {
+pub fn checksum(bytes: &[u8], offset: u64) -> u32 {
     let mut hasher = crc32fast::Hasher::new_with_initial(offset as u32);
     hasher.update(bytes);
     hasher.finalize()

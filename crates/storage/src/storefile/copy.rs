@@ -1,4 +1,4 @@
-//! Copying a StoreFile to another bucket, with every checksum tested on the way.
+//! Copying a StoreFile to another bucket, with every chunk tested on the way.
 
 use std::ops::Range;
 
@@ -7,7 +7,7 @@ use staffa_bucket::envelope::{CHECKSUM_BYTES, HEADER_BYTES};
 use staffa_bucket::{Bucket, Path};
 use staffa_model::{Error, FileId, Result};
 
-use super::index::{Index, Section};
+use super::index::Index;
 use super::{FORMAT, FileRef, chunk, open_top, write_id};
 
 /// A request reads chunks up to this much, or one that is larger.
@@ -32,14 +32,14 @@ impl FileRef {
         let mut upload = to.bucket.upload(&to.path);
         for section_place in top.places() {
             let stored = read(section_place.clone()).await?;
-            let section = chunk::decode(stored.clone(), section_place.start);
-            let section = Section::new(section.map_err(|problem| damaged(&section_place, problem))?);
+            let section = chunk::decode_section(stored.clone(), section_place.start);
+            let section = section.map_err(|problem| damaged(&section_place, problem))?;
             for chunks in pieces(&section.index) {
                 let start = chunks[0].start;
                 let piece = read(start..chunks[chunks.len() - 1].end).await?;
                 for place in &chunks {
                     let within = (place.start - start) as usize..(place.end - start) as usize;
-                    chunk::check(&piece[within], place.start).map_err(|problem| damaged(place, problem))?;
+                    chunk::decode_block(piece.slice(within), place.start).map_err(|problem| damaged(place, problem))?;
                 }
                 progress(piece.len() as u64);
                 upload.write(piece).await?;
@@ -56,7 +56,7 @@ impl FileRef {
 }
 
 /// The chunks of a section, which are neighbours, in runs of one request each.
-fn pieces(index: &Index) -> Vec<Vec<Range<u64>>> {
+pub fn pieces(index: &Index) -> Vec<Vec<Range<u64>>> {
     let mut pieces: Vec<Vec<Range<u64>>> = Vec::new();
     for place in index.places() {
         match pieces.last_mut().filter(|piece| place.end - piece[0].start <= PIECE_BYTES) {

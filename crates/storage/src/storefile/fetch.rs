@@ -6,9 +6,10 @@ use std::sync::Arc;
 use bytes::Bytes;
 use staffa_model::{BlockId, Error, Result};
 
+use super::StoreFile;
 use super::ahead::Stream;
+use super::chunk::{decode_block, decode_section};
 use super::index::Section;
-use super::{StoreFile, chunk};
 use crate::Engine;
 
 /// A reader that has gone this far without a jump is likely to go on.
@@ -17,6 +18,8 @@ const READ_AHEAD_AFTER_BYTES: u64 = 32 << 10;
 const SHORT_STEP_BYTES: u64 = 64 << 10;
 /// A reader that has come this far through one file evicts nothing.
 const LONG_READ_BYTES: u64 = 4 << 20;
+
+type Decode<T> = fn(Bytes, u64) -> Result<T, String>;
 
 pub struct Chunks<'a> {
     pub engine: &'a Engine,
@@ -66,15 +69,8 @@ impl<'a> Chunks<'a> {
     }
 
     async fn fetch_section(&mut self, id: BlockId) -> Result<Arc<Section>> {
-        // A move brings a region's sections among its blocks.
-        let bytes = match self.engine.memory.cache.blocks.remove(&id) {
-            Some((_, bytes)) => bytes,
-            None => {
-                self.engine.metrics.cache_misses.inc();
-                self.fetch_aside(id).await?
-            }
-        };
-        Ok(Arc::new(Section::new(bytes)))
+        self.engine.metrics.cache_misses.inc();
+        self.fetch_aside(id).await.map(Arc::new)
     }
 
     async fn fetch_block(&mut self, id: BlockId, keep: bool, is_alone: bool) -> Result<Bytes> {
@@ -100,7 +96,7 @@ impl<'a> Chunks<'a> {
     /// Reads ahead where the reader goes straight on.
     async fn fetch_next(&mut self, id: BlockId, to_memory: bool, to_disk: bool) -> Result<Bytes> {
         let (place, read) = (place_of(id), self.run.start..id.offset);
-        if let Some(block) = self.fetch_from_disk(id).await {
+        if let Some(block) = self.fetch_from_disk(id, decode_block).await {
             return Ok(block);
         }
         let mut stream = match self.take_stream() {
@@ -108,42 +104,49 @@ impl<'a> Chunks<'a> {
             None if read.end - read.start >= READ_AHEAD_AFTER_BYTES => {
                 self.engine.memory.read_ahead.start(id.file, read)
             }
-            None => return self.accept(id, self.engine.bucket.get_range(&self.file.path, place).await?, to_disk),
+            None => {
+                return self.accept(
+                    id,
+                    self.engine.bucket.get_range(&self.file.path, place).await?,
+                    to_disk,
+                    decode_block,
+                );
+            }
         };
         stream.advance(self.engine, self.file, &place).await?;
         let stored = stream.get(&place).await?;
         self.missed.get_or_insert_default().stream = Some(stream);
         // A slice would keep the whole part alive in a cache.
-        self.accept(id, if to_memory { Bytes::copy_from_slice(&stored) } else { stored }, to_disk)
+        self.accept(id, if to_memory { Bytes::copy_from_slice(&stored) } else { stored }, to_disk, decode_block)
     }
 
     /// A section lies after the blocks that it lists, so a stream may have it, and must not move to it.
-    async fn fetch_aside(&mut self, id: BlockId) -> Result<Bytes> {
+    async fn fetch_aside(&mut self, id: BlockId) -> Result<Section> {
         let place = place_of(id);
-        if let Some(chunk) = self.fetch_from_disk(id).await {
-            return Ok(chunk);
+        if let Some(section) = self.fetch_from_disk(id, decode_section).await {
+            return Ok(section);
         }
         let Some(mut stream) = self.missed.as_mut().and_then(|it| it.stream.take_if(|stream| stream.holds(&place)))
         else {
-            return self.accept(id, self.engine.bucket.get_range(&self.file.path, place).await?, true);
+            return self.accept(id, self.engine.bucket.get_range(&self.file.path, place).await?, true, decode_section);
         };
         let stored = Bytes::copy_from_slice(&stream.get(&place).await?);
         self.missed.get_or_insert_default().stream = Some(stream);
-        self.accept(id, stored, true)
+        self.accept(id, stored, true, decode_section)
     }
 
-    async fn fetch_from_disk(&self, id: BlockId) -> Option<Bytes> {
+    async fn fetch_from_disk<T>(&self, id: BlockId, decode: Decode<T>) -> Option<T> {
         let stored = self.engine.options.disk_cache.as_ref()?.get(id).await?;
-        chunk::decode(stored, id.offset).ok().inspect(|_| self.engine.metrics.disk_cache_hits.inc())
+        decode(stored, id.offset).ok().inspect(|_| self.engine.metrics.disk_cache_hits.inc())
     }
 
-    fn accept(&self, id: BlockId, stored: Bytes, to_disk: bool) -> Result<Bytes> {
+    fn accept<T>(&self, id: BlockId, stored: Bytes, to_disk: bool, decode: Decode<T>) -> Result<T> {
         if let Some(disk) = self.engine.options.disk_cache.as_ref().filter(|_| to_disk) {
             disk.put(id, Bytes::copy_from_slice(&stored));
         }
         let damaged =
             |problem| Error::corrupt(&self.file.path, format_args!("the block at byte {} {problem}", id.offset));
-        chunk::decode(stored, id.offset).map_err(damaged)
+        decode(stored, id.offset).map_err(damaged)
     }
 
     /// It is put back only if its use ends well.

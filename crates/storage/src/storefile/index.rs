@@ -7,9 +7,11 @@ use std::ops::Range;
 use bytes::Bytes;
 use staffa_model::KeyRange;
 
+use super::bloom;
 use crate::block::{Block, BlockBuilder};
 use crate::entry::{Entry, Key};
 use crate::packing::{put_varint, take_varint, u32_at};
+use crate::shape;
 
 pub fn add(index: &mut BlockBuilder, bound: Key<'_>, chunk: Range<u64>) {
     let mut value = Vec::new();
@@ -60,6 +62,15 @@ pub struct Section {
 }
 
 impl Section {
+    /// Of bytes from the bucket.
+    pub fn open(bytes: Bytes) -> Result<Self, String> {
+        let parts = bytes.split_last_chunk::<4>().and_then(|(rest, filter_bytes)| {
+            rest.split_at_checked(rest.len().checked_sub(u32::from_le_bytes(*filter_bytes) as usize)?)
+        });
+        let is_sound = parts.is_some_and(|(index, filter)| shape::is_index(index) && bloom::is_whole(filter));
+        if is_sound { Ok(Self::new(bytes)) } else { Err(shape::MALFORMED.into()) }
+    }
+
     pub fn new(mut bytes: Bytes) -> Self {
         let end = bytes.len() - 4;
         let index = bytes.split_to(end - u32_at(&bytes, end) as usize);

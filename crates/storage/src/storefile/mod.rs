@@ -8,14 +8,14 @@
 //! the sections, is all that an open file keeps in memory.
 
 mod ahead;
-mod bloom;
+pub mod bloom;
 mod cache;
-mod chunk;
+pub mod chunk;
 mod copy;
 mod feed;
 mod fetch;
 mod held;
-mod index;
+pub mod index;
 mod warm;
 mod writer;
 
@@ -31,17 +31,17 @@ use tokio::sync::OnceCell;
 pub use ahead::ReadAhead;
 pub use bloom::hash_row;
 pub use cache::{BlockCache, DiskCache};
-pub use copy::FilePlace;
+pub use copy::{FilePlace, pieces};
 pub use feed::{Access, FileFeed};
 pub use held::{HeldFiles, Hold};
 pub use writer::FileWriter;
 
 use self::index::Index;
 use crate::block::Block;
-use crate::{Engine, layout};
+use crate::{Engine, layout, shape};
 
-const FORMAT: Format = Format { magic: *b"STSF", version: 1 };
-const TRAILER_BYTES: u64 = 8;
+pub const FORMAT: Format = Format { magic: *b"STSF", version: 1 };
+pub const TRAILER_BYTES: u64 = 8;
 
 /// A StoreFile as a manifest lists it.
 #[derive(Clone, PartialEq, prost::Message)]
@@ -55,7 +55,7 @@ pub struct FileRef {
     #[prost(uint64, tag = "4")]
     pub bytes: u64,
     #[prost(uint64, tag = "5")]
-    index_offset: u64,
+    pub(crate) index_offset: u64,
     /// The rows that the region may see, never wider than those in the file.
     #[prost(message, required, tag = "6")]
     pub range: KeyRange,
@@ -90,14 +90,19 @@ impl FileRef {
         (self.log, self.number) = (id.log.0, id.number);
     }
 
-    fn top_place(&self) -> Range<u64> {
+    /// Whether its top index lies within it.
+    pub(crate) fn is_sound(&self) -> bool {
+        self.bytes.checked_sub(TRAILER_BYTES).is_some_and(|end| self.index_offset < end)
+    }
+
+    pub(crate) fn top_place(&self) -> Range<u64> {
         self.index_offset..self.bytes - TRAILER_BYTES
     }
 
     /// What a region with `range` gets of this, if anything.
     pub fn narrowed(&self, range: &KeyRange) -> Option<Self> {
         let range = Some(self.range.intersect(range)).filter(|range| !range.is_empty())?;
-        Some(Self { splits: self.splits + u32::from(range != self.range), range, ..self.clone() })
+        Some(Self { splits: self.splits.saturating_add(u32::from(range != self.range)), range, ..self.clone() })
     }
 
     /// About how much of the file the region sees, taking each split for a halving.
@@ -138,10 +143,14 @@ impl StoreFile {
     }
 }
 
-fn open_top(path: &Path, file: FileId, envelope: Bytes) -> Result<Index> {
+pub fn open_top(path: &Path, file: FileId, envelope: Bytes) -> Result<Index> {
     let is_ours = envelope.starts_with(&FORMAT.begin(write_id(file)));
     let top = FORMAT.open(path, envelope)?;
-    if is_ours { Ok(Index(Block::new(top))) } else { Err(Error::corrupt(path, "it is another file")) }
+    match (is_ours, shape::is_index(&top)) {
+        (true, true) => Ok(Index(Block::new(top))),
+        (true, false) => Err(Error::corrupt(path, format_args!("its top index {}", shape::MALFORMED))),
+        (false, _) => Err(Error::corrupt(path, "it is another file")),
+    }
 }
 
 fn chunk_id(file: FileId, place: &Range<u64>) -> BlockId {

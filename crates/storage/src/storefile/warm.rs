@@ -36,7 +36,12 @@ impl Engine {
             self.bucket.get_range(&layout::file(first.file), first.offset..run.iter().map(end).max()?).await.ok()?;
         for block in run {
             let stored = bytes.get((block.offset - first.offset) as usize..(end(block) - first.offset) as usize)?;
-            self.memory.cache.blocks.insert(*block, chunk::decode(Bytes::copy_from_slice(stored), block.offset).ok()?);
+            let (stored, cache) = (Bytes::copy_from_slice(stored), &self.memory.cache);
+            // The region's sections come among its blocks.
+            match chunk::decode_section(stored.clone(), block.offset) {
+                Ok(section) => cache.sections.insert(*block, section.into()),
+                Err(_) => cache.blocks.insert(*block, chunk::decode_block(stored, block.offset).ok()?),
+            }
         }
         Some(())
     }

@@ -2,7 +2,7 @@
 //!
 //! The log hands out the server's sequence numbers, so one number says how far every region is durable.
 
-mod head;
+pub mod head;
 pub(crate) mod record;
 mod sender;
 mod split;

@@ -15,6 +15,7 @@ use staffa_model::{Error, FamilyId, RegionId, Result};
 
 use crate::entry::{Entry, Key};
 use crate::packing::{Packer, Unpacker, put_bytes, put_varint, take_bytes, take_varint, u32_at};
+use crate::shape;
 
 const BATCH: Format = Format { magic: *b"STWB", version: 1 };
 pub const SEAL: Format = Format { magic: *b"STWE", version: 1 };
@@ -114,8 +115,23 @@ impl Batch {
     pub fn open(path: &Path, slot: u64, object: Bytes) -> Result<Self> {
         let mut body = BATCH.open(path, object)?;
         match (body.try_get_u64_le(), body.try_get_u64_le()) {
-            (Ok(stated), Ok(confirmed_slots)) if stated == slot => Ok(Self { confirmed_slots, records: body }),
+            (Ok(stated), Ok(confirmed_slots)) if stated == slot => {
+                Ok(Self { confirmed_slots, records: checked(path, body)? })
+            }
             _ => Err(Error::corrupt(path, "it belongs in another slot")),
         }
+    }
+}
+
+/// The records of a roll, or of a region's share of a split log.
+pub fn open_part(path: &Path, object: Bytes) -> Result<Bytes> {
+    checked(path, PART.open(path, object)?)
+}
+
+fn checked(path: &Path, records: Bytes) -> Result<Bytes> {
+    if shape::are_records(&records) {
+        Ok(records)
+    } else {
+        Err(Error::corrupt(path, format_args!("it {}", shape::MALFORMED)))
     }
 }

@@ -8,7 +8,7 @@ use staffa_bucket::Bucket;
 use staffa_model::{LogId, RegionId, Result};
 
 use super::head::{Head, LogState};
-use super::record::{PART, records};
+use super::record::{PART, open_part, records};
 use super::takeover::read_batch;
 use crate::{Manifest, layout};
 
@@ -29,7 +29,7 @@ enum Piece {
 impl Piece {
     async fn records(self, bucket: &Bucket, log: LogId) -> Result<Bytes> {
         match self {
-            Self::Roll(first) => PART.open(&layout::roll(log, first), bucket.get(&layout::roll(log, first)).await?),
+            Self::Roll(first) => open_part(&layout::roll(log, first), bucket.get(&layout::roll(log, first)).await?),
             Self::Slot(slot) => Ok(read_batch(bucket, log, slot).await?.records),
         }
     }
@@ -107,7 +107,7 @@ impl Head {
     pub fn parts(&self, bucket: &Bucket, log: LogId, region: RegionId) -> impl Stream<Item = Result<Bytes>> + Send {
         let read = move |part: u32| async move {
             let path = layout::split_part(log, self.split_attempt, region, part);
-            PART.open(&path, bucket.get(&path).await?)
+            open_part(&path, bucket.get(&path).await?)
         };
         stream::iter(0..self.split_parts.get(&region.0).copied().unwrap_or(0)).map(read).buffered(PARTS_AHEAD)
     }

@@ -73,7 +73,7 @@ pub async fn answer(exchange: &Exchange<'_>, call: Call, method: &str, out: &mut
             let (rows, sorts_columns) = exchange.read_scanner(id, count).await?;
             out.result(reads::rows(rows, sorts_columns));
         }
-        Call::CloseScanner { id } => exchange.scans.close(id).then_some(()).ok_or(Failure::UnknownScanner(id))?,
+        Call::CloseScanner { id } => exchange.close_scanner(id).then_some(()).ok_or(Failure::UnknownScanner(id))?,
 
         Call::CreateTable { table, families } => {
             execute(AdminCommand::CreateTable { schema: tables::schema(&table, families)?, split_keys: Vec::new() })

@@ -9,23 +9,32 @@ use anyhow::{Context, Result, bail, ensure};
 use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
-use staffa_client::{Client, Scan, TableSchema};
+use staffa_client::{Client, ClientTls, Scan, TableSchema};
 use staffa_e2e::Traffic;
 use tokio::task::spawn_blocking;
-use tonic::transport::Endpoint;
+use tonic::client::Grpc;
+use tonic::transport::{Certificate, ClientTlsConfig, Endpoint};
 
 /// Between one writer's writes. Flat out, they would starve the kubelet of a small node.
 const REST: Duration = Duration::from_millis(50);
 const PATIENCE: Duration = Duration::from_secs(240);
 const PLAIN_TABLE: &str = "plain";
 
+/// The variables by which a Pod is given the text of a cluster's authority, and a token.
+pub const AUTHORITY: &str = "AUTHORITY";
+pub const TOKEN: &str = "TOKEN";
+
 /// Answers each line with a line of JSON.
 pub async fn write(address: &str) -> Result<()> {
-    let client = Client::builder().timeout(PATIENCE).connect(address).await?;
+    let (authority, mut builder) = (env::var(AUTHORITY).ok(), Client::builder().timeout(PATIENCE));
+    if let Some(authority) = &authority {
+        builder = builder.tls(ClientTls::from_pem(authority.as_bytes())?).token(env::var(TOKEN)?.parse()?);
+    }
+    let client = builder.connect(address).await?;
     client.admin().create_table(TableSchema::new(PLAIN_TABLE.parse()?).with_family("f", &[])?).await?;
     let mut traffic = Traffic::paced([client.clone(), client.clone()], REST).await?;
     let plain = Arc::new(Mutex::new(Plain::default()));
-    tokio::spawn(write_plainly(Endpoint::from_shared(format!("http://{address}"))?, plain.clone()));
+    tokio::spawn(write_plainly(endpoint(address, authority.as_deref())?, plain.clone()));
     loop {
         match &spawn_blocking(|| io::stdin().lines().next()).await?.context("the test has gone")??[..] {
             "report" => traffic.flows().await?,
@@ -84,14 +93,28 @@ struct Put {
     family: String,
 }
 
+/// With an authority, it uses TLS.
+pub fn endpoint(address: &str, authority: Option<&str>) -> Result<Endpoint> {
+    let endpoint = match authority.map(|pem| ClientTlsConfig::new().ca_certificate(Certificate::from_pem(pem))) {
+        // The operator puts this name in every certificate, and a Pod's address in none.
+        Some(tls) => Endpoint::from_shared(format!("https://{address}"))?.tls_config(tls.domain_name("localhost"))?,
+        None => Endpoint::from_shared(format!("http://{address}"))?,
+    };
+    Ok(endpoint.connect_timeout(Duration::from_secs(5)).timeout(PATIENCE))
+}
+
 async fn write_plainly(endpoint: Endpoint, plain: Arc<Mutex<Plain>>) {
-    let mut grpc =
-        tonic::client::Grpc::new(endpoint.connect_timeout(Duration::from_secs(5)).timeout(PATIENCE).connect_lazy());
+    let (mut grpc, token) = (Grpc::new(endpoint.connect_lazy()), env::var(TOKEN).ok());
     for number in 0_u64.. {
         let row = number.to_be_bytes().to_vec();
         let mutation = Mutation { row: row.clone(), edit: Edit { put: Put { family: "f".into() } } };
-        let request = tonic::Request::new(MutateRequest { table: PLAIN_TABLE.into(), mutation });
+        let mut request = tonic::Request::new(MutateRequest { table: PLAIN_TABLE.into(), mutation });
         let put = async {
+            if let Some(token) = &token {
+                // A handshake for each write, so that a bad moment of a certificate's renewal would show.
+                grpc = Grpc::new(endpoint.connect().await?);
+                request.metadata_mut().insert("authorization", format!("Bearer {token}").parse()?);
+            }
             grpc.ready().await?;
             let path = "/staffa.v1.TableService/Mutate".parse()?;
             anyhow::Ok(grpc.unary::<_, (), _>(request, path, tonic_prost::ProstCodec::default()).await?)

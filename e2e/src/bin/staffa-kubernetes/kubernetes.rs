@@ -1,6 +1,6 @@
 //! `kubectl` and `helm`, on one context and namespace.
 
-use std::io::Write;
+use std::io::{Read, Write};
 use std::process::{Child, Command, Stdio};
 use std::thread::sleep;
 use std::time::Duration;
@@ -21,6 +21,18 @@ pub struct Kubernetes {
 
 /// A program that is killed when this is dropped.
 pub struct Background(pub Child);
+
+impl Background {
+    /// Of its standard output, which must be a pipe. It reads no further.
+    pub fn next_line(&mut self) -> Result<String> {
+        let (pipe, mut line, mut byte) = (self.0.stdout.as_mut().context("no output")?, Vec::new(), [0]);
+        while byte != *b"\n" {
+            pipe.read_exact(&mut byte).context("the program has ended; its error is above")?;
+            line.extend(byte);
+        }
+        Ok(String::from_utf8(line)?.trim_end().into())
+    }
+}
 
 impl Drop for Background {
     fn drop(&mut self) {
@@ -83,6 +95,19 @@ impl Kubernetes {
 
     pub fn apply(&self, object: &Value) -> Result<()> {
         output(&mut self.command("apply --filename -")?, &object.to_string()).map(drop)
+    }
+
+    /// Forwards ports of loopback until the first part is dropped. The second is the address of the last.
+    pub fn forward(&self, target: &str, ports: &[&str]) -> Result<(Background, String)> {
+        let mut command = self.command(&format!("port-forward --address 127.0.0.1 {target} {}", ports.join(" ")))?;
+        let (mut forward, mut line) = (Background(command.stdout(Stdio::piped()).spawn()?), String::new());
+        for port in ports {
+            line = forward.next_line().with_context(|| format!("{port} may be taken on this machine"))?;
+        }
+        // It prints a line for each connection, and would stall on a full pipe.
+        let mut rest = forward.0.stdout.take().context("no output")?;
+        std::thread::spawn(move || std::io::copy(&mut rest, &mut std::io::sink()));
+        Ok((forward, line.split(' ').nth(2).context("no address")?.into()))
     }
 
     /// Starts a Pod of [`TOOLS_IMAGE`], with the fields of `container` and `spec`, and waits until it runs.

@@ -7,6 +7,8 @@ mod kubernetes;
 mod monitoring;
 mod release;
 mod scenarios;
+mod security;
+mod stranger;
 
 use std::time::Duration;
 
@@ -20,6 +22,9 @@ enum Command {
     /// In a Pod: write through a gateway, and answer the test's questions on standard input
     #[command(hide = true)]
     Write { address: String },
+    /// In a Pod: call these gRPC methods, and other ports, with no credential
+    #[command(hide = true)]
+    Knock(stranger::Targets),
     /// In a Pod: `kill -9` its staffad
     #[command(hide = true)]
     Kill,
@@ -32,6 +37,7 @@ fn main() -> Result<()> {
     match Command::parse() {
         Command::Test(options) => scenarios::run(&options),
         Command::Write { address } => tokio::runtime::Runtime::new()?.block_on(agent::write(&address)),
+        Command::Knock(targets) => tokio::runtime::Runtime::new()?.block_on(stranger::knock(&targets)),
         Command::Kill => agent::kill(),
         Command::Idle => loop {
             std::thread::sleep(Duration::from_secs(3600));

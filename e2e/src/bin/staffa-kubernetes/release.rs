@@ -1,8 +1,8 @@
 //! The release `db`, and the writer that runs beside it.
 
 use std::collections::BTreeSet;
-use std::io::{BufRead, BufReader, Write};
-use std::process::{ChildStdout, Stdio};
+use std::io::Write;
+use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
@@ -82,10 +82,7 @@ impl Release {
 }
 
 /// The test's end of [`crate::agent::write`].
-pub struct Writer {
-    process: Background,
-    answers: BufReader<ChildStdout>,
-}
+pub struct Writer(Background);
 
 /// Since the last report.
 pub struct Report {
@@ -97,18 +94,19 @@ pub struct Report {
 
 impl Writer {
     pub fn start(kube: &Kubernetes) -> Result<Self> {
-        kube.start_tool("writer", json!({"args": ["idle"]}), json!({}))?;
-        let mut command = kube.command("exec --stdin writer -- staffa-kubernetes write db-gateway:16020")?;
-        let mut process = Background(command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?);
-        let mut writer = Self { answers: BufReader::new(process.0.stdout.take().context("no output")?), process };
+        Self::start_as(kube, "writer", "db-gateway:16020", json!([]))
+    }
+
+    pub fn start_as(kube: &Kubernetes, pod: &str, address: &str, variables: Value) -> Result<Self> {
+        kube.start_tool(pod, json!({"args": ["idle"], "env": variables}), json!({}))?;
+        let mut command = kube.command(&format!("exec --stdin {pod} -- staffa-kubernetes write {address}"))?;
+        let mut writer = Self(Background(command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?));
         writer.report().map(|_| writer)
     }
 
     pub fn ask(&mut self, question: &str) -> Result<Value> {
-        writeln!(self.process.0.stdin.as_mut().context("no input")?, "{question}")?;
-        let mut answer = String::new();
-        ensure!(self.answers.read_line(&mut answer)? > 0, "the writer has failed; its error is above");
-        Ok(serde_json::from_str(&answer)?)
+        writeln!(self.0.0.stdin.as_mut().context("no input")?, "{question}")?;
+        Ok(serde_json::from_str(&self.0.next_line().context("asking the writer")?)?)
     }
 
     /// Returns once writes are flowing.

@@ -1,7 +1,6 @@
 //! The scenarios, in the order in which they run. Each leaves a settled cluster of two region servers.
 
-use std::io::{BufRead, BufReader};
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -11,9 +10,9 @@ use serde_json::Value;
 use staffa_e2e::{java, repository, staffa_binary, tool};
 use tokio::time::Instant;
 
-use crate::kubernetes::{Background, Kubernetes, TOOLS_IMAGE, items, output, text, until};
+use crate::kubernetes::{Kubernetes, TOOLS_IMAGE, items, output, text, until};
 use crate::release::{Release, Writer, condition};
-use crate::{backup, bad_resources, monitoring};
+use crate::{backup, bad_resources, monitoring, security};
 
 const STAFFA: &str = "master,regionserver,gateway";
 
@@ -39,7 +38,7 @@ pub struct Options {
 /// Returns what it has measured.
 type Scenario = fn(&Release, &mut Writer) -> Result<String>;
 
-const SCENARIOS: [(&str, Scenario); 14] = [
+const SCENARIOS: [(&str, Scenario); 15] = [
     ("java", java_outside),
     ("bad-resources", bad_resources::run),
     ("kill-server", kill_server),
@@ -52,6 +51,7 @@ const SCENARIOS: [(&str, Scenario); 14] = [
     ("broken-image", broken_image),
     ("random-deletes", random_deletes),
     ("backup", backup::run),
+    ("security", security::run),
     ("monitoring", monitoring::run),
     ("reinstall", reinstall),
 ];
@@ -115,13 +115,9 @@ fn install(release: &Release) -> Result<String> {
     let ready_after = started.elapsed();
     ensure!(kube.helm("test db --logs")?.contains("Wrote and read a row"), "the chart's test did not run");
 
-    let mut forward =
-        Background(kube.command("port-forward service/db-gateway :16020")?.stdout(Stdio::piped()).spawn()?);
-    let mut lines = BufReader::new(forward.0.stdout.take().context("no output")?).lines();
-    let line = lines.next().context("the port was not forwarded")??;
-    let address = line.split(' ').nth(2).context("no address")?;
+    let (_forward, address) = kube.forward("service/db-gateway", &[":16020"])?;
     let python = repository().join(".tools/venv/bin/python");
-    let tour = output(Command::new(python).env_clear().args(["examples/python/quickstart.py", address]), "")?;
+    let tour = output(Command::new(python).env_clear().args(["examples/python/quickstart.py", &address]), "")?;
     ensure!(tour.contains("ada lives in London") && tour.contains("rows: 3"), "{tour}");
 
     release.shell("create 'spread', 'f', {NUMREGIONS => 12, SPLITALGO => 'HexStringSplit'}")?;
@@ -131,10 +127,7 @@ fn install(release: &Release) -> Result<String> {
 
 /// HBase's stock client, outside the cluster.
 fn java_outside(release: &Release, _: &mut Writer) -> Result<String> {
-    let mut forward = release.kube.command("port-forward --address 127.0.0.1 service/db-gateway 2181 16020")?;
-    let mut forward = Background(forward.stdout(Stdio::piped()).spawn()?);
-    let mut lines = BufReader::new(forward.0.stdout.take().context("no output")?).lines();
-    lines.nth(1).context("2181 or 16020 is taken on this machine")??;
+    let _forward = release.kube.forward("service/db-gateway", &["2181", "16020"])?;
     let printed = output(java("2.6", "Tour")?.arg("127.0.0.1"), "")?;
     ensure!(printed == "ok\n", "{printed}");
     release.settle(2)?;

@@ -5,6 +5,7 @@ use kube::{Resource, ResourceExt};
 use serde_json::{Value, json};
 
 use super::pod::{container_security, keys_from, literal, pod_security, variable};
+use super::security::{Wiring, unless_empty};
 use super::{COMPONENT, CONTAINER, INSTANCE, Objects, overlay};
 use crate::{MANAGER, Role, StaffaBackup, StaffaCluster};
 
@@ -78,7 +79,10 @@ fn plain_template(backup: &StaffaBackup, cluster: &StaffaCluster, image: &str) -
     variables.extend(texts.map(|(name, text)| variable(name, &text)));
     variables.extend(gateway.credentials());
     variables.extend(spec.s3.credentials_secret.iter().flat_map(|secret| keys_from(secret, "BACKUP_")));
+    let secrets = Wiring(cluster).for_backup();
+    variables.extend(secrets.variables);
     json!({"spec": {
+        "volumes": unless_empty(secrets.volumes),
         "containers": [{
             "name": CONTAINER,
             "image": image,
@@ -86,6 +90,7 @@ fn plain_template(backup: &StaffaBackup, cluster: &StaffaCluster, image: &str) -
             "command": ["staffa", "backup", "create"],
             "args": arguments,
             "env": variables,
+            "volumeMounts": unless_empty(secrets.mounts),
             "resources": {"requests": {"cpu": "100m", "memory": "128Mi"}, "limits": {"memory": "512Mi"}},
             "terminationMessagePolicy": "FallbackToLogsOnError",
             "securityContext": container_security(),

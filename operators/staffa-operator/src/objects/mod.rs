@@ -3,6 +3,7 @@
 pub mod backup;
 mod overlay;
 mod pod;
+pub mod security;
 
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 use kube::{Resource, ResourceExt};

@@ -6,6 +6,7 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::security::{Parts, Wiring, unless_empty};
 use super::{CONTAINER, Objects, REVISION, overlay};
 use crate::Role;
 
@@ -20,7 +21,7 @@ const GATEWAY_LINGER_SECONDS: u32 = 5;
 
 impl Objects<'_> {
     /// Stands for what the user has asked of this role's Pods, and not for how the operator renders that. So neither
-    /// scaling nor another release of the operator changes it.
+    /// scaling nor another release of the operator changes it. After a `-` comes the cluster's channel, if it has one.
     pub fn revision(&self) -> String {
         let (spec, members) = (&self.cluster.spec, self.cluster.spec.members(self.role));
         let mut wishes = json!([self.image, spec.image_pull_policy, spec.etcd.endpoints, spec.etcd.prefix]);
@@ -33,8 +34,25 @@ impl Objects<'_> {
         if let Some(address) = self.external_address() {
             wishes = json!([wishes, address]);
         }
+        let superusers = spec.security.as_ref().map(|security| &security.superusers);
+        let s3_ca = spec.s3.ca_secret.as_ref().filter(|_| self.role != Role::Gateway);
+        let secrets = json!([superusers, spec.etcd.ca_secret, spec.etcd.cert_secret, s3_ca]);
+        if secrets != json!([null, null, null, null]) {
+            wishes = json!([wishes, secrets]);
+        }
         wishes.sort_all_objects();
-        format!("{:016x}", xxh3_64(wishes.to_string().as_bytes()))
+        let channel = Wiring(self.cluster).channel().map(|channel| format!("-{channel}"));
+        format!("{:016x}{}", xxh3_64(wishes.to_string().as_bytes()), channel.unwrap_or_default())
+    }
+
+    /// The volumes, with their mounts, and the variables that lead to Secrets.
+    fn parts(&self) -> Parts {
+        let mut parts = Wiring(self.cluster).for_role(self.role);
+        if self.role == Role::RegionServer {
+            parts.volumes.insert(0, json!({"name": CACHE, "emptyDir": {}}));
+            parts.mounts.insert(0, json!({"name": CACHE, "mountPath": CACHE_DIR}));
+        }
+        parts
     }
 
     /// Fails with the field of an overlay that is wrong.
@@ -71,7 +89,7 @@ impl Objects<'_> {
         };
         json!({"spec": {
             "containers": [self.container()],
-            "volumes": (self.role == Role::RegionServer).then(|| json!([{"name": CACHE, "emptyDir": {}}])),
+            "volumes": unless_empty(self.parts().volumes),
             "serviceAccountName": self.cluster.spec.service_account_name.as_ref().filter(|_| self.role != Role::Gateway),
             "automountServiceAccountToken": false,
             "enableServiceLinks": false,
@@ -100,7 +118,7 @@ impl Objects<'_> {
             "readinessProbe": probe("/readyz", 2, 3),
             "livenessProbe": probe("/healthz", 10, 6),
             "lifecycle": (self.role == Role::Gateway).then_some(linger),
-            "volumeMounts": (self.role == Role::RegionServer).then(|| json!([{"name": CACHE, "mountPath": CACHE_DIR}])),
+            "volumeMounts": unless_empty(self.parts().mounts),
             "terminationMessagePath": TERMINATION_LOG,
             "terminationMessagePolicy": "FallbackToLogsOnError",
             "securityContext": container_security(),
@@ -151,6 +169,7 @@ impl Objects<'_> {
             }
         }
         variables.extend(texts.iter().map(|(name, text)| variable(name, text)));
+        variables.extend(self.parts().variables);
         variables
     }
 

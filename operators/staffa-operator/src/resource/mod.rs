@@ -1,6 +1,7 @@
 //! The resources. Their doc comments are the CRDs' descriptions and the reference in `docs/`.
 
 mod backup;
+mod security;
 mod settings;
 mod spec;
 mod status;
@@ -10,6 +11,7 @@ use serde_json::{Value, json};
 use xxhash_rust::xxh3::xxh3_64;
 
 pub use backup::{StaffaBackup, StaffaBackupSpec, StaffaBackupStatus};
+pub use security::Security;
 pub use settings::Settings;
 pub use spec::{Members, StaffaCluster, StaffaClusterSpec};
 pub use status::{Condition, StaffaClusterStatus};

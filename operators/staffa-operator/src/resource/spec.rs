@@ -10,11 +10,11 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Settings, StaffaClusterStatus};
+use super::{Security, Settings, StaffaClusterStatus};
 use crate::Role;
 
 pub(super) const OBJECT_NAME: &str = "^[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?$";
-const ETCD_MEMBER: &str = r"^http://([-.a-zA-Z0-9]+|\[[0-9a-fA-F:]+\]):[0-9]{1,5}$";
+const ETCD_MEMBER: &str = r"^https?://([-.a-zA-Z0-9]+|\[[0-9a-fA-F:]+\]):[0-9]{1,5}$";
 
 /// A database on an S3 bucket.
 #[derive(Clone, Debug, CustomResource, Deserialize, Serialize, JsonSchema)]
@@ -67,6 +67,10 @@ pub struct StaffaClusterSpec {
     /// Settings of `staffad`. A change restarts only the roles that take the setting.
     #[serde(default)]
     pub settings: Settings,
+    /// Even if it is empty, the operator makes the Secret `NAME-credential`, which the cluster's own calls then need.
+    /// Adding or removing it restarts all Pods at once.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub security: Option<Security>,
     /// A Pod template that is merged over every role's. Lists merge by name, and the container's is `staffa`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "any_object")]
@@ -102,6 +106,9 @@ pub struct S3 {
     /// Take credentials from the node's instance metadata service.
     #[serde(default)]
     pub instance_credentials: bool,
+    /// A Secret whose `ca.crt` has the endpoint's authority, if that is a private one.
+    #[schemars(regex(pattern = OBJECT_NAME))]
+    pub ca_secret: Option<String>,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
@@ -109,14 +116,25 @@ pub struct S3 {
     "rule": "has(self.prefix) == has(oldSelf.prefix) && (!has(self.prefix) || self.prefix == oldSelf.prefix)",
     "message": "cannot change, or old and new Pods would not see each other; delete the resource and create it again",
     "fieldPath": ".prefix",
+}, {
+    "rule": "self.endpoints.all(member, member.startsWith('https') == has(self.caSecret))",
+    "message": "is needed if the endpoints are https://, and only then",
+    "fieldPath": ".caSecret",
 }]))]
+#[serde(rename_all = "camelCase")]
 pub struct Etcd {
-    /// Its members, each as `http://HOST:PORT`. Old and new values must be of one etcd.
-    #[schemars(length(min = 1, max = 16), inner(regex(pattern = ETCD_MEMBER)))]
+    /// Its members, each as `http://HOST:PORT` or `https://HOST:PORT`. Old and new values must be of one etcd.
+    #[schemars(length(min = 1, max = 16), inner(regex(pattern = ETCD_MEMBER), length(max = 512)))]
     pub endpoints: Vec<String>,
     /// What the cluster's keys start with; by default `/staffa/NAMESPACE/NAME`. It cannot change.
     #[schemars(regex(pattern = r"^/\S+$"), length(max = 256))]
     pub prefix: Option<String>,
+    /// A Secret whose `ca.crt` has the authority of members at `https://`.
+    #[schemars(regex(pattern = OBJECT_NAME))]
+    pub ca_secret: Option<String>,
+    /// A Secret with the `tls.crt` and `tls.key` to show them.
+    #[schemars(regex(pattern = OBJECT_NAME))]
+    pub cert_secret: Option<String>,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
@@ -157,7 +175,7 @@ pub struct Resources {
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
 pub struct Service {
-    /// `ClusterIP`, `NodePort` or `LoadBalancer`. Whoever can reach it can read and change all data.
+    /// `ClusterIP`, `NodePort` or `LoadBalancer`. Without authentication, whoever can reach it can read and change all data.
     #[serde(rename = "type")]
     #[schemars(regex(pattern = "^(ClusterIP|NodePort|LoadBalancer)$"))]
     pub kind: String,

@@ -57,6 +57,7 @@ async fn no_values_give_a_trial_and_production_values_give_none_of_it() -> Resul
         "imagePullPolicy": "IfNotPresent",
         "s3": {"url": "s3://bucket/db"},
         "etcd": {"endpoints": ["http://etcd:2379"]},
+        "security": {},
         "serviceAccountName": "db",
         "regionServers": {"replicas": 5},
         "settings": {"maxLogSlots": 2_000_000},

@@ -11,7 +11,7 @@ use crate::{items, read, text};
 
 const VALUES_SCHEMA: &str = "charts/staffa/values.schema.json";
 /// The fields of the resource that the chart passes on from `cluster`.
-const PASSED_ON: [&str; 6] = ["masters", "regionServers", "gateways", "service", "settings", "podTemplate"];
+const PASSED_ON: [&str; 7] = ["masters", "regionServers", "gateways", "service", "settings", "security", "podTemplate"];
 const HEADER: &str = "| Field | Type | Default | Meaning |\n| --- | --- | --- | --- |\n";
 
 #[test]

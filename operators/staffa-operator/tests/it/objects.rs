@@ -1,5 +1,7 @@
 //! What a resource becomes.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
 use k8s_openapi::api::core::v1::Service;
@@ -7,7 +9,7 @@ use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use staffa_e2e::Node;
+use staffa_e2e::{Node, Site};
 use staffa_operator::objects::Objects;
 use staffa_operator::{Role, resource};
 
@@ -75,6 +77,20 @@ fn a_revision_changes_only_with_what_its_role_runs_on() {
     ] {
         assert_eq!(changed(revisions(fields.clone(), "staffa:1")), roles, "{fields}");
     }
+}
+
+#[test]
+fn pods_that_could_not_work_together_have_different_channels() {
+    let channel = |fields| {
+        let revision = Objects { cluster: &cluster(fields), image: "staffa:1", role: Role::Master }.revision();
+        revision.split('-').nth(1).map(String::from)
+    };
+    assert_eq!(channel(json!({})), None);
+    let kinds =
+        [json!({}), json!({"tls": true}), json!({"authentication": true}), json!({"tls": true, "tlsSecret": "own"})];
+    let channels: BTreeSet<_> = kinds.iter().filter_map(|security| channel(json!({"security": security}))).collect();
+    assert_eq!(channels.len(), kinds.len());
+    assert_eq!(channel(json!({"security": {"superusers": ["ada"]}})), channel(json!({"security": {}})));
 }
 
 #[test]
@@ -149,7 +165,8 @@ async fn staffad_takes_every_setting_that_the_resource_has() -> Result<()> {
             (text(&variable["name"]).to_owned(), value)
         };
         let environment: Vec<_> = items(&pod["spec"]["containers"][0]["env"]).iter().map(resolve).collect();
-        let node = Node::start(role.name().into(), folder.path(), &[role.name().into()], &environment).await?;
+        let (name, site) = (role.name().to_owned(), Site::default());
+        let node = Node::start(name.clone(), site, folder.path(), vec![name], environment.clone()).await?;
         assert!(node.http_get("/metrics").await?.1.contains("staffa_memory_budget_bytes 644245092\n"));
         given.extend(environment.into_iter().map(|(name, _)| name.replace('_', "")));
     }

@@ -102,6 +102,17 @@ fn a_change_goes_one_pod_at_a_time_with_the_standby_first() {
 }
 
 #[test]
+fn a_change_of_channel_replaces_every_pod_at_once() {
+    let mut world = World::new("1");
+    world.ask_for("1-tls");
+    for group in &mut world.groups {
+        group.workload.as_mut().unwrap().revision = "1-tls".into();
+    }
+    let deleted: Vec<_> = plan(&world.groups, None).iter().map(|step| step.delete.len()).collect();
+    assert_eq!(deleted, Vec::from_iter(world.groups.iter().map(|group| group.pods.len())));
+}
+
+#[test]
 fn a_broken_change_stops_at_one_pod_reaches_no_other_template_and_is_corrected_at_once() {
     let mut world = World::new("1");
     assert_eq!(world.ask_for("bad").play(), ["master-0"]);

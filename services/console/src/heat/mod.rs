@@ -30,7 +30,8 @@ struct View<'a> {
 }
 
 pub async fn page(visit: Visit, Path(name): Path<String>) -> Answer {
-    let (master, call, name) = (visit.master().await?, visit.call(), name.parse()?);
+    let name = name.parse()?;
+    let (master, call) = (table::master_for(&visit, &name).await?, visit.call());
     let info = master.describe_table(&call, &name).await?;
     let span = SPANS.iter().position(|(name, _)| *name == visit.param("span")).unwrap_or(0);
     let inquiry = Inquiry { table: Some(info.id.0), heat_step_ms: Some(HEAT_STEPS_MS[span]) };

@@ -11,6 +11,7 @@ use staffa_model::{Error, Limits, Result};
 use staffa_rpc::ServerLimits;
 use tracing_subscriber::filter::Targets;
 
+use super::SecuritySettings;
 use super::values::{GIB, KIB, MIB, TIB, size, time};
 use crate::log;
 
@@ -53,6 +54,9 @@ pub struct ProcessSettings {
     #[arg(long, env = "STAFFA_MAX_REQUEST_SIZE", value_name = "SIZE", value_parser = size::<MIB, GIB>)]
     #[arg(help_heading = LIMITS)]
     max_request_size: Option<usize>,
+
+    #[command(flatten)]
+    pub security: SecuritySettings,
 }
 
 impl ProcessSettings {
@@ -83,7 +87,7 @@ impl ProcessSettings {
                 "max-cell-size ({cell}) cannot be over max-request-size ({request}) or max-row-size ({row}); raise them too"
             )));
         }
-        Ok(())
+        self.security.check()
     }
 }
 

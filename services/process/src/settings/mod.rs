@@ -4,6 +4,7 @@
 
 mod groups;
 mod hbase;
+mod security;
 mod values;
 
 use std::ffi::OsStr;
@@ -13,10 +14,12 @@ use std::path::Path;
 
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Parser};
+use staffa_client::CredentialArgs;
 use staffa_model::{Error, Result};
 
 pub use groups::{DataSettings, ProcessSettings, REGIONS, RegionSettings, StorageSettings};
 pub use hbase::HbaseSettings;
+pub use security::{SECURITY, SecuritySettings};
 pub use values::{GIB, MIB, host_and_port, reachable_address, size, time};
 
 /// The end of every server's help.
@@ -55,7 +58,16 @@ fn apply_file<S: Settings>(settings: &mut S, path: &Path, is_given: impl Fn(&str
     if text.len() as u64 > MAX_FILE_BYTES {
         return Err(Error::invalid(format!("the file is over the limit of {MAX_FILE_BYTES} bytes")));
     }
-    let entries: toml::Table = text.parse().map_err(|error| Error::invalid(format!("{error}").trim_end()))?;
+    // The parser's own account quotes the line, which may hold a secret.
+    let unparsed = |error: toml::de::Error| {
+        let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
+        Error::invalid(format!(
+            "TOML parse error at line {}: {}",
+            before.split('\n').count(),
+            error.message().trim_end()
+        ))
+    };
+    let entries: toml::Table = text.parse().map_err(unparsed)?;
 
     let command = S::command();
     let known = || command.get_arguments().filter_map(|flag| flag.get_long()).filter(|&name| name != "config");
@@ -88,7 +100,9 @@ fn check_variables(command: &clap::Command) -> Result<()> {
     let mut names = std::env::vars_os().map(|(name, _)| name.to_string_lossy().into_owned());
     // Kubernetes describes each Service, such as one named staffa, in variables of these forms.
     let describes_service = |name: &str| name.ends_with("_SERVICE_HOST") || name.split('_').any(|word| word == "PORT");
-    let is_stray = |name: &String| !known().any(|known| known == name) && !describes_service(name);
+    let is_stray = |name: &String| {
+        !known().chain(CredentialArgs::VARIABLES).any(|known| known == name) && !describes_service(name)
+    };
     match names.find(|name| name.starts_with("STAFFA_") && is_stray(name)) {
         Some(name) => Err(unknown(&name, known()).context("the environment")),
         None => Ok(()),

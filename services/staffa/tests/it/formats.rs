@@ -3,21 +3,26 @@
 //! Never change a sample in `tests/formats/`. For a new version, add one:
 //! `STAFFA_SAMPLE=v2 cargo test -p staffa --test it -- --ignored write_a_sample`.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use staffa::{Config, Standalone};
 use staffa_bucket::Bucket;
 use staffa_bucket::faults::Faults;
+use staffa_client::{Client, Table};
 use staffa_env::{Env, SimulatedClock};
 use staffa_model::{
-    Admin, AdminCommand, Call, Edit, Get, Mutation, Namespace, Nonce, Scan, SchemaChange, TableSchema, TableState,
+    Admin, AdminCommand, Call, Caller, Edit, Get, Grant, Identity, Measure, Mutation, Namespace, Nonce, Quota,
+    QuotaSubject, Rate, Result, Rights, Scan, SchemaChange, Scope, TableSchema, TableState, Token, TokenDigest,
 };
 use staffa_storage::takeover;
 
-use crate::harness::{START_MS, World, create, name, pass, put};
+use crate::harness::{START_MS, World, client_of, create, gate_of, name, pass, put};
 
 const FAMILIES: [(&str, &str); 3] = [("lz4", "LZ4"), ("plain", "NONE"), ("zstd", "ZSTD")];
+const DIGEST: TokenDigest = TokenDigest([7; 32]);
 
 fn samples() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/formats")
@@ -37,6 +42,14 @@ fn increment() -> Mutation {
     let mut increment = Mutation::new("counter").increment("plain", "n", 7);
     increment.nonce = Some(Nonce { id: 1, first_attempt: false });
     increment
+}
+
+fn grant() -> Grant {
+    Grant::new("@sales", Scope::Family(name("n:t"), "zstd".into()), Rights::READ).unwrap()
+}
+
+fn quota() -> Quota {
+    Quota::new(QuotaSubject::User("ada".into()), Measure::Bytes, Rate::new(1 << 20, Duration::from_secs(60)).unwrap())
 }
 
 /// Leaves data in files, in a split log and in an open one, and a procedure half done.
@@ -66,6 +79,12 @@ async fn write_a_sample() {
     let marked = [Mutation::new("row00").edit(lapsed), Mutation::new("row01").delete_row(), increment()];
     world.table("n:t").batch(marked).await.unwrap();
     world.run(AdminCommand::Flush { table: name("n:t") }).await.unwrap();
+    world.run(AdminCommand::Snapshot { table: name("n:t"), name: "kept".parse().unwrap() }).await.unwrap();
+    world.run(AdminCommand::Grant { grant: grant(), replace: false }).await.unwrap();
+    let ada = Identity::new("ada", vec!["sales".into()]).unwrap();
+    world.run(AdminCommand::CreateToken(Token::new("laptop", ada, DIGEST).unwrap())).await.unwrap();
+    let Quota { subject, measure, rate, .. } = quota();
+    world.run(AdminCommand::SetQuota { subject, measure, rate: Some(rate) }).await.unwrap();
     world.table("n:t").mutate(wide_row(20)).await.unwrap();
 
     world.store.set(Faults { prefix: "files".into(), ..Faults::outage() });
@@ -74,7 +93,7 @@ async fn write_a_sample() {
     world.replace().await.unwrap();
     world.table("n:t").mutate(wide_row(21)).await.unwrap();
     let truncate = AdminCommand::TruncateTable { table: name("emptied"), preserve_splits: false };
-    let call = Call::within(std::time::Duration::from_secs(1));
+    let call = Call::within(Duration::from_secs(1));
     world.database.gateway().execute(&call, &truncate, None).await.unwrap_err();
     world.database.abort().await;
     world.store.heal();
@@ -88,37 +107,83 @@ async fn write_a_sample() {
     }
 }
 
+/// Every object of a sample, by its path.
+pub fn objects_of(sample: &str) -> BTreeMap<String, Vec<u8>> {
+    let root = samples().join(sample);
+    let (mut unread, mut objects) = (vec![root.clone()], BTreeMap::new());
+    while let Some(path) = unread.pop() {
+        if path.is_dir() {
+            unread.extend(fs::read_dir(path).unwrap().map(|entry| entry.unwrap().path()));
+        } else {
+            objects.insert(path.strip_prefix(&root).unwrap().to_str().unwrap().into(), fs::read(&path).unwrap());
+        }
+    }
+    objects
+}
+
+pub async fn bucket_of(objects: BTreeMap<String, Vec<u8>>) -> Bucket {
+    let bucket = Bucket::in_memory(Env::seeded(SimulatedClock::starting_at(START_MS + 60_000), 99));
+    for (path, bytes) in objects {
+        bucket.put(&path.into(), bytes.into()).await.unwrap();
+    }
+    bucket
+}
+
+/// Panics at a wrong answer, and returns the first error.
+pub async fn read_whole(sample: &str, bucket: Bucket) -> Result<()> {
+    let database = Standalone::start(Config::new(64 << 20), bucket, "here").await?;
+    pass(1).await;
+    let read = async {
+        read_tables(&database.client()).await?;
+        // The first sample is older than snapshots and grants.
+        if sample == "v1" { Ok(()) } else { read_snapshot_and_policy(&database).await }
+    };
+    let outcome = read.await;
+    database.abort().await;
+    outcome
+}
+
+async fn read_tables(client: &Client) -> Result<()> {
+    let (admin, table) = (client.admin(), client.table(name("n:t")));
+    assert_eq!(admin.list_namespaces().await?[2].properties["owner"], "ops");
+    let schema = admin.describe_table(table.name()).await?.schema;
+    assert_eq!((&schema.settings()["METADATA.k"][..], schema.families()[2].versions()), ("v", 2));
+    assert_eq!(client.table(name("emptied")).count(Scan::all()).await?, 0);
+    assert_eq!(admin.describe_table(&name("emptied")).await?.state, TableState::Enabled);
+    read_rows(&table, 22).await?;
+    assert_eq!(table.mutate(increment()).await?.row.cell("plain", "n").unwrap().counter(), Some(7));
+    Ok(())
+}
+
+async fn read_rows(table: &Table, written: usize) -> Result<()> {
+    assert_eq!(table.count(Scan::prefix("row")).await?, written as u64 - 1);
+    for row in (0..written).filter(|&row| row != 1) {
+        let found = table.get(Get::new(format!("row{row:02}"))).await?;
+        let cells: Vec<_> = found.cells().map(|cell| (cell.timestamp, cell.value.to_vec())).collect();
+        assert_eq!(cells, vec![(5, value(row).into_bytes()); 3], "row {row}");
+    }
+    Ok(())
+}
+
+async fn read_snapshot_and_policy(database: &Standalone) -> Result<()> {
+    let (client, gate) = (database.client(), gate_of(database));
+    client.admin().execute(AdminCommand::CloneSnapshot { name: "kept".parse()?, table: name("clone") }).await?;
+    read_rows(&client.table(name("clone")), 20).await?;
+
+    let ada = client_of(database, &gate, Caller::Token(DIGEST));
+    let row = ada.table(name("n:t")).get(Get::new("row02")).await?;
+    assert_eq!(Vec::from_iter(row.cells().map(|cell| cell.family)), [b"zstd"]);
+    let admin = client_of(database, &gate, Caller::Cluster).admin();
+    assert_eq!((admin.list_grants().await?, admin.list_quotas().await?), (vec![grant()], vec![quota()]));
+    Ok(())
+}
+
 #[tokio::test(start_paused = true)]
 async fn every_sample_opens_whole() {
-    let samples: Vec<PathBuf> = fs::read_dir(samples()).unwrap().map(|entry| entry.unwrap().path()).collect();
-    assert!(!samples.is_empty());
-    for sample in samples {
-        let bucket = Bucket::in_memory(Env::seeded(SimulatedClock::starting_at(START_MS + 60_000), 99));
-        let mut unread = vec![sample.clone()];
-        while let Some(path) = unread.pop() {
-            if path.is_dir() {
-                unread.extend(fs::read_dir(path).unwrap().map(|entry| entry.unwrap().path()));
-            } else {
-                let object = path.strip_prefix(&sample).unwrap().to_str().unwrap().into();
-                bucket.put(&object, fs::read(&path).unwrap().into()).await.unwrap();
-            }
-        }
-        let client = Standalone::start(Config::new(64 << 20), bucket, "here").await.unwrap().client();
-        let (admin, table) = (client.admin(), client.table(name("n:t")));
-        pass(1).await;
-
-        assert_eq!(admin.list_namespaces().await.unwrap()[2].properties["owner"], "ops");
-        let schema = admin.describe_table(table.name()).await.unwrap().schema;
-        assert_eq!((&schema.settings()["METADATA.k"][..], schema.families()[2].versions()), ("v", 2));
-        assert_eq!(admin.describe_table(&name("emptied")).await.unwrap().state, TableState::Enabled);
-        assert_eq!(client.table(name("emptied")).count(Scan::all()).await.unwrap(), 0);
-
-        assert_eq!(table.count(Scan::prefix("row")).await.unwrap(), 21);
-        for row in (0..22).filter(|&row| row != 1) {
-            let found = table.get(Get::new(format!("row{row:02}"))).await.unwrap();
-            let cells: Vec<_> = found.cells().map(|cell| (cell.timestamp, cell.value.to_vec())).collect();
-            assert_eq!(cells, vec![(5, value(row).into_bytes()); 3], "row {row} of {sample:?}");
-        }
-        assert_eq!(table.mutate(increment()).await.unwrap().row.cell("plain", "n").unwrap().counter(), Some(7));
+    let names = fs::read_dir(samples()).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
+    let names: Vec<_> = names.collect();
+    assert!(names.len() >= 2);
+    for sample in names {
+        assert_eq!(read_whole(&sample, bucket_of(objects_of(&sample)).await).await, Ok(()), "{sample}");
     }
 }

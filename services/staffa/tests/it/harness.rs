@@ -3,11 +3,12 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use staffa::{Config, Standalone};
+use staffa_access::Gate;
 use staffa_bucket::faults::FaultyStore;
 use staffa_bucket::{Bucket, Path};
-use staffa_client::Table;
+use staffa_client::{Client, Table};
 use staffa_env::{Env, SimulatedClock};
-use staffa_model::{AdminCommand, Mutation, RegionLoad, Result, Scan, TableName, TableSchema};
+use staffa_model::{AdminCommand, Call, Caller, Mutation, RegionLoad, Result, Scan, TableName, TableSchema};
 
 pub const START_MS: i64 = 1_800_000_000_000;
 
@@ -33,6 +34,19 @@ pub fn put(row: impl Into<Bytes>) -> Mutation {
 
 pub async fn pass(seconds: u64) {
     tokio::time::sleep(Duration::from_secs(seconds)).await;
+}
+
+/// One that enforces the grants. `root` needs none.
+pub fn gate_of(database: &Standalone) -> Arc<Gate> {
+    let superusers = vec!["root".into()];
+    let gate = Gate::new(staffa_access::Config { authentication: true, has_cluster_secret: true, superusers });
+    gate.read_policy_from(database.gateway().router());
+    gate
+}
+
+pub fn client_of(database: &Standalone, gate: &Arc<Gate>, caller: Caller) -> Client {
+    let client = Client::in_process(Env::system().unwrap(), gate.guard(database.gateway().clone()));
+    client.acting_for(&Call::within(Duration::ZERO).by(caller))
 }
 
 impl World {

@@ -2,7 +2,9 @@
 
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
 
+mod access;
 mod admin;
+mod damage;
 mod formats;
 mod harness;
 mod recovery;

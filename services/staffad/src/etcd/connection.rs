@@ -1,9 +1,11 @@
 //! Calls to etcd, through one member at a time.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
-use etcd_client::{Client, ConnectOptions, Error as EtcdError};
+use etcd_client::{Certificate, Client, ConnectOptions, Error as EtcdError, Identity, TlsOptions};
 use staffa_model::{Error, ErrorKind, Result};
+use staffa_rpc::KeyPairFiles;
 use tokio::sync::{Mutex, watch};
 use tokio::time::timeout;
 
@@ -12,8 +14,28 @@ const CALL_TIME: Duration = Duration::from_millis(1500);
 /// For a watch that a proxy has left on an old connection. etcd hangs up on pings less than 5 s apart.
 const PING_EVERY: Duration = Duration::from_secs(10);
 
+#[derive(Clone, Debug)]
+pub struct EtcdTls {
+    pub authorities: PathBuf,
+    pub own: Option<KeyPairFiles>,
+}
+
+impl EtcdTls {
+    /// The files are read for each new connection, so they can be replaced.
+    async fn options(&self) -> std::io::Result<TlsOptions> {
+        let read = async |path: &PathBuf| {
+            let named = |error| std::io::Error::other(format!("cannot read {}: {error}", path.display()));
+            tokio::fs::read(path).await.map_err(named)
+        };
+        let options = TlsOptions::new().ca_certificate(Certificate::from_pem(read(&self.authorities).await?));
+        let Some(own) = &self.own else { return Ok(options) };
+        Ok(options.identity(Identity::from_pem(read(&own.certificate).await?, read(&own.key).await?)))
+    }
+}
+
 pub struct Connection {
     members: Vec<String>,
+    tls: Option<EtcdTls>,
     /// How often a member has been given up. It picks the one in use.
     turn: watch::Sender<usize>,
     client: Mutex<Option<(usize, Client)>>,
@@ -21,8 +43,8 @@ pub struct Connection {
 
 impl Connection {
     /// `members` must not be empty.
-    pub fn new(members: Vec<String>) -> Self {
-        Self { members, turn: watch::Sender::new(0), client: Mutex::default() }
+    pub fn new(members: Vec<String>, tls: Option<EtcdTls>) -> Self {
+        Self { members, tls, turn: watch::Sender::new(0), client: Mutex::default() }
     }
 
     /// One attempt. After a failure the next call makes a new connection, to the next member.
@@ -60,7 +82,10 @@ impl Connection {
         }
         // A member that is cut off from its leader then refuses calls and ends watches, instead of going stale.
         let options = ConnectOptions::new().with_require_leader(true).with_connect_timeout(CALL_TIME);
-        let options = options.with_keep_alive(PING_EVERY, PING_EVERY).with_keep_alive_while_idle(false);
+        let mut options = options.with_keep_alive(PING_EVERY, PING_EVERY).with_keep_alive_while_idle(false);
+        if let Some(tls) = &self.tls {
+            options = options.with_tls(tls.options().await?);
+        }
         let client = Client::connect([self.member(turn)], Some(options)).await?;
         Ok(kept.insert((turn, client)).1.clone())
     }

@@ -23,6 +23,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
 use self::connection::Connection;
+pub use self::connection::EtcdTls;
 use self::follow::{Entries, follow, text};
 use self::keys::Keys;
 use self::lease::{Claim, EtcdLease};
@@ -34,11 +35,12 @@ const RETRY_AFTER: Duration = Duration::from_millis(100);
 const RENEWAL_KEPT: Duration = Duration::from_secs(600);
 
 pub struct EtcdOptions {
-    /// Each is `http://HOST:PORT`.
+    /// Each is `http://HOST:PORT` or, with `tls`, `https://HOST:PORT`.
     pub members: Vec<String>,
     pub prefix: String,
     /// The length of a master's lease. None for a process that never campaigns.
     pub office: Option<Duration>,
+    pub tls: Option<EtcdTls>,
 }
 
 /// One process's use of etcd. It connects, and reconnects, in the background.
@@ -66,7 +68,7 @@ impl Etcd {
         let shared = Arc::new(Shared {
             env,
             view: View::new(format!("{} in etcd at {}", options.prefix, options.members.join(","))),
-            connection: Connection::new(options.members),
+            connection: Connection::new(options.members, options.tls),
             keys: Keys::under(&options.prefix),
             renewals: Mutex::default(),
             revocations: TaskTracker::new(),

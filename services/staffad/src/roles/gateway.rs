@@ -5,14 +5,13 @@ use staffa_coordination::Coordinator;
 use staffa_hbase::Routing;
 use staffa_model::{ErrorKind, Result};
 use staffa_process::{Ports, StopSignals, internal};
-use staffa_rpc::Handlers;
 
 use super::Member;
 use crate::settings::GatewaySettings;
 
 pub async fn run(settings: GatewaySettings, mut signals: StopSignals) -> Result<()> {
     let ports = Ports::bind(&settings.process).await?.with_front_ends(&settings.hbase).await?;
-    let member = Member::new(settings.member.etcd_options(None), &ports)?;
+    let member = Member::new(settings.member.etcd_options(None), &settings.process, &ports)?;
     member.gateway.register_metrics(member.monitor.registry()).map_err(internal)?;
     let (etcd, meta) = (member.etcd.clone(), member.etcd.meta_location());
     // It stays ready while etcd is away, since a client is better off waiting here than being refused.
@@ -26,8 +25,8 @@ pub async fn run(settings: GatewaySettings, mut signals: StopSignals) -> Result<
         None if settings.hbase_direct => Routing::Direct,
         None => Routing::ByClient,
     };
-    let backend = member.backend(&ports, routing);
-    let mut grpc = ports.serve(Handlers::all(member.gateway.clone()).in_cluster(member.membership.clone()), backend);
+    let services = member.services(&ports, routing);
+    let mut grpc = ports.serve(services);
 
     member.run_until_signal(&mut grpc, &mut signals, std::future::pending()).await?;
     let stop = async {

@@ -9,8 +9,7 @@ use staffa_coordination::Coordinator;
 use staffa_hbase::Routing;
 use staffa_master::{Config, Master};
 use staffa_model::Result;
-use staffa_process::{Ports, StopSignals, internal};
-use staffa_rpc::Handlers;
+use staffa_process::{Ports, Services, StopSignals, internal};
 
 use super::Member;
 use super::current::Current;
@@ -19,7 +18,7 @@ use crate::settings::MasterSettings;
 pub async fn run(settings: MasterSettings, mut signals: StopSignals) -> Result<()> {
     let ports = Ports::bind(&settings.process).await?;
     let address = settings.member.address(ports.grpc_address())?;
-    let member = Member::new(settings.member.etcd_options(Some(settings.data.lease)), &ports)?;
+    let member = Member::new(settings.member.etcd_options(Some(settings.data.lease)), &settings.process, &ports)?;
     let bucket = member.open_bucket(&settings.data).await?;
 
     let (elected, own_address) = (member.etcd.active_master(), address.clone());
@@ -34,7 +33,13 @@ pub async fn run(settings: MasterSettings, mut signals: StopSignals) -> Result<(
     let mut config = settings.config();
     if settings.console.is_on() {
         let (active, bound) = (current.clone(), ports.http_address());
-        let console = Console::new(member.env.clone(), move || active.run(), member.gateway.clone(), settings.console)?;
+        let console = Console::new(
+            member.env.clone(),
+            move || active.run(),
+            member.gateway.clone(),
+            ports.gate(),
+            settings.console,
+        )?;
         member.monitor.serve_console(console.routes());
         config.console = Some(match address.rsplit_once(':').filter(|_| bound.ip().is_unspecified()) {
             Some((host, _)) => format!("{host}:{}", bound.port()),
@@ -42,9 +47,8 @@ pub async fn run(settings: MasterSettings, mut signals: StopSignals) -> Result<(
         });
     }
     ports.announce("Staffa master is listening");
-    let handlers = Handlers::new(member.gateway.clone(), current.clone(), member.gateway.clone());
-    let backend = member.backend(&ports, Routing::Direct);
-    let mut grpc = ports.serve(handlers.in_cluster(member.membership.clone()), backend);
+    let services = Services { grpc_admin: current.clone(), ..member.services(&ports, Routing::Direct) };
+    let mut grpc = ports.serve(services);
 
     let work = keep_standing(&member, settings.data.url(), &config, &bucket, &address, &current);
     let outcome = member.run_until_signal(&mut grpc, &mut signals, work).await;

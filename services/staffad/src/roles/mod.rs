@@ -12,10 +12,10 @@ use prometheus::PullingGauge;
 use staffa_bucket::Bucket;
 use staffa_env::Env;
 use staffa_gateway::Gateway;
-use staffa_hbase::{Backend, Directory, Routing};
+use staffa_hbase::{Directory, Routing};
 use staffa_model::{Error, ErrorKind, Result};
-use staffa_process::settings::DataSettings;
-use staffa_process::{GrpcServer, Monitor, Ports, StopSignals, internal};
+use staffa_process::settings::{DataSettings, ProcessSettings};
+use staffa_process::{GrpcServer, Monitor, Ports, Services, StopSignals, internal};
 use staffa_rpc::{Membership, RemoteNetwork};
 use tokio::time::{Instant, sleep};
 
@@ -37,12 +37,13 @@ struct Member {
 }
 
 impl Member {
-    fn new(options: EtcdOptions, ports: &Ports) -> Result<Self> {
+    fn new(options: EtcdOptions, process: &ProcessSettings, ports: &Ports) -> Result<Self> {
         let env = Env::system().map_err(internal)?;
         let etcd = Etcd::start(options, env.clone())?;
         let joined = Arc::downgrade(&etcd);
         let membership = Membership::new(move || joined.upgrade()?.cluster());
-        let network = Arc::new(RemoteNetwork::new(CONNECT_TIME).in_cluster(membership.clone()));
+        let network = RemoteNetwork::new(CONNECT_TIME).with_credentials(process.security.credentials()?);
+        let network = Arc::new(network.in_cluster(membership.clone()));
         let gateway = Arc::new(Gateway::new(env.clone(), etcd.clone(), network.clone()));
         let member = Self { env, etcd: etcd.clone(), membership, network, gateway, monitor: ports.monitor() };
         member
@@ -50,17 +51,10 @@ impl Member {
         Ok(member)
     }
 
-    /// What HBase's protocols answer from.
-    fn backend(&self, ports: &Ports, routing: Routing) -> Backend {
+    fn services(&self, ports: &Ports, routing: Routing) -> Services {
         let (coordinator, membership, port) = (self.etcd.clone(), self.membership.clone(), ports.grpc_address().port());
         let directory = Directory { coordinator, membership, routing, port, server_address: None };
-        Backend::new(
-            self.env.clone(),
-            self.gateway.clone(),
-            directory,
-            ports.limits().sizes,
-            ports.limits().budget.clone(),
-        )
+        Services::of(self.env.clone(), self.gateway.clone(), directory)
     }
 
     fn gauge(&self, name: &str, help: &str, value: impl Fn() -> usize + Send + Sync + 'static) -> Result<()> {

@@ -7,10 +7,9 @@ use prometheus::Registry;
 use staffa_bucket::Bucket;
 use staffa_coordination::Coordinator;
 use staffa_hbase::Routing;
-use staffa_model::{AdminCommand, Call, Error, ErrorKind, Network, Result};
+use staffa_model::{AdminCommand, Call, Caller, Error, ErrorKind, Network, Result};
 use staffa_process::{Ports, StopSignals, internal};
 use staffa_regionserver::{Config, RegionServer};
-use staffa_rpc::Handlers;
 use tokio::time::{sleep, timeout};
 
 use super::current::Current;
@@ -26,16 +25,16 @@ const ELECTION_TIME: Duration = Duration::from_secs(1);
 pub async fn run(settings: RegionServerSettings, mut signals: StopSignals) -> Result<()> {
     let ports = Ports::bind(&settings.process).await?;
     let address = settings.member.address(ports.grpc_address())?;
-    let member = Member::new(settings.member.etcd_options(None), &ports)?;
+    let member = Member::new(settings.member.etcd_options(None), &settings.process, &ports)?;
     let bucket = member.open_bucket(&settings.data).await?;
 
     let current = Current::<RegionServer>::new(|| "the region server is starting".into());
     ports.announce("Staffa regionserver is listening");
-    let handlers = Handlers::new(current.clone(), member.gateway.clone(), member.gateway.clone());
-    let mut backend = member.backend(&ports, Routing::Direct);
-    (backend.tables, backend.directory.server_address) = (current.clone(), Some(address.clone()));
-    let mut grpc =
-        ports.serve(handlers.with_region_host(current.clone()).in_cluster(member.membership.clone()), backend);
+    let mut services = member.services(&ports, Routing::Direct);
+    (services.grpc_tables, services.hbase_tables) = (current.clone(), current.clone());
+    services.region_host = Some(current.clone());
+    services.directory.server_address = Some(address.clone());
+    let mut grpc = ports.serve(services);
 
     let work = keep_serving(&member, &settings, &bucket, &address, &current);
     member.run_until_signal(&mut grpc, &mut signals, work).await?;
@@ -94,7 +93,8 @@ async fn keep_serving(
 
 /// Has the master move every region to other servers.
 async fn drain(member: &Member, server: &RegionServer) -> Result<()> {
-    let (call, command) = (Call::within(DRAIN_TIME), AdminCommand::Drain { log: server.info().log });
+    let (call, command) =
+        (Call::within(DRAIN_TIME).by(Caller::Cluster), AdminCommand::Drain { log: server.info().log });
     let mut elected = member.etcd.active_master();
     loop {
         // Without a lease the master cannot see this server, and is taking its regions by force.

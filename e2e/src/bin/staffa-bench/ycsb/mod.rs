@@ -8,14 +8,15 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, value_parser};
-use staffa_client::{AdminCommand, Client, Get, TableName, TableSchema};
-use staffa_e2e::{Minio, Server, Usage};
+use staffa_client::{AdminCommand, Client, Get, Grant, Identity, Rights, Scope, Secret, TableName, TableSchema};
+use staffa_e2e::{CLUSTER_SECRET, Minio, Server, Usage};
 use tokio::time::Instant;
 
 use measure::{Length, measure};
 use workload::{FAMILY, Workload};
 
 const TABLE: &str = "usertable";
+const USER: &str = "ycsb";
 /// Enough that the server always has a next read waiting.
 const SATURATING_READS: u16 = 256;
 
@@ -37,6 +38,9 @@ pub struct YcsbOptions {
     /// Keep the data in MinIO, whose CPU and memory then count too
     #[arg(long)]
     minio: bool,
+    /// Turn authentication on, and call with a token that has the rights to one family
+    #[arg(long)]
+    access_control: bool,
     /// Flags for `staffa standalone`
     #[arg(last = true)]
     server_flags: Vec<String>,
@@ -44,17 +48,25 @@ pub struct YcsbOptions {
 
 pub async fn run(options: &YcsbOptions) -> Result<()> {
     let minio = if options.minio { Some(Minio::start().await?) } else { None };
-    let builder =
+    let mut builder =
         minio.iter().fold(Server::builder().args(&options.server_flags), |builder, minio| builder.minio(minio));
+    if options.access_control {
+        builder = builder.args(["--authentication"]).env("STAFFA_CLUSTER_SECRET", CLUSTER_SECRET);
+    }
+    let connect = async |server: &Server, token: Secret| {
+        let client = if options.access_control { Client::builder().token(token) } else { Client::builder() };
+        client.connect(server.address()).await
+    };
 
     let started = Instant::now();
     let mut server = builder.start().await?;
-    let client = server.client().await?;
+    let client = connect(&server, CLUSTER_SECRET.into()).await?;
     client.admin().list_tables(None).await?;
     println!("first answer {:.0?} after starting", started.elapsed());
 
     let name: TableName = TABLE.parse()?;
-    let (table, rows) = (client.table(name.clone()), options.rows);
+    let token = client.admin().create_token(USER, Identity::new(USER, Vec::new())?).await?;
+    let (table, rows) = (connect(&server, token.clone()).await?.table(name.clone()), options.rows);
     let mut runs = vec![("load".to_owned(), Workload::load(table.clone(), rows), Length::Operations(rows))];
     for letter in options.workloads.to_uppercase().chars() {
         let workload = Workload::named(letter, table.clone(), rows).context("--workloads takes the letters A to F")?;
@@ -63,6 +75,8 @@ pub async fn run(options: &YcsbOptions) -> Result<()> {
     let schema = TableSchema::new(name.clone()).with_family(FAMILY, &[])?;
     let split_keys = ["user3", "user5", "user7"].map(Into::into).into();
     client.admin().execute(AdminCommand::CreateTable { schema, split_keys }).await?;
+    let grant = Grant::new(USER, Scope::Family(name.clone(), FAMILY.into()), Rights::READ | Rights::WRITE)?;
+    client.admin().execute(AdminCommand::Grant { grant, replace: false }).await?;
 
     let usage = || [server.usage()].into_iter().chain(minio.iter().map(Minio::usage)).sum();
     for (name, workload, length) in runs {
@@ -79,7 +93,10 @@ pub async fn run(options: &YcsbOptions) -> Result<()> {
     server.kill().await?;
     let started = Instant::now();
     server.restart().await?;
-    ensure!(!server.client().await?.table(name).get(Get::new(keys::key(0))).await?.is_empty(), "a row was lost");
+    ensure!(
+        !connect(&server, token).await?.table(name).get(Get::new(keys::key(0))).await?.is_empty(),
+        "a row was lost"
+    );
     println!("first answer {:.0?} after a kill -9 and a restart", started.elapsed());
     server.discard();
     Ok(())

@@ -1,0 +1,140 @@
+//! Administration and look-ups, behind the gate. A list shows only what the caller has some right on.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use staffa_model::{
+    Admin, AdminCommand, Call, Caller, ClusterStatus, Grant, Locator, Namespace, Quota, Recognition, RegionLocation,
+    Result, Rights, RowTarget, Scope, SnapshotInfo, TableInfo, TableName, Token, TokenDigest,
+};
+use tokio::time::Instant;
+
+use crate::rules::Rules;
+use crate::standing::Standing;
+use crate::{Guard, SECOND_LOOK_TIME, audit, commands};
+
+impl<T: ?Sized> Guard<T> {
+    /// The call to send on, if the caller has any right on the table.
+    async fn about(&self, call: &Call, operation: &str, table: &TableName) -> Result<Call> {
+        Ok(self.gate.admit(call, operation, |standing| standing.require_sight(table)).await?.0.call)
+    }
+
+    /// Fetches an answer, and has `trim` take out what the caller may not see.
+    async fn trimmed<A>(
+        &self,
+        call: &Call,
+        operation: &str,
+        fetch: impl AsyncFnOnce(Call) -> Result<A>,
+        trim: impl FnOnce(&mut A, &Standing<'_>),
+    ) -> Result<A> {
+        let onward = self.gate.admit(call, operation, |_| Ok(())).await?.0.call;
+        let mut answer = fetch(onward.clone()).await?;
+        // The newest, or a table would be missing from the list of whoever has just created it.
+        let is_restricted = matches!(&onward.caller, Caller::User(user) if !self.gate.config.is_superuser(user));
+        let rules = if is_restricted { self.newest_rules(call).await? } else { self.gate.policies.last() };
+        trim(&mut answer, &Standing::of(call, &rules, &self.gate.config)?);
+        Ok(answer)
+    }
+
+    async fn newest_rules(&self, call: &Call) -> Result<Arc<Rules>> {
+        self.gate.policies.as_of(Instant::now(), call).await
+    }
+
+    async fn rules_for_admin(&self, call: &Call, operation: &str) -> Result<Arc<Rules>> {
+        self.gate.require(call, operation, Rights::ADMIN, &Scope::Global).await?;
+        self.newest_rules(call).await
+    }
+}
+
+#[async_trait]
+impl<T: Admin + ?Sized> Admin for Guard<T> {
+    async fn execute(&self, call: &Call, command: &AdminCommand, nonce: Option<u128>) -> Result<()> {
+        let rule = commands::rule_for(command);
+        let (pass, ()) = self.gate.admit(call, rule.operation, |standing| rule.check(standing)).await?;
+        let run = self.service.execute(&pass.call, command, nonce);
+        if call.is_forwarded {
+            return run.await;
+        }
+        audit::command(call, pass.identity.as_ref(), (rule.operation, &rule.subject), run).await?;
+        if commands::changes_policy(command) {
+            let _or_it_follows_in_time = self.newest_rules(&call.cut_to(SECOND_LOOK_TIME)).await;
+        }
+        Ok(())
+    }
+
+    async fn list_namespaces(&self, call: &Call) -> Result<Vec<Namespace>> {
+        let fetch = async |call| self.service.list_namespaces(&call).await;
+        self.trimmed(call, "list_namespace", fetch, |all, standing| all.retain(|it| standing.sees_namespace(&it.name)))
+            .await
+    }
+
+    async fn list_tables(&self, call: &Call, namespace: Option<&str>) -> Result<Vec<TableInfo>> {
+        let fetch = async |call| self.service.list_tables(&call, namespace).await;
+        self.trimmed(call, "list", fetch, |all, standing| all.retain(|table| standing.sees(table.schema.name()))).await
+    }
+
+    async fn describe_table(&self, call: &Call, table: &TableName) -> Result<TableInfo> {
+        self.service.describe_table(&self.about(call, "describe", table).await?, table).await
+    }
+
+    async fn list_regions(&self, call: &Call, table: &TableName) -> Result<Vec<RegionLocation>> {
+        self.service.list_regions(&self.about(call, "list_regions", table).await?, table).await
+    }
+
+    async fn cluster_status(&self, call: &Call) -> Result<ClusterStatus> {
+        let trim = |status: &mut ClusterStatus, standing: &Standing<'_>| {
+            status.servers.iter_mut().for_each(|server| server.regions.retain(|it| standing.sees(&it.region.table)));
+            for load in status.servers.iter_mut().flat_map(|server| &mut server.regions) {
+                // The figures are of all families together.
+                if !standing.rights_on(&Scope::Table(load.region.table.clone())).has_any(Rights::READ | Rights::ADMIN) {
+                    (load.memstore_bytes, load.files, load.file_bytes, load.reads, load.writes) = Default::default();
+                }
+            }
+            status.procedures.retain(|procedure| standing.sees(&procedure.table));
+            if !standing.rights_on(&Scope::Global).has_any(Rights::ADMIN) {
+                status.regions_in_transition.fill("a region is not being served".into());
+                let failures = status.servers.iter_mut().flat_map(|server| &mut server.bucket_failure);
+                failures.for_each(|failure| *failure = "the bucket is failing".into());
+            }
+        };
+        self.trimmed(call, "status", async |call| self.service.cluster_status(&call).await, trim).await
+    }
+
+    async fn list_snapshots(&self, call: &Call) -> Result<Vec<SnapshotInfo>> {
+        let trim = |all: &mut Vec<SnapshotInfo>, standing: &Standing<'_>| {
+            all.retain(|snapshot| standing.rights_on(&Scope::Table(snapshot.table.clone())).has_any(Rights::ADMIN));
+        };
+        self.trimmed(call, "list_snapshots", async |call| self.service.list_snapshots(&call).await, trim).await
+    }
+
+    async fn who_am_i(&self, call: &Call) -> Result<Recognition> {
+        self.gate.recognize(call).await
+    }
+
+    async fn list_grants(&self, call: &Call) -> Result<Vec<Grant>> {
+        let fetch = async |call| Ok(self.newest_rules(&call).await?.policy.grants().collect());
+        let trim = |all: &mut Vec<Grant>, standing: &Standing<'_>| {
+            let is_own = |grant: &Grant| standing.identity().is_some_and(|identity| identity.is(&grant.principal));
+            all.retain(|grant| is_own(grant) || standing.rights_on(&grant.scope).has_any(Rights::ADMIN));
+        };
+        self.trimmed(call, "user_permission", fetch, trim).await
+    }
+
+    async fn list_tokens(&self, call: &Call) -> Result<Vec<Token>> {
+        let mut tokens: Vec<_> =
+            self.rules_for_admin(call, "list_tokens").await?.policy.tokens.values().cloned().collect();
+        tokens.iter_mut().for_each(|token| token.digest = TokenDigest([0; 32]));
+        Ok(tokens)
+    }
+
+    async fn list_quotas(&self, call: &Call) -> Result<Vec<Quota>> {
+        Ok(self.rules_for_admin(call, "list_quotas").await?.policy.quotas().collect())
+    }
+}
+
+#[async_trait]
+impl<T: Locator + ?Sized> Locator for Guard<T> {
+    async fn locate(&self, call: &Call, table: &TableName, target: RowTarget<'_>) -> Result<RegionLocation> {
+        self.service.locate(&self.about(call, "locate", table).await?, table, target).await
+    }
+}

@@ -1,0 +1,175 @@
+//! The one place where a call is allowed or refused.
+//!
+//! A protocol only finds out who is calling. All that it can reach is wrapped in a [`Guard`], which puts each call to the
+//! process's [`Gate`]. A gateway passes its caller on, so the region server or the master judges the call again.
+
+mod audit;
+mod commands;
+mod guarded_admin;
+mod guarded_tables;
+mod meter;
+mod policies;
+mod rules;
+mod standing;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use staffa_model::{
+    AdminCommand, Call, Caller, Error, ErrorKind, Identity, Recognition, Result, Rights, Scope, Tables,
+};
+use tokio::time::Instant;
+
+pub use audit::TARGET as AUDIT_TARGET;
+
+use self::audit::Audit;
+use self::policies::Policies;
+use self::rules::Rules;
+use self::standing::Standing;
+
+/// How long a refusal waits to learn whether a grant or a token has only just been made.
+const SECOND_LOOK_TIME: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Debug, Default)]
+pub struct Config {
+    /// Whether callers need an identity and grants.
+    pub authentication: bool,
+    /// Whether there is a secret by which the cluster's own calls can be told from others'.
+    pub has_cluster_secret: bool,
+    /// Users, and groups after `@`, who need no grant.
+    pub superusers: Vec<String>,
+}
+
+impl Config {
+    fn is_superuser(&self, identity: &Identity) -> bool {
+        self.superusers.iter().any(|principal| identity.is(principal))
+    }
+}
+
+pub struct Gate {
+    config: Config,
+    policies: Arc<Policies>,
+    audit: Audit,
+}
+
+/// A service that only allowed calls reach.
+pub struct Guard<T: ?Sized> {
+    gate: Arc<Gate>,
+    service: Arc<T>,
+}
+
+/// A call that has been allowed.
+struct Pass {
+    /// What to send on.
+    call: Call,
+    /// None if the call is not this process's to charge.
+    charged_by: Option<Arc<Rules>>,
+    identity: Option<Arc<Identity>>,
+}
+
+impl Gate {
+    pub fn new(config: Config) -> Arc<Self> {
+        Arc::new(Self { config, policies: Arc::default(), audit: Audit::default() })
+    }
+
+    /// Says how to reach meta. Until then, no token or grant is known.
+    pub fn read_policy_from(&self, catalog: Arc<dyn Tables>) {
+        self.policies.read_from(catalog);
+    }
+
+    pub fn guard<T: ?Sized>(self: &Arc<Self>, service: Arc<T>) -> Arc<Guard<T>> {
+        Arc::new(Guard { gate: self.clone(), service })
+    }
+
+    pub fn is_enforcing(&self) -> bool {
+        self.config.authentication
+    }
+
+    /// Fails for a caller who may do nothing.
+    pub async fn recognize(&self, call: &Call) -> Result<Recognition> {
+        let recognition = |standing: &Standing<'_>| {
+            let mut recognition = Recognition::default();
+            recognition.identity = standing.identity().map(|identity| Identity::clone(identity));
+            (recognition.is_superuser, recognition.is_enforced) = (standing.is_superuser(), self.is_enforcing());
+            Ok(recognition)
+        };
+        // Only a token needs meta.
+        let rules = self.policies.last();
+        match Standing::of(call, &rules, &self.config) {
+            Ok(standing) if !matches!(call.caller, Caller::Token(_)) => recognition(&standing),
+            _ => Ok(self.admit(call, "connect", recognition).await?.1),
+        }
+    }
+
+    /// As [`Self::recognize`], but while meta is away it goes by the tokens that it last read. Metrics are needed most then.
+    pub async fn recognize_even_in_outage(&self, call: &Call) -> Result<()> {
+        match self.recognize(&call.cut_to(SECOND_LOOK_TIME)).await {
+            Err(error) if !is_refusal(&error) => {
+                Standing::of(call, &self.policies.last(), &self.config).map(drop).map_err(|_| error)
+            }
+            recognized => recognized.map(drop),
+        }
+    }
+
+    /// For what no service has a method for, such as a page of the console.
+    pub async fn require(&self, call: &Call, operation: &str, any_of: Rights, scope: &Scope) -> Result<()> {
+        self.admit(call, operation, |standing| standing.require(any_of, scope)).await.map(drop)
+    }
+
+    /// As [`Self::require`], for choosing what to offer, so a "no" is not audited.
+    pub async fn allows(&self, call: &Call, any_of: Rights, scope: &Scope) -> Result<bool> {
+        Ok(self.admit(call, "look", |standing| Ok(standing.require(any_of, scope).is_ok())).await?.1)
+    }
+
+    /// Whether the command would be let through.
+    pub async fn check_command(&self, call: &Call, command: &AdminCommand) -> Result<()> {
+        let rule = commands::rule_for(command);
+        self.admit(call, rule.operation, |standing| rule.check(standing)).await.map(drop)
+    }
+
+    /// Audits a call that its port has turned away.
+    pub fn note_refusal(&self, call: &Call, operation: &str, refusal: &Error) {
+        self.audit.denied(call, None, operation, refusal);
+    }
+
+    async fn admit<T>(
+        &self,
+        call: &Call,
+        operation: &str,
+        judge: impl Fn(&Standing<'_>) -> Result<T>,
+    ) -> Result<(Pass, T)> {
+        // The policy is read by the cluster's own calls, which must not ask for it in their turn.
+        let (mut rules, is_fresh) =
+            if call.caller == Caller::Cluster { (self.policies.last(), true) } else { self.policies.held() };
+        let depends_on_policy = standing::is_enforced(call, &self.config)
+            && match &call.caller {
+                // So that a superuser can look into an outage of meta.
+                Caller::User(identity) => !self.config.is_superuser(identity),
+                Caller::Token(_) => true,
+                Caller::Anonymous | Caller::Cluster => false,
+            };
+        if depends_on_policy && !is_fresh {
+            rules = Box::pin(self.policies.fresh(call)).await?;
+        }
+        let attempt = |rules: &Arc<Rules>| {
+            let standing = Standing::of(call, rules, &self.config)?;
+            judge(&standing).map(|verdict| (standing.into_pass(call, rules), verdict))
+        };
+        let mut verdict = attempt(&rules);
+        if verdict.is_err()
+            && depends_on_policy
+            && let Ok(newest) = Box::pin(self.policies.as_of(Instant::now(), &call.cut_to(SECOND_LOOK_TIME))).await
+        {
+            rules = newest;
+            verdict = attempt(&rules);
+        }
+        verdict.inspect_err(|refusal| {
+            let standing = Standing::of(call, &rules, &self.config).ok();
+            self.audit.denied(call, standing.as_ref().and_then(Standing::identity), operation, refusal);
+        })
+    }
+}
+
+fn is_refusal(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::Unauthenticated | ErrorKind::AccessDenied)
+}

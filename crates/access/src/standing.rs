@@ -1,0 +1,176 @@
+//! What one caller may do, by one version of the policy.
+
+use std::sync::Arc;
+
+use staffa_model::{
+    Call, Caller, Condition, Edit, Error, ErrorKind, Identity, KeyRange, Mutation, Result, Rights, Scope, Selection,
+    TableName, VisibleFamilies, meta,
+};
+
+use crate::rules::{Holdings, Rules};
+use crate::{Config, Pass};
+
+pub struct Standing<'a> {
+    rules: &'a Rules,
+    identity: Option<&'a Arc<Identity>>,
+    is_enforced: bool,
+    is_superuser: bool,
+    /// Whether it may do what only the cluster does.
+    is_cluster: bool,
+}
+
+/// A user that another process has passed on is held to its grants even here, where authentication may be off.
+pub fn is_enforced(call: &Call, config: &Config) -> bool {
+    config.authentication || (call.is_forwarded && matches!(call.caller, Caller::User(_)))
+}
+
+impl<'a> Standing<'a> {
+    pub fn of(call: &'a Call, rules: &'a Rules, config: &Config) -> Result<Self> {
+        let (is_enforced, is_member) = (is_enforced(call, config), call.caller == Caller::Cluster);
+        let identity = match &call.caller {
+            Caller::User(identity) => Some(identity),
+            Caller::Token(digest) => rules.bearer_of(digest),
+            Caller::Anonymous | Caller::Cluster => None,
+        };
+        if is_enforced && identity.is_none() && !is_member {
+            return Err(ErrorKind::Unauthenticated.error(match call.caller {
+                Caller::Token(_) => "the token is unknown, or has been revoked",
+                _ => "this server needs a client certificate or a token",
+            }));
+        }
+        let is_superuser = is_member || identity.is_some_and(|identity| config.is_superuser(identity));
+        let is_cluster = is_member || !(is_enforced || config.has_cluster_secret);
+        Ok(Self { rules, identity, is_enforced, is_superuser, is_cluster })
+    }
+
+    pub fn identity(&self) -> Option<&'a Arc<Identity>> {
+        self.identity
+    }
+
+    pub fn is_superuser(&self) -> bool {
+        self.is_superuser
+    }
+
+    pub fn into_pass(self, call: &Call, rules: &Arc<Rules>) -> Pass {
+        let mut onward = Call::clone(call);
+        onward.is_forwarded = true;
+        if call.caller != Caller::Cluster {
+            onward.caller = self.identity.filter(|_| self.is_enforced).cloned().map_or(Caller::Anonymous, Caller::User);
+        }
+        let is_charged = rules.has_quotas() && !call.is_forwarded && call.caller != Caller::Cluster;
+        Pass { call: onward, charged_by: is_charged.then(|| rules.clone()), identity: self.identity.cloned() }
+    }
+
+    fn is_unbound(&self) -> bool {
+        self.is_superuser || !self.is_enforced
+    }
+
+    fn holdings(&self) -> impl Iterator<Item = &'a Holdings> {
+        let rules = self.rules;
+        self.identity.into_iter().flat_map(move |identity| rules.holdings_of(identity))
+    }
+
+    fn rights(&self, held: impl Fn(&Holdings) -> Rights) -> Rights {
+        if self.is_unbound() { Rights::ALL } else { self.holdings().fold(Rights::NONE, |all, one| all | held(one)) }
+    }
+
+    pub fn rights_on(&self, scope: &Scope) -> Rights {
+        self.rights(|holdings| holdings.on(scope))
+    }
+
+    /// Whether it has any right on the table or on one of its families.
+    pub fn sees(&self, table: &TableName) -> bool {
+        self.is_unbound() || table.is_system() || self.holdings().any(|holdings| holdings.touches(table))
+    }
+
+    pub fn sees_namespace(&self, namespace: &str) -> bool {
+        self.is_unbound() || self.holdings().any(|holdings| holdings.touches_namespace(namespace))
+    }
+
+    pub fn require(&self, any_of: Rights, scope: &Scope) -> Result<()> {
+        if self.rights_on(scope).has_any(any_of) { Ok(()) } else { Err(self.lacks(any_of, scope)) }
+    }
+
+    pub fn require_sight(&self, table: &TableName) -> Result<()> {
+        if self.sees(table) { Ok(()) } else { Err(self.denial(format_args!("has no right on table {table}"))) }
+    }
+
+    pub fn require_cluster(&self) -> Result<()> {
+        if self.is_cluster { Ok(()) } else { Err(self.denial("does not have the cluster's secret, which this needs")) }
+    }
+
+    /// The families to which a read of `keys` must be kept. As in HBase, it needs only one of those that it names.
+    pub fn check_read(
+        &self,
+        table: &TableName,
+        select: &Selection,
+        keys: impl Fn() -> KeyRange,
+    ) -> Result<VisibleFamilies> {
+        if self.is_unbound() {
+            return Ok(None);
+        }
+        if table.is_system() {
+            // Clients find regions by these rows, which anyone can read in hbase:meta too.
+            let is_within = |prefix| keys().intersect(&KeyRange::prefix(prefix)) == keys();
+            let is_public = [meta::TABLE_PREFIX, meta::REGION_PREFIX].into_iter().any(is_within);
+            return if is_public { Ok(None) } else { self.require(Rights::ADMIN, &Scope::Global).map(|()| None) };
+        }
+        let Some(visible) = self.readable(table) else { return Ok(None) };
+        match select.columns.first() {
+            None if visible.is_empty() => Err(self.lacks(Rights::READ, &Scope::Table(table.clone()))),
+            Some(first) if !select.columns.iter().any(|column| visible.contains(&column.family)) => {
+                Err(self.lacks(Rights::READ, &Scope::Family(table.clone(), first.family.clone())))
+            }
+            _ => Ok(Some(visible)),
+        }
+    }
+
+    /// Whatever reads a cell needs READ too: an increment's answer, or a condition's, would tell what the cell holds.
+    pub fn check_write(&self, table: &TableName, mutation: &Mutation) -> Result<()> {
+        if self.rights(|holdings| holdings.on_table(table)).has_all(Rights::READ | Rights::WRITE) {
+            return Ok(());
+        }
+        let require = |right: Rights, family: Option<&[u8]>| {
+            let held =
+                self.rights(|it| family.map_or_else(|| it.on_table(table), |family| it.on_family(table, family)));
+            match family {
+                _ if held.has_all(right) => Ok(()),
+                Some(family) => Err(self.lacks(right, &Scope::Family(table.clone(), family.to_vec().into()))),
+                None => Err(self.lacks(right, &Scope::Table(table.clone()))),
+            }
+        };
+        if mutation.edits.is_empty() {
+            require(Rights::WRITE, None)?;
+        }
+        for edit in &mutation.edits {
+            require(Rights::WRITE, edit.family())?;
+            if !matches!(edit, Edit::Put { .. } | Edit::Delete { .. }) {
+                require(Rights::READ, edit.family())?;
+            }
+        }
+        match mutation.condition.as_deref() {
+            None => Ok(()),
+            Some(Condition::Value { family, .. }) => require(Rights::READ, Some(family)),
+            Some(Condition::Matches { .. }) if self.readable(table).is_some_and(|visible| !visible.is_empty()) => {
+                Ok(())
+            }
+            Some(_) => require(Rights::READ, None),
+        }
+    }
+
+    pub fn readable(&self, table: &TableName) -> VisibleFamilies {
+        let reads_all = self.rights(|holdings| holdings.on_table(table)).has_all(Rights::READ);
+        (!reads_all).then(|| self.holdings().flat_map(|holdings| holdings.readable_families(table)).cloned().collect())
+    }
+
+    fn lacks(&self, any_of: Rights, scope: &Scope) -> Error {
+        self.denial(format_args!("needs {} on {scope}", any_of.names().collect::<Vec<_>>().join(" or ")))
+    }
+
+    fn denial(&self, reason: impl std::fmt::Display) -> Error {
+        ErrorKind::AccessDenied.error(match self.identity {
+            Some(identity) => format!("insufficient permissions: user '{}' {reason}", identity.user),
+            None => format!("insufficient permissions: the caller {reason}"),
+        })
+    }
+}

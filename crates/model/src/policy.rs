@@ -1,0 +1,192 @@
+//! The grants, tokens and quotas, as rows of meta. The master writes them, and every process that clients call reads them.
+//!
+//! | Key | Record |
+//! |---|---|
+//! | `u/` | a number that rises with each write to the rows below, so that a reader need get only this |
+//! | `u/g <principal>\0<namespace>\0<table>\0<family>` | a grant |
+//! | `u/k <name>` | a token |
+//! | `u/q <measure>\0<user>\0<table>` | a quota |
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use bytes::Bytes;
+use prost::Message;
+
+use crate::{
+    Grant, Identity, Measure, Mutation, Quota, QuotaSubject, Rate, Result, Rights, Row, Scope, TableName, Token, meta,
+};
+
+pub const PREFIX: &str = "u/";
+pub const VERSION_KEY: &str = PREFIX;
+
+#[derive(Clone, Debug, Default)]
+pub struct Policy {
+    pub version: u64,
+    pub grants: BTreeMap<(String, Scope), Rights>,
+    /// By name.
+    pub tokens: BTreeMap<String, Token>,
+    pub quotas: BTreeMap<(QuotaSubject, Measure), Rate>,
+}
+
+/// One row, written or deleted.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum PolicyChange {
+    Version(u64),
+    /// One with no rights is deleted.
+    Grant(Grant),
+    Token(Token),
+    NoToken(String),
+    Quota(QuotaSubject, Measure, Option<Rate>),
+}
+
+impl Policy {
+    pub fn apply(&mut self, change: PolicyChange) {
+        match change {
+            PolicyChange::Version(version) => self.version = version,
+            PolicyChange::Grant(Grant { principal, scope, rights: Rights::NONE }) => {
+                self.grants.remove(&(principal, scope));
+            }
+            PolicyChange::Grant(Grant { principal, scope, rights }) => {
+                self.grants.insert((principal, scope), rights);
+            }
+            PolicyChange::Token(token) => drop(self.tokens.insert(token.name.clone(), token)),
+            PolicyChange::NoToken(name) => drop(self.tokens.remove(&name)),
+            PolicyChange::Quota(subject, measure, Some(rate)) => drop(self.quotas.insert((subject, measure), rate)),
+            PolicyChange::Quota(subject, measure, None) => drop(self.quotas.remove(&(subject, measure))),
+        }
+    }
+
+    /// In order of principal.
+    pub fn grants(&self) -> impl Iterator<Item = Grant> {
+        let grant = |((principal, scope), &rights): (&(String, Scope), _)| Grant {
+            principal: principal.clone(),
+            scope: scope.clone(),
+            rights,
+        };
+        self.grants.iter().map(grant)
+    }
+
+    pub fn quotas(&self) -> impl Iterator<Item = Quota> {
+        self.quotas.iter().map(|((subject, measure), rate)| Quota::new(subject.clone(), *measure, *rate))
+    }
+}
+
+impl PolicyChange {
+    pub fn mutation(&self) -> Mutation {
+        let name = |table: Option<&TableName>| table.map(ToString::to_string);
+        match self {
+            Self::Version(version) => meta::put(VERSION_KEY, &VersionRecord { version: *version }),
+            Self::Grant(Grant { principal, scope, rights }) => {
+                let record = GrantRecord {
+                    principal: principal.clone(),
+                    namespace: scope.namespace().map(Into::into),
+                    table: name(scope.table()),
+                    family: scope.family().cloned(),
+                    rights: rights.to_string(),
+                };
+                let (namespace, table) = (record.namespace().as_bytes(), record.table().as_bytes());
+                let key = key("g", &[principal.as_bytes(), namespace, table, record.family()]);
+                write(key, Some(record).filter(|_| *rights != Rights::NONE))
+            }
+            Self::Token(Token { name, identity: Identity { user, groups }, digest }) => {
+                let (user, groups, digest) = (user.clone(), groups.clone(), digest.0.to_vec());
+                meta::put(key("k", &[name.as_bytes()]), &TokenRecord { name: name.clone(), user, groups, digest })
+            }
+            Self::NoToken(name) => Mutation::new(key("k", &[name.as_bytes()])).delete_row(),
+            Self::Quota(subject, measure, rate) => {
+                let record = QuotaRecord {
+                    user: subject.user().map(Into::into),
+                    table: name(subject.table()),
+                    counts_bytes: *measure == Measure::Bytes,
+                    amount: rate.map_or(0, Rate::amount),
+                    period_ms: rate.map_or(0, |rate| rate.period().as_millis() as u64),
+                };
+                let measure: &[u8] = if record.counts_bytes { b"bytes" } else { b"requests" };
+                let key = key("q", &[measure, record.user().as_bytes(), record.table().as_bytes()]);
+                write(key, rate.map(|_| record))
+            }
+        }
+    }
+
+    /// The change that wrote `row`, unless it is not one of these.
+    pub fn from_row(row: &Row) -> Result<Option<Self>> {
+        let table = |name: Option<String>| name.map(|name| name.parse()).transpose();
+        Ok(Some(match row.key().strip_prefix(PREFIX.as_bytes()) {
+            Some([]) => Self::Version(meta::record::<VersionRecord>(row)?.version),
+            Some([b'g', b' ', ..]) => {
+                let GrantRecord { principal, namespace, table: name, family, rights } = meta::record(row)?;
+                Self::Grant(Grant::new(principal, Scope::of(namespace, table(name)?, family)?, rights.parse()?)?)
+            }
+            Some([b'k', b' ', ..]) => {
+                let TokenRecord { name, user, groups, digest } = meta::record(row)?;
+                Self::Token(Token::new(name, Identity::new(user, groups)?, digest[..].try_into()?)?)
+            }
+            Some([b'q', b' ', ..]) => {
+                let QuotaRecord { user, table: name, counts_bytes, amount, period_ms } = meta::record(row)?;
+                let measure = if counts_bytes { Measure::Bytes } else { Measure::Requests };
+                let rate = Rate::new(amount, Duration::from_millis(period_ms))?;
+                Self::Quota(QuotaSubject::of(user, table(name)?)?, measure, Some(rate))
+            }
+            _ => return Ok(None),
+        }))
+    }
+}
+
+/// No name can hold a zero byte.
+fn key(kind: &str, parts: &[&[u8]]) -> Bytes {
+    [PREFIX.as_bytes(), kind.as_bytes(), b" ", &parts.join(&0)].concat().into()
+}
+
+fn write(key: Bytes, record: Option<impl Message>) -> Mutation {
+    match record {
+        Some(record) => meta::put(key, &record),
+        None => Mutation::new(key).delete_row(),
+    }
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct VersionRecord {
+    #[prost(uint64, tag = "1")]
+    version: u64,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct GrantRecord {
+    #[prost(string, tag = "1")]
+    principal: String,
+    #[prost(string, optional, tag = "2")]
+    namespace: Option<String>,
+    #[prost(string, optional, tag = "3")]
+    table: Option<String>,
+    #[prost(bytes = "bytes", optional, tag = "4")]
+    family: Option<Bytes>,
+    #[prost(string, tag = "5")]
+    rights: String,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct TokenRecord {
+    #[prost(string, tag = "1")]
+    name: String,
+    #[prost(string, tag = "2")]
+    user: String,
+    #[prost(string, repeated, tag = "3")]
+    groups: Vec<String>,
+    #[prost(bytes = "vec", tag = "4")]
+    digest: Vec<u8>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct QuotaRecord {
+    #[prost(string, optional, tag = "1")]
+    user: Option<String>,
+    #[prost(string, optional, tag = "2")]
+    table: Option<String>,
+    #[prost(bool, tag = "3")]
+    counts_bytes: bool,
+    #[prost(uint64, tag = "4")]
+    amount: u64,
+    #[prost(uint64, tag = "5")]
+    period_ms: u64,
+}

@@ -1,0 +1,87 @@
+//! Finds out who is calling, in the same way on every port. What they may do is for `staffa-access` to say.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use http::HeaderMap;
+use http::header::AUTHORIZATION;
+use staffa_model::{Call, Caller, Error, ErrorKind, Identity, Result, TokenDigest};
+
+use crate::ServerTls;
+use crate::credentials::digest_of;
+
+type OnRefusal = Box<dyn Fn(&Call, &Error) + Send + Sync>;
+
+/// What a process asks of every connection. By default, nothing.
+#[derive(Default)]
+pub struct Door {
+    /// With it, a connection in the clear gets only health checks, and is told why.
+    pub tls: Option<ServerTls>,
+    pub cluster_secret: Option<TokenDigest>,
+    /// Whether a stranger is to be turned away before its request is read.
+    pub needs_identity: bool,
+    pub on_refusal: Option<OnRefusal>,
+}
+
+/// The other end of a connection.
+#[derive(Clone)]
+pub struct Peer {
+    pub local: SocketAddr,
+    pub remote: SocketAddr,
+    pub is_encrypted: bool,
+    pub(super) certified: Option<Arc<Identity>>,
+    pub(super) door: Arc<Door>,
+}
+
+impl Peer {
+    /// A call of the user that the connection's certificate names, to make others of.
+    fn call(&self) -> Result<Call> {
+        let mut call =
+            Call::within(Duration::from_secs(30)).by(self.certified.clone().map_or(Caller::Anonymous, Caller::User));
+        call.origin = Some(self.remote.ip().to_canonical());
+        if self.is_in_order() { Ok(call) } else { Err(self.refuse(&call, "this server takes calls only over TLS")) }
+    }
+
+    /// False for a connection in the clear to a server that has TLS, on which no password is to be asked for.
+    pub fn is_in_order(&self) -> bool {
+        self.is_encrypted || self.door.tls.is_none()
+    }
+
+    /// As [`Self::call`], for a request whose headers may hold a token or the cluster's secret, which outrank a certificate.
+    pub fn call_with(&self, headers: &HeaderMap) -> Result<Call> {
+        let call = self.call()?;
+        Ok(match headers.get(AUTHORIZATION).and_then(|value| token_in(value.to_str().ok()?)) {
+            Some(token) if Some(token) == self.door.cluster_secret => call.by(Caller::Cluster),
+            Some(token) => call.by(Caller::Token(token)),
+            None => call,
+        })
+    }
+
+    pub fn needs_identity(&self) -> bool {
+        self.door.needs_identity
+    }
+
+    /// Whether the caller may give orders and call for others.
+    pub(super) fn trusts(&self, call: &Call) -> bool {
+        call.caller == Caller::Cluster || (self.door.cluster_secret.is_none() && !self.door.needs_identity)
+    }
+
+    pub(super) fn refuse(&self, call: &Call, reason: &str) -> Error {
+        let refusal = ErrorKind::Unauthenticated.error(reason);
+        self.door.on_refusal.iter().for_each(|note| note(call, &refusal));
+        refusal
+    }
+}
+
+/// A browser sends it as a password, after a name that counts for nothing.
+fn token_in(authorization: &str) -> Option<TokenDigest> {
+    let (scheme, rest) = authorization.split_once(' ')?;
+    if scheme.eq_ignore_ascii_case("basic") {
+        let pair = BASE64_STANDARD.decode(rest.trim()).ok()?;
+        return Some(digest_of(pair.splitn(2, |&byte| byte == b':').nth(1)?));
+    }
+    scheme.eq_ignore_ascii_case("bearer").then(|| digest_of(rest.trim().as_bytes()))
+}

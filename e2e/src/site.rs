@@ -1,0 +1,40 @@
+//! Where a server runs, and whether it speaks TLS.
+
+use std::path::Path;
+use std::process::Command;
+
+use crate::Pki;
+use crate::process::isolated_command;
+
+/// By default, on loopback and in the clear.
+#[derive(Clone)]
+pub struct Site {
+    /// A command that ends by executing its further arguments, as `nsenter` does.
+    pub launcher: Vec<String>,
+    pub host: String,
+    /// With it, a server shows [`Pki::SERVER`]'s certificate.
+    pub pki: Option<Pki>,
+}
+
+impl Default for Site {
+    fn default() -> Self {
+        Self { launcher: Vec::new(), host: "127.0.0.1".into(), pki: None }
+    }
+}
+
+impl Site {
+    pub fn command(&self, program: impl AsRef<Path>) -> Command {
+        let Some((launcher, arguments)) = self.launcher.split_first() else { return isolated_command(program) };
+        let mut command = isolated_command(launcher);
+        command.args(arguments).arg(program.as_ref());
+        command
+    }
+
+    pub(crate) fn any_port(&self) -> String {
+        format!("{}:0", self.host)
+    }
+
+    pub(crate) fn url(&self, address: &str) -> String {
+        format!("{}://{address}", if self.pki.is_some() { "https" } else { "http" })
+    }
+}

@@ -1,0 +1,110 @@
+//! A database that keeps nothing, so that one input cannot change what the next does. It checks requests as a real one would.
+
+use async_trait::async_trait;
+use staffa_model::{
+    Admin, AdminCommand, Call, Cell, CellKind, ClusterStatus, Condition, CountPage, Filter, Get, KeyRange, Limits,
+    Locator, Mutation, Namespace, Operation, Outcome, RegionId, RegionInfo, RegionLocation, Result, Row, RowBuilder,
+    RowTarget, Scan, ScanPage, ScanPosition, TableId, TableInfo, TableName, TableSchema, TableState, Tables,
+};
+
+use crate::run_filter;
+
+pub struct Canned;
+
+pub fn row() -> Row {
+    let mut row = RowBuilder::new(b"row");
+    for (family, qualifier, value) in
+        [("f", "", &b"text"[..]), ("f", "q", &7_i64.to_be_bytes()), ("g", "q", b"\xFF<&\"")]
+    {
+        row.push(Cell {
+            family: family.as_bytes(),
+            qualifier: qualifier.as_bytes(),
+            timestamp: 5,
+            kind: CellKind::Put,
+            value,
+        });
+    }
+    row.finish()
+}
+
+fn region(table: &TableName) -> RegionLocation {
+    let region = RegionInfo { id: RegionId(3), table: table.clone(), table_id: TableId(2), range: KeyRange::all() };
+    RegionLocation { region, server: None }
+}
+
+fn check_filter(filter: Option<&Filter>) -> Result<()> {
+    filter.map_or(Ok(()), |filter| run_filter(filter, false))
+}
+
+#[async_trait]
+impl Tables for Canned {
+    async fn get(&self, _: &Call, table: &TableName, get: &Get) -> Result<Row> {
+        get.check().and(check_filter(get.select.filter.as_ref()))?;
+        Ok(if table.is_system() { Row::default() } else { row() })
+    }
+
+    async fn mutate(&self, _: &Call, _: &TableName, mutation: &Mutation) -> Result<Outcome> {
+        if let Some(Condition::Matches { filter, .. }) = mutation.condition.as_deref() {
+            check_filter(Some(filter))?;
+        }
+        mutation.check(&Limits::default()).map(|()| Outcome::new(true, row()))
+    }
+
+    async fn batch(&self, call: &Call, table: &TableName, items: &[Operation]) -> Result<Vec<Result<Outcome>>> {
+        let mut outcomes = Vec::new();
+        for item in items {
+            outcomes.push(match item {
+                Operation::Get(get) => self.get(call, table, get).await.map(|row| Outcome::new(true, row)),
+                Operation::Mutate(mutation) => self.mutate(call, table, mutation).await,
+                _ => unreachable!("no protocol makes another kind"),
+            });
+        }
+        Ok(outcomes)
+    }
+
+    async fn scan(&self, _: &Call, table: &TableName, scan: &Scan, _: Option<&ScanPosition>) -> Result<ScanPage> {
+        scan.check().and(check_filter(scan.select.filter.as_ref()))?;
+        let mut page = ScanPage::default();
+        page.rows.extend((!table.is_system()).then(row));
+        Ok(page)
+    }
+
+    async fn count(&self, _: &Call, _: &TableName, scan: &Scan, _: Option<&ScanPosition>) -> Result<CountPage> {
+        scan.check().map(|()| CountPage::default())
+    }
+}
+
+#[async_trait]
+impl Locator for Canned {
+    async fn locate(&self, _: &Call, table: &TableName, _: RowTarget<'_>) -> Result<RegionLocation> {
+        Ok(region(table))
+    }
+}
+
+#[async_trait]
+impl Admin for Canned {
+    async fn execute(&self, _: &Call, _: &AdminCommand, _: Option<u128>) -> Result<()> {
+        Ok(())
+    }
+
+    async fn list_namespaces(&self, _: &Call) -> Result<Vec<Namespace>> {
+        Ok(vec![Namespace::new("default", Default::default())?])
+    }
+
+    async fn list_tables(&self, call: &Call, _: Option<&str>) -> Result<Vec<TableInfo>> {
+        Ok(vec![self.describe_table(call, &"t".parse()?).await?])
+    }
+
+    async fn describe_table(&self, _: &Call, table: &TableName) -> Result<TableInfo> {
+        let schema = TableSchema::new(table.clone()).with_family("f", &[])?.with_family("g", &[])?;
+        Ok(TableInfo::new(TableId(2), schema, 1, TableState::Enabled))
+    }
+
+    async fn list_regions(&self, _: &Call, table: &TableName) -> Result<Vec<RegionLocation>> {
+        Ok(vec![region(table)])
+    }
+
+    async fn cluster_status(&self, _: &Call) -> Result<ClusterStatus> {
+        Ok(ClusterStatus::default())
+    }
+}

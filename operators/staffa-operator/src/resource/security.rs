@@ -1,0 +1,35 @@
+//! TLS and authentication.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::spec::OBJECT_NAME;
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "!has(self.tlsSecret) || (has(self.tls) && self.tls)",
+    "message": "has no effect unless tls is true",
+    "fieldPath": ".tlsSecret",
+}]))]
+pub struct Security {
+    /// Serve every port over TLS. The operator issues and renews the certificate, from an authority in the Secret
+    /// `NAME-ca`. A change restarts all Pods at once.
+    pub tls: bool,
+    /// A Secret with `tls.crt`, `tls.key` and `ca.crt`, such as cert-manager's, to use instead. The certificate must be
+    /// for `NAME-gateway.NAMESPACE.svc`. A change of the name restarts all Pods at once, and one of the content none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(regex(pattern = OBJECT_NAME))]
+    pub tls_secret: Option<String>,
+    /// More host names and addresses for the operator's certificate, which has the Service's and `localhost`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64), inner(regex(pattern = r"^[-.:*a-zA-Z0-9]{1,253}$")))]
+    pub tls_names: Vec<String>,
+    /// Refuse callers who have no certificate or token, and hold the others to their grants. A change restarts all
+    /// Pods at once.
+    pub authentication: bool,
+    /// Users, and groups after `@`, who need no grant.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64), inner(regex(pattern = r"^[^,]{1,255}$")))]
+    pub superusers: Vec<String>,
+}

@@ -1,0 +1,216 @@
+//! Reads every object that the database needs, and says what each damaged or missing one affects. It writes nothing.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::{StreamExt, TryStreamExt, stream};
+use staffa_bucket::{Bucket, Path};
+use staffa_model::{Error, ErrorKind, FileId, KeyRange, LogId, RegionId, Result, SnapshotName, TableName, meta};
+use staffa_storage::{FileRef, Flaw, Inspector, Manifest, TableImage, layout};
+
+use crate::catalog::{Catalog, Change};
+use crate::identity;
+
+const PARALLEL_MANIFESTS: usize = 32;
+const PARALLEL_FILES: usize = 8;
+
+#[derive(Debug)]
+pub struct Verdict {
+    pub regions: usize,
+    pub logs: usize,
+    pub snapshots: usize,
+    pub files: usize,
+    pub file_bytes: u64,
+    pub damage: Vec<Damage>,
+}
+
+#[derive(Debug)]
+pub struct Damage {
+    pub path: Path,
+    /// It names the object.
+    pub error: Error,
+    pub impacts: Vec<Impact>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Impact {
+    /// It cannot start.
+    Database,
+    Table(TableName, KeyRange),
+    Snapshot(SnapshotName, TableName, KeyRange),
+    /// One that meta does not name, as far as that could be read.
+    Region(RegionId, KeyRange),
+}
+
+impl Impact {
+    /// None if it has none of `keys`.
+    fn within(&self, keys: &KeyRange) -> Option<Self> {
+        let mut narrowed = self.clone();
+        if let Self::Table(_, own) | Self::Snapshot(_, _, own) | Self::Region(_, own) = &mut narrowed {
+            *own = Some(own.intersect(keys)).filter(|left| !left.is_empty())?;
+        }
+        Some(narrowed)
+    }
+}
+
+/// A database may be running on the bucket, and deleting what it no longer needs. So damage counts only if a second pass,
+/// from fresh manifests, finds it too.
+pub async fn verify(bucket: &Bucket) -> Result<Verdict> {
+    let mut sound = BTreeSet::new();
+    let first = Pass::new(bucket).run(&mut sound).await?;
+    if first.damage.is_empty() {
+        return Ok(first);
+    }
+    let suspects: BTreeSet<_> = first.damage.into_iter().map(|damage| damage.path).collect();
+    let mut second = Pass::new(bucket).run(&mut sound).await?;
+    second.damage.retain(|damage| suspects.contains(&damage.path));
+    Ok(second)
+}
+
+struct Pass<'a> {
+    bucket: &'a Bucket,
+    inspector: Inspector<'a>,
+    damage: Vec<Damage>,
+    /// Each with what reads it.
+    files: BTreeMap<FileId, (FileRef, Vec<Impact>)>,
+}
+
+impl<'a> Pass<'a> {
+    fn new(bucket: &'a Bucket) -> Self {
+        Self { bucket, inspector: Inspector::new(bucket), damage: Vec::new(), files: BTreeMap::new() }
+    }
+
+    /// It does not read the files in `sound`, and adds to them.
+    async fn run(mut self, sound: &mut BTreeSet<FileId>) -> Result<Verdict> {
+        let listed = layout::list_regions(self.bucket).await?;
+        self.check_identity(listed.is_empty()).await?;
+        let mut manifests = self.manifests(listed.into_iter().chain([meta::REGION_ID])).await?;
+        let (logs, log_flaws) = self.logs(&manifests).await?;
+        let catalog = self.catalog(manifests.get(&meta::REGION_ID).and_then(|it| it.as_ref().ok())).await?;
+
+        let known: BTreeMap<_, _> =
+            catalog.all_regions().map(|it| it.region.clone()).chain([meta::region()]).map(|it| (it.id, it)).collect();
+        let impact = |id: RegionId| {
+            known
+                .get(&id)
+                .map_or(Impact::Region(id, KeyRange::all()), |it| Impact::Table(it.table.clone(), it.range.clone()))
+        };
+        // A procedure names its regions before it makes their manifests.
+        let is_lost = |id: &RegionId| !manifests.contains_key(id) && !catalog.procedures.contains_key(&known[id].table);
+        let unlisted: Vec<_> = known.keys().copied().filter(is_lost).collect();
+        manifests.extend(self.manifests(unlisted).await?);
+        for (flaw, regions) in log_flaws {
+            let concerned = regions.into_iter().filter(|&id| flaw.region.is_none_or(|only| only == id));
+            self.report(&flaw, &concerned.map(impact).collect::<Vec<_>>());
+        }
+        for (&id, manifest) in &manifests {
+            match manifest {
+                Ok(manifest) => self.need(manifest.files(), &impact(id)),
+                Err(flaw) => self.report(flaw, &[impact(id)]),
+            }
+        }
+        let snapshots = self.snapshots(&catalog).await?;
+        self.check_files(sound).await?;
+        let file_bytes = self.files.values().map(|(file, _)| file.bytes).sum();
+        Ok(Verdict { regions: known.len(), logs, snapshots, files: self.files.len(), file_bytes, damage: self.damage })
+    }
+
+    fn report(&mut self, flaw: &Flaw, impacts: &[Impact]) {
+        let impacts = impacts.iter().filter_map(|impact| impact.within(&flaw.keys)).collect();
+        self.damage.push(Damage { path: flaw.path.clone(), error: flaw.error.clone(), impacts });
+    }
+
+    fn need(&mut self, files: &[FileRef], impact: &Impact) {
+        for file in files {
+            self.files
+                .entry(file.id())
+                .or_insert_with(|| (file.clone(), Vec::new()))
+                .1
+                .extend(impact.within(&file.range));
+        }
+    }
+
+    async fn check_identity(&mut self, has_no_regions: bool) -> Result<()> {
+        let cluster = match identity::read_cluster(self.bucket).await {
+            Ok(None) if has_no_regions => return Err(Error::invalid("it holds no database")),
+            Ok(None) => Err(ErrorKind::Corrupt.error(format!("object {} is missing", layout::cluster()))),
+            found => found.map(drop),
+        };
+        let master = identity::read_epoch(self.bucket).await.map(drop);
+        for (path, error) in [(layout::cluster(), cluster), (layout::master(), master)]
+            .into_iter()
+            .filter_map(|(path, it)| Some((path, it.err()?)))
+        {
+            self.report(&Flaw::of(&path, error)?, &[Impact::Database]);
+        }
+        Ok(())
+    }
+
+    async fn manifests(
+        &self,
+        regions: impl IntoIterator<Item = RegionId>,
+    ) -> Result<BTreeMap<RegionId, Result<Manifest, Flaw>>> {
+        let read = |region| async move {
+            Ok(match Manifest::read(self.bucket, region).await {
+                Ok(manifest) => (region, Ok(manifest)),
+                Err(error) => (region, Err(Flaw::of(&layout::manifest(region), error)?)),
+            })
+        };
+        stream::iter(regions).map(read).buffer_unordered(PARALLEL_MANIFESTS).try_collect().await
+    }
+
+    /// How many there are, and each flaw with the regions that name its log.
+    async fn logs(
+        &self,
+        manifests: &BTreeMap<RegionId, Result<Manifest, Flaw>>,
+    ) -> Result<(usize, Vec<(Flaw, Vec<RegionId>)>)> {
+        let listed = layout::list_logs(self.bucket).await?.into_iter().map(|log| (log, Vec::new()));
+        let mut logs: BTreeMap<LogId, Vec<(RegionId, &Manifest)>> = listed.collect();
+        for (&region, manifest) in manifests.iter().filter_map(|(region, it)| Some((region, it.as_ref().ok()?))) {
+            manifest.named_logs().for_each(|log| logs.entry(log).or_default().push((region, manifest)));
+        }
+        let mut flaws = Vec::new();
+        for (&log, regions) in &logs {
+            let found = self.inspector.log(log, regions).await?;
+            flaws.extend(found.into_iter().map(|flaw| (flaw, regions.iter().map(|(region, _)| *region).collect())));
+        }
+        Ok((logs.len(), flaws))
+    }
+
+    /// As much of it as can be read. The logs have been; flaws in its files are reported with every other file's.
+    async fn catalog(&self, manifest: Option<&Manifest>) -> Result<Catalog> {
+        let family = meta::table()?.schema.family(meta::FAMILY.as_bytes())?.id();
+        for file in manifest.into_iter().flat_map(Manifest::files).filter(|file| file.family == family) {
+            self.inspector.file(file, true).await?;
+        }
+        let mut catalog = Catalog::built_in()?;
+        for row in self.inspector.meta_rows() {
+            Change::from_row(&row)?.into_iter().for_each(|change| catalog.apply(change));
+        }
+        Ok(catalog)
+    }
+
+    async fn snapshots(&mut self, catalog: &Catalog) -> Result<usize> {
+        let complete: Vec<_> = catalog.snapshots.values().filter(|snapshot| !snapshot.is_importing).collect();
+        for snapshot in &complete {
+            let impact = Impact::Snapshot(snapshot.name.clone(), snapshot.table.clone(), KeyRange::all());
+            match TableImage::read(self.bucket, snapshot.id).await {
+                Ok(image) => image.regions().iter().for_each(|region| self.need(region.files(), &impact)),
+                Err(error) => self.report(&Flaw::of(&layout::snapshot(snapshot.id), error)?, &[impact]),
+            }
+        }
+        Ok(complete.len())
+    }
+
+    async fn check_files(&mut self, sound: &mut BTreeSet<FileId>) -> Result<()> {
+        let (inspector, unread) = (&self.inspector, self.files.iter().filter(|(id, _)| !sound.contains(id)));
+        let inspect =
+            stream::iter(unread).map(|(&id, (file, _))| async move { Ok((id, inspector.file(file, false).await?)) });
+        let found: Result<BTreeMap<FileId, Vec<Flaw>>> = inspect.buffer_unordered(PARALLEL_FILES).try_collect().await;
+        for (id, flaws) in found? {
+            sound.extend(flaws.is_empty().then_some(id));
+            let impacts = self.files[&id].1.clone();
+            flaws.iter().for_each(|flaw| self.report(flaw, &impacts));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,115 @@
+//! TLS and authentication.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clap::{ArgAction, Args};
+use staffa_access::Gate;
+use staffa_model::{Error, Result};
+use staffa_rpc::{ClientTls, Credentials, Door, KeyPairFiles, Secret, ServerTls};
+
+/// A heading in the help.
+pub const SECURITY: &str = "Security";
+const MIN_SECRET_CHARS: usize = 16;
+
+/// Of every server.
+#[derive(Debug, Args)]
+pub struct SecuritySettings {
+    /// Serve every port over TLS, with the certificate in this PEM file. The three files are read again when they change
+    #[arg(long, env = "STAFFA_TLS_CERT", value_name = "FILE", help_heading = SECURITY)]
+    tls_cert: Option<PathBuf>,
+    /// That certificate's private key
+    #[arg(long, env = "STAFFA_TLS_KEY", value_name = "FILE", help_heading = SECURITY)]
+    tls_key: Option<PathBuf>,
+    /// The authorities whose certificates name users, and the cluster's other processes
+    #[arg(long, env = "STAFFA_TLS_CA", value_name = "FILE", help_heading = SECURITY)]
+    tls_ca: Option<PathBuf>,
+    /// The name in the certificates of the cluster's other processes [default: each one's host]
+    #[arg(long, env = "STAFFA_TLS_SERVER_NAME", value_name = "NAME", help_heading = SECURITY)]
+    tls_server_name: Option<String>,
+    /// What the cluster's processes show each other. As a token, it may do anything. Others can see a flag, so prefer the variable
+    #[arg(long, env = "STAFFA_CLUSTER_SECRET", value_name = "SECRET", hide_env_values = true, help_heading = SECURITY)]
+    cluster_secret: Option<Secret>,
+    /// Refuse callers who have no certificate or token, and hold the others to their grants
+    #[arg(long, env = "STAFFA_AUTHENTICATION", value_name = "BOOL", action = ArgAction::Set, help_heading = SECURITY)]
+    #[arg(num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true")]
+    authentication: bool,
+    /// Those who need no grant, with commas between
+    #[arg(long, env = "STAFFA_SUPERUSERS", value_name = "USER | @GROUP", help_heading = SECURITY)]
+    superusers: Option<String>,
+}
+
+impl SecuritySettings {
+    pub(crate) fn check(&self) -> Result<()> {
+        let files = [&self.tls_cert, &self.tls_key, &self.tls_ca].map(Option::is_some);
+        // A client's variables may be set beside a server's, so the authorities alone are no mistake.
+        if files[..2].contains(&true) && files.contains(&false) {
+            return Err(Error::invalid("TLS needs all of tls-cert, tls-key and tls-ca"));
+        }
+        if let Some(secret) = &self.cluster_secret
+            && (secret.check().is_err() || secret.reveal().len() < MIN_SECRET_CHARS)
+        {
+            let rule = format!("at least {MIN_SECRET_CHARS} ASCII letters, digits and punctuation");
+            return Err(Error::invalid(format!("cluster-secret must be {rule}, as from `openssl rand -hex 32`")));
+        }
+        if self.authentication && self.cluster_secret.is_none() && (self.superusers.is_none() || !self.has_tls()) {
+            let remedy = "give cluster-secret, or TLS and superusers";
+            return Err(Error::invalid(format!("with authentication on, nobody could make the first grant; {remedy}")));
+        }
+        Ok(())
+    }
+
+    /// Refuses what is enough for one process, and not for several.
+    pub fn check_for_cluster(&self) -> Result<()> {
+        match self.authentication && self.cluster_secret.is_none() {
+            true => Err(Error::invalid("with authentication on, a cluster's processes need cluster-secret")),
+            false => Ok(()),
+        }
+    }
+
+    fn has_tls(&self) -> bool {
+        self.tls_cert.is_some()
+    }
+
+    /// What whoever can reach a port should not be able to do, and can.
+    pub(crate) fn exposure(&self) -> Option<&'static str> {
+        match (self.authentication, self.has_tls()) {
+            (false, _) => Some("can read and change all data: there is no authentication"),
+            (true, false) => Some("and see its traffic can take the tokens in it: there is no TLS"),
+            (true, true) => None,
+        }
+    }
+
+    pub(crate) fn gate(&self) -> Arc<Gate> {
+        let names = self.superusers.iter().flat_map(|names| names.split(',')).map(|name| name.trim().into());
+        let (authentication, has_cluster_secret) = (self.authentication, self.cluster_secret.is_some());
+        Gate::new(staffa_access::Config { authentication, has_cluster_secret, superusers: names.collect() })
+    }
+
+    pub(crate) fn door(&self, gate: Arc<Gate>) -> Result<Arc<Door>> {
+        let own =
+            self.tls_cert.clone().zip(self.tls_key.clone()).map(|(certificate, key)| KeyPairFiles { certificate, key });
+        Ok(Arc::new(Door {
+            tls: self
+                .tls_ca
+                .as_ref()
+                .zip(own)
+                .map(|(authorities, own)| ServerTls::from_files(authorities, own))
+                .transpose()?,
+            cluster_secret: self.cluster_secret.as_ref().map(Secret::digest),
+            needs_identity: self.authentication,
+            on_refusal: Some(Box::new(move |call, refusal| gate.note_refusal(call, "connect", refusal))),
+        }))
+    }
+
+    /// For calls to the cluster's other processes.
+    pub fn credentials(&self) -> Result<Credentials> {
+        let tls = |authorities: &PathBuf| {
+            self.tls_server_name
+                .iter()
+                .try_fold(ClientTls::from_files(authorities, None)?, |tls, name| tls.server_name(name))
+        };
+        let tls = self.tls_ca.as_ref().filter(|_| self.has_tls()).map(tls).transpose()?;
+        Ok(Credentials { tls, token: self.cluster_secret.clone() })
+    }
+}
