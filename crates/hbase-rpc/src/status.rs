@@ -47,17 +47,18 @@ impl HbaseRpc {
         status: &mut wire::Status,
     ) -> Result<()> {
         let tables = self.backend.admin.list_tables(&request.call, None).await?;
-        let disabled: BTreeSet<_> =
-            tables.iter().filter(|table| table.state == TableState::Disabled).map(|table| table.id).collect();
+        let states: BTreeMap<_, _> = tables.iter().map(|table| (table.id, table.state)).collect();
         let open: BTreeSet<_> =
             cluster.servers.iter().flat_map(|server| &server.regions).map(|load| load.region.id).collect();
         let mut counts = BTreeMap::<TableName, wire::RegionCounts>::new();
         for region in meta_view::regions(&self.backend, &request.call, None).await?.into_iter().map(|at| at.region) {
+            // The status has no regions of a table that the caller may not see, so they would pass for unserved.
+            let Some(&state) = states.get(&region.table_id) else { continue };
             let counts = counts.entry(region.table.clone()).or_default();
             counts.total += 1;
             if open.contains(&region.id) {
                 counts.open += 1;
-            } else if disabled.contains(&region.table_id) {
+            } else if state == TableState::Disabled {
                 counts.closed += 1;
             } else {
                 counts.in_transition += 1;

@@ -88,7 +88,9 @@ def console(address, table):
     served = names_in(r'\.route\("([^"]+)"', "services/console/src/lib.rs", "services/process/src/http.rs")
     return served, {
         **{path: (Need.NOTHING, call(path)) for path in ("/healthz", "/readyz")},
-        **{path: (Need.IDENTITY, call(path)) for path in ("/", "/metrics")},
+        "/": (Need.IDENTITY, call("/")),
+        # They name every table, and hold no cell.
+        "/metrics": (Need.IDENTITY, lambda caller, family: (call("/metrics")(caller, family)[0], b"")),
         **{f"/assets/{it}": (Need.IDENTITY, call(f"/assets/{it}")) for it in ("console.css", "console.js", "icon.svg")},
         "/tables/{table}/rows": (Need.SOME_FAMILY, call(f"/tables/{table}/rows")),
         "/tables/{table}": (Need.MORE, call(f"/tables/{table}")),

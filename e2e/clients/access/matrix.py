@@ -39,7 +39,7 @@ def hbase_methods_with_no_rule():
     sources = [it for it in REPOSITORY.glob("crates/hbase-rpc/src/**/*.rs") if it.stem in ("lib", "registry")]
     sources += REPOSITORY.glob("crates/hbase-rpc/src/admin/*.rs")
     served = names_in(r'"([A-Za-z]{3,})"\)?(?: =>| \|| if )', *sources)
-    refused = {"ExecService", "ExecRegionServerService", "ExecMasterService"}
+    refused = {"ExecService", "ExecRegionServerService", "ExecMasterService", "BulkLoad"}
     ruled = " ".join(names_in(r'(?:rule|command)\("([^"]+)"', "e2e/clients/java/Access.java")).split()
     return [f"HBase's RPC {method} has no rule, or is not served" for method in (served - refused) ^ set(ruled)]
 

@@ -52,7 +52,8 @@ Calls = dict[str, tuple[Need, Callable]]
 
 
 def outcome_of(message):
-    if "insufficient permissions" in message:
+    # A namespace in which a caller has no right is hidden from it.
+    if "insufficient permissions" in message or "namespace default does not exist" in message:
         return Outcome.DENIED
     is_unknown = re.search("needs a client certificate|token is unknown|needs the cluster's secret", message)
     return Outcome.UNKNOWN_CALLER if is_unknown else Outcome.FAILED

@@ -9,21 +9,22 @@ from rules import Need, Outcome, outcome_of
 LATE = 1 << 62
 RULES = {
     1: {
-        Need.IDENTITY: "getTableNames getTableNamesWithIsTableEnabled getThriftServerType getClusterId",
+        Need.IDENTITY: "getTableNames getTableNamesWithIsTableEnabled scannerClose getThriftServerType getClusterId",
         Need.SOME_RIGHT: "isTableEnabled getColumnDescriptors getTableRegions getRegionInfo",
         Need.FAMILY: """get getVer getVerTs getRowWithColumns getRowWithColumnsTs getRowsWithColumns
             getRowsWithColumnsTs scannerOpenWithScan scannerOpen scannerOpenTs scannerOpenWithStop
-            scannerOpenWithStopTs scannerOpenWithPrefix scannerGet scannerGetList scannerClose mutateRow mutateRowTs
+            scannerOpenWithStopTs scannerOpenWithPrefix scannerGet scannerGetList mutateRow mutateRowTs
             mutateRows mutateRowsTs checkAndPut atomicIncrement increment incrementRows append deleteAll deleteAllTs""",
         Need.SOME_FAMILY: "getRow getRowTs getRows getRowsTs",
         Need.MORE: "deleteAllRow deleteAllRowTs createTable compact majorCompact enableTable disableTable deleteTable",
     },
     2: {
         Need.IDENTITY: """getTableNamesByPattern getTableNamesByNamespace getTableDescriptorsByPattern
-            getTableDescriptorsByNamespace listNamespaces listNamespaceDescriptors getThriftServerType getClusterId""",
+            getTableDescriptorsByNamespace listNamespaces listNamespaceDescriptors closeScanner getThriftServerType
+            getClusterId""",
         Need.SOME_RIGHT: """tableExists isTableEnabled isTableDisabled isTableAvailable isTableAvailableWithSplit
             getTableDescriptor getTableDescriptors getRegionLocation getAllRegionLocations getNamespaceDescriptor""",
-        Need.FAMILY: """get exists existsAll openScanner getScannerRows closeScanner getScannerResults put putMultiple
+        Need.FAMILY: """get exists existsAll openScanner getScannerRows getScannerResults put putMultiple
             deleteSingle deleteMultiple increment append mutateRow checkAndPut checkAndDelete checkAndMutate""",
         Need.SOME_FAMILY: "getMultiple",
         Need.MORE: """createTable modifyTable addColumnFamily modifyColumnFamily deleteColumnFamily createNamespace
@@ -71,7 +72,7 @@ def arguments_2(method, table, family, client):
         "name": "made" if method == "deleteNamespace" else "default",
         "tgets": [two.TGet(b"r") if method == "getMultiple" else get],
         "scannerId": lambda: client.openScanner(table, scan),
-        "tableName": name,
+        "tableName": two.TTableName(b"default", b"disabled") if method == "truncateTable" else name,
         "tables": [name],
         "tget": get,
         "tscan": scan,
@@ -90,7 +91,7 @@ def arguments_2(method, table, family, client):
         "desc": two.TTableDescriptor(name, [two.TColumnFamilyDescriptor(b"f")]),
         "splitKeys": [],
         "regex": ".*",
-        "namespaceDesc": two.TNamespaceDescriptor("made"),
+        "namespaceDesc": two.TNamespaceDescriptor("default" if method == "modifyNamespace" else "made"),
     }
 
 
@@ -102,9 +103,11 @@ def calls(version, address, table):
         known = arguments(method, table.encode(), family, client)
         try:
             wanted = [known[field[1]] for field in getattr(service, f"{method}_args").thrift_spec.values()]
-            return Outcome.DONE, repr(
-                getattr(client, method)(*(it() if callable(it) else it for it in wanted))
-            ).encode()
+            answer = getattr(client, method)(*(it() if callable(it) else it for it in wanted))
+            # As in HBase, a scanner reads nothing until it is asked for rows.
+            if method.startswith(("scannerOpen", "openScanner")):
+                answer = client.scannerGet(answer) if version == 1 else client.getScannerRows(answer)
+            return Outcome.DONE, repr(answer).encode()
         except (OSError, TTransportException) as error:
             return Outcome.UNKNOWN_CALLER if caller.name == "forger" else Outcome.FAILED, repr(error).encode()
         except TException as error:

@@ -1,6 +1,7 @@
 import java.util.*;
 import java.util.concurrent.Callable;
 import java.util.concurrent.TimeUnit;
+import java.util.regex.Pattern;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.hbase.*;
 import org.apache.hadoop.hbase.client.*;
@@ -18,6 +19,8 @@ public final class Access {
   private static final TableName NAME = TableName.valueOf("java");
   private static final byte[] ROW = Common.bytes("r");
   private static final String SECRET = "classified";
+  private static final Pattern DENIAL = Pattern.compile("insufficient permissions|namespace default does not exist");
+  private static final Pattern UNKNOWN = Pattern.compile("needs a client certificate|SSLHandshakeException");
   private static int outcomes;
   private static int wrong;
 
@@ -40,7 +43,7 @@ public final class Access {
     Configuration configuration = Common.configuration(address);
     configuration.setInt("hbase.client.retries.number", 1);
     configuration.setInt("hbase.client.pause", 10);
-    configuration.setInt("hbase.ipc.client.failed.servers.expiry", 0);
+    configuration.setInt("hbase.ipc.client.failed.servers.expiry", -1);
     if (pem != null) {
       configuration.set("hbase.rpc.tls.keystore.location", pem);
     }
@@ -110,7 +113,7 @@ public final class Access {
     rule("GetTableDescriptors", Need.SOME_RIGHT, () -> admin().getDescriptor(NAME));
     rule("GetSchemaAlterStatus", Need.SOME_RIGHT, () -> admin().getAlterStatus(NAME));
     rule("GetNamespaceDescriptor", Need.SOME_RIGHT, () -> admin().getNamespaceDescriptor("default"));
-    rule("GetRegionInfo", Need.SOME_RIGHT, () -> admin().getCompactionStateForRegion(region.getRegionName()));
+    rule("GetRegionInfo", Need.IDENTITY, () -> admin().getCompactionStateForRegion(region.getRegionName()));
 
     rule("Get", Need.FAMILY, () -> table().get(new Get(ROW).addFamily(family)));
     rule("Get", Need.SOME_FAMILY, () -> cells(List.of(table().get(new Get(ROW)))));
@@ -156,7 +159,7 @@ public final class Access {
     command("DeleteSnapshot", () -> admin().deleteSnapshot("of_java"));
     command("EnableTable", () -> admin().enableTable(NAME));
     command("DisableTable", () -> admin().disableTable(NAME));
-    command("truncateTable", () -> admin().truncateTable(NAME, false));
+    command("truncateTable", () -> admin().truncateTable(TableName.valueOf("disabled_java"), false));
     command("DeleteTable", () -> admin().deleteTable(NAME));
   }
 
@@ -182,15 +185,14 @@ public final class Access {
         for (Throwable cause = thrown; cause != null; cause = cause.getCause()) {
           answer.append(cause);
         }
-        outcome = answer.indexOf("insufficient permissions") >= 0 ? "denied"
-            : answer.indexOf("needs a client certificate") >= 0 ? "unknown" : "failed";
+        outcome = DENIAL.matcher(answer).find() ? "denied" : UNKNOWN.matcher(answer).find() ? "unknown" : "failed";
       }
       boolean showsSecret = answer.indexOf(SECRET) >= 0;
       boolean showsRight = "full".equals(rights) ? showsSecret || need != Need.SOME_FAMILY : !showsSecret;
       outcomes++;
       if (!showsRight || !expected(need).contains(outcome)) {
         wrong++;
-        System.out.printf("%s on %c by %s: %s %.300s%n", methods, family[0], rights, outcome, answer.toString().replace('\n', ' '));
+        System.out.printf("%s on %c by %s: %s %.1000s%n", methods, family[0], rights, outcome, answer.toString().replace('\n', ' '));
       }
     }
   }

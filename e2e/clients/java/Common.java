@@ -34,6 +34,7 @@ final class Common {
     configuration.set("hbase.client.bootstrap.servers", quorum);
     configuration.set("hbase.client.netty.tls.enabled", "true");
     configuration.set("hbase.rpc.tls.truststore.location", System.getenv("AUTHORITY_PEM"));
+    configuration.set("hbase.rpc.tls.truststore.type", "PEM");
     if (System.getenv("OWN_PEM") != null) {
       configuration.set("hbase.rpc.tls.keystore.location", System.getenv("OWN_PEM"));
     }

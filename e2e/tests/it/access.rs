@@ -36,11 +36,15 @@ impl Callers {
         front_end: impl Fn(&str) -> Result<String>,
     ) -> Result<Command> {
         grant(client, "full", Scope::Global, Rights::ALL).await?;
-        for name in ["grpc", "console", "rest", "thrift1", "thrift2", "java", "classified"] {
+        for name in ["grpc", "console", "rest", "thrift1", "thrift2", "java", "disabled", "disabled_java", "classified"]
+        {
             let table = client.table(name.parse()?);
             let schema = TableSchema::new(table.name().clone()).with_family("f", &[])?.with_family("g", &[])?;
             client.admin().create_table(schema).await?;
             table.mutate(Mutation::new("r").put("f", "s", "open").put("g", "s", "classified")).await?;
+            if name.starts_with("disabled") {
+                client.admin().execute(AdminCommand::DisableTable { table: name.parse()? }).await?;
+            }
             if name != "classified" {
                 grant(client, "family", Scope::Family(name.parse()?, "f".into()), Rights::READ | Rights::WRITE).await?;
             }

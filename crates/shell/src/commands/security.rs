@@ -15,7 +15,7 @@ pub(super) const COMMANDS: &[Command] = &[
         "Adds to the rights of a user or a @group: R (read), W (write), C (create) and A (admin). X has no effect.
 They are on everything, a @namespace, a table or one of its families, and hold where authentication is on.
   grant 'ada', 'RWCA'
-  grant '@sales', 'R', '@shop'
+  grant '@sales', 'R', '@default'
   grant 'billing', 'RW', 'users', 'info'",
     )
     .offering(Offer::NOTHING, Offer::Tables),

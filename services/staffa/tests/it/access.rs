@@ -56,6 +56,8 @@ impl Guarded {
     async fn grant(&self, principal: &str, rights: &str, scope: Scope) {
         let grant = Grant::new(principal, scope, rights.parse().unwrap()).unwrap();
         self.world.run(AdminCommand::Grant { grant, replace: true }).await.unwrap();
+        // A paused clock would not tell the grant's moment from that of the gate's last look.
+        pass(1).await;
     }
 
     fn client(&self, caller: Caller) -> Client {
@@ -246,6 +248,7 @@ async fn grants_outlive_a_crash_but_not_what_they_are_on() {
 async fn a_quota_holds_back_only_its_subject_and_a_scan_waits_for_it() {
     let guarded = Guarded::new().await;
     let set = async |subject, measure, amount| {
+        pass(1).await;
         let rate = Rate::new(amount, Duration::from_secs(1)).ok();
         guarded
             .client(Caller::Cluster)
