@@ -35,7 +35,7 @@ impl<'a> Standing<'a> {
         if is_enforced && identity.is_none() && !is_member {
             return Err(ErrorKind::Unauthenticated.error(match call.caller {
                 Caller::Token(_) => "the token is unknown, or has been revoked",
-                _ => "this server needs a client certificate or a token",
+                _ => "this server needs a client certificate with a common name, or a Bearer token",
             }));
         }
         let is_superuser = is_member || identity.is_some_and(|identity| config.is_superuser(identity));

@@ -18,6 +18,12 @@ impl Cluster {
     pub async fn connect(Database { connect, data, credentials }: &Database, place: &Place, env: Env) -> Result<Self> {
         let admin = credentials.connect(connect).await?.admin();
         let id = admin.cluster_status().await?.cluster_id;
+        // Listing quotas needs the same right as the last step of a backup, which would otherwise fail with the work done.
+        if let Err(error) = admin.list_quotas().await
+            && error.kind() == ErrorKind::AccessDenied
+        {
+            return Err(error);
+        }
         let options = Options { instance_credentials: place.instance_credentials, ..Options::from_env() };
         let bucket = Bucket::open_beside(data, &options, env).map_err(|error| error.context("--data"))?;
         if staffa_master::read_cluster(&bucket).await?.as_ref() != Some(&id) {

@@ -43,7 +43,9 @@ impl CredentialArgs {
                 ClientTls::from_files(authorities, own.map(|(certificate, key)| KeyPairFiles { certificate, key }))?;
             builder = builder.tls(self.tls_server_name.iter().try_fold(tls, |tls, name| tls.server_name(name))?);
         }
-        let token = self.token.clone().or(self.cluster_secret.clone().filter(|_| self.client_cert.is_none()));
+        // An empty variable is how scripts unset one.
+        let given = |secret: &Option<Secret>| secret.clone().filter(|secret| !secret.reveal().is_empty());
+        let token = given(&self.token).or(given(&self.cluster_secret).filter(|_| self.client_cert.is_none()));
         Ok(token.into_iter().fold(builder, ClientBuilder::token))
     }
 

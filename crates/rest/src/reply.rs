@@ -12,7 +12,7 @@ use futures::{StreamExt, TryStreamExt};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
 use staffa_hbase::exception::Exception;
 use staffa_model::{Error, ErrorKind};
-use staffa_rpc::{Budget, Ticket};
+use staffa_rpc::{Budget, Ticket, quota_wait};
 
 use crate::Result;
 use crate::body::compute;
@@ -55,7 +55,10 @@ impl Failure {
         match self.status {
             StatusCode::UNAUTHORIZED if may_prompt => Reply::from(self).header("www-authenticate", PROMPT),
             StatusCode::UNAUTHORIZED => Self { status: StatusCode::FORBIDDEN, ..self }.into(),
-            StatusCode::TOO_MANY_REQUESTS => Reply::from(self).header("retry-after", "1"),
+            StatusCode::TOO_MANY_REQUESTS => {
+                let seconds = quota_wait(&self.message).map_or(1, |wait| wait.as_millis().div_ceil(1000));
+                Reply::from(self).header("retry-after", &seconds.to_string())
+            }
             _ => self.into(),
         }
     }

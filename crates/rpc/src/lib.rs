@@ -6,6 +6,7 @@ mod http2;
 mod join;
 mod membership;
 mod placing;
+mod quota;
 mod remote;
 mod server;
 mod tls;
@@ -15,6 +16,7 @@ pub use credentials::{Credentials, Secret};
 pub use join::RowJoiner;
 pub use membership::Membership;
 pub use placing::run_call;
+pub use quota::quota_wait;
 pub use remote::{Remote, RemoteNetwork};
 pub use server::{
     Arrival, Budget, Connection, Door, Handlers, Listener, Peer, Protocol, ServerLimits, Ticket, decode, serve,

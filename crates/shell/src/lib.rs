@@ -73,6 +73,7 @@ fn open(args: &Args, runtime: Handle) -> Result<Session, String> {
     let builder = args.credentials.builder().map_err(|error| error.to_string())?;
     let client = runtime.block_on(builder.connect(&args.connect)).map_err(|error| match error.kind() {
         ErrorKind::Unauthenticated => format!("{error}\nSee Security in `staffa shell --help`."),
+        _ if error.message().contains("TLS") => format!("{error}\nSee Security in `staffa shell --help`."),
         _ => format!("{error}\nStart a server with `staffa standalone`, or name one with --connect."),
     })?;
     if let Some(script) = script {

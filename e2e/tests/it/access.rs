@@ -140,6 +140,7 @@ async fn the_shell_grants_and_revokes_and_the_audit_log_has_it_all_but_no_secret
     let app = Client::builder().tls(pki.client(None)?).token(token.into()).connect(server.address()).await?;
     let count = async || app.table("t".parse()?).count(staffa_client::Scan::all()).await.map_err(anyhow::Error::from);
     assert_eq!(count().await?, 1);
+    assert!(shell(&ada, "revoke 'ap', 't', 'f'").await?.contains("ap had no grant on family 'f' of table t"));
     shell(&ada, "revoke 'app', 't', 'f'").await?;
     assert!(count().await.unwrap_err().to_string().contains("needs READ on"));
     shell(&ada, "revoke_token 'app'").await?;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use rustix::process::{Resource, getrlimit, setrlimit};
-use staffa_client::ErrorKind::TooLarge;
+use staffa_client::ErrorKind::{Busy, TooLarge};
 use staffa_client::{AdminCommand, Client, Get, Measure, Mutation, QuotaSubject, Rate, Table, TableSchema};
 use staffa_e2e::{Server, http_get};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -177,6 +177,11 @@ async fn scanners_and_quotas() -> Result<()> {
     }
     let refusal = plain::call(server.address(), "Get", vec![plain::field(1, "r")]).await?.unwrap_err();
     assert_eq!(refusal.code(), tonic::Code::ResourceExhausted);
+    assert_eq!(table.get(Get::new("r")).await.unwrap_err().kind(), Busy, "the wait is past its timeout");
+    assert!(
+        exchange(&rest, b"GET /t/r/f:q HTTP/1.0\r\n\r\n", 0).await?.contains("Retry-After: 4"),
+        "a twentieth of a day"
+    );
     server.create_table("other").await?.get(Get::new("r")).await?;
     Ok(())
 }

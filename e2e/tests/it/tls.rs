@@ -45,6 +45,40 @@ async fn every_port_speaks_both_versions_and_in_the_clear_only_health_checks_pas
 }
 
 #[tokio::test]
+async fn a_wrong_certificate_is_explained() -> Result<()> {
+    let (pki, other) = tokio::try_join!(Pki::new(), Pki::new())?;
+    let (certificate, key) = (pki.certificate(Pki::SERVER), pki.key(Pki::SERVER));
+    let mut expire = Command::new(tool("openssl")?);
+    expire.args(["x509", "-in", &certificate, "-key", &key, "-days", "-1", "-out", &pki.file("old.crt")]);
+    run(&mut expire, "").await?.success()?;
+    let mistakes = [
+        (pki.file("old.crt"), key.clone(), "the certificate expired at"),
+        (pki.authority(), pki.key("ca"), "is an authority's"),
+        (certificate.clone(), pki.key("ca"), "the key is not that of the first certificate"),
+        (key.clone(), certificate, "the certificate's file holds no certificate"),
+    ];
+    for (certificate, key, words) in mistakes {
+        let flags = ["--tls-cert", &certificate, "--tls-key", &key, "--tls-ca", &pki.authority()];
+        assert!(
+            Server::builder().args(flags).start().await.is_err_and(|error| error.to_string().contains(words)),
+            "{words}"
+        );
+    }
+
+    let server = Server::builder().secured(&pki).start().await?;
+    let mut shell = server.command("shell")?;
+    shell.args(["-n", "--tls-ca", &pki.authority(), "--client-cert", &other.certificate(Pki::SERVER)]);
+    let refused = run(shell.args(["--client-key", &other.key(Pki::SERVER)]), "list").await?;
+    assert!(!refused.status.success(), "{refused:?}");
+    let deadline = Instant::now() + Duration::from_secs(60);
+    while !server.log()?.contains("the client's certificate is refused") {
+        ensure!(Instant::now() < deadline, "the refusal is not in the audit log");
+        sleep(Duration::from_millis(50)).await;
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_cluster_takes_a_new_certificate_under_load_and_keeps_the_last_over_a_broken_one() -> Result<()> {
     let pki = Pki::new().await?;
     let mut cluster = Layout { masters: 1, servers: 2, pki: Some(pki.clone()), ..Layout::default() }.start().await?;

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use staffa_env::{Backoff, Env};
 use staffa_model::{Call, Error, ErrorKind, NONCE_LIFETIME, Result};
+use staffa_rpc::quota_wait;
 use tokio::time::Instant;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
@@ -58,6 +59,9 @@ impl<'a> Retry<'a> {
     pub async fn after(&mut self, error: Error) -> Result<()> {
         if !error.kind().is_retryable() {
             return Err(self.explain(error));
+        }
+        if quota_wait(error.message()).is_some_and(|wait| Instant::now() + wait >= self.give_up_at) {
+            return Err(error);
         }
         let pause = if self.last_cause.is_none() && error.kind() == ErrorKind::NotServing {
             // Most often the cached location was old, and the right server is ready.

@@ -110,7 +110,8 @@ impl Arrival {
         let Self { socket, mut peer, place, is_grpc } = self;
         let stream = match &peer.door.tls {
             Some(tls) if first_byte(&socket).await? == Some(HANDSHAKE) => {
-                let (stream, identity) = timeout(GREETING_TIME, Box::pin(tls.accept(socket, is_grpc))).await??;
+                let accepted = timeout(GREETING_TIME, Box::pin(tls.accept(socket, is_grpc))).await?;
+                let (stream, identity) = accepted.inspect_err(|error| peer.note_failed_handshake(error))?;
                 (peer.is_encrypted, peer.certified) = (true, identity.map(Arc::new));
                 Either::Right(Box::new(stream))
             }

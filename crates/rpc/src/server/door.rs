@@ -1,5 +1,6 @@
 //! Finds out who is calling, in the same way on every port. What they may do is for `staffa-access` to say.
 
+use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -38,10 +39,15 @@ pub struct Peer {
 
 impl Peer {
     /// A call of the user that the connection's certificate names, to make others of.
-    fn call(&self) -> Result<Call> {
+    fn unchecked_call(&self) -> Call {
         let mut call =
             Call::within(Duration::from_secs(30)).by(self.certified.clone().map_or(Caller::Anonymous, Caller::User));
         call.origin = Some(self.remote.ip().to_canonical());
+        call
+    }
+
+    fn call(&self) -> Result<Call> {
+        let call = self.unchecked_call();
         if self.is_in_order() { Ok(call) } else { Err(self.refuse(&call, "this server takes calls only over TLS")) }
     }
 
@@ -67,6 +73,12 @@ impl Peer {
     /// Whether the caller may give orders and call for others.
     pub(super) fn trusts(&self, call: &Call) -> bool {
         call.caller == Caller::Cluster || (self.door.cluster_secret.is_none() && !self.door.needs_identity)
+    }
+
+    pub(super) fn note_failed_handshake(&self, error: &io::Error) {
+        if let Some(rustls::Error::InvalidCertificate(problem)) = error.get_ref().and_then(|it| it.downcast_ref()) {
+            self.refuse(&self.unchecked_call(), &format!("the client's certificate is refused: {problem}"));
+        }
     }
 
     pub(super) fn refuse(&self, call: &Call, reason: &str) -> Error {

@@ -1,18 +1,20 @@
 //! TLS 1.2 and 1.3, from PEM files that are read again when they change.
 
+mod pem;
 mod watched;
 
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use rustls::crypto::CryptoProvider;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::server::WebPkiClientVerifier;
-use rustls::{ClientConfig, RootCertStore, ServerConfig};
+use rustls::{ClientConfig, ServerConfig};
 use staffa_model::{Error, Identity, Result};
 use tokio::net::TcpStream;
+use tokio::time::timeout;
 use tokio_rustls::{TlsAcceptor, TlsConnector, client, server};
 use x509_cert::Certificate;
 use x509_cert::der::Decode;
@@ -20,6 +22,8 @@ use x509_cert::der::oid::db::rfc4519::{COMMON_NAME, ORGANIZATION_NAME};
 use x509_cert::ext::pkix::name::DirectoryString;
 
 use self::watched::Watched;
+
+const LINGER: Duration = Duration::from_secs(1);
 
 /// A certificate, with its chain, and its private key.
 #[derive(Clone, Debug)]
@@ -35,11 +39,11 @@ impl ServerTls {
     /// A client may show a certificate from one of the `authorities`, and is then the user that it names.
     pub fn from_files(authorities: &Path, own: KeyPairFiles) -> Result<Self> {
         let build = |files: &[Vec<u8>]| {
-            let clients = WebPkiClientVerifier::builder_with_provider(roots(&files[0])?, provider());
+            let clients = WebPkiClientVerifier::builder_with_provider(pem::roots(&files[0])?, provider());
             let clients = clients.allow_unauthenticated().build().map_err(invalid)?;
             let builder = ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
             let builder = builder.map_err(invalid)?.with_client_cert_verifier(clients);
-            let config = builder.with_single_cert(certificates(&files[1])?, key(&files[2])?).map_err(invalid)?;
+            let config = builder.with_cert_resolver(pem::own(&files[1], &files[2])?);
             Ok(["http/1.1", "h2"].map(|protocol| {
                 let mut config = config.clone();
                 config.alpn_protocols = vec![protocol.into()];
@@ -54,7 +58,16 @@ impl ServerTls {
         socket: TcpStream,
         is_grpc: bool,
     ) -> io::Result<(server::TlsStream<TcpStream>, Option<Identity>)> {
-        let stream = TlsAcceptor::from(self.0.current()[usize::from(is_grpc)].clone()).accept(socket).await?;
+        let stream =
+            TlsAcceptor::from(self.0.current()[usize::from(is_grpc)].clone()).accept(socket).into_fallible().await;
+        let stream = match stream {
+            Ok(stream) => stream,
+            Err((error, mut socket)) => {
+                // Closing with input unread would reset the connection, and the client might miss the alert that says why.
+                let _closed_or_late = timeout(LINGER, tokio::io::copy(&mut socket, &mut tokio::io::sink())).await;
+                return Err(error);
+            }
+        };
         let identity = stream.get_ref().1.peer_certificates().and_then(|chain| identity_of(chain.first()?));
         Ok((stream, identity))
     }
@@ -119,9 +132,9 @@ impl std::fmt::Debug for ClientTls {
 
 fn client_config(files: &[Vec<u8>]) -> Result<ClientConfig> {
     let builder = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
-    let builder = builder.map_err(invalid)?.with_root_certificates(roots(&files[0])?);
+    let builder = builder.map_err(invalid)?.with_root_certificates(pem::roots(&files[0])?);
     let mut config = match files {
-        [_, chain, own_key] => builder.with_client_auth_cert(certificates(chain)?, key(own_key)?).map_err(invalid)?,
+        [_, chain, own_key] => builder.with_client_cert_resolver(pem::own(chain, own_key)?),
         _ => builder.with_no_client_auth(),
     };
     config.alpn_protocols = vec![b"h2".into()];
@@ -131,23 +144,6 @@ fn client_config(files: &[Vec<u8>]) -> Result<ClientConfig> {
 fn provider() -> Arc<CryptoProvider> {
     #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but its successor is a large C build")]
     Arc::new(rustls::crypto::ring::default_provider())
-}
-
-fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>> {
-    let found = CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>().ok();
-    found.filter(|found| !found.is_empty()).ok_or_else(|| Error::invalid("a certificate's file holds none, in PEM"))
-}
-
-/// The parser's error could quote a line of the key.
-fn key(pem: &[u8]) -> Result<PrivateKeyDer<'static>> {
-    PrivateKeyDer::from_pem_slice(pem)
-        .map_err(|_| Error::invalid("the key's file holds none, in PEM and with no passphrase"))
-}
-
-fn roots(pem: &[u8]) -> Result<Arc<RootCertStore>> {
-    let mut roots = RootCertStore::empty();
-    certificates(pem)?.into_iter().try_for_each(|root| roots.add(root)).map_err(invalid)?;
-    Ok(Arc::new(roots))
 }
 
 fn invalid(error: impl ToString) -> Error {

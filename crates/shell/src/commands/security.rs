@@ -51,7 +51,10 @@ fn scope(mut arguments: Arguments) -> Result<Scope> {
     let name: Option<String> = arguments.optional("the table or @namespace")?;
     let family: Option<Bytes> = arguments.optional("the family")?;
     if arguments.optional::<Bytes>("the qualifier")?.is_some() {
-        return Err(Failure::Other("Staffa has no rights on single columns; name only the family".into()));
+        return Err(Failure::Other(
+            "Staffa has no rights on single columns; name only the table and the family, and in revoke no rights"
+                .into(),
+        ));
     }
     arguments.end()?;
     let namespace = name.as_ref().and_then(|name| name.strip_prefix('@')).map(String::from);
@@ -69,6 +72,9 @@ fn revoke(session: &mut Session, mut arguments: Arguments) -> Result {
     let principal: String = arguments.next("the user or @group")?;
     let (scope, grants) = (scope(arguments)?, session.ask(async |admin| admin.list_grants().await)?);
     session.execute(AdminCommand::Revoke(Grant::new(&principal, scope.clone(), Rights::ALL)?))?;
+    if !grants.iter().any(|grant| grant.principal == principal && grant.scope == scope) {
+        session.out.line(format!("{principal} had no grant on {scope}"))?;
+    }
     // Whoever revokes a table means its families too, and must not believe that they are gone.
     let is_left = |grant: &&Grant| grant.principal == principal && grant.scope != scope && scope.covers(&grant.scope);
     let left =
