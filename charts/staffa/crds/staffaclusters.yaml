@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    staffa.dev/digest: xxh3-bee6b788f77c790b
+    staffa.dev/digest: xxh3-f7107de610fc2734
     staffa.dev/release: "0.1.0"
   name: staffaclusters.staffa.dev
 spec:
@@ -274,9 +274,9 @@ spec:
                 - url
                 type: object
               security:
-                description: >-
-                  Even if it is empty, the operator makes the Secret `NAME-credential`, which the
-                  cluster's own calls then need.
+                description: |-
+                  Even if it is empty, the operator makes the Secret `NAME-credential`, which the cluster's own calls then need.
+                  Adding or removing it restarts all Pods at once.
                 nullable: true
                 properties:
                   authentication:

@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 
 use anyhow::{Context, Result, ensure};
 use regex::Regex;
-use staffa_e2e::{Layout, Process, Server, repository, staffa};
+use staffa_e2e::{Layout, Process, Server, repository, run, staffa};
 use tempfile::TempDir;
 
 /// Asking for a table of this name after each command shows where one answer ends.
@@ -146,6 +146,21 @@ async fn hbases_own_shell_gives_the_recorded_answers() -> Result<()> {
         ensure!(wrong.is_empty(), "{}", wrong.join("\n"));
     }
     cluster.discard();
+    Ok(())
+}
+
+/// It has no TLS, so it can manage grants only while authentication is off.
+#[tokio::test]
+#[ignore = "make e2e-clients"]
+async fn hbases_own_shell_grants_and_revokes() -> Result<()> {
+    let server = Server::start().await?;
+    let script = "create 't', 'f'\ngrant 'ada', 'RW', 't', 'f'\ngrant '@ops', 'A', 't'\nrevoke '@ops', 't'\n\
+                  user_permission 't'\nwhoami\n";
+    let mut shell = Command::new(repository().join("e2e/hbase/real-hbase"));
+    let theirs = run(shell.args(["shell", "-n"]).env("ZK", server.front_end("ZooKeeper")?), script).await?.success()?;
+    for printed in [theirs, server.shell("user_permission 't'").await?.success()?] {
+        assert!(printed.contains("default,t,f,: [Permission: actions=READ,WRITE]\n1 row(s)"), "{printed}");
+    }
     Ok(())
 }
 
