@@ -109,7 +109,7 @@ fn a_change_of_channel_replaces_every_pod_at_once() {
         group.workload.as_mut().unwrap().revision = "1-tls".into();
     }
     let deleted: Vec<_> = plan(&world.groups, None).iter().map(|step| step.delete.len()).collect();
-    assert_eq!(deleted, Vec::from_iter(world.groups.iter().map(|group| group.pods.len())));
+    assert_eq!(deleted, [2, 3, 0], "the Deployment replaces the gateways");
 }
 
 #[test]

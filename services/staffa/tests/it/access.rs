@@ -180,6 +180,7 @@ async fn rights_add_up_over_scopes_and_groups() {
     guarded.grant("eve", "C", Scope::Namespace("default".into())).await;
     let eve = guarded.client(user("eve", &[]));
     eve.admin().execute(create("own", &[], &[])).await.unwrap();
+    pass(1).await;
     eve.table(name("own")).mutate(Mutation::new("r").put("f", "q", "v")).await.unwrap();
     let to_herself = Grant::new("eve", family("g"), "R".parse().unwrap()).unwrap();
     let granted = eve.admin().execute(AdminCommand::Grant { grant: to_herself, replace: false }).await;
