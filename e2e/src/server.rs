@@ -237,7 +237,7 @@ impl Drop for Server {
 /// The status and body of the answer to `GET path`.
 pub async fn http_get(address: &str, path: &str) -> Result<(u16, String)> {
     let (mut stream, mut answer) = (TcpStream::connect(address).await?, String::new());
-    stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await?;
+    stream.write_all(format!("GET {path} HTTP/1.0\r\nHost: {address}\r\n\r\n").as_bytes()).await?;
     stream.read_to_string(&mut answer).await?;
     let (head, body) = answer.split_once("\r\n\r\n").context("the answer is not HTTP")?;
     Ok((head.split(' ').nth(1).unwrap_or_default().parse()?, body.into()))
