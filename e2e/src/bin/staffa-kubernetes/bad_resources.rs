@@ -39,7 +39,7 @@ pub fn run(release: &Release, _: &mut Writer) -> Result<String> {
         ("bucket", "s3.url", json!("s3://absent/data"), "NoSuchBucket"),
         ("secret", "s3.credentialsSecret", json!("absent"), "secret \"absent\" not found"),
         ("image", "podTemplate", never_pulled, "cannot get the image absent:1"),
-        ("etcd", "etcd.endpoints", json!(["http://127.0.0.1:1"]), "etcd at"),
+        ("etcd", "etcd.endpoints", json!(["https://127.0.0.1:1"]), "etcd at"),
         ("setting", "settings.maxRequestSize", json!("1KiB"), "max-request-size"),
         ("overlay", "podTemplate", json!({"spec": {"nodeSelecter": {}}}), "spec.podTemplate.spec.nodeSelecter"),
         ("account", "serviceAccountName", json!("absent"), "serviceaccount \"absent\" not found"),
