@@ -41,6 +41,8 @@ pub fn run(release: &Release, _: &mut Writer) -> Result<String> {
     kube.apply(&restore_job(&release.cluster()?["status"]["image"])?)?;
     kube.kubectl("wait --for condition=Complete job/restore --timeout 3m")
         .context(kube.kubectl("logs job/restore").unwrap_or_default())?;
+    // Its Pod has the labels of the release `db`.
+    kube.kubectl("delete job/restore --cascade=foreground")?;
     let restored = shell(kube, "new", READ)?;
     ensure!(restored == wanted && wanted.contains("value=old"), "{restored}\nis not\n{wanted}");
     remove(kube, "new")?;
