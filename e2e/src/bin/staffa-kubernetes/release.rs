@@ -60,7 +60,8 @@ impl Release {
     /// The containers that run now. A restart of any kind gives another.
     pub fn containers(&self, components: &str) -> Result<BTreeSet<String>> {
         let id = |pod: &Value| text(&pod["status"]["containerStatuses"][0]["containerID"]).to_owned();
-        Ok(self.pods(components)?.iter().map(id).collect())
+        // A Pod that has ended stays in the list for a moment.
+        Ok(self.pods(components)?.iter().filter(|pod| pod["status"]["phase"] != "Succeeded").map(id).collect())
     }
 
     pub fn shell(&self, script: &str) -> Result<String> {
