@@ -71,10 +71,12 @@ fn open(args: &Args, runtime: Handle) -> Result<Session, String> {
         None => Some(Script::new("standard input", io::stdin().lock())),
     };
     let builder = args.credentials.builder().map_err(|error| error.to_string())?;
-    let client = runtime.block_on(builder.connect(&args.connect)).map_err(|error| match error.kind() {
-        ErrorKind::Unauthenticated => format!("{error}\nSee Security in `staffa shell --help`."),
-        _ if error.message().contains("TLS") => format!("{error}\nSee Security in `staffa shell --help`."),
-        _ => format!("{error}\nStart a server with `staffa standalone`, or name one with --connect."),
+    let client = runtime.block_on(builder.connect(&args.connect)).map_err(|error| {
+        if error.kind() == ErrorKind::Unauthenticated || error.message().contains("TLS") {
+            format!("{error}\nSee Security in `staffa shell --help`.")
+        } else {
+            format!("{error}\nStart a server with `staffa standalone`, or name one with --connect.")
+        }
     })?;
     if let Some(script) = script {
         return Ok(Session::new(runtime, client, Box::new(script)));

@@ -4,7 +4,7 @@
 //! still serves, fails over and is backed up.
 
 pub mod backups;
-pub mod certificates;
+mod certificates;
 mod controller;
 mod database;
 mod exits;

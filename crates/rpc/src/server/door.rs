@@ -46,19 +46,17 @@ impl Peer {
         call
     }
 
-    fn call(&self) -> Result<Call> {
-        let call = self.unchecked_call();
-        if self.is_in_order() { Ok(call) } else { Err(self.refuse(&call, "this server takes calls only over TLS")) }
-    }
-
     /// False for a connection in the clear to a server that has TLS, on which no password is to be asked for.
     pub fn is_in_order(&self) -> bool {
         self.is_encrypted || self.door.tls.is_none()
     }
 
-    /// As [`Self::call`], for a request whose headers may hold a token or the cluster's secret, which outrank a certificate.
+    /// The call to make a request's others of. A token or the cluster's secret in its headers outranks a certificate.
     pub fn call_with(&self, headers: &HeaderMap) -> Result<Call> {
-        let call = self.call()?;
+        let call = self.unchecked_call();
+        if !self.is_in_order() {
+            return Err(self.refuse(&call, "this server takes calls only over TLS"));
+        }
         Ok(match headers.get(AUTHORIZATION).and_then(|value| token_in(value.to_str().ok()?)) {
             Some(token) if Some(token) == self.door.cluster_secret => call.by(Caller::Cluster),
             Some(token) => call.by(Caller::Token(token)),

@@ -74,7 +74,7 @@ impl<'a> Plan<'a> {
         let mut lowest_put = 0;
         if let Some(condition) = &mutation.condition {
             // A bad family is an error whether or not the condition holds.
-            mutation.edits.iter().filter_map(family_of).try_for_each(|family| plan.family(family).map(drop))?;
+            mutation.edits.iter().filter_map(Edit::family).try_for_each(|family| plan.family(family).map(drop))?;
             match Box::pin(plan.check(condition, &mutation.visible)).await? {
                 Some(checked_timestamp) => lowest_put = checked_timestamp,
                 None => return Ok(Self { applies: false, ..plan }),
@@ -255,20 +255,6 @@ impl<'a> Plan<'a> {
 /// HBase's clients send the highest timestamp to mean none.
 fn given(timestamp: Option<i64>) -> Option<i64> {
     timestamp.filter(|&timestamp| timestamp != i64::MAX)
-}
-
-fn family_of(edit: &Edit) -> Option<&Bytes> {
-    match edit {
-        Edit::Put { family, .. } | Edit::Increment { family, .. } | Edit::Append { family, .. } => Some(family),
-        Edit::Delete { target, .. } => match target {
-            DeleteTarget::Row => None,
-            DeleteTarget::Family { family }
-            | DeleteTarget::FamilyVersion { family }
-            | DeleteTarget::Column { family, .. }
-            | DeleteTarget::Version { family, .. } => Some(family),
-        },
-        _ => None,
-    }
 }
 
 fn counter(family: &Family, qualifier: &[u8], value: &[u8]) -> Result<i64> {

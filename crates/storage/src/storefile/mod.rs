@@ -41,7 +41,7 @@ use crate::block::Block;
 use crate::{Engine, layout, shape};
 
 pub const FORMAT: Format = Format { magic: *b"STSF", version: 1 };
-pub const TRAILER_BYTES: u64 = 8;
+const TRAILER_BYTES: u64 = 8;
 
 /// A StoreFile as a manifest lists it.
 #[derive(Clone, PartialEq, prost::Message)]
