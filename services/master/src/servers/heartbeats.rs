@@ -36,13 +36,13 @@ impl Heartbeats {
         let servers = self.membership.live();
         self.clocks.lock().retain(&servers);
         self.versions.lock().retain(|wal, _| servers.iter().any(|server| server.log == *wal));
-        let asks: Vec<_> = servers.iter().map(|server| self.ask(server)).collect();
+        let version_for = self.lowest_version_of_others(&servers);
+        let asks: Vec<_> = servers.iter().map(|server| self.ask(server, version_for(server))).collect();
         join_all(asks).await.into_iter().flatten().collect()
     }
 
-    async fn ask(&self, server: &ServerInfo) -> Result<ServerLoad> {
+    async fn ask(&self, server: &ServerInfo, version: ClusterVersion) -> Result<ServerLoad> {
         let (call, asked) = (Call::within(ANSWER_TIME), self.env.boot_time());
-        let version = self.lowest_version_beside(server);
         let load = match self.membership.host(server).load(&call, self.leadership.epoch, version).await {
             Ok(load) if load.server != *server => Err(is_gone(server)),
             load => load.inspect(|load| {
@@ -57,13 +57,12 @@ impl Heartbeats {
     }
 
     /// A server that has not answered yet may be of any release.
-    fn lowest_version_beside(&self, server: &ServerInfo) -> ClusterVersion {
-        let (live, versions) = (self.membership.live(), self.versions.lock());
-        let others = live.iter().filter(|other| *other != server);
-        others
-            .map(|other| versions.get(&other.log).copied().unwrap_or_default())
-            .min()
-            .unwrap_or(ClusterVersion::LATEST)
+    fn lowest_version_of_others(&self, live: &[ServerInfo]) -> impl Fn(&ServerInfo) -> ClusterVersion + use<> {
+        let versions = self.versions.lock();
+        let known = |server: &ServerInfo| (versions.get(&server.log).copied().unwrap_or_default(), server.log);
+        let mut sorted: Vec<_> = live.iter().map(known).collect();
+        sorted.sort_unstable();
+        move |server| sorted.iter().find(|(_, wal)| *wal != server.log).map_or(ClusterVersion::LATEST, |other| other.0)
     }
 
     pub fn largest_skew_ms(&self) -> u64 {
@@ -73,7 +72,8 @@ impl Heartbeats {
     /// Fails for a server that must not be given a region.
     pub async fn check_clock(&self, server: &ServerInfo) -> Result<()> {
         if !self.clocks.lock().has_reading(server.log) {
-            self.membership.while_alive(server, self.ask(server)).await?;
+            let version = self.lowest_version_of_others(&self.membership.live())(server);
+            self.membership.while_alive(server, self.ask(server, version)).await?;
         }
         if self.clocks.lock().refusable_skew_ms(&self.env, server.log).is_some() {
             // The other servers may show that it is the master's clock that is wrong.
