@@ -6,7 +6,7 @@ use std::{env, fs};
 
 const PROTO_ROOT: &str = "../../proto";
 const PUBLIC_FILES: [&str; 2] = ["staffa/v1/admin.proto", "staffa/v1/multiplex.proto"];
-const INTERNAL_FILE: &str = "staffa/v1/internal.proto";
+const INTERNAL_FILES: [&str; 2] = ["staffa/v1/internal.proto", "staffa/v1/journal.proto"];
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed={PROTO_ROOT}/staffa");
@@ -15,7 +15,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     // With the comments, so that reflection shows them.
     compiler.include_imports(true).include_source_info(true).open_files(PUBLIC_FILES)?;
     fs::write(out.join("descriptors.bin"), compiler.encode_file_descriptor_set())?;
-    compiler.open_file(INTERNAL_FILE)?;
+    compiler.open_files(INTERNAL_FILES)?;
 
     tonic_prost_build::configure()
         .build_transport(false)

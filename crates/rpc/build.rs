@@ -4,7 +4,8 @@ use std::error::Error;
 
 /// It links to the repository's, so that the crate's package holds them.
 const PROTO_ROOT: &str = "proto";
-const FILES: [&str; 3] = ["staffa/v1/admin.proto", "staffa/v1/multiplex.proto", "staffa/v1/internal.proto"];
+const FILES: [&str; 4] =
+    ["staffa/v1/admin.proto", "staffa/v1/multiplex.proto", "staffa/v1/internal.proto", "staffa/v1/journal.proto"];
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed={PROTO_ROOT}/staffa");
@@ -16,6 +17,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         .btree_map(".")
         .boxed(".staffa.v1.Mutation.condition")
         .boxed(".staffa.v1.Selection.filter")
+        .extern_path(".staffa.v1.JournalEntry", "::staffa_model::journal::Entry")
         .extern_path(".staffa.v1.Row", "crate::wire::Row")
         .extern_path(".staffa.v1.MultiplexRequest", "crate::wire::MultiplexRequest")
         .compile_fds(protox::compile(FILES, [PROTO_ROOT])?)?;

@@ -71,6 +71,7 @@ pub fn rule_for(command: &AdminCommand) -> Rule {
         Do::SetSwitch { switch, on } => global("switch", format!("{switch:?} {on}")),
         Do::Decommission { server } => global("decommission", format!("{server:.255}")),
         Do::Recommission { server } => global("recommission", format!("{server:.255}")),
+        Do::AbandonWalTail { log } => global("abandon_wal_tail", log.to_string()),
 
         Do::Grant { grant, .. } => granting("grant", grant),
         Do::Revoke(grant) => granting("revoke", grant),

@@ -7,7 +7,7 @@ mod local;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use staffa_model::{LogId, Result, ServerInfo};
+use staffa_model::{JournalNode, LogId, Result, ServerInfo};
 use tokio::sync::watch;
 
 pub use local::LocalCoordinator;
@@ -28,6 +28,12 @@ pub trait Coordinator: Send + Sync {
 
     /// The live region servers, in order of WAL.
     fn servers(&self) -> watch::Receiver<Vec<ServerInfo>>;
+
+    /// Lists a journal node until the lease is lost or dropped. The list is only a hint of which nodes to try.
+    async fn register_journal(&self, node: JournalNode, lease: Duration) -> Result<Box<dyn Lease>>;
+
+    /// The registered journal nodes, in order of id.
+    fn journal_nodes(&self) -> watch::Receiver<Vec<JournalNode>>;
 
     /// Returns once the master at `address` is elected. Dropping the lease resigns; dropping the future withdraws.
     async fn campaign(&self, address: &str) -> Result<Box<dyn Lease>>;

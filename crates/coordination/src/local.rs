@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use staffa_model::{Error, ErrorKind, LogId, Result, ServerInfo};
+use staffa_model::{Error, ErrorKind, JournalNode, LogId, Result, ServerInfo};
 use tokio::sync::{OwnedMutexGuard, watch};
 
 use crate::{Coordinator, Lease};
@@ -47,6 +47,14 @@ impl Coordinator for LocalCoordinator {
 
     fn servers(&self) -> watch::Receiver<Vec<ServerInfo>> {
         self.servers.subscribe()
+    }
+
+    async fn register_journal(&self, _: JournalNode, _: Duration) -> Result<Box<dyn Lease>> {
+        Err(ErrorKind::Unsupported.error("a cluster that is one process has no journal nodes"))
+    }
+
+    fn journal_nodes(&self) -> watch::Receiver<Vec<JournalNode>> {
+        watch::channel(Vec::new()).1
     }
 
     async fn campaign(&self, address: &str) -> Result<Box<dyn Lease>> {

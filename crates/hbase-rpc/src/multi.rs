@@ -112,9 +112,7 @@ fn join(operations: Vec<staffa_model::Result<Operation>>) -> staffa_model::Resul
                 whole.edits.extend(part.edits);
                 whole.nonce = whole.nonce.or(part.nonce);
                 whole.never_first_attempt |= part.never_first_attempt;
-                if whole.durability != part.durability {
-                    whole.durability = staffa_model::Durability::Sync;
-                }
+                whole.durability = whole.durability.strongest(part.durability);
             }
             Some(_) => return Err(unsupported("an atomic change of several rows")),
         }

@@ -5,8 +5,8 @@ use bytes::Bytes;
 use crate::limits::check_row_key;
 use crate::name::check_namespace;
 use crate::{
-    Error, ErrorKind, Grant, LogId, MAX_SPLIT_KEYS, Measure, Printable, QuotaSubject, Rate, RegionId, Result,
-    SchemaChange, ServerInfo, ServerLoad, Settings, SnapshotName, TableId, TableName, TableSchema, Token,
+    Error, ErrorKind, Grant, JournalNode, LogId, MAX_SPLIT_KEYS, Measure, Printable, QuotaSubject, Rate, RegionId,
+    Result, SchemaChange, ServerInfo, ServerLoad, Settings, SnapshotName, TableId, TableName, TableSchema, Token,
 };
 
 /// A group of tables. Its properties are stored and shown, and have no effect.
@@ -159,6 +159,12 @@ pub enum AdminCommand {
     ReportExit {
         log: LogId,
     },
+    /// Recovers a dead server's WAL from whichever of its journal nodes answer, however few.
+    ///
+    /// Acknowledged writes that only the others have are lost for good.
+    AbandonWalTail {
+        log: LogId,
+    },
     /// Flushes a table, enabled or not, and keeps it as it then is. It copies no data.
     ///
     /// The snapshot has every write that was answered before the command was sent, and each row whole.
@@ -307,6 +313,10 @@ pub struct ClusterStatus {
     pub unresponsive_servers: Vec<ServerInfo>,
     /// Servers whose regions are being recovered.
     pub dead_servers: Vec<LogId>,
+    /// A sentence for each of those whose recovery is failing, with the cause.
+    pub recovery_failures: Vec<String>,
+    /// The journal nodes that are registered.
+    pub journal_nodes: Vec<JournalNode>,
     /// A sentence for each region that should be served and is not, with the cause.
     pub regions_in_transition: Vec<String>,
     /// The last 1,000 servers that this master has seen go, and at whose address no other has come.

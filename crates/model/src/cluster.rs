@@ -50,6 +50,10 @@ id!(
     /// One snapshot. Taking another under the same name gives another.
     SnapshotId
 );
+id!(
+    /// The disk of a journal node. A disk that is wiped or damaged gets another.
+    JournalId
+);
 
 /// A StoreFile: the incarnation that wrote it, and its number there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -106,6 +110,38 @@ pub struct ServerInfo {
     pub address: String,
 }
 
+/// A journal node, which holds the newest writes until they are in the bucket.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct JournalNode {
+    pub id: JournalId,
+    /// `HOST:PORT`, as others reach it.
+    pub address: String,
+    /// Empty if it is not known.
+    pub zone: String,
+    /// The machine that has the disk.
+    pub host: String,
+}
+
+impl fmt::Display for JournalNode {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "disk {} at {} on host {}", self.id, self.address, self.host)
+    }
+}
+
+/// How a region server's WAL uses the journal.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct JournalUse {
+    /// The addresses of the journal nodes that its manifest names. An idle server has none.
+    pub members: Vec<String>,
+    /// Whether writes wait for the bucket because too few journal nodes answer in time.
+    pub is_falling_back: bool,
+    /// Of the writes that are not yet in the bucket.
+    pub unstored_bytes: u64,
+    /// About how long a member has lately taken to sync an entry and answer.
+    pub sync_micros: u64,
+}
+
 /// A region and where it is served.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RegionLocation {
@@ -142,7 +178,9 @@ pub struct ClusterVersion(pub u32);
 impl ClusterVersion {
     /// A nonce may refer to a long result, and need not copy it.
     pub const NONCE_REFERENCES: Self = Self(1);
-    pub const LATEST: Self = Self::NONCE_REFERENCES;
+    /// A WAL may have journal nodes as members.
+    pub const JOURNAL: Self = Self(2);
+    pub const LATEST: Self = Self::JOURNAL;
 }
 
 /// A live region server and its open regions.
@@ -155,6 +193,7 @@ pub struct ServerLoad {
     pub releases: u64,
     /// Why the server has been unable to reach the bucket for a whole lease, if it has.
     pub bucket_failure: Option<String>,
+    pub journal: JournalUse,
     /// The server's wall clock as it answered. Only the master is told.
     pub now_ms: Option<i64>,
     /// The highest [`ClusterVersion`] that the server understands. Only the master is told.
@@ -163,6 +202,7 @@ pub struct ServerLoad {
 
 impl ServerLoad {
     pub fn new(server: ServerInfo, regions: Vec<RegionLoad>, releases: u64) -> Self {
-        Self { server, regions, releases, bucket_failure: None, now_ms: None, version: ClusterVersion::default() }
+        let (bucket_failure, journal, now_ms, version) = Default::default();
+        Self { server, regions, releases, bucket_failure, journal, now_ms, version }
     }
 }

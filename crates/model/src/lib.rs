@@ -6,6 +6,8 @@ mod cluster;
 mod error;
 pub mod filter;
 mod grant;
+#[doc(hidden)]
+pub mod journal;
 mod key;
 mod limits;
 pub mod meta;
@@ -24,8 +26,8 @@ mod snapshot;
 pub use admin::{AdminCommand, ClusterStatus, Namespace, ProcedureInfo, SplitAlgorithm, Switch, TableInfo, TableState};
 pub use caller::{Caller, Identity, Recognition, TokenDigest};
 pub use cluster::{
-    BlockId, ClusterVersion, FileId, LogId, RegionId, RegionInfo, RegionLoad, RegionLocation, RowTarget, ServerInfo,
-    ServerLoad, SnapshotId, TableId,
+    BlockId, ClusterVersion, FileId, JournalId, JournalNode, JournalUse, LogId, RegionId, RegionInfo, RegionLoad,
+    RegionLocation, RowTarget, ServerInfo, ServerLoad, SnapshotId, TableId,
 };
 pub use error::{Error, ErrorKind, Result};
 pub use filter::Filter;

@@ -87,10 +87,35 @@ pub enum Durability {
     /// As the table's `DURABILITY` says, which is `Sync` unless set.
     #[default]
     UseDefault,
-    /// Once it is in the bucket.
+    /// Once it is synced on two journal nodes, or in the bucket. HBase's `SYNC_WAL` and `FSYNC_WAL`.
+    ///
+    /// In a table whose `DURABILITY` is `BUCKET`, it means that.
     Sync,
-    /// Before it is in the bucket: a crash can lose it. HBase's `ASYNC_WAL` and `SKIP_WAL`.
+    /// Before it is durable: a crash can lose it. HBase's `ASYNC_WAL` and `SKIP_WAL`.
     Async,
+    /// Once it is in the bucket, so that no loss of disks can lose it.
+    Bucket,
+}
+
+impl Durability {
+    /// What a write that asks for this gets in a table whose setting is `of_table`.
+    pub fn in_table(self, of_table: Self) -> Self {
+        match (self, of_table) {
+            (Self::UseDefault, _) | (Self::Sync, Self::Bucket) => of_table,
+            _ => self,
+        }
+    }
+
+    /// For two writes that are joined into one: at least as durable as either, in any table.
+    pub fn strongest(self, other: Self) -> Self {
+        let strength = |durability: &Self| match durability {
+            Self::Async => 0,
+            Self::UseDefault => 1,
+            Self::Sync => 2,
+            Self::Bucket => 3,
+        };
+        std::cmp::max_by_key(self, other, strength)
+    }
 }
 
 /// Names a write, so that sending it again gives the first answer and changes nothing.

@@ -123,6 +123,13 @@ impl AdminService for AdminApi {
         self.execute(request).await
     }
 
+    async fn abandon_wal_tail(
+        &self,
+        request: Request<wire::AbandonWalTailRequest>,
+    ) -> Reply<wire::AbandonWalTailResponse> {
+        self.execute(request).await
+    }
+
     async fn report_server_exit(
         &self,
         request: Request<wire::ReportServerExitRequest>,

@@ -6,6 +6,7 @@ mod admission;
 mod answers;
 mod codec;
 mod deadline;
+mod journal;
 mod multiplex;
 mod port;
 mod region_host;
@@ -20,7 +21,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use staffa_api::{Admin, ClusterIdSource, Locator, RegionHost, Tables};
+use staffa_api::{Admin, ClusterIdSource, Journal, Locator, RegionHost, Tables};
 use staffa_model::{ErrorKind, Limits, Result};
 use staffa_net::{Budget, GRACE, Listener, Protocol};
 use tokio_util::sync::CancellationToken;
@@ -31,6 +32,7 @@ use tonic_health::ServingStatus;
 
 use crate::services::access_service_server::AccessServiceServer;
 use crate::services::admin_service_server::AdminServiceServer;
+use crate::services::journal_service_server::JournalServiceServer;
 use crate::services::locator_service_server::LocatorServiceServer;
 use crate::services::multiplex_service_server::MultiplexServiceServer;
 use crate::services::region_host_service_server::RegionHostServiceServer;
@@ -38,6 +40,7 @@ use crate::services::table_service_server::TableServiceServer;
 use admin::{AdminApi, LocatorApi};
 use admission::Admission;
 use answers::AnswerBudget;
+use journal::JournalApi;
 use multiplex::{MultiplexApi, Reserve};
 use region_host::RegionHostApi;
 use response_body::WithResponseQueues;
@@ -60,6 +63,7 @@ pub struct Handlers {
     admin: Arc<dyn Admin>,
     locator: Arc<dyn Locator>,
     region_host: Option<Arc<dyn RegionHost>>,
+    journal: Option<Arc<dyn Journal>>,
     cluster_id: ClusterIdSource,
     other_protocol: Option<Arc<dyn Protocol>>,
 }
@@ -67,7 +71,8 @@ pub struct Handlers {
 impl Handlers {
     /// The public API, from an object for each part.
     pub fn new(tables: Arc<dyn Tables>, admin: Arc<dyn Admin>, locator: Arc<dyn Locator>) -> Self {
-        Self { tables, admin, locator, region_host: None, cluster_id: ClusterIdSource::default(), other_protocol: None }
+        let (region_host, journal, cluster_id, other_protocol) = Default::default();
+        Self { tables, admin, locator, region_host, journal, cluster_id, other_protocol }
     }
 
     /// The public API from one object, such as a gateway.
@@ -78,6 +83,11 @@ impl Handlers {
     /// Also takes the master's requests.
     pub fn with_region_host(self, region_host: Arc<dyn RegionHost>) -> Self {
         Self { region_host: Some(region_host), ..self }
+    }
+
+    /// Also takes the requests to a journal node.
+    pub fn with_journal(self, journal: Arc<dyn Journal>) -> Self {
+        Self { journal: Some(journal), ..self }
     }
 
     /// Also takes the connections that do not start as gRPC does.
@@ -199,12 +209,14 @@ fn routes(handlers: Handlers, limits: ServerLimits, stopping: &CancellationToken
         .max_decoding_message_size(max_bytes);
     let orders =
         RegionHostServiceServer::new(RegionHostApi(handlers.region_host)).max_decoding_message_size(order_bytes);
+    let journal = JournalServiceServer::new(JournalApi(handlers.journal)).max_decoding_message_size(order_bytes);
     Routes::new(WithResponseQueues(MultiplexServiceServer::new(multiplex).max_decoding_message_size(max_bytes)))
         .add_service(Admission::new(WithResponseQueues(tables), budget.clone(), max_bytes))
         .add_service(Admission::new(admin, budget.clone(), max_bytes))
         .add_service(Admission::new(access, budget.clone(), max_bytes))
         .add_service(Admission::new(locator, budget, max_bytes))
         .add_service(Admission::new(orders, Budget::new(order_bytes), order_bytes))
+        .add_service(Admission::new(journal, Budget::new(order_bytes), order_bytes))
 }
 
 /// Both versions of reflection, since tools differ in which they ask for.

@@ -17,7 +17,9 @@ use staffa_rpc::DELEGATION_HEADER;
 use staffa_rpc::wire::{self, to_status};
 
 const HEALTH_CHECKS: &str = "/grpc.health.v1.Health/";
-const ORDERS: &str = "/staffa.v1.RegionHostService/";
+/// The services that are internal to the cluster, and who has them.
+const INTERNAL: [(&str, &str); 2] =
+    [("/staffa.v1.RegionHostService/", "a region server"), ("/staffa.v1.JournalService/", "a journal node")];
 
 /// In the extensions of every request but a health check.
 #[derive(Clone)]
@@ -56,8 +58,10 @@ async fn identify(admin: &dyn Admin, head: &http::request::Parts) -> Result<Send
         head.extensions.get().ok_or_else(|| ErrorKind::Internal.error("the request has no connection"))?;
     let call = peer.call_with(&head.headers)?;
     let mut sender = Sender { is_trusted: peer.trusts(&call), call, peer: peer.clone() };
-    if !sender.is_trusted && head.uri.path().starts_with(ORDERS) {
-        return Err(peer.refuse(&sender.call, "a request to a region server needs the cluster's secret"));
+    if !sender.is_trusted
+        && let Some((_, role)) = INTERNAL.iter().find(|(service, _)| head.uri.path().starts_with(service))
+    {
+        return Err(peer.refuse(&sender.call, &format!("a request to {role} needs the cluster's secret")));
     }
     if !sender.is_trusted && peer.needs_identity() {
         admin.who_am_i(&sender.call).await?;

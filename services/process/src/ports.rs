@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use rustix::process::{Resource, getrlimit};
 use staffa_access::Authorizer;
-use staffa_api::{Admin, RegionHost, Tables};
+use staffa_api::{Admin, Journal, RegionHost, Tables};
 use staffa_credentials::Secret;
 use staffa_env::Env;
 use staffa_gateway::Gateway;
@@ -35,6 +35,7 @@ pub struct Services {
     pub grpc_admin: Arc<dyn Admin>,
     pub hbase_tables: Arc<dyn Tables>,
     pub region_host: Option<Arc<dyn RegionHost>>,
+    pub journal: Option<Arc<dyn Journal>>,
     pub directory: Directory,
 }
 
@@ -42,7 +43,7 @@ impl Services {
     /// Those of a process that passes everything to its gateway.
     pub fn of(env: Env, gateway: Arc<Gateway>, directory: Directory) -> Self {
         let (grpc_tables, grpc_admin, hbase_tables) = (gateway.clone(), gateway.clone(), gateway.clone());
-        Self { env, gateway, grpc_tables, grpc_admin, hbase_tables, region_host: None, directory }
+        Self { env, gateway, grpc_tables, grpc_admin, hbase_tables, region_host: None, journal: None, directory }
     }
 }
 
@@ -183,7 +184,8 @@ impl Ports {
     }
 
     pub fn serve(self, services: Services) -> GrpcServer {
-        let Services { env, gateway, grpc_tables, grpc_admin, hbase_tables, region_host, directory } = services;
+        let Services { env, gateway, grpc_tables, grpc_admin, hbase_tables, region_host, journal, directory } =
+            services;
         self.authorizer.read_policy_from(gateway.router());
         let (guarded, cluster_id) = (self.authorizer.guard(gateway), directory.cluster_id.clone());
         let mut backend = Backend::new(env, guarded.clone(), directory, self.limits.sizes, self.limits.budget.clone());
@@ -192,6 +194,7 @@ impl Ports {
 
         let handlers = Handlers::new(self.authorizer.guard(grpc_tables), self.authorizer.guard(grpc_admin), guarded);
         let handlers = region_host.into_iter().fold(handlers, Handlers::with_region_host);
+        let handlers = journal.into_iter().fold(handlers, Handlers::with_journal);
         let handlers = handlers.in_cluster(cluster_id).with_protocol(HbaseRpc::new(backend.clone()));
         let grpc = staffa_rpc_server::serve(self.listener, handlers, self.limits, stop.clone().cancelled_owned());
         let front_ends = self.front_ends.serve(backend, stop.clone());

@@ -15,7 +15,7 @@ use self::configuration::{Reader, TableConfiguration};
 use crate::{Durability, Error, ErrorKind, Limits, Printable, Result, TableName};
 
 const MAX_FAMILIES: usize = 1000;
-const DURABILITIES: &[&str] = &["USE_DEFAULT", "SKIP_WAL", "ASYNC_WAL", "SYNC_WAL", "FSYNC_WAL"];
+const DURABILITIES: &[&str] = &["USE_DEFAULT", "SKIP_WAL", "ASYNC_WAL", "SYNC_WAL", "FSYNC_WAL", "BUCKET"];
 
 /// Settings by name. `METADATA.x` and `CONFIGURATION.x` hold HBase's configuration keys, and a user's own entries.
 pub type Settings = BTreeMap<String, String>;
@@ -213,6 +213,7 @@ impl TableSchema {
         *self.configuration = TableConfiguration::read(&mut Reader::new(&settings));
         self.durability = match setting("DURABILITY") {
             Some("SKIP_WAL" | "ASYNC_WAL") => Durability::Async,
+            Some("BUCKET") => Durability::Bucket,
             _ => Durability::Sync,
         };
         self.settings = settings;

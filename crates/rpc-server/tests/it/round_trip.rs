@@ -159,6 +159,7 @@ async fn commands() {
         AdminCommand::Recommission { server: "127.0.0.1:4".into() },
         AdminCommand::Drain { log: LogId(5) },
         AdminCommand::ReportExit { log: LogId(u64::MAX) },
+        AdminCommand::AbandonWalTail { log: LogId(7) },
     ];
     for command in commands {
         for nonce in [None, Some(0)] {

@@ -95,6 +95,9 @@ impl Remote {
             AdminCommand::ReportExit { log: wal } => {
                 run!(report_server_exit, ReportServerExitRequest { server_id: wal.to_string() })
             }
+            AdminCommand::AbandonWalTail { log: wal } => {
+                run!(abandon_wal_tail, AbandonWalTailRequest { server_id: wal.to_string() })
+            }
             AdminCommand::Snapshot { table, name } => {
                 run!(create_snapshot, CreateSnapshotRequest { table: table.to_string(), snapshot: name.to_string() })
             }

@@ -1,6 +1,7 @@
 //! The model's traits, over a connection to a server.
 
 mod admin;
+mod journal;
 mod network;
 mod region_host;
 mod stream;

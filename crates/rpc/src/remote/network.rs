@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use staffa_api::{Admin, ClusterIdSource, Network, RegionHost, Tables};
+use staffa_api::{Admin, ClusterIdSource, Journal, Network, RegionHost, Tables};
 use tokio::time::Instant;
 
 use super::{KeepAlive, Remote};
@@ -56,6 +56,10 @@ impl RemoteNetwork {
 
     pub fn with_credentials(self, credentials: Credentials) -> Self {
         Self { credentials, ..self }
+    }
+
+    pub fn journal(&self, address: &str) -> Arc<dyn Journal> {
+        self.remote(address)
     }
 
     fn remote(&self, address: &str) -> Arc<Remote> {

@@ -59,6 +59,7 @@ command_requests! {
     RecommissionServerRequest { server_address } => AdminCommand::Recommission { server: server_address };
     DrainServerRequest { server_id } => AdminCommand::Drain { log: parse_id(&server_id)? };
     ReportServerExitRequest { server_id } => AdminCommand::ReportExit { log: parse_id(&server_id)? };
+    AbandonWalTailRequest { server_id } => AdminCommand::AbandonWalTail { log: parse_id(&server_id)? };
     CreateSnapshotRequest { table, snapshot } =>
         AdminCommand::Snapshot { table: table.parse()?, name: snapshot.parse()? };
     CloneSnapshotRequest { snapshot, table } =>

@@ -1,6 +1,8 @@
 //! The cluster's status.
 
-use staffa_model::{ClusterStatus, Error, ProcedureInfo, RegionLoad, Result, ServerLoad, Switch};
+use staffa_model::{
+    ClusterStatus, Error, JournalNode, JournalUse, ProcedureInfo, RegionLoad, Result, ServerLoad, Switch,
+};
 
 use super::region::{parse_id, parse_region};
 use crate::wire::{self, each, list, not_in_api, required};
@@ -28,9 +30,38 @@ impl TryFrom<wire::RegionLoad> for RegionLoad {
     }
 }
 
+impl From<JournalNode> for wire::JournalNode {
+    fn from(JournalNode { id, address, zone, host }: JournalNode) -> Self {
+        Self { id: id.to_string(), address, zone, host }
+    }
+}
+
+impl TryFrom<wire::JournalNode> for JournalNode {
+    type Error = Error;
+
+    fn try_from(wire::JournalNode { id, address, zone, host }: wire::JournalNode) -> Result<Self> {
+        Ok(Self { id: parse_id(&id)?, address, zone, host })
+    }
+}
+
+impl From<JournalUse> for wire::JournalUse {
+    fn from(JournalUse { members, is_falling_back, unstored_bytes, sync_micros, .. }: JournalUse) -> Self {
+        Self { members, falling_back: is_falling_back, unstored_bytes, sync_micros }
+    }
+}
+
+impl From<wire::JournalUse> for JournalUse {
+    fn from(wire: wire::JournalUse) -> Self {
+        let mut journal = Self::default();
+        (journal.members, journal.is_falling_back) = (wire.members, wire.falling_back);
+        (journal.unstored_bytes, journal.sync_micros) = (wire.unstored_bytes, wire.sync_micros);
+        journal
+    }
+}
+
 impl From<ServerLoad> for wire::ServerLoad {
-    fn from(ServerLoad { server, regions, bucket_failure, .. }: ServerLoad) -> Self {
-        Self { server: Some(server.into()), regions: list(regions), bucket_failure }
+    fn from(ServerLoad { server, regions, bucket_failure, journal, .. }: ServerLoad) -> Self {
+        Self { server: Some(server.into()), regions: list(regions), bucket_failure, journal: Some(journal.into()) }
     }
 }
 
@@ -41,6 +72,7 @@ impl TryFrom<wire::ServerLoad> for ServerLoad {
     fn try_from(wire: wire::ServerLoad) -> Result<Self> {
         let mut load = Self::new(required(wire.server, "the server")?.try_into()?, each(wire.regions)?, 0);
         load.bucket_failure = wire.bucket_failure;
+        load.journal = wire.journal.unwrap_or_default().into();
         Ok(load)
     }
 }
@@ -103,6 +135,8 @@ impl TryFrom<ClusterStatus> for wire::GetClusterStatusResponse {
             decommissioned_addresses: status.decommissioned,
             switched_off: list(each::<_, wire::Switch>(status.switched_off)?),
             procedures: list(status.procedures),
+            journal_nodes: list(status.journal_nodes),
+            recovery_failures: status.recovery_failures,
         })
     }
 }
@@ -126,6 +160,8 @@ impl TryFrom<wire::GetClusterStatusResponse> for ClusterStatus {
         status.departed_servers = each(wire.departed_servers)?;
         status.decommissioned = wire.decommissioned_addresses;
         status.procedures = each(wire.procedures)?;
+        status.journal_nodes = each(wire.journal_nodes)?;
+        status.recovery_failures = wire.recovery_failures;
         Ok(status)
     }
 }

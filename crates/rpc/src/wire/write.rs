@@ -22,6 +22,7 @@ impl TryFrom<wire::Mutation> for Mutation {
             wire::Durability::Unspecified => Durability::UseDefault,
             wire::Durability::Sync => Durability::Sync,
             wire::Durability::Async => Durability::Async,
+            wire::Durability::Bucket => Durability::Bucket,
         };
         mutation.nonce = parse_nonce(&wire.nonce)?.map(|id| Nonce { id, first_attempt: wire.first_attempt });
         mutation.never_first_attempt = wire.never_first_attempt;
@@ -37,6 +38,7 @@ impl TryFrom<&Mutation> for wire::Mutation {
             Durability::UseDefault => wire::Durability::Unspecified,
             Durability::Sync => wire::Durability::Sync,
             Durability::Async => wire::Durability::Async,
+            Durability::Bucket => wire::Durability::Bucket,
         };
         Ok(Self {
             row: mutation.row.clone(),

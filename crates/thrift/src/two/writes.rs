@@ -104,9 +104,7 @@ pub fn together(RowChanges { row, changes }: RowChanges) -> Result<Mutation> {
         for part in as_put.map(put).into_iter().chain(as_delete.map(delete)) {
             let part = part?;
             check_row(&part.row, &whole.row)?;
-            if whole.durability == Durability::Async || part.durability == Durability::Sync {
-                whole.durability = part.durability;
-            }
+            whole.durability = whole.durability.strongest(part.durability);
             whole.edits.extend(part.edits);
         }
     }

@@ -1,9 +1,10 @@
 //! The cluster's keys in etcd, and their values, which are text.
 
-use staffa_model::{LogId, ServerInfo};
+use staffa_model::{JournalNode, LogId, ServerInfo};
 
 pub const CLUSTER: &str = "cluster";
 pub const DEPLOYMENT: &str = "deployment";
+pub const JOURNALS: &str = "journals/";
 pub const MASTER: &str = "master";
 pub const META: &str = "meta";
 pub const SERVERS: &str = "servers/";
@@ -33,6 +34,16 @@ impl Keys {
     pub fn mark(&self, wal: LogId) -> String {
         format!("{}{wal}", self.marks)
     }
+}
+
+/// The zone and the host have no spaces.
+pub fn journal_value(JournalNode { address, zone, host, .. }: &JournalNode) -> String {
+    format!("{address} {zone} {host}")
+}
+
+pub fn journal_node(name: &str, value: &str) -> Option<JournalNode> {
+    let (id, mut words) = (name.strip_prefix(JOURNALS)?.parse().ok()?, value.split(' ').map(String::from));
+    Some(JournalNode { id, address: words.next()?, zone: words.next()?, host: words.next()? })
 }
 
 /// Values sort as their writes were issued: by master, and then by the master's own count.

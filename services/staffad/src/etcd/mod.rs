@@ -16,7 +16,7 @@ use etcd_client::{Compare, CompareOp, Txn, TxnOp, TxnOpResponse, TxnResponse};
 use parking_lot::Mutex;
 use staffa_coordination::{Coordinator, Lease};
 use staffa_env::Env;
-use staffa_model::{Error, ErrorKind, LogId, Result, ServerInfo};
+use staffa_model::{Error, ErrorKind, JournalNode, LogId, Result, ServerInfo};
 use tokio::sync::watch;
 use tokio::time::sleep;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -133,6 +133,12 @@ impl Etcd {
         self.shared.view.disowned().await
     }
 
+    /// Takes a lease on a key that no other process wants.
+    async fn list(&self, claim: Claim) -> Result<Box<dyn Lease>> {
+        let lease = EtcdLease::take(&self.shared, claim).await?;
+        Ok(Box::new(lease.ok_or_else(|| ErrorKind::Internal.error("etcd refused a write that had no condition"))?))
+    }
+
     /// Waits for the revocation of dropped leases, so that others see this process go at once.
     pub async fn close(&self) {
         self.shared.revocations.close();
@@ -186,9 +192,7 @@ fn value_read(answer: &TxnResponse, index: usize) -> Option<String> {
 impl Coordinator for Etcd {
     async fn register(&self, server: ServerInfo, length: Duration) -> Result<Box<dyn Lease>> {
         let (key, mark_key) = (self.shared.keys.server(server.log), Some(self.shared.keys.mark(server.log)));
-        let claim = Claim { key, value: server.address, length, is_contested: false, mark_key };
-        let lease = EtcdLease::take(&self.shared, claim).await?;
-        Ok(Box::new(lease.ok_or_else(|| ErrorKind::Internal.error("etcd refused a write that had no condition"))?))
+        self.list(Claim { key, value: server.address, length, is_contested: false, mark_key }).await
     }
 
     async fn lease_left(&self, wal: LogId, lease: Duration) -> Result<Option<Duration>> {
@@ -202,6 +206,15 @@ impl Coordinator for Etcd {
 
     fn servers(&self) -> watch::Receiver<Vec<ServerInfo>> {
         self.shared.view.servers.subscribe()
+    }
+
+    async fn register_journal(&self, node: JournalNode, length: Duration) -> Result<Box<dyn Lease>> {
+        let (key, value) = (self.shared.keys.of(&format!("{}{}", keys::JOURNALS, node.id)), keys::journal_value(&node));
+        self.list(Claim { key, value, length, is_contested: false, mark_key: None }).await
+    }
+
+    fn journal_nodes(&self) -> watch::Receiver<Vec<JournalNode>> {
+        self.shared.view.journals.subscribe()
     }
 
     async fn campaign(&self, address: &str) -> Result<Box<dyn Lease>> {

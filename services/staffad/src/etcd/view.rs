@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use parking_lot::Mutex;
-use staffa_model::{Error, ErrorKind, Result, ServerInfo};
+use staffa_model::{Error, ErrorKind, JournalNode, Result, ServerInfo};
 use tokio::sync::{SetOnce, watch};
 
 use super::follow::Entries;
@@ -11,6 +11,7 @@ use super::keys;
 
 pub struct View {
     pub servers: watch::Sender<Vec<ServerInfo>>,
+    pub journals: watch::Sender<Vec<JournalNode>>,
     pub master: watch::Sender<Option<String>>,
     pub meta: watch::Sender<Option<ServerInfo>>,
     pub standbys: Mutex<Vec<String>>,
@@ -25,8 +26,8 @@ pub struct View {
 
 impl View {
     pub fn new(place: String) -> Self {
-        let (servers, master, meta, standbys, cluster, disowned, health) = Default::default();
-        Self { servers, master, meta, standbys, place, cluster, disowned, health }
+        let (servers, journals, master, meta, standbys, cluster, disowned, health) = Default::default();
+        Self { servers, journals, master, meta, standbys, place, cluster, disowned, health }
     }
 
     pub fn show(&self, entries: &Entries) {
@@ -37,6 +38,7 @@ impl View {
             Some(ServerInfo { log: name.strip_prefix(keys::SERVERS)?.parse().ok()?, address: address.clone() })
         };
         publish(&self.servers, entries.iter().filter_map(server).collect());
+        publish(&self.journals, entries.iter().filter_map(|(name, value)| keys::journal_node(name, value)).collect());
         publish(&self.master, entries.get(keys::MASTER).cloned());
         publish(&self.meta, entries.get(keys::META).and_then(|value| keys::meta_server(value)));
         *self.standbys.lock() =

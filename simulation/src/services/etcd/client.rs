@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use staffa_coordination::{Coordinator, Lease};
-use staffa_model::{ErrorKind, LogId, Result, ServerInfo};
+use staffa_model::{ErrorKind, JournalNode, LogId, Result, ServerInfo};
 use tokio::sync::watch;
 use tokio::task::AbortHandle;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
@@ -58,6 +58,7 @@ impl Connection {
                 self.process.step(Host::Coordinator).await;
             }
             publish(&watches.servers, keys.servers.values().map(|(server, _)| server.clone()).collect());
+            publish(&watches.journals, keys.journals.values().map(|(node, _)| node.clone()).collect());
             publish(&watches.master, keys.master.clone().map(|(address, _)| address));
             publish(&watches.meta, keys.meta.clone());
             seen = keys;
@@ -102,6 +103,7 @@ fn publish<T: PartialEq>(watch: &watch::Sender<T>, value: T) {
 #[derive(Clone, Default)]
 struct Watches {
     servers: watch::Sender<Vec<ServerInfo>>,
+    journals: watch::Sender<Vec<JournalNode>>,
     master: watch::Sender<Option<String>>,
     meta: watch::Sender<Option<ServerInfo>>,
 }
@@ -136,6 +138,16 @@ impl Coordinator for Client {
 
     fn servers(&self) -> watch::Receiver<Vec<ServerInfo>> {
         self.watches.servers.subscribe()
+    }
+
+    async fn register_journal(&self, node: JournalNode, lease: Duration) -> Result<Box<dyn Lease>> {
+        let sent = Instant::now();
+        let id = self.connection.call(move |etcd| etcd.register_journal(node, lease)).await?;
+        Ok(self.connection.hold(id, lease, sent, None))
+    }
+
+    fn journal_nodes(&self) -> watch::Receiver<Vec<JournalNode>> {
+        self.watches.journals.subscribe()
     }
 
     async fn campaign(&self, address: &str) -> Result<Box<dyn Lease>> {

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use staffa_coordination::Coordinator;
-use staffa_model::{ErrorKind, LogId, Result, ServerInfo};
+use staffa_model::{ErrorKind, JournalId, JournalNode, LogId, Result, ServerInfo};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
@@ -19,6 +19,7 @@ type LeaseId = u64;
 #[derive(Clone, Default, PartialEq)]
 struct Keys {
     servers: BTreeMap<LogId, (ServerInfo, LeaseId)>,
+    journals: BTreeMap<JournalId, (JournalNode, LeaseId)>,
     master: Option<(String, LeaseId)>,
     meta_epoch: u64,
     meta: Option<ServerInfo>,
@@ -86,9 +87,11 @@ impl SimulatedEtcd {
     fn revoke(&self, lease: LeaseId) {
         self.leases.lock().expiries.remove(&lease);
         self.keys.send_if_modified(|keys| {
-            let servers = keys.servers.len();
+            let listed = keys.servers.len() + keys.journals.len();
             keys.servers.retain(|_, (_, holder)| *holder != lease);
-            keys.master.take_if(|(_, holder)| *holder == lease).is_some() || keys.servers.len() < servers
+            keys.journals.retain(|_, (_, holder)| *holder != lease);
+            let was_master = keys.master.take_if(|(_, holder)| *holder == lease).is_some();
+            was_master || keys.servers.len() + keys.journals.len() < listed
         });
     }
 
@@ -112,6 +115,7 @@ impl SimulatedEtcd {
         keys.servers
             .values()
             .map(|(_, holder)| holder)
+            .chain(keys.journals.values().map(|(_, holder)| holder))
             .chain(keys.master.iter().map(|(_, holder)| holder))
             .any(|&holder| holder == lease)
     }
@@ -131,6 +135,12 @@ impl SimulatedEtcd {
     fn register(self: &Arc<Self>, server: ServerInfo, length: Duration) -> LeaseId {
         let lease = self.grant(length);
         self.keys.send_modify(|keys| drop(keys.servers.insert(server.log, (server, lease))));
+        lease
+    }
+
+    fn register_journal(self: &Arc<Self>, node: JournalNode, length: Duration) -> LeaseId {
+        let lease = self.grant(length);
+        self.keys.send_modify(|keys| drop(keys.journals.insert(node.id, (node, lease))));
         lease
     }
 
