@@ -59,6 +59,7 @@ async fn open(layout: Layout) -> Result<Arc<Region>, Box<dyn Error>> {
         max_wal_requests_per_second: u32::MAX,
         lease: LeaseTerms::ByManifest(Duration::ZERO),
         disk_cache: None,
+        journal: None,
     };
     let region = RegionInfo { id, table: table.schema.name().clone(), table_id: table.id, range: KeyRange::all() };
     Manifest::create(&bucket, &region).await?;

@@ -5,15 +5,19 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use futures::FutureExt;
 use parking_lot::Mutex;
 use prometheus::Registry;
 use staffa_bucket::Bucket;
-use staffa_model::{BlockId, ClusterVersion, Error, ErrorKind, FileId, LogId, RegionId, RegionInfo, Result, TableInfo};
+use staffa_model::{
+    BlockId, ClusterVersion, Error, ErrorKind, FileId, JournalUse, LogId, RegionId, RegionInfo, Result, TableInfo,
+};
 
 use crate::metrics::WalMetrics;
 use crate::region::Region;
 use crate::region::context::{Options, RegionContext};
 use crate::wal::BucketSink;
+use crate::wal::journal::JournalSink;
 
 /// How much of the WAL a takeover would have to read.
 #[derive(Clone, Copy, Debug)]
@@ -32,6 +36,8 @@ pub struct WalSize {
 pub struct Engine {
     pub(crate) context: Arc<RegionContext>,
     pub(crate) wal_metrics: WalMetrics,
+    /// None where there can be no journal nodes.
+    journal: Option<Arc<JournalSink>>,
     /// Every region that may have unflushed edits in the WAL.
     regions: Mutex<BTreeMap<RegionId, Arc<Region>>>,
 }
@@ -40,10 +46,21 @@ impl Engine {
     /// Starts a new WAL.
     pub async fn start(bucket: Bucket, options: Options) -> Result<Arc<Self>> {
         let (metrics, context) = (WalMetrics::new()?, RegionContext::create(bucket.clone(), &options).await?);
-        let engine = Self { context: context.clone(), wal_metrics: metrics.clone(), regions: Mutex::default() };
+        let journal = options.journal.map(|client| JournalSink::new(client, context.memory.wal_limit()).map(Arc::new));
+        let (journal, wal_metrics) = (journal.transpose()?, metrics.clone());
+        let engine = Self { context: context.clone(), wal_metrics, journal, regions: Mutex::default() };
+        if let Some((journal, context)) = engine.journal.clone().zip(Some(context.clone())) {
+            engine.context.spawn(async move {
+                // A master of an earlier release could not take such a WAL over.
+                let may_start = || context.cluster_version() >= ClusterVersion::JOURNAL;
+                if let Err(cause) = journal.run(&context.wal, may_start).await {
+                    context.stop(cause);
+                }
+            });
+        }
         let max_requests_per_second = options.max_wal_requests_per_second;
         let sink = BucketSink { bucket, wal: context.wal.id(), max_requests_per_second, metrics };
-        engine.context.spawn(async move { drop(context.stop(context.wal.write_to(&sink).await)) });
+        engine.context.spawn(async move { drop(context.stop(sink.run(&context.wal).await)) });
         Ok(Arc::new(engine))
     }
 
@@ -103,7 +120,20 @@ impl Engine {
     pub fn register_metrics(&self, registry: &Registry) -> prometheus::Result<()> {
         let caches = self.context.queries.source.metrics.collectors();
         let all = caches.into_iter().chain(self.wal_metrics.collectors()).chain(self.context.metrics.collectors());
-        all.into_iter().try_for_each(|collector| registry.register(collector))
+        let journal = self.journal.iter().flat_map(|journal| journal.metrics.collectors());
+        all.chain(journal).try_for_each(|collector| registry.register(collector))
+    }
+
+    pub fn journal_use(&self) -> JournalUse {
+        let mut usage = self.journal.as_ref().map(|journal| journal.usage()).unwrap_or_default();
+        usage.unstored_bytes = self.context.wal.unstored_bytes() as u64;
+        usage
+    }
+
+    /// Returns once the WAL depends on no journal node, as it then never will.
+    pub async fn leave_journal(&self) -> Result<()> {
+        let Some(journal) = self.journal.clone() else { return Ok(()) };
+        self.run_to_end(async move { journal.leave().map(Ok).await }).await
     }
 
     /// Ends all work at once, as a crash would. Returns the first cause that was given.
@@ -216,5 +246,6 @@ impl Engine {
         queries.source.metrics.bytes.set(queries.source.cache.bytes() as i64);
         metrics.memstore_bytes.set(memory.memstore_bytes() as i64);
         self.wal_metrics.live_bytes.set(wal.live_size().1 as i64);
+        self.wal_metrics.unstored_bytes.set(wal.unstored_bytes() as i64);
     }
 }

@@ -1,4 +1,4 @@
-//! The storage engine. It talks to nothing but the bucket.
+//! The storage engine. It talks to nothing but the bucket and, through a [`JournalClient`], journal nodes.
 //!
 //! Each layer uses only those before it:
 //!
@@ -45,4 +45,5 @@ pub use region::flush::Backlog;
 pub use region::write::{Applied, Pending};
 pub use storefile::{DiskCache, FileLocation, FileProperties};
 pub use verify::{Damage, Impact, Verdict, verify};
+pub use wal::journal::JournalClient;
 pub use wal::{LeaseTerms, WalListing, WalState, takeover};

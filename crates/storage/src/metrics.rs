@@ -1,5 +1,8 @@
 //! What storage publishes to Prometheus.
 
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
 use prometheus::core::Collector;
 use prometheus::{Histogram, HistogramOpts, IntCounter, IntGauge, exponential_buckets};
 use staffa_model::{ErrorKind, Result};
@@ -31,6 +34,7 @@ pub struct WalMetrics {
     pub commit_seconds: Histogram,
     pub written_bytes: IntCounter,
     pub live_bytes: IntGauge,
+    pub unstored_bytes: IntGauge,
 }
 
 impl WalMetrics {
@@ -41,11 +45,64 @@ impl WalMetrics {
             commit_seconds: Histogram::with_opts(commit_seconds).map_err(internal)?,
             written_bytes: counter("staffa_log_written_bytes_total", "Bytes written to the WAL")?,
             live_bytes: gauge("staffa_log_live_bytes", "Bytes of the WAL that a takeover would read")?,
+            unstored_bytes: gauge("staffa_log_unstored_bytes", "Bytes of the WAL that are not yet in the bucket")?,
         })
     }
 
     pub fn collectors(&self) -> Vec<Box<dyn Collector>> {
-        vec![boxed(&self.commit_seconds), boxed(&self.written_bytes), boxed(&self.live_bytes)]
+        vec![
+            boxed(&self.commit_seconds),
+            boxed(&self.written_bytes),
+            boxed(&self.live_bytes),
+            boxed(&self.unstored_bytes),
+        ]
+    }
+}
+
+pub struct JournalMetrics {
+    pub members: IntGauge,
+    append_seconds: Histogram,
+    /// A moving average of those.
+    sync_micros: AtomicU64,
+    falling_back: IntGauge,
+    fallbacks: IntCounter,
+}
+
+impl JournalMetrics {
+    pub fn new() -> Result<Self> {
+        let append_seconds =
+            HistogramOpts::new("staffa_journal_append_seconds", "Time for a member to sync and answer")
+                .buckets(exponential_buckets(0.000_125, 2.0, 14).map_err(internal)?);
+        Ok(Self {
+            members: gauge("staffa_journal_members", "Journal nodes that the WAL is written to")?,
+            append_seconds: Histogram::with_opts(append_seconds).map_err(internal)?,
+            sync_micros: 0.into(),
+            falling_back: gauge("staffa_journal_falling_back", "1 while too few journal nodes answer in time")?,
+            fallbacks: counter("staffa_journal_fallbacks_total", "Times that writes began to wait for the bucket")?,
+        })
+    }
+
+    pub fn note_append(&self, took: Duration) {
+        self.append_seconds.observe(took.as_secs_f64());
+        let (micros, usual) = (took.as_micros() as u64, self.sync_micros());
+        self.sync_micros.store(if usual == 0 { micros } else { (usual * 15 + micros) / 16 }, Ordering::Relaxed);
+    }
+
+    pub fn sync_micros(&self) -> u64 {
+        self.sync_micros.load(Ordering::Relaxed)
+    }
+
+    pub fn set_falling_back(&self, is_falling_back: bool) {
+        self.fallbacks.inc_by((is_falling_back && !self.is_falling_back()).into());
+        self.falling_back.set(is_falling_back.into());
+    }
+
+    pub fn is_falling_back(&self) -> bool {
+        self.falling_back.get() != 0
+    }
+
+    pub fn collectors(&self) -> Vec<Box<dyn Collector>> {
+        vec![boxed(&self.members), boxed(&self.append_seconds), boxed(&self.falling_back), boxed(&self.fallbacks)]
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use staffa_model::Limits;
-use staffa_storage::DiskCache;
+use staffa_storage::{DiskCache, JournalClient};
 
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -30,6 +30,8 @@ pub struct Config {
     /// is renewed by reading the WAL's manifest.
     pub is_coordinated: bool,
     pub disk_cache: Option<Arc<dyn DiskCache>>,
+    /// How to reach journal nodes, in a cluster that can have them.
+    pub journal: Option<Arc<dyn JournalClient>>,
 }
 
 impl Config {
@@ -47,6 +49,7 @@ impl Config {
             lease: Duration::from_secs(3),
             is_coordinated: false,
             disk_cache: None,
+            journal: None,
         }
     }
 

@@ -78,8 +78,8 @@ impl RegionServer {
             true => LeaseTerms::Coordinated(config.lease),
             false => LeaseTerms::ByManifest(if bucket.is_exclusive() { Duration::ZERO } else { config.lease }),
         };
-        let options =
-            Options { memory_bytes, limits, max_wal_requests_per_second, lease, disk_cache: config.disk_cache.clone() };
+        let (disk_cache, journal) = (config.disk_cache.clone(), config.journal.clone());
+        let options = Options { memory_bytes, limits, max_wal_requests_per_second, lease, disk_cache, journal };
         let engine = Engine::start(bucket.clone(), options).await?;
         let info = ServerInfo { log: engine.wal_id(), address };
         let leases = Leases::new(bucket.env().clone(), lease, coordinator);
@@ -158,11 +158,12 @@ impl RegionServer {
         self.draining.store(true, Ordering::Relaxed);
         let drain = async {
             self.engine.health()?;
+            self.engine.leave_journal().await?;
             let closes = stream::iter(self.engine.regions()).map(|region| self.close(region.info().id));
             closes.buffer_unordered(PARALLEL_CLOSES).boxed().try_collect::<()>().await?;
             self.engine.trim_wal().await?;
             self.engine.stop(ErrorKind::Unavailable.error("it was shut down"));
-            takeover::split(&self.bucket, self.info.log).await
+            takeover::split(&self.bucket, None, self.info.log).await
         };
         let late = |_| Err(ErrorKind::DeadlineExceeded.error(format!("the flushes took over {SHUTDOWN_PATIENCE:?}")));
         let drained = tokio::time::timeout(SHUTDOWN_PATIENCE, drain).await.unwrap_or_else(late);

@@ -49,6 +49,11 @@ pub fn consolidated_segment_at(path: &Path) -> Option<u64> {
     u64::from_str_radix(path.as_ref().split_once("/roll/")?.1, 16).ok()
 }
 
+/// What one attempt to seal a WAL found in the journal.
+pub fn wal_tail(wal: LogId, attempt: u64) -> Path {
+    format!("wal/{wal}/tail/{attempt:016x}").into()
+}
+
 pub fn recovered_edits(wal: LogId, attempt: u64, region: RegionId, part: u32) -> Path {
     format!("wal/{wal}/split/{attempt:016x}-{region}-{part}").into()
 }

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! batch   segment (8) | segments in the bucket when it was sent (8) | record...
-//! part    record...     (a consolidated segment, or a region's share of a split WAL)
+//! part    record...     (a consolidated segment, a sealed WAL's tail, or a region's share of a split WAL)
 //! record  length of the rest (4) | region | sequence | region's clock | ((family << 1 | new row) | [row] | cell)...
 //! ```
 //!
@@ -123,7 +123,7 @@ impl Batch {
     }
 }
 
-/// The records of a consolidated segment, or of a region's share of a split WAL.
+/// The records of a part.
 pub fn open_part(path: &Path, object: Bytes) -> Result<Bytes> {
     checked(path, PART.open(path, object)?)
 }

@@ -7,8 +7,8 @@ use staffa_bucket::{Bucket, Path};
 use staffa_model::{ErrorKind, LogId, RegionId, Result};
 
 use crate::format::layout;
-use crate::format::wal_record::{Record, SEAL_BYTES, records};
-use crate::wal::reader::{WalObject, list_segments, read_batch, recovered_edits};
+use crate::format::wal_record::{Record, records};
+use crate::wal::reader::{WalObject, batches_beyond, first_gap, list_segments, read_batch, recovered_edits};
 use crate::wal::{WalManifest, WalState};
 
 const PARALLEL_READS: usize = 16;
@@ -65,7 +65,11 @@ impl<'a> UnflushedWrites<'a> {
                     if state == WalState::Sealed { manifest.end } else { self.open_end(wal, first, listed).await? };
                 // Segments come first, since they are the soonest to be deleted.
                 let consolidated = manifest.consolidated.iter().copied().map(WalObject::Consolidated);
-                (first..end).map(WalObject::Segment).chain(consolidated).collect()
+                (first..end)
+                    .map(WalObject::Segment)
+                    .chain(consolidated)
+                    .chain(manifest.tail_attempt.map(WalObject::Tail))
+                    .collect()
             }
         };
         objects.retain(|object| !self.done.contains(&object.path(wal)));
@@ -84,11 +88,8 @@ impl<'a> UnflushedWrites<'a> {
 
     /// Where a takeover would put the seal.
     async fn open_end(&self, wal: LogId, first: u64, listed: &BTreeMap<u64, u64>) -> Result<u64> {
-        let is_batch = |number: &u64| listed.get(number).is_some_and(|&bytes| bytes > SEAL_BYTES);
-        let gap = first + (first..u64::MAX).take_while(is_batch).count() as u64;
-        // A batch beyond the gap says whether the gap had been filled.
-        let is_readable = |number: &u64| is_batch(number) && !self.done.contains(&layout::segment(wal, *number));
-        match listed.range(gap..).map(|(&number, _)| number).rfind(is_readable) {
+        let gap = first_gap(listed, first);
+        match batches_beyond(listed, gap).find(|&number| !self.done.contains(&layout::segment(wal, number))) {
             Some(last) => Ok(gap.max(read_batch(self.bucket, wal, last).await?.stored_segments.min(last))),
             None => Ok(gap),
         }

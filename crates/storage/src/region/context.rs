@@ -18,6 +18,7 @@ use crate::heat::Heat;
 use crate::metrics::RegionMetrics;
 use crate::query::{QueryContext, ScannerRegistry};
 use crate::storefile::{BlockSource, DiskCache, FileWriter, HeldFiles};
+use crate::wal::journal::JournalClient;
 use crate::wal::{LeaseTerms, Wal, WalManifest, WalState};
 
 /// Slowed writers would take this long to fill the whole budget.
@@ -33,6 +34,7 @@ pub struct Options {
     pub max_wal_requests_per_second: u32,
     pub lease: LeaseTerms,
     pub disk_cache: Option<Arc<dyn DiskCache>>,
+    pub journal: Option<Arc<dyn JournalClient>>,
 }
 
 pub struct RegionContext {

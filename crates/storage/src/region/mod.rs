@@ -22,7 +22,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use parking_lot::{Mutex, RwLock};
 use staffa_model::{
     BlockId, CountPage, Error, ErrorKind, Get, KeyRange, Printable, RegionInfo, RegionLoad, Result, Row, Scan,
-    ScanPage, ScanPosition, TableInfo,
+    ScanPage, ScanPosition, TableInfo, meta,
 };
 
 use self::context::RegionContext;
@@ -161,10 +161,20 @@ impl Region {
 
     /// Waits until the edits up to `sequence`, which this region gave, are acknowledged and can be read.
     pub async fn wait_until_durable(&self, sequence: u64) -> Result<()> {
-        if sequence <= self.inherited.load(Ordering::Relaxed) {
-            return Ok(());
+        self.wait_for_wal(sequence, self.is_meta()).await
+    }
+
+    async fn wait_for_wal(&self, sequence: u64, needs_bucket: bool) -> Result<()> {
+        match needs_bucket {
+            _ if sequence <= self.inherited.load(Ordering::Relaxed) => Ok(()),
+            true => self.context.wal.wait_until_in_bucket(sequence).await,
+            false => self.context.wal.wait_until_acknowledged(sequence).await,
         }
-        self.context.wal.wait_until_acknowledged(sequence).await
+    }
+
+    /// Meta's edits count only once they are in the bucket: tools read it from there, and no loss of disks may undo one.
+    fn is_meta(&self) -> bool {
+        self.info.id == meta::REGION_ID
     }
 
     /// Waits until every edit so far can be read.
@@ -225,8 +235,8 @@ impl ScanTarget for Region {
 
     /// The last edit that is both durable and whole in memory.
     fn read_point(&self) -> u64 {
-        let durable = self.context.wal.acknowledged().max(self.inherited.load(Ordering::Relaxed));
-        durable.min(self.applied.load(Ordering::Acquire))
+        let durable = if self.is_meta() { self.context.wal.in_bucket() } else { self.context.wal.acknowledged() };
+        durable.max(self.inherited.load(Ordering::Relaxed)).min(self.applied.load(Ordering::Acquire))
     }
 
     fn read_points(&self) -> &ReadPoints {

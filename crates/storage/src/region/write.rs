@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering;
 
 use bytes::Bytes;
 use parking_lot::MutexGuard;
-use staffa_model::{CellKind, Durability, Error, ErrorKind, Mutation, Outcome, Result, meta};
+use staffa_model::{CellKind, Durability, Error, ErrorKind, Mutation, Outcome, Result};
 use tokio::time::{Instant, sleep_until};
 
 use super::clock::{Stamp, StampRequest};
@@ -19,7 +19,7 @@ use crate::format::wal_record::Edit;
 use crate::query::{self, Moment, ScanTarget, View};
 use crate::storefile::hash_row;
 
-/// A write that is in memory and on its way to the bucket.
+/// A write that is in memory and on its way to the WAL.
 #[must_use]
 pub struct Applied {
     pub outcome: Outcome,
@@ -31,13 +31,14 @@ pub struct Applied {
 #[derive(Clone, Copy)]
 pub struct Pending {
     sequence: u64,
+    needs_bucket: bool,
     answer_at: Option<Instant>,
 }
 
 impl Applied {
     /// An answer that rests on the edits up to `sequence`, and adds none.
-    fn unchanged(outcome: Outcome, sequence: u64) -> Self {
-        Self { outcome, pending: Pending { sequence, answer_at: None } }
+    fn unchanged(outcome: Outcome, sequence: u64, durability: Durability) -> Self {
+        Self { outcome, pending: Pending { sequence, needs_bucket: durability == Durability::Bucket, answer_at: None } }
     }
 }
 
@@ -48,8 +49,8 @@ impl Region {
     }
 
     /// The second half of [`Self::mutate`].
-    pub async fn acknowledge(&self, Pending { sequence, answer_at }: Pending) -> Result<()> {
-        self.wait_until_durable(sequence).await?;
+    pub async fn acknowledge(&self, Pending { sequence, needs_bucket, answer_at }: Pending) -> Result<()> {
+        self.wait_for_wal(sequence, needs_bucket).await?;
         if let Some(answer_at) = answer_at.filter(|&at| at > Instant::now()) {
             Box::pin(sleep_until(answer_at)).await;
         }
@@ -78,6 +79,7 @@ impl Region {
         self.context.wal.health()?;
         let view = self.serving_view()?;
         let schema = &view.table.schema;
+        let durability = mutation.durability.in_table(schema.durability());
         if schema.is_read_only() {
             return Err(ErrorKind::ReadOnly.error(format!("table {} is read-only", self.info.table)));
         }
@@ -89,7 +91,7 @@ impl Region {
         let plan = WritePlan::make(&self.context.queries, &view, mutation, moment).await?;
         // Only a retry's failed check needs remembering: its first attempt may yet arrive.
         if !plan.applies && mutation.nonce.is_none_or(|nonce| nonce.first_attempt) {
-            return Ok(Applied::unchanged(Outcome::new(false, Default::default()), moment.sequence));
+            return Ok(Applied::unchanged(Outcome::new(false, Default::default()), moment.sequence, durability));
         }
 
         let mut request = plan.request;
@@ -106,14 +108,15 @@ impl Region {
         }));
         let mut sequence = self.log_and_insert(&mut state, &edits);
 
-        let durability =
-            if mutation.durability == Durability::UseDefault { schema.durability() } else { mutation.durability };
         if durability == Durability::Async && !plan.has_read {
             self.answered_early.store(sequence, Ordering::Release);
             sequence = 0;
         }
         state.clock.note(&request, sequence);
-        Ok(Applied { outcome, pending: Pending { sequence, answer_at } })
+        Ok(Applied {
+            outcome,
+            pending: Pending { sequence, needs_bucket: durability == Durability::Bucket, answer_at },
+        })
     }
 
     /// Applies plain puts and deletes, one mutation to a row, all or none.
@@ -128,7 +131,7 @@ impl Region {
             self.check_row(&mutation.row)?;
             plans.push(WritePlan::make(&self.context.queries, &view, mutation, moment).await?);
         }
-        if self.info.id != meta::REGION_ID || plans.iter().any(|plan| plan.has_read) {
+        if !self.is_meta() || plans.iter().any(|plan| plan.has_read) {
             return Err(Error::invalid("only plain puts and deletes to meta can change several rows at once"));
         }
         let sequence = {
@@ -138,8 +141,7 @@ impl Region {
             let edits: Vec<_> = plans.iter().flat_map(|plan| plan.edits(server_ms)).collect();
             self.log_and_insert(&mut state, &edits)
         };
-        // Tools read meta from the bucket alone.
-        self.context.wal.wait_until_in_bucket(sequence).await
+        self.wait_until_durable(sequence).await
     }
 
     /// A write's timestamp, with the lock under which the write must be made.
@@ -205,7 +207,8 @@ impl Region {
             let view = self.serving_view()?;
             let Some(answer) = lookup.find(&self.context.queries, &view, is_locked).await? else { return Ok(None) };
             let outcome = nonce::decode_answer(&self.context.queries, &view, &mutation.row, &answer).await?;
-            Ok(Some(Applied::unchanged(outcome, self.applied.load(Ordering::Acquire))))
+            let durability = mutation.durability.in_table(view.table.schema.durability());
+            Ok(Some(Applied::unchanged(outcome, self.applied.load(Ordering::Acquire), durability)))
         };
         Box::pin(find).await
     }

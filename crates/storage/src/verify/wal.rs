@@ -23,7 +23,10 @@ pub async fn check(bucket: &Bucket, wal: LogId, regions: &[(RegionId, &Manifest)
         WalState::Split => {
             regions.iter().flat_map(|(id, region)| recovered_edits(&manifest, *id, region.flushed_sequence)).collect()
         }
-        _ => manifest.consolidated.iter().copied().map(WalObject::Consolidated).collect(),
+        _ => {
+            let consolidated = manifest.consolidated.iter().copied().map(WalObject::Consolidated);
+            consolidated.chain(manifest.tail_attempt.map(WalObject::Tail)).collect()
+        }
     };
     let mut flaws = check_segments(bucket, wal, &manifest).await?;
     for object in objects {

@@ -4,17 +4,16 @@ use std::pin::pin;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures::future::BoxFuture;
+use futures::StreamExt;
 use futures::stream::FuturesOrdered;
-use futures::{FutureExt, StreamExt};
 use staffa_bucket::{Attempt, Bucket, Path};
 use staffa_model::{Error, ErrorKind, LogId, Result};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::manifest::taken_over;
 use super::progress::{LiveSegment, Progress};
-use super::queue::BatchQueue;
-use super::sink::WalSink;
+use super::queue::QueuedBatch;
+use super::writer::Wal;
 use crate::format::layout;
 use crate::format::wal_record::{BATCH_HEADER_BYTES, Batch};
 use crate::metrics::WalMetrics;
@@ -39,17 +38,12 @@ pub struct BucketSink {
     pub metrics: WalMetrics,
 }
 
-impl WalSink for BucketSink {
-    fn run<'a>(&'a self, queue: &'a BatchQueue, progress: &'a Progress) -> BoxFuture<'a, Error> {
-        self.send_batches(queue, progress).boxed()
-    }
-}
-
 impl BucketSink {
-    async fn send_batches(&self, queue: &BatchQueue, progress: &Progress) -> Error {
+    /// Nothing reaches the bucket unless this is running. It returns if the WAL is taken over.
+    pub async fn run(&self, Wal { queue, progress, .. }: &Wal) -> Error {
         let spacing = Duration::from_secs(1) / self.max_requests_per_second.max(1);
         let mut in_flight = FuturesOrdered::new();
-        let (mut number, mut last_sent, mut paid_until) = (0, Instant::now(), Instant::now());
+        let (mut last_sent, mut paid_until) = (Instant::now(), Instant::now());
         let (mut usual_time, mut gather_until) = (Duration::ZERO, Instant::now());
         loop {
             let busy = in_flight.len();
@@ -79,14 +73,13 @@ impl BucketSink {
                     progress.note_in_bucket(segment);
                 }
                 () = due, if busy < MAX_IN_FLIGHT => {
-                    let Some(batch) = queue.take() else { continue };
-                    let bytes = batch.buffer.len() - BATCH_HEADER_BYTES;
-                    let object = Batch::seal(batch.buffer, self.bucket.env().unique_id(), number, number - busy as u64);
+                    let Some(QueuedBatch { number, buffer, last_sequence, .. }) = queue.take() else { continue };
+                    let bytes = buffer.len() - BATCH_HEADER_BYTES;
+                    let object = Batch::seal(buffer, self.bucket.env().unique_id(), number, number - busy as u64);
                     let is_kept = bytes <= KEPT_BATCH_BYTES && !self.bucket.is_exclusive();
                     let copy = is_kept.then(|| Bytes::copy_from_slice(&object));
-                    let segment = LiveSegment { number, last_sequence: batch.last_sequence, bytes, object: copy };
+                    let segment = LiveSegment { number, last_sequence, bytes, object: copy };
                     in_flight.push_back(self.send(progress, segment, object, MIN_HEDGE_AFTER.max(usual_time * 4)));
-                    number += 1;
                     last_sent = Instant::now();
                     paid_until = paid_until.max(last_sent) + spacing;
                 }

@@ -6,11 +6,13 @@ use std::time::Duration;
 use bytes::Bytes;
 use staffa_bucket::envelope::Format;
 use staffa_bucket::{Bucket, Version};
-use staffa_model::{Error, ErrorKind, LogId, RegionId, Result};
+use staffa_model::{Error, ErrorKind, JournalId, JournalNode, LogId, RegionId, Result};
 
 use crate::format::layout;
 
 const FORMAT: Format = Format { magic: *b"STWH", version: 1 };
+/// For as long as a takeover must look beyond the segments. A release that would not, refuses this version.
+const JOURNALED_FORMAT: Format = Format { version: 2, ..FORMAT };
 
 /// A WAL passes through these in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, prost::Enumeration)]
@@ -56,6 +58,43 @@ pub struct WalManifest {
     /// The first segment in each consolidated segment. Those hold the unflushed records from below the low-water mark. In order.
     #[prost(uint64, repeated, tag = "10")]
     pub consolidated: Vec<u64>,
+    /// The journal nodes that may hold acknowledged writes which the segments lack: three, two or none.
+    #[prost(message, repeated, tag = "11")]
+    pub members: Vec<Member>,
+    /// The segments below this were in the bucket when the members last changed.
+    #[prost(uint64, tag = "12")]
+    pub members_since: u64,
+    /// In a sealed WAL, names the object that holds what the journal had beyond the segments.
+    #[prost(fixed64, optional, tag = "13")]
+    pub tail_attempt: Option<u64>,
+    /// The members that had not answered when an operator had the takeover go on without them.
+    #[prost(message, repeated, tag = "14")]
+    pub abandoned_members: Vec<Member>,
+}
+
+/// A journal node. Its id is what counts: the rest says where it last was.
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Member {
+    #[prost(fixed64, tag = "1")]
+    id: u64,
+    #[prost(string, tag = "2")]
+    address: String,
+    #[prost(string, tag = "3")]
+    zone: String,
+    #[prost(string, tag = "4")]
+    host: String,
+}
+
+impl From<JournalNode> for Member {
+    fn from(JournalNode { id, address, zone, host }: JournalNode) -> Self {
+        Self { id: id.0, address, zone, host }
+    }
+}
+
+impl From<Member> for JournalNode {
+    fn from(Member { id, address, zone, host }: Member) -> Self {
+        Self { id: JournalId(id), address, zone, host }
+    }
 }
 
 /// How a server knows that it may still answer reads, and so what a takeover must wait for.
@@ -87,7 +126,8 @@ impl WalManifest {
         let path = layout::wal_manifest(wal);
         let missing = || ErrorKind::Corrupt.error(format!("object {path} is missing"));
         let (object, version) = bucket.try_get(&path).await?.ok_or_else(missing)?;
-        Ok((FORMAT.decode(&path, object)?, version))
+        let manifest = FORMAT.decode(&path, object.clone()).or_else(|_| JOURNALED_FORMAT.decode(&path, object))?;
+        Ok((manifest, version))
     }
 
     /// Whether this split WAL has edits of the region above `flushed`. If not, its objects may be gone.
@@ -101,6 +141,7 @@ impl WalManifest {
     }
 
     pub fn encode_for(&self, bucket: &Bucket) -> Bytes {
-        FORMAT.encode(bucket.env().unique_id(), self)
+        let format = if self.members.is_empty() && self.tail_attempt.is_none() { FORMAT } else { JOURNALED_FORMAT };
+        format.encode(bucket.env().unique_id(), self)
     }
 }

@@ -2,14 +2,16 @@
 //!
 //! A WAL is a run of numbered segments in the bucket, each one group commit, and a manifest that says which of them
 //! count. It hands out the server's sequence numbers, so one number says how far every region is durable.
+//!
+//! Where there are [journal] nodes, they make each write durable first, and a segment holds about a second of writes.
 
 mod bucket_sink;
+pub mod journal;
 pub mod manifest;
 mod owner;
 mod progress;
 mod queue;
 pub mod reader;
-mod sink;
 mod split;
 mod strays;
 pub mod takeover;

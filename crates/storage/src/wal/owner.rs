@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use staffa_bucket::{Attempt, Bucket, Path, Version};
-use staffa_model::{LogId, Result};
+use staffa_model::{JournalNode, LogId, Result};
 use tokio::sync::Mutex;
 
 use super::manifest::{LeaseTerms, WalManifest, WalState, taken_over};
@@ -120,6 +120,12 @@ impl ManifestOwner {
     /// Defeats a takeover that has read the last version. Not to be dropped half way.
     pub async fn bump_version(&self) -> Result<()> {
         self.update(|next| next).await
+    }
+
+    /// Every write that the last members were sent must be in the `stored_segments`. Not to be dropped half way.
+    pub async fn set_members(&self, members: &[JournalNode], stored_segments: u64) -> Result<()> {
+        let members = members.iter().cloned().map(Into::into).collect();
+        self.update(|next| WalManifest { members, members_since: stored_segments, ..next }).await
     }
 
     pub async fn check_open(&self) -> Result<()> {

@@ -35,8 +35,11 @@ pub struct Marks {
 
 pub struct Progress {
     marks: watch::Sender<Marks>,
-    /// A copy of the mark for readers, who take no lock.
+    /// Copies of the marks for readers, who take no lock.
     acknowledged: AtomicU64,
+    in_bucket: AtomicU64,
+    /// Every segment below this is in the bucket.
+    stored_segments: watch::Sender<u64>,
     pub live_segments: Mutex<VecDeque<LiveSegment>>,
     /// Wakes the writers that a write stall holds back.
     room: Arc<Notify>,
@@ -44,7 +47,8 @@ pub struct Progress {
 
 impl Progress {
     pub fn new(room: Arc<Notify>) -> Self {
-        Self { marks: watch::Sender::default(), acknowledged: 0.into(), live_segments: Mutex::default(), room }
+        let (marks, acknowledged, in_bucket, stored_segments, live_segments) = Default::default();
+        Self { marks, acknowledged, in_bucket, stored_segments, live_segments, room }
     }
 
     #[inline]
@@ -52,6 +56,16 @@ impl Progress {
         self.acknowledged.load(Ordering::Acquire)
     }
 
+    #[inline]
+    pub fn in_bucket(&self) -> u64 {
+        self.in_bucket.load(Ordering::Acquire)
+    }
+
+    pub fn stored_segments(&self) -> watch::Receiver<u64> {
+        self.stored_segments.subscribe()
+    }
+
+    /// For a writer that waits.
     pub fn subscribe(&self) -> watch::Receiver<Marks> {
         self.marks.subscribe()
     }
@@ -68,26 +82,28 @@ impl Progress {
         self.marks.borrow().stall.as_ref().map(|(_, since)| *since)
     }
 
-    /// Every write up to `sequence` is durable. It ends a stall.
+    /// Every write up to `sequence` is durable.
     pub fn acknowledge(&self, sequence: u64) {
-        let acknowledged = self.acknowledged.fetch_max(sequence, Ordering::AcqRel).max(sequence);
-        self.marks.send_modify(|marks| (marks.acknowledged, marks.stall) = (acknowledged, None));
+        self.acknowledged.fetch_max(sequence, Ordering::AcqRel);
+        self.marks.send_modify(|marks| marks.acknowledged = marks.acknowledged.max(sequence));
+    }
+
+    /// The next segment is in the bucket, which also acknowledges its writes and ends a stall.
+    pub fn note_in_bucket(&self, segment: LiveSegment) {
+        let LiveSegment { number, last_sequence, .. } = segment;
+        self.live_segments.lock().push_back(segment);
+        self.acknowledged.fetch_max(last_sequence, Ordering::AcqRel);
+        self.in_bucket.store(last_sequence, Ordering::Release);
+        self.marks.send_modify(|marks| {
+            *marks =
+                Marks { acknowledged: marks.acknowledged.max(last_sequence), in_bucket: last_sequence, stall: None };
+        });
+        self.stored_segments.send_replace(number + 1);
         self.room.notify_waiters();
     }
 
-    /// The next segment is in the bucket, which also acknowledges its writes.
-    pub fn note_in_bucket(&self, segment: LiveSegment) {
-        let sequence = segment.last_sequence;
-        self.live_segments.lock().push_back(segment);
-        // Waiters are woken once, below.
-        self.marks.send_if_modified(|marks| {
-            marks.in_bucket = sequence;
-            false
-        });
-        self.acknowledge(sequence);
-    }
-
-    /// Fails the writes that are waiting, and new ones until another is acknowledged.
+    /// Fails the writes that are waiting, and new ones until another segment is stored. So the journal never holds
+    /// more than a few seconds of writes.
     pub fn stall(&self, cause: &Error) {
         let cause = ErrorKind::Unavailable.error(format!("the WAL cannot be written: {cause}"));
         let since = self.stalled_since().unwrap_or_else(Instant::now);

@@ -8,7 +8,7 @@ use staffa_model::{LogId, RegionId, Result};
 
 use super::manifest::WalManifest;
 use crate::format::layout;
-use crate::format::wal_record::{Batch, open_part};
+use crate::format::wal_record::{Batch, SEAL_BYTES, open_part};
 
 /// An object of a WAL that holds records.
 #[derive(Clone, Copy)]
@@ -16,6 +16,8 @@ pub enum WalObject {
     Segment(u64),
     /// By its first segment.
     Consolidated(u64),
+    /// What the journal had beyond the segments, by the attempt that found it.
+    Tail(u64),
     /// One of the objects into which a split has copied a region's records.
     RecoveredEdits {
         attempt: u64,
@@ -29,6 +31,7 @@ impl WalObject {
         match self {
             Self::Segment(number) => layout::segment(wal, number),
             Self::Consolidated(first) => layout::consolidated_segment(wal, first),
+            Self::Tail(attempt) => layout::wal_tail(wal, attempt),
             Self::RecoveredEdits { attempt, region, part } => layout::recovered_edits(wal, attempt, region, part),
         }
     }
@@ -53,6 +56,19 @@ pub fn recovered_edits(split: &WalManifest, region: RegionId, flushed: u64) -> V
 pub async fn read_batch(bucket: &Bucket, wal: LogId, segment: u64) -> Result<Batch> {
     let path = layout::segment(wal, segment);
     Batch::open(&path, segment, bucket.get(&path).await?)
+}
+
+/// The first number from `first` on that holds no batch, by a [listing](list_segments).
+pub fn first_gap(listed: &BTreeMap<u64, u64>, first: u64) -> u64 {
+    first
+        + (first..u64::MAX).take_while(|number| listed.get(number).is_some_and(|&bytes| bytes > SEAL_BYTES)).count()
+            as u64
+}
+
+/// The listed batches from `gap` on, the last first. Each was either never acknowledged, or says that the gap is a lost
+/// object.
+pub fn batches_beyond(listed: &BTreeMap<u64, u64>, gap: u64) -> impl Iterator<Item = u64> {
+    listed.range(gap..).rev().filter(|&(_, &bytes)| bytes > SEAL_BYTES).map(|(&number, _)| number)
 }
 
 /// The size of each segment from `first` on.

@@ -22,7 +22,8 @@ const HELD_BYTES: usize = 48 << 20;
 
 /// Copies each region's unflushed records into objects of its own.
 pub async fn write_parts(bucket: &Bucket, wal: LogId, manifest: &WalManifest) -> Result<WalManifest> {
-    let mut split = WalManifest { split_attempt: bucket.env().random_u64(), ..manifest.next(WalState::Split) };
+    let split_attempt = bucket.env().random_u64();
+    let mut split = WalManifest { split_attempt, tail_attempt: None, ..manifest.next(WalState::Split) };
     let (mut flushed, mut parts) = (BTreeMap::new(), BTreeMap::new());
     let mut sets = working_sets(bucket, wal, manifest).await?.into_iter();
     while let Some(objects) = sets.next() {
@@ -52,19 +53,15 @@ pub async fn write_parts(bucket: &Bucket, wal: LogId, manifest: &WalManifest) ->
     Ok(split)
 }
 
-/// The WAL's consolidated segments and segments in order, in groups that fit in memory. The listing gives only their sizes.
+/// The WAL's consolidated segments, segments and tail in order, in groups that fit in memory. The listing gives only their sizes.
 async fn working_sets(bucket: &Bucket, wal: LogId, manifest: &WalManifest) -> Result<Vec<Vec<WalObject>>> {
     let listed = bucket.list(&layout::wal(wal)).await?;
     let sizes: BTreeMap<_, _> = listed.into_iter().map(|object| (object.location, object.size)).collect();
-    let consolidated = manifest
-        .consolidated
-        .iter()
-        .map(|&first| (WalObject::Consolidated(first), layout::consolidated_segment(wal, first)));
-    let segments = (manifest.low_water_mark..manifest.end)
-        .map(|segment| (WalObject::Segment(segment), layout::segment(wal, segment)));
+    let consolidated = manifest.consolidated.iter().copied().map(WalObject::Consolidated);
+    let segments = (manifest.low_water_mark..manifest.end).map(WalObject::Segment);
     let (mut sets, mut bytes) = (Vec::new(), 0);
-    for (object, path) in consolidated.chain(segments) {
-        let size = sizes.get(&path).copied().unwrap_or_default();
+    for object in consolidated.chain(segments).chain(manifest.tail_attempt.map(WalObject::Tail)) {
+        let size = sizes.get(&object.path(wal)).copied().unwrap_or_default();
         match sets.last_mut().filter(|_| bytes + size <= WORKING_BYTES) {
             Some(set) => Vec::push(set, object),
             None => {

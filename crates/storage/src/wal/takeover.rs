@@ -5,10 +5,11 @@
 use std::ops::Range;
 
 use staffa_bucket::{Attempt, Bucket, Version};
-use staffa_model::{ErrorKind, LogId, Result};
+use staffa_model::{ErrorKind, JournalNode, LogId, Result};
 
+use super::journal::{JournalClient, Quorum, recover_tail};
 use super::manifest::{LeaseTerms, WalManifest, WalState};
-use super::reader::{list_segments, read_batch};
+use super::reader::{batches_beyond, first_gap, list_segments, read_batch};
 use super::split;
 use crate::format::layout;
 use crate::format::wal_record::{SEAL, SEAL_BYTES};
@@ -43,6 +44,16 @@ impl VersionedManifest {
         &self.manifest.consolidated
     }
 
+    /// The journal nodes that a takeover must ask.
+    pub fn members(&self) -> Vec<JournalNode> {
+        self.manifest.members.iter().cloned().map(Into::into).collect()
+    }
+
+    /// At least the segments below this have been in the bucket.
+    pub fn stored_segments(&self) -> u64 {
+        self.manifest.low_water_mark.max(self.manifest.members_since)
+    }
+
     /// Freezes the low-water mark of an open WAL, unless its manifest has changed since. Returns whether it is certainly closed.
     pub async fn close(&self, bucket: &Bucket) -> Result<bool> {
         if self.state() > WalState::Open {
@@ -61,12 +72,26 @@ pub async fn state(bucket: &Bucket, wal: LogId) -> Result<WalState> {
 }
 
 /// Closes and seals the WAL, so that it acknowledges no more writes, and sorts its edits by region.
-pub async fn split(bucket: &Bucket, wal: LogId) -> Result<()> {
+///
+/// `Unavailable`, naming the disks, while too few of its members answer.
+pub async fn split(bucket: &Bucket, journal: Option<&dyn JournalClient>, wal: LogId) -> Result<()> {
+    advance(bucket, journal, wal, Quorum::AllButOne).await
+}
+
+/// As [`split`], with whichever members answer. Acknowledged writes that only the others have are lost.
+pub async fn abandon_tail(bucket: &Bucket, journal: Option<&dyn JournalClient>, wal: LogId) -> Result<()> {
+    advance(bucket, journal, wal, Quorum::Any).await
+}
+
+async fn advance(bucket: &Bucket, journal: Option<&dyn JournalClient>, wal: LogId, quorum: Quorum) -> Result<()> {
     loop {
         let (manifest, version) = WalManifest::read(bucket, wal).await?;
         let next = match manifest.state() {
             WalState::Open => Ok(manifest.next(WalState::Closing)),
-            WalState::Closing => seal(bucket, wal, &manifest).await,
+            WalState::Closing => match seal(bucket, wal, &manifest).await {
+                Ok(sealed) if !sealed.members.is_empty() => recover_tail(bucket, journal, wal, sealed, quorum).await,
+                sealed => sealed,
+            },
             WalState::Sealed => split::write_parts(bucket, wal, &manifest).await,
             WalState::Split => return Ok(()),
         };
@@ -85,13 +110,8 @@ pub async fn split(bucket: &Bucket, wal: LogId) -> Result<()> {
 /// Puts the seal in the first segment that holds no batch.
 async fn seal(bucket: &Bucket, wal: LogId, manifest: &WalManifest) -> Result<WalManifest> {
     let listed = list_segments(bucket, wal, manifest.low_water_mark).await?;
-    let mut end = manifest.low_water_mark;
-    while listed.get(&end).is_some_and(|&bytes| bytes > SEAL_BYTES) {
-        end += 1;
-    }
-    // A batch beyond a gap was either never acknowledged, or says that the gap is a lost object.
-    let mut acknowledged = 0;
-    if let Some((&segment, _)) = listed.range(end..).rfind(|&(_, &bytes)| bytes > SEAL_BYTES) {
+    let (mut end, mut acknowledged) = (first_gap(&listed, manifest.low_water_mark), 0);
+    if let Some(segment) = batches_beyond(&listed, end).next() {
         acknowledged = read_batch(bucket, wal, segment).await?.stored_segments;
     }
     let seal = SEAL.finish(SEAL.begin(bucket.env().unique_id()));

@@ -11,12 +11,11 @@ use super::manifest::LeaseTerms;
 use super::owner::ManifestOwner;
 use super::progress::{Marks, Progress};
 use super::queue::BatchQueue;
-use super::sink::WalSink;
 use crate::format::wal_record::Edit;
 
 pub struct Wal {
-    queue: BatchQueue,
-    progress: Progress,
+    pub(super) queue: BatchQueue,
+    pub(super) progress: Progress,
     pub manifest: ManifestOwner,
 }
 
@@ -29,11 +28,6 @@ impl Wal {
 
     pub fn id(&self) -> LogId {
         self.manifest.wal
-    }
-
-    /// Nothing is acknowledged unless this is running. It returns if the WAL is taken over.
-    pub async fn write_to(&self, sink: &dyn WalSink) -> Error {
-        sink.run(&self.queue, &self.progress).await
     }
 
     /// Returns the write's sequence number.
@@ -52,6 +46,12 @@ impl Wal {
         self.progress.acknowledged()
     }
 
+    /// Every write up to this sequence number is in the bucket.
+    #[inline]
+    pub fn in_bucket(&self) -> u64 {
+        self.progress.in_bucket()
+    }
+
     /// Of the writes that are not yet in the bucket.
     pub fn unstored_bytes(&self) -> usize {
         self.queue.unstored_bytes()
@@ -65,9 +65,20 @@ impl Wal {
         self.wait_until(|marks| marks.acknowledged >= sequence).await
     }
 
-    /// For a write that a reader of the bucket alone must see.
+    /// For a write that must outlast any loss of disks, or that a reader of the bucket alone must see.
     pub async fn wait_until_in_bucket(&self, sequence: u64) -> Result<()> {
+        if self.in_bucket() >= sequence {
+            return Ok(());
+        }
+        self.queue.hurry(sequence);
         self.wait_until(|marks| marks.in_bucket >= sequence).await
+    }
+
+    /// Waits through any stall until every write so far is in the bucket, and returns how many segments then are.
+    pub(super) async fn upload_all(&self) -> u64 {
+        let (sequence, mut stored_segments) = (self.queue.last_logged(), self.progress.stored_segments());
+        self.queue.hurry(sequence);
+        stored_segments.wait_for(|_| self.in_bucket() >= sequence).await.map_or(0, |count| *count)
     }
 
     async fn wait_until(&self, is_done: impl Fn(&Marks) -> bool) -> Result<()> {
@@ -109,52 +120,5 @@ impl Wal {
     /// Deletes the segments that hold nothing above `flushed`. Not to be dropped half way.
     pub async fn trim(&self, flushed: u64) -> Result<()> {
         self.manifest.trim(&self.progress, flushed).await
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use futures::FutureExt;
-    use futures::future::BoxFuture;
-    use staffa_env::{Env, SimulatedClock};
-    use tokio::time::{Instant, sleep};
-
-    use super::*;
-    use crate::wal::progress::LiveSegment;
-
-    const UPLOAD_TIME: Duration = Duration::from_secs(1);
-
-    /// Acknowledges a batch at once, as a sink with synced copies could, and reports it in the bucket later.
-    struct EarlySink;
-
-    impl WalSink for EarlySink {
-        fn run<'a>(&'a self, queue: &'a BatchQueue, progress: &'a Progress) -> BoxFuture<'a, Error> {
-            let run = async {
-                queue.wait_for_batch(true, Instant::now()).await;
-                let last_sequence = queue.take().unwrap().last_sequence;
-                progress.acknowledge(last_sequence);
-                sleep(UPLOAD_TIME).await;
-                progress.note_in_bucket(LiveSegment { number: 0, last_sequence, bytes: 1, object: None });
-                std::future::pending().await
-            };
-            run.boxed()
-        }
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn a_write_can_be_acknowledged_before_it_is_in_the_bucket() {
-        let bucket = Bucket::in_memory(Env::seeded(SimulatedClock::starting_at(1), 1));
-        let wal = Wal::create(bucket, LeaseTerms::ByManifest(Duration::ZERO), Arc::default()).await.unwrap();
-        let (started, sequence) = (Instant::now(), wal.append(RegionId(1), 0, &[]));
-        let check = async {
-            wal.wait_until_acknowledged(sequence).await.unwrap();
-            assert_eq!((started.elapsed(), wal.live_size()), (Duration::ZERO, (0, 0)));
-            wal.wait_until_in_bucket(sequence).await.unwrap();
-            assert_eq!((started.elapsed(), wal.live_size()), (UPLOAD_TIME, (1, 1)));
-        };
-        tokio::select! {
-            error = wal.write_to(&EarlySink) => panic!("{error}"),
-            () = check => {}
-        }
     }
 }

@@ -75,7 +75,7 @@ async fn a_gap_among_acknowledged_segments_is_not_taken_for_the_end_of_the_wal()
 #[tokio::test(start_paused = true)]
 async fn a_missing_split_object_keeps_the_region_shut() {
     let mut rig = three_rows().await;
-    takeover::split(&rig.bucket, rig.engine.wal_id()).await.unwrap();
+    takeover::split(&rig.bucket, None, rig.engine.wal_id()).await.unwrap();
     let part = rig.objects(&format!("wal/{}/split", rig.engine.wal_id())).await.remove(0);
     rig.bucket.delete(&part).await.unwrap();
     assert_names(rig.crash_and_reopen().await, &part);

@@ -51,6 +51,7 @@ pub fn options() -> Options {
         max_wal_requests_per_second: 1000,
         lease: LeaseTerms::ByManifest(Duration::ZERO),
         disk_cache: None,
+        journal: None,
     }
 }
 
@@ -87,7 +88,7 @@ impl Rig {
 
     /// Takes over the WAL and opens the region on a new engine. The old one is not told.
     pub async fn take_over(&mut self) -> Result<()> {
-        takeover::split(&self.bucket, self.engine.wal_id()).await?;
+        takeover::split(&self.bucket, None, self.engine.wal_id()).await?;
         let engine = Engine::start(self.bucket.clone(), options()).await?;
         self.region = open(&self.bucket, &engine, &self.table).await?;
         self.engine = engine;

@@ -76,7 +76,7 @@ async fn takeovers_on_a_failing_bucket_lose_no_acknowledged_write_and_repeat_non
         for _ in 0..4 {
             sleep(Duration::from_millis(500 + rig.bucket.env().random_u64() % 1500)).await;
             let wal = owner.borrow().0.wal_id();
-            let recover = || until_done(|| takeover::split(&rig.bucket, wal));
+            let recover = || until_done(|| takeover::split(&rig.bucket, None, wal));
             tokio::join!(recover(), recover());
             let promised: Vec<i64> = acknowledged.iter().map(|count| count.load(Ordering::Relaxed)).collect();
             let engine = until_done(|| Engine::start(rig.bucket.clone(), options())).await;

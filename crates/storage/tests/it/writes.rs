@@ -120,7 +120,7 @@ async fn a_dropped_family_stays_gone_and_a_stale_schema_drops_nothing() {
     let current = std::mem::replace(&mut rig.table, stale);
     assert!(rig.crash_and_reopen().await.unwrap_err().message().contains("newer than this schema"));
     let owner = staffa_storage::Manifest::read(&rig.bucket, crate::harness::REGION).await.unwrap().owner().unwrap();
-    staffa_storage::takeover::split(&rig.bucket, owner).await.unwrap();
+    staffa_storage::takeover::split(&rig.bucket, None, owner).await.unwrap();
     rig.table = current;
     rig.take_over().await.unwrap();
     assert_eq!((rig.value("flushed", "q").await, rig.value("logged", "q").await), (None, None));

@@ -43,7 +43,7 @@ impl WalRecovery {
             // Those who waited for an attempt share its failure, or each would make its own in turn.
             let (failures, cause) = shared.failures.lock().clone();
             cause.filter(|_| failures > failures_before).map_or(Ok(()), Err)?;
-            let attempt = self.fence(wal).and_then(|()| takeover::split(&self.bucket, wal)).await;
+            let attempt = self.fence(wal).and_then(|()| takeover::split(&self.bucket, None, wal)).await;
             attempt.inspect_err(|error| *shared.failures.lock() = (failures + 1, Some(error.clone())))
         };
         let recovered = shared.done.get_or_try_init(recover).await.copied();

@@ -90,7 +90,7 @@ async fn write_a_sample() {
 
     world.store.set(Faults { prefix: "files".into(), ..Faults::outage() });
     world.database.abort().await;
-    takeover::split(&world.bucket, world.database.region_server().info().log).await.unwrap();
+    takeover::split(&world.bucket, None, world.database.region_server().info().log).await.unwrap();
     world.replace().await.unwrap();
     world.table("n:t").mutate(wide_row(21)).await.unwrap();
     let truncate = AdminCommand::TruncateTable { table: name("emptied"), preserve_splits: false };
