@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::FutureExt;
+use futures::{FutureExt, TryFutureExt};
 use parking_lot::Mutex;
 use staffa_api::{AdminExt, Call, Network};
 use staffa_bucket::Bucket;
@@ -131,7 +131,7 @@ impl Cluster {
         let (bucket, network) = (self.bucket(&node.process), Arc::new(self.network(&node.process)));
         loop {
             let (config, address) = (self.plan.master.clone(), node.address.clone());
-            let cause = match Master::start(config, bucket.clone(), coordinator.clone(), network.clone(), address).await
+            let cause = match Master::elect(config, bucket.clone(), coordinator.clone(), network.clone(), address).and_then(staffa_master::ElectedMaster::activate).await
             {
                 Ok(master) => {
                     self.world.count("masters elected");

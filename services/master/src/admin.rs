@@ -1,5 +1,7 @@
 //! Gives each administration request to the part of the master that answers it.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use staffa_api::{Admin, AdminRequest, AdminResponse, Call};
 use staffa_model::{AdminCommand, Error, ErrorKind, RegionLocation, Result, TableInfo, TableName, meta};
@@ -43,6 +45,7 @@ impl Master {
                 self.assigner.membership.note_exit(log);
                 Ok(())
             }
+            AdminCommand::AbandonWalTail { log } => self.assigner.recovery.abandon_tail(log).await,
             AdminCommand::Move { region, server } => {
                 self.relocate(async move { balancer.move_region(region, server.as_deref()).await }).await
             }
@@ -106,6 +109,21 @@ impl Admin for Master {
                 );
             }
         })
+    }
+}
+
+/// A master that has not read meta. Meta's own WAL may be the one whose tail must be given up.
+pub struct Starting(pub Arc<Master>);
+
+#[async_trait]
+impl Admin for Starting {
+    async fn send(&self, call: &Call, request: &AdminRequest) -> Result<AdminResponse> {
+        if let AdminRequest::Execute { command: AdminCommand::AbandonWalTail { .. }, .. } = request {
+            return self.0.send(call, request).await;
+        }
+        let cause =
+            self.0.leadership.last_failure().map_or("it needs a region server, and meta".into(), |it| it.to_string());
+        Err(ErrorKind::NotServing.error(format!("the master is starting: {cause}")))
     }
 }
 

@@ -1,6 +1,9 @@
 //! A master's settings.
 
+use std::sync::Arc;
 use std::time::Duration;
+
+use staffa_storage::JournalClient;
 
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -18,6 +21,8 @@ pub struct Config {
     pub console: Option<String>,
     /// The id by which its deployment has [claimed](crate::Owner::claim) the bucket, if it has.
     pub owner_id: Option<String>,
+    /// How to reach journal nodes, in a cluster that can have them.
+    pub journal: Option<Arc<dyn JournalClient>>,
 }
 
 impl Config {
@@ -30,6 +35,7 @@ impl Config {
             merge_after: Duration::from_secs(3600),
             console: None,
             owner_id: None,
+            journal: None,
         }
     }
 }

@@ -36,4 +36,4 @@ mod servers;
 
 pub use config::Config;
 pub use events::{Event, Happening};
-pub use master::{Master, Overview};
+pub use master::{ElectedMaster, Master, Overview};

@@ -6,15 +6,16 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use prometheus::{PullingGauge, Registry};
-use staffa_api::{Call, Network};
+use staffa_api::{Admin, Call, Network};
 use staffa_bucket::Bucket;
-use staffa_coordination::Coordinator;
+use staffa_coordination::{Coordinator, Lease};
 use staffa_model::report::{Inquiry, ServerReport};
 use staffa_model::{ClusterStatus, Error, ErrorKind, LogId, ProcedureInfo, RegionId, RegionInfo, Result, ServerInfo};
 use staffa_storage::cluster;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep};
 
+use crate::admin::Starting;
 use crate::assignment::{Assigner, MetaRegion, RegionStates, ServerSelector};
 use crate::balancer::{Balancer, Mover, Normalizer};
 use crate::catalog::SharedCatalog;
@@ -61,16 +62,55 @@ pub struct Overview {
     pub events: Vec<Event>,
 }
 
+/// A master that leads, and has yet to read meta. Dropping it resigns.
+pub struct ElectedMaster {
+    master: Arc<Master>,
+    meta: Arc<MetaRegion>,
+    lease: Box<dyn Lease>,
+}
+
+impl ElectedMaster {
+    /// What answers requests until the master is active.
+    pub fn admin(&self) -> Arc<dyn Admin> {
+        Arc::new(Starting(self.master.clone()))
+    }
+
+    /// Waits for a region server, and returns once it has read meta. The master then runs until it is
+    /// [stopped](Master::stopped).
+    pub async fn activate(self) -> Result<Arc<Master>> {
+        let Self { master, meta, lease } = self;
+        let (leadership, membership) = (master.leadership.clone(), &master.assigner.membership);
+        let load = async {
+            tracing::info!(epoch = leadership.epoch, "elected; opening meta, which needs a region server");
+            membership.until(|| !membership.live().is_empty()).await;
+            leadership.retry(Some(START_PATIENCE), || master.procedures.writer.load()).await
+        };
+        tokio::select! {
+            biased;
+            () = lease.lost() => return Err(lease_ended()),
+            loaded = load => loaded?,
+        }
+        tracing::info!(epoch = leadership.epoch, "this master is active");
+
+        // Resigning ends this task too, and dropping the lease lets a standby in.
+        master.leadership.spawn(async move {
+            lease.lost().await;
+            leadership.resign(lease_ended());
+        });
+        master.spawn_tasks(meta);
+        Ok(master)
+    }
+}
+
 impl Master {
-    /// Waits to be elected and for a region server, and returns once it has read meta. It then runs until it is
-    /// [stopped](Self::stopped).
-    pub async fn start(
+    /// Waits to be elected.
+    pub async fn elect(
         config: Config,
         bucket: Bucket,
         coordinator: Arc<dyn Coordinator>,
         network: Arc<dyn Network>,
         address: String,
-    ) -> Result<Arc<Self>> {
+    ) -> Result<ElectedMaster> {
         let metrics = Metrics::new().map_err(|error| ErrorKind::Internal.error(error.to_string()))?;
         let cluster_id = cluster::ensure_cluster(&bucket).await?;
         let lease = coordinator.campaign(&address).await?;
@@ -79,21 +119,11 @@ impl Master {
         let leadership = Arc::new(Leadership::new(epoch, bucket.env().clone()));
         let events = Arc::new(EventLog::new(bucket.env().clone()));
         let membership = Arc::new(Membership::new(coordinator.servers(), network, events.clone()));
-        let assigner = new_assigner(bucket, &leadership, &coordinator, membership.clone(), &metrics);
+        let recovery =
+            WalRecovery::new(bucket.clone(), config.journal.clone(), coordinator.clone(), membership.clone());
+        let assigner = new_assigner(bucket, &leadership, recovery, membership.clone(), &metrics);
         let meta = Arc::new(MetaRegion::new(leadership.clone(), coordinator.clone(), assigner.clone()));
         let procedures = new_executor(&leadership, &assigner, &meta, &events);
-        let load = async {
-            tracing::info!(epoch, "elected; opening meta, which needs a region server");
-            membership.until(|| !membership.live().is_empty()).await;
-            leadership.retry(Some(START_PATIENCE), || procedures.writer.load()).await
-        };
-        tokio::select! {
-            biased;
-            () = lease.lost() => return Err(lease_ended()),
-            loaded = load => loaded?,
-        }
-        tracing::info!(epoch, "this master is active");
-
         let loads = Arc::<LoadTracker>::default();
         let mover = Mover {
             assigner: assigner.clone(),
@@ -112,7 +142,7 @@ impl Master {
                 membership,
             },
             waiting_commands: Arc::new(Semaphore::new(MAX_WAITING_COMMANDS)),
-            leadership: leadership.clone(),
+            leadership,
             coordinator,
             assigner,
             procedures,
@@ -123,13 +153,7 @@ impl Master {
             address,
             cluster_id,
         };
-        // Resigning ends this task too, and dropping the lease lets a standby in.
-        master.leadership.spawn(async move {
-            lease.lost().await;
-            leadership.resign(lease_ended());
-        });
-        master.spawn_tasks(meta);
-        Ok(Arc::new(master))
+        Ok(ElectedMaster { master: Arc::new(master), meta, lease })
     }
 
     fn spawn_tasks(&self, meta: Arc<MetaRegion>) {
@@ -240,7 +264,8 @@ impl Master {
         status.servers = heartbeats.ask_all().await;
         status.unresponsive_servers = membership.live();
         status.unresponsive_servers.retain(|server| status.servers.iter().all(|load| load.server != *server));
-        status.dead_servers = recovery.recovering();
+        (status.dead_servers, status.recovery_failures) = (recovery.recovering(), recovery.failures());
+        status.journal_nodes = self.coordinator.journal_nodes().borrow().clone();
         status.regions_in_transition = states.read().in_transition().into_iter().map(describe).collect();
         status.departed_servers = membership.departed();
         let catalog = catalog.read();
@@ -277,7 +302,7 @@ impl Master {
 fn new_assigner(
     bucket: Bucket,
     leadership: &Arc<Leadership>,
-    coordinator: &Arc<dyn Coordinator>,
+    recovery: WalRecovery,
     membership: Arc<Membership>,
     metrics: &Metrics,
 ) -> Arc<Assigner> {
@@ -285,7 +310,7 @@ fn new_assigner(
     let selector = ServerSelector { membership: membership.clone(), catalog: catalog.clone(), states: states.clone() };
     let heartbeats = Heartbeats::new(bucket.env().clone(), leadership.clone(), membership.clone(), metrics.clone());
     Arc::new(Assigner {
-        recovery: Arc::new(WalRecovery::new(bucket.clone(), coordinator.clone(), membership.clone())),
+        recovery: Arc::new(recovery),
         heartbeats: Arc::new(heartbeats),
         selector: Arc::new(selector),
         epoch: leadership.epoch,

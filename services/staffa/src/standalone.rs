@@ -76,7 +76,8 @@ impl Standalone {
 
         let network = Arc::new(LocalNetwork::without_master(env.clone(), region_server.clone()));
         let start_master = async {
-            let master = Master::start(master_config, bucket, coordinator.clone(), network, address.into()).await?;
+            let elected = Master::elect(master_config, bucket, coordinator.clone(), network, address.into()).await?;
+            let master = elected.activate().await?;
             if let Err(error) = master.wait_until_serving().await {
                 master.shutdown().await;
                 return Err(error);

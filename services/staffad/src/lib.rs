@@ -12,7 +12,7 @@ use staffa_process::run_server;
 
 pub use etcd::{Etcd, EtcdOptions, EtcdTls};
 
-use self::settings::{GatewaySettings, MasterSettings, RegionServerSettings};
+use self::settings::{GatewaySettings, JournalSettings, MasterSettings, RegionServerSettings};
 
 /// One process of a Staffa cluster.
 #[derive(Parser)]
@@ -22,6 +22,8 @@ enum Role {
     Master(Box<MasterSettings>),
     /// Serve regions
     Regionserver(Box<RegionServerSettings>),
+    /// Hold the newest writes on a disk until they are in the bucket, so that writers need not wait for it
+    Journal(Box<JournalSettings>),
     /// Answer the whole API at one address
     Gateway(Box<GatewaySettings>),
 }
@@ -33,6 +35,7 @@ pub fn main() -> ExitCode {
     match Role::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()) {
         Role::Master(settings) => run_server(*settings, given, roles::master::run),
         Role::Regionserver(settings) => run_server(*settings, given, roles::region_server::run),
+        Role::Journal(settings) => run_server(*settings, given, roles::journal::run),
         Role::Gateway(settings) => run_server(*settings, given, roles::gateway::run),
     }
 }

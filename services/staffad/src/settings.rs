@@ -1,7 +1,7 @@
 //! The settings of each role.
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::{Args, Parser, value_parser};
@@ -168,6 +168,57 @@ impl Settings for RegionServerSettings {
 
     fn check(&self) -> Result<()> {
         self.member.check(&self.process).and(check_data(&self.data))
+    }
+}
+
+#[derive(Debug, Parser)]
+#[command(after_help = FOOTER)]
+#[command(mut_arg("listen", default("127.0.0.1:16040")), mut_arg("http", default("127.0.0.1:16050")))]
+pub struct JournalSettings {
+    #[command(flatten)]
+    pub member: MemberSettings,
+    #[command(flatten)]
+    pub data: DataSettings,
+    #[command(flatten)]
+    pub process: ProcessSettings,
+    /// A directory of this node's own, on a disk that outlasts a restart
+    #[arg(long, env = "STAFFA_DIR", value_name = "DIR")]
+    dir: Option<PathBuf>,
+    /// The size of a new journal's file. The node holds up to an eighth of it, in memory too
+    #[arg(long, env = "STAFFA_SIZE", value_name = "SIZE", default_value = "512MiB")]
+    #[arg(value_parser = size::<{ 16 * MIB }, { 16 * GIB }>)]
+    pub size: usize,
+    /// The availability zone. A WAL's members are in different ones where they can be
+    #[arg(long, env = "STAFFA_ZONE", value_name = "NAME", default_value = "", value_parser = label)]
+    #[arg(hide_default_value = true)]
+    pub zone: String,
+    /// The machine that has the disk; likewise [default: this host's name]
+    #[arg(long, env = "STAFFA_HOST", value_name = "NAME", value_parser = label)]
+    host: Option<String>,
+}
+
+impl JournalSettings {
+    pub fn directory(&self) -> Result<&Path> {
+        self.dir.as_deref().ok_or_else(|| Error::invalid("give --dir DIR"))
+    }
+
+    pub fn host(&self) -> String {
+        self.host.clone().unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into_owned())
+    }
+}
+
+fn label(text: &str) -> Result<String, String> {
+    let is_label = text.len() <= 253 && text.bytes().all(|byte| byte.is_ascii_graphic());
+    is_label.then(|| text.into()).ok_or_else(|| "give up to 253 ASCII characters, with no spaces".into())
+}
+
+impl Settings for JournalSettings {
+    fn process(&self) -> &ProcessSettings {
+        &self.process
+    }
+
+    fn check(&self) -> Result<()> {
+        self.member.check(&self.process).and(check_data(&self.data)).and(self.directory().map(drop))
     }
 }
 

@@ -9,6 +9,7 @@ use futures::future::try_join_all;
 use staffa_bucket::Bucket;
 use staffa_model::{Error, ErrorKind, FileId, LogId, RegionId, Result, ServerInfo, SnapshotId};
 use staffa_storage::pin::PinTracker;
+use staffa_storage::takeover::VersionedManifest;
 use staffa_storage::{Manifest, WalListing, WalState, layout, takeover};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
@@ -31,7 +32,7 @@ const REST_FACTOR: u32 = 20;
 const LEASES_TO_REGISTER: u32 = 5;
 /// A takeover mostly waits out a lease.
 const PARALLEL_TAKEOVERS: usize = 256;
-/// How often a pass looks whether a damaged object has been restored, or a pin has gone.
+/// How often a pass looks whether a damaged object has been restored, a journal node is back, or a pin has gone.
 const RECHECK_EVERY: Duration = Duration::from_secs(60);
 
 /// What earlier passes learnt that cannot change.
@@ -47,6 +48,8 @@ struct Known {
     unregistered: BTreeMap<LogId, Instant>,
     /// WALs whose manifest cannot be read, or that lack a segment. Their files and segments are kept.
     unsealable: BTreeSet<LogId>,
+    /// WALs whose takeover is waiting for journal nodes. Theirs are kept too.
+    waiting: BTreeSet<LogId>,
     damage: Damage,
     pins: PinTracker,
     had_pins: bool,
@@ -73,7 +76,7 @@ impl Cleaner {
         loop {
             let was_told = timeout(POLL_EVERY, self.garbage.notified()).await.is_ok();
             let releases = Some(self.loads.releases());
-            let is_held_up = self.metrics.damaged_objects.get() > 0 || known.had_pins;
+            let is_held_up = self.metrics.damaged_objects.get() > 0 || known.had_pins || !known.waiting.is_empty();
             let is_recheck_due = is_held_up && started.elapsed() >= RECHECK_EVERY;
             if !was_told && releases == cleaned_at && known.unregistered.is_empty() && !is_recheck_due {
                 continue;
@@ -129,7 +132,8 @@ impl Cleaner {
 
         let was_asked = |wal: LogId| servers.iter().any(|server| server.log == wal);
         let owners: BTreeSet<LogId> = manifests().filter_map(Manifest::owner).collect();
-        let is_gone = |wal: &LogId| known.split.contains(wal) || known.unsealable.contains(wal);
+        let is_gone =
+            |wal: &LogId| [&known.split, &known.unsealable, &known.waiting].iter().any(|wals| wals.contains(wal));
         if let Some(owner) = owners.iter().find(|&owner| !was_asked(*owner) && !is_gone(owner)) {
             return Err(ErrorKind::Unavailable.error(format!("the server of WAL {owner} may still be reading files")));
         }
@@ -167,6 +171,7 @@ impl Cleaner {
         wals.retain(|wal| !known.split.contains(wal) && servers.iter().all(|server| server.log != *wal));
         let states = in_parallel(wals.iter().map(|&wal| takeover::state(&self.bucket, wal).map(Ok)).collect()).await?;
         let (last_seen, mut due) = (std::mem::take(&mut known.unregistered), Vec::new());
+        known.waiting.clear();
         let were_unsealable = std::mem::take(&mut known.unsealable);
         for (wal, state) in wals.into_iter().zip(states) {
             let since = last_seen.get(&wal).copied();
@@ -205,6 +210,10 @@ impl Cleaner {
                     self.leadership.note_failure(&error);
                     known.unsealable.insert(wal);
                 }
+                Err(error) if state == Ok(WalState::Closing) && self.has_members(wal).await => {
+                    self.leadership.note_failure(&error);
+                    known.waiting.insert(wal);
+                }
                 Err(error) => {
                     // So that the next pass does not wait for it anew.
                     known.unregistered.extend(last_seen.get(&wal).map(|&since| (wal, since)));
@@ -213,6 +222,10 @@ impl Cleaner {
             }
         }
         failure
+    }
+
+    async fn has_members(&self, wal: LogId) -> bool {
+        VersionedManifest::read(&self.bucket, wal).await.is_ok_and(|manifest| !manifest.members().is_empty())
     }
 
     async fn held_files(&self, servers: &[ServerInfo]) -> Result<BTreeSet<FileId>> {

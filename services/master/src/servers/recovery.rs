@@ -10,7 +10,7 @@ use staffa_bucket::Bucket;
 use staffa_coordination::Coordinator;
 use staffa_model::{Error, ErrorKind, LogId, Result};
 use staffa_storage::takeover::{self, VersionedManifest};
-use staffa_storage::{LeaseTerms, WalState};
+use staffa_storage::{JournalClient, LeaseTerms, WalState};
 use tokio::sync::OnceCell;
 
 use super::membership::Membership;
@@ -25,14 +25,20 @@ struct Takeover {
 
 pub struct WalRecovery {
     bucket: Bucket,
+    journal: Option<Arc<dyn JournalClient>>,
     coordinator: Arc<dyn Coordinator>,
     membership: Arc<Membership>,
     takeovers: Mutex<BTreeMap<LogId, Arc<Takeover>>>,
 }
 
 impl WalRecovery {
-    pub fn new(bucket: Bucket, coordinator: Arc<dyn Coordinator>, membership: Arc<Membership>) -> Self {
-        Self { bucket, coordinator, membership, takeovers: Mutex::default() }
+    pub fn new(
+        bucket: Bucket,
+        journal: Option<Arc<dyn JournalClient>>,
+        coordinator: Arc<dyn Coordinator>,
+        membership: Arc<Membership>,
+    ) -> Self {
+        Self { bucket, journal, coordinator, membership, takeovers: Mutex::default() }
     }
 
     /// Returns once the WAL is split and its server can no longer be answering. `Unavailable` if the server is alive.
@@ -43,11 +49,24 @@ impl WalRecovery {
             // Those who waited for an attempt share its failure, or each would make its own in turn.
             let (failures, cause) = shared.failures.lock().clone();
             cause.filter(|_| failures > failures_before).map_or(Ok(()), Err)?;
-            let attempt = self.fence(wal).and_then(|()| takeover::split(&self.bucket, None, wal)).await;
+            let attempt =
+                self.fence(wal).and_then(|()| takeover::split(&self.bucket, self.journal.as_deref(), wal)).await;
             attempt.inspect_err(|error| *shared.failures.lock() = (failures + 1, Some(error.clone())))
         };
         let recovered = shared.done.get_or_try_init(recover).await.copied();
         recovered.map_err(|error| error.context(format_args!("cannot recover WAL {wal}")))
+    }
+
+    /// Finishes a takeover that is waiting for journal nodes, with those that answer.
+    pub async fn abandon_tail(&self, wal: LogId) -> Result<()> {
+        let refusal = |why| Err(Error::invalid(format!("nothing waits for WAL {wal}: {why}")));
+        match takeover::state(&self.bucket, wal).await {
+            Err(error) if error.kind() == ErrorKind::Corrupt => return refusal(error.message()),
+            Ok(WalState::Open) => return refusal("its server has not been found dead"),
+            state => state?,
+        };
+        self.fence(wal).await?;
+        takeover::abandon_tail(&self.bucket, self.journal.as_deref(), wal).await
     }
 
     async fn fence(&self, wal: LogId) -> Result<()> {
@@ -94,5 +113,14 @@ impl WalRecovery {
             .collect();
         wals.retain(|wal| live.iter().all(|server| server.log != *wal));
         wals
+    }
+
+    /// Why each of those that has failed last did.
+    pub fn failures(&self) -> Vec<String> {
+        let describe = |wal: LogId| {
+            let cause = self.takeovers.lock().get(&wal)?.failures.lock().1.clone()?;
+            Some(format!("WAL {wal}: {cause}"))
+        };
+        self.recovering().into_iter().filter_map(describe).collect()
     }
 }

@@ -1,12 +1,13 @@
-//! The run of a master or a region server that calls go to. A port outlives any one run.
+//! The run of a master, a region server or a journal node that calls go to. A port outlives any one run.
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use parking_lot::RwLock;
-use staffa_api::{Admin, AdminRequest, AdminResponse, Call, OpenRegion, RegionHost, Tables};
-use staffa_master::Master;
+use staffa_api::{Admin, AdminRequest, AdminResponse, Call, Journal, OpenRegion, RegionHost, Tables};
+use staffa_journal::Node;
+use staffa_model::journal::{Append, Seal, SealedPage};
 use staffa_model::report::{Inquiry, ServerReport};
 use staffa_model::{
     BlockId, ClusterVersion, CountPage, ErrorKind, FileId, Get, LogId, Mutation, Operation, Outcome, RegionId, Result,
@@ -14,12 +15,12 @@ use staffa_model::{
 };
 use staffa_regionserver::RegionServer;
 
-pub struct Current<T> {
+pub struct Current<T: ?Sized> {
     run: RwLock<Option<Arc<T>>>,
     why_none: Box<dyn Fn() -> String + Send + Sync>,
 }
 
-impl<T> Current<T> {
+impl<T: ?Sized> Current<T> {
     pub fn new(why_none: impl Fn() -> String + Send + Sync + 'static) -> Arc<Self> {
         Arc::new(Self { run: RwLock::new(None), why_none: Box::new(why_none) })
     }
@@ -35,7 +36,18 @@ impl<T> Current<T> {
 }
 
 #[async_trait]
-impl Admin for Current<Master> {
+impl Journal for Current<Node> {
+    async fn append(&self, call: &Call, append: &Append) -> Result<()> {
+        self.run()?.append(call, append).await
+    }
+
+    async fn seal(&self, call: &Call, seal: Seal) -> Result<SealedPage> {
+        self.run()?.seal(call, seal).await
+    }
+}
+
+#[async_trait]
+impl Admin for Current<dyn Admin> {
     async fn send(&self, call: &Call, request: &AdminRequest) -> Result<AdminResponse> {
         self.run()?.send(call, request).await
     }

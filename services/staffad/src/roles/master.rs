@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use prometheus::Registry;
+use staffa_api::Admin;
 use staffa_bucket::Bucket;
 use staffa_console::Console;
 use staffa_coordination::Coordinator;
@@ -23,15 +24,20 @@ pub async fn run(mut settings: MasterSettings, mut signals: StopSignals) -> Resu
     let bucket = member.open_bucket(&settings.data).await?;
 
     let (elected, own_address) = (member.etcd.active_master(), address.clone());
-    let current = Current::<Master>::new(move || match &*elected.borrow() {
+    let why_none = move || match &*elected.borrow() {
         Some(elected) if *elected == own_address => "the master is starting: it needs a region server, and meta".into(),
         Some(elected) => format!("this master stands by; the active one is at {elected}"),
         None => "no master is active".into(),
-    });
+    };
+    // A master answers some requests before it is active.
+    let (current, admin) = (Current::<Master>::new(why_none.clone()), Current::<dyn Admin>::new(why_none));
     let (active, servers) = (current.clone(), member.etcd.servers());
     member.gauge("staffa_master_active", "1 while this master is active", move || active.run().is_ok().into())?;
     member.gauge("staffa_live_servers", "Region servers that are registered", move || servers.borrow().len())?;
+    let journals = member.etcd.journal_nodes();
+    member.gauge("staffa_journal_nodes", "Journal nodes that are registered", move || journals.borrow().len())?;
     let mut config = settings.config();
+    config.journal = Some(member.journal_client());
     if settings.console.is_on() {
         let (active, bound) = (current.clone(), ports.http_address());
         let console = Console::new(
@@ -48,19 +54,20 @@ pub async fn run(mut settings: MasterSettings, mut signals: StopSignals) -> Resu
         });
     }
     ports.announce("Staffa master is listening");
-    let services = Services { grpc_admin: current.clone(), ..member.services(&ports, Routing::Direct) };
+    let services = Services { grpc_admin: admin.clone(), ..member.services(&ports, Routing::Direct) };
     let mut grpc = ports.serve(services);
 
     let ownership = Ownership::new(member.etcd.clone(), bucket.clone(), &address, settings.data.lease);
     let work = async {
         member.join(&bucket, settings.data.url(), &ownership).await?;
         tokio::select! {
-            failure = keep_campaigning(&member, &ownership, config, &bucket, &address, &current) => failure,
+            failure = keep_campaigning(&member, &ownership, config, &bucket, &address, &current, &admin) => failure,
             error = ownership.keep(|| true) => Err(error),
         }
     };
     let outcome = member.run_until_signal(&mut grpc, &mut signals, work).await;
     let stop = async {
+        admin.replace(None);
         if let Some(master) = current.replace(None) {
             master.shutdown().await;
         }
@@ -79,6 +86,7 @@ async fn keep_campaigning(
     bucket: &Bucket,
     address: &str,
     current: &Arc<Current<Master>>,
+    admin: &Current<dyn Admin>,
 ) -> Result<()> {
     loop {
         config.owner_id = Some(ownership.id());
@@ -90,11 +98,18 @@ async fn keep_campaigning(
         });
         tracing::info!("standing for election");
         let (etcd, network) = (member.etcd.clone(), member.network.clone());
-        let cause = match Master::start(config.clone(), bucket.clone(), etcd, network, address.into()).await {
+        let start = async {
+            let elected = Master::elect(config.clone(), bucket.clone(), etcd, network, address.into()).await?;
+            admin.replace(Some(elected.admin()));
+            elected.activate().await.inspect_err(|_| drop(admin.replace(None)))
+        };
+        let cause = match start.await {
             Ok(master) => {
+                admin.replace(Some(master.clone()));
                 current.replace(Some(master.clone()));
                 master.register_metrics(&registry).map_err(internal)?;
                 let cause = master.stopped().await;
+                admin.replace(None);
                 current.replace(None);
                 master.shutdown().await;
                 cause

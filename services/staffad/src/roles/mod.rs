@@ -1,7 +1,8 @@
-//! The three roles, and what they share: ports, etcd, a network, and waiting for what they need.
+//! The roles, and what they share: ports, etcd, a network, and waiting for what they need.
 
 mod current;
 pub mod gateway;
+pub mod journal;
 pub mod master;
 mod ownership;
 pub mod region_server;
@@ -12,6 +13,7 @@ use std::time::Duration;
 use prometheus::PullingGauge;
 use staffa_api::ClusterIdSource;
 use staffa_bucket::Bucket;
+use staffa_coordination::Coordinator;
 use staffa_env::Env;
 use staffa_gateway::Gateway;
 use staffa_hbase::{Directory, Routing};
@@ -19,6 +21,7 @@ use staffa_model::{Error, ErrorKind, Result};
 use staffa_process::settings::{DataSettings, ProcessSettings};
 use staffa_process::{GrpcServer, Monitor, Ports, Services, StopSignals, internal};
 use staffa_rpc::RemoteNetwork;
+use staffa_storage::JournalClient;
 use tokio::time::{Instant, sleep};
 
 use self::ownership::Ownership;
@@ -58,6 +61,11 @@ impl Member {
         let (coordinator, cluster_id, port) = (self.etcd.clone(), self.cluster_id.clone(), ports.grpc_address().port());
         let directory = Directory { coordinator, cluster_id, routing, port, server_address: None };
         Services::of(self.env.clone(), self.gateway.clone(), directory)
+    }
+
+    fn journal_client(&self) -> Arc<dyn JournalClient> {
+        let network = self.network.clone();
+        staffa_journal::Client::new(self.etcd.journal_nodes(), move |address| network.journal(address))
     }
 
     fn gauge(&self, name: &str, help: &str, value: impl Fn() -> usize + Send + Sync + 'static) -> Result<()> {

@@ -73,6 +73,7 @@ async fn keep_serving(
     current: &Current<RegionServer>,
 ) -> Result<()> {
     let mut config = settings.storage.config(Config::coordinated, &settings.process, &settings.data);
+    config.journal = Some(member.journal_client());
     if let Some(directory) = &settings.cache_dir {
         match FoyerCache::open(directory, settings.cache_size, cluster).await {
             Ok(cache) => config.disk_cache = Some(Arc::new(cache)),
