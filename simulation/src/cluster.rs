@@ -13,15 +13,16 @@ use staffa_client::routing::Router;
 use staffa_coordination::Coordinator;
 use staffa_env::{Clock, Env, SimulatedClock};
 use staffa_gateway::Gateway;
-use staffa_master::Master;
+use staffa_master::{ElectedMaster, Master};
 use staffa_model::{AdminCommand, Error, ErrorKind, LogId};
 use staffa_regionserver::RegionServer;
+use staffa_storage::JournalClient;
 use tokio::sync::Notify;
 use tokio::time::sleep;
 
 use crate::checks::Audit;
 use crate::plan::Plan;
-use crate::services::{Directory, Listener, RemoteStore, SimulatedEtcd, SimulatedNetwork};
+use crate::services::{Directory, Listener, RemoteStore, SimulatedDisk, SimulatedEtcd, SimulatedNetwork};
 use crate::world::{Host, Process, State, World};
 
 const START_MS: i64 = 1_800_000_000_000;
@@ -35,17 +36,19 @@ pub struct Cluster {
     pub audit: Arc<Audit>,
     pub directory: Arc<Directory>,
     pub clocks: BTreeMap<Host, Arc<SimulatedClock>>,
+    /// Those of the journal nodes.
+    pub disks: BTreeMap<Host, Arc<SimulatedDisk>>,
     /// The newest run on each machine.
     nodes: Mutex<BTreeMap<Host, Arc<Node>>>,
 }
 
-/// One run of a master, a region server or a gateway.
+/// One run of a master, a region server, a journal node or a gateway.
 pub struct Node {
     pub process: Arc<Process>,
     pub address: String,
     /// A region server's newest.
     pub wal: Mutex<Option<LogId>>,
-    /// A region server's SIGTERM.
+    /// A region server's or a journal node's SIGTERM.
     pub terminate: Notify,
 }
 
@@ -62,12 +65,14 @@ impl Cluster {
     /// Starts every program, in any order.
     pub fn start(world: Arc<World>, plan: Plan) -> Arc<Self> {
         let hosts = (0..plan.masters).map(Host::Master).chain((0..plan.servers).map(Host::Server));
-        let hosts = hosts.chain((0..plan.gateways).map(Host::Gateway));
+        let journals = (0..plan.journals).map(Host::Journal);
+        let hosts = hosts.chain(journals.clone()).chain((0..plan.gateways).map(Host::Gateway));
         let cluster = Arc::new(Self {
             etcd: SimulatedEtcd::within(&world, plan.server.lease),
             audit: Arc::new(Audit::new(world.clone())),
             directory: Arc::default(),
             clocks: hosts.map(|host| (host, SimulatedClock::starting_at(START_MS))).collect(),
+            disks: journals.map(|host| (host, SimulatedDisk::new(world.clone(), plan.disk_bytes))).collect(),
             nodes: Mutex::default(),
             world,
             plan,
@@ -116,6 +121,7 @@ impl Cluster {
                 match host {
                     Host::Master(_) => cluster.run_master(&node, coordinator).await,
                     Host::Server(_) => cluster.run_server(&node, coordinator).await,
+                    Host::Journal(number) => cluster.run_journal(&node, number, coordinator).await,
                     _ => cluster.run_gateway(&node, coordinator).await,
                 }
             };
@@ -130,9 +136,10 @@ impl Cluster {
     async fn run_master(&self, node: &Node, coordinator: Arc<dyn Coordinator>) {
         let (bucket, network) = (self.bucket(&node.process), Arc::new(self.network(&node.process)));
         loop {
-            let (config, address) = (self.plan.master.clone(), node.address.clone());
-            let cause = match Master::elect(config, bucket.clone(), coordinator.clone(), network.clone(), address).and_then(staffa_master::ElectedMaster::activate).await
-            {
+            let (mut config, address) = (self.plan.master.clone(), node.address.clone());
+            config.journal = Some(self.journal_client(&node.process, &*coordinator));
+            let elected = Master::elect(config, bucket.clone(), coordinator.clone(), network.clone(), address);
+            let cause = match elected.and_then(ElectedMaster::activate).await {
                 Ok(master) => {
                     self.world.count("masters elected");
                     let _resign = OnExit(|| _ = master.shutdown().now_or_never());
@@ -151,7 +158,8 @@ impl Cluster {
     async fn run_server(&self, node: &Node, coordinator: Arc<dyn Coordinator>) {
         let bucket = self.bucket(&node.process);
         loop {
-            let (config, address) = (self.plan.server.clone(), node.address.clone());
+            let (mut config, address) = (self.plan.server.clone(), node.address.clone());
+            config.journal = Some(self.journal_client(&node.process, &*coordinator));
             let cause = match RegionServer::start(config, bucket.clone(), coordinator.clone(), address).await {
                 Ok(server) => {
                     let (wal, _abort) = (server.info().log, OnExit(|| server.abort()));
@@ -185,11 +193,46 @@ impl Cluster {
         }
     }
 
+    async fn run_journal(&self, node: &Node, number: usize, coordinator: Arc<dyn Coordinator>) {
+        let (process, host) = (&node.process, node.process.host);
+        let config = staffa_journal::Config {
+            cluster: "simulated".into(),
+            address: node.address.clone(),
+            zone: (number % 3).to_string(),
+            host: host.to_string(),
+            lease: self.plan.server.lease,
+        };
+        loop {
+            let disk = self.disks[&host].used_by(process.clone());
+            let cause = match staffa_journal::Node::open(config.clone(), disk, self.bucket(process)).await {
+                Ok(journal) => {
+                    tracing::info!("{} has disk {}", node.address, journal.info().id);
+                    let listener = Listener { journal: Some(Arc::downgrade(&journal) as _), ..Listener::default() };
+                    self.directory.listen(&node.address, process, listener);
+                    tokio::select! {
+                        biased;
+                        cause = journal.run(&*coordinator) => cause,
+                        left = node.terminate.notified().then(|()| journal.leave()) => {
+                            return tracing::info!("{} has stopped ({left:?})", node.address);
+                        }
+                    }
+                }
+                Err(cause) => cause,
+            };
+            self.directory.listen(&node.address, process, Listener::default());
+            self.after_stop(node, &cause).await;
+        }
+    }
+
     async fn run_gateway(&self, node: &Node, coordinator: Arc<dyn Coordinator>) {
         let gateway = Arc::new(self.gateway(&node.process, coordinator));
         let weak = Arc::downgrade(&gateway);
-        let listener =
-            Listener { tables: Some(weak.clone()), admin: Some(weak.clone()), locator: Some(weak), regions: None };
+        let listener = Listener {
+            tables: Some(weak.clone()),
+            admin: Some(weak.clone()),
+            locator: Some(weak),
+            ..Listener::default()
+        };
         self.directory.listen(&node.address, &node.process, listener);
         std::future::pending().await
     }
@@ -222,6 +265,11 @@ impl Cluster {
 
     fn network(&self, process: &Arc<Process>) -> SimulatedNetwork {
         SimulatedNetwork { directory: self.directory.clone(), process: process.clone() }
+    }
+
+    fn journal_client(&self, process: &Arc<Process>, coordinator: &dyn Coordinator) -> Arc<dyn JournalClient> {
+        let network = self.network(process);
+        staffa_journal::Client::new(coordinator.journal_nodes(), move |address| network.peer(address) as _)
     }
 
     fn gateway(&self, process: &Arc<Process>, coordinator: Arc<dyn Coordinator>) -> Gateway {

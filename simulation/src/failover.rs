@@ -21,8 +21,10 @@ pub fn cost_of_failover(servers: usize, regions_each: usize) -> Result<Tally, Bo
         let world = World::new(0);
         let server = staffa_regionserver::Config::coordinated(2 << 20);
         let master = staffa_master::Config::new(server.lease);
-        let cluster =
-            Cluster::start(world.clone(), Plan { masters: 1, servers, server, master, ..Plan::by_chance(&world) });
+        let cluster = Cluster::start(
+            world.clone(),
+            Plan { masters: 1, servers, journals: 0, server, master, ..Plan::by_chance(&world) },
+        );
         sleep(Duration::from_secs(10)).await;
 
         let (admin, schema) = (cluster.operator().admin(), TableSchema::new("t".parse()?).with_family("f", &[])?);

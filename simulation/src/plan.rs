@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use crate::faults::Fault;
+use crate::faults::{Fault, JournalFault};
 use crate::workload::{Chore, Request};
 use crate::world::World;
 
@@ -14,6 +14,8 @@ const STAGED_EVERY: u64 = 8;
 pub struct Plan {
     pub masters: usize,
     pub servers: usize,
+    pub journals: usize,
+    pub disk_bytes: usize,
     pub gateways: usize,
     pub server: staffa_regionserver::Config,
     pub master: staffa_master::Config,
@@ -53,6 +55,7 @@ impl Plan {
     pub fn draw(world: &World, seed: u64) -> Self {
         let plan = Self::by_chance(world);
         match seed % STAGED_EVERY {
+            1 | 5 => plan.for_journal_takeovers(world),
             3 => plan.for_busy_takeovers(),
             7 => plan.for_stranding(),
             _ => plan,
@@ -76,7 +79,16 @@ impl Plan {
         self.clients.splice(..2, std::iter::repeat_with(writer).take(6));
         let faults = vec![Fault::CrashAmidLosses, Fault::CrashAmidLosses, Fault::EarlyLeaseLoss];
         let length = Duration::from_secs(40);
-        Self { servers: 2, length, faults, fault_gap_ms: 8000, is_calm: false, has_false_leases: true, ..self }
+        let (servers, journals) = (2, 0);
+        Self { servers, journals, length, faults, fault_gap_ms: 8000, is_calm: false, has_false_leases: true, ..self }
+    }
+
+    /// Or while its members hold different entries, or are being changed.
+    fn for_journal_takeovers(self, world: &World) -> Self {
+        let staged = [JournalFault::CrashAmidLag, JournalFault::CrashAmidChange].map(Fault::Journal);
+        let faults = [&staged[..], &staged, &[Fault::EarlyLeaseLoss]].concat();
+        let (servers, journals) = (world.pick(&[1, 2]), world.pick(&[2, 3, 3, 4]));
+        Self { servers, journals, faults, network_latency_ms: world.pick(&[1, 3]), ..self.for_busy_takeovers() }
     }
 
     /// A stale read takes a server that is cut off, a reader that stays with it and a writer that does not.
@@ -91,7 +103,12 @@ impl Plan {
     pub fn by_chance(world: &World) -> Self {
         let is_calm = world.chance(0.1);
         let lease = Duration::from_secs(world.pick(&[2, 3, 5]));
-        let faults = if is_calm { vec![Fault::CleanStop] } else { some_of(world, Fault::ALL) };
+        let journals = world.pick(&[0, 0, 0, 2, 3, 3, 4]);
+        let mut faults = if is_calm { vec![Fault::CleanStop] } else { some_of(world, Fault::ALL) };
+        if journals > 0 {
+            let of_journals = if is_calm { vec![JournalFault::CleanStop] } else { some_of(world, JournalFault::ALL) };
+            faults.extend(of_journals.into_iter().map(Fault::Journal));
+        }
         let client = |_| ClientPlan {
             is_direct: world.chance(0.5),
             requests: some_of(world, if world.chance(0.25) { Request::READS } else { Request::ALL }),
@@ -101,6 +118,8 @@ impl Plan {
         Self {
             masters: world.pick(&[1, 2, 2, 3]),
             servers: world.pick(&[1, 2, 2, 3, 3, 3, 4]).max(if is_calm { 2 } else { 1 }),
+            journals,
+            disk_bytes: world.pick(&[256 << 10, 1 << 20]),
             gateways: world.pick(&[1, 2]),
             server: server_config(world, lease),
             master: master_config(world, lease),

@@ -10,6 +10,7 @@ impl Tally {
     /// What a few dozen seeds must do at least once, or the simulation has stopped testing it.
     const EXPECTED: &[&str] = &[
         "acknowledged writes",
+        "bad disks",
         "checks of versions",
         "clock steps",
         "clones",
@@ -23,9 +24,12 @@ impl Tally {
         "failovers",
         "files cleaned",
         "flushes",
+        "journal appends",
         "late requests",
         "lost answers",
+        "lost disks",
         "lost requests",
+        "member changes",
         "merged regions",
         "moves",
         "partitions",
@@ -36,6 +40,7 @@ impl Tally {
         "snapshots",
         "splits",
         "strandings",
+        "tails recovered from journals",
     ];
 
     pub fn of(&self, what: &str) -> u64 {

@@ -9,9 +9,10 @@ use object_store::{PutMode, PutResult};
 use parking_lot::Mutex;
 use staffa_bucket::{Bucket, Path};
 use staffa_env::{Env, SimulatedClock};
-use staffa_model::{FileId, LogId, RegionId, SnapshotId};
+use staffa_model::{FileId, JournalNode, LogId, RegionId, SnapshotId};
 use staffa_storage::takeover::VersionedManifest;
 use staffa_storage::{Manifest, SnapshotManifest, WalState, layout};
+use tokio::sync::watch;
 use tokio::time::Instant;
 
 use crate::services::SimulatedStore;
@@ -23,6 +24,10 @@ pub struct Audit {
     pub certain_snapshots: Mutex<BTreeSet<SnapshotId>>,
     /// Those that the master last listed. Whatever else has a snapshot manifest is garbage.
     pub listed_snapshots: Mutex<BTreeSet<SnapshotId>>,
+    /// The last region server to change its WAL's members.
+    pub member_changes: watch::Sender<Option<Host>>,
+    /// Of each WAL that has any.
+    pub members: Mutex<BTreeMap<LogId, Vec<JournalNode>>>,
     world: Arc<World>,
     /// Decodes what `store` holds, with no delay.
     reader: Bucket,
@@ -42,6 +47,8 @@ impl Audit {
             store,
             certain_snapshots,
             listed_snapshots,
+            member_changes: watch::Sender::default(),
+            members: Mutex::default(),
             world,
             reader,
             manifests,
@@ -79,15 +86,8 @@ impl Audit {
         }
         match path.as_ref().split('/').collect::<Vec<_>>()[..] {
             ["regions", region] => region.parse().into_iter().for_each(|region| self.note_manifest(by, region)),
-            ["wal", wal, "head"] => {
-                let manifest = || {
-                    wal.parse()
-                        .ok()
-                        .and_then(|wal| self.manifest(wal))
-                        .map(|manifest| (manifest.state(), manifest.segments()))
-                };
-                tracing::debug!("{by} writes {path}: {:?}", manifest());
-            }
+            ["wal", wal, "head"] => wal.parse().into_iter().for_each(|wal| self.note_wal_manifest(by, wal)),
+            ["wal", _, "tail", _] => self.world.count("tails recovered from journals"),
             ["wal", _, "roll", _] => self.world.count("consolidated WAL segments"),
             _ => tracing::trace!("{by} writes {path}"),
         }
@@ -161,6 +161,26 @@ impl Audit {
                 is_needed.then(|| format!("its {:?} WAL needs", manifest.state()))
             }
             _ => Some("must stay for ever".into()),
+        }
+    }
+
+    fn note_wal_manifest(&self, by: Host, wal: LogId) {
+        let Some(manifest) = self.manifest(wal) else {
+            return self.world.violate(format!("{by} wrote a manifest of WAL {wal} that cannot be read"));
+        };
+        let (state, members) = (manifest.state(), manifest.members());
+        let addresses: Vec<_> = members.iter().map(|member| &member.address).collect();
+        tracing::debug!(
+            "{by} writes WAL {wal} as {state:?}: segments {:?}, members {addresses:?}",
+            manifest.segments()
+        );
+        let before = self.members.lock().remove(&wal).unwrap_or_default();
+        if state == WalState::Open && members != before {
+            self.world.count("member changes");
+            self.member_changes.send_replace(Some(by));
+        }
+        if !members.is_empty() {
+            self.members.lock().insert(wal, members);
         }
     }
 

@@ -73,7 +73,8 @@ async fn is_serving(cluster: &Cluster, admin: &AdminClient) -> Verdict {
     }
 }
 
-/// Waits until the bucket holds no garbage and gets no requests, which also means that no region moves.
+/// Waits until the bucket holds no garbage and gets no requests, which also means that no region moves. No WAL may then
+/// depend on a journal node.
 pub async fn comes_to_rest(cluster: &Cluster) -> Verdict {
     falls_silent(cluster, true).await?;
     if !leftovers(cluster).is_empty() {
@@ -105,6 +106,7 @@ async fn falls_silent(cluster: &Cluster, allows_strays: bool) -> Verdict {
 fn is_at_rest(cluster: &Cluster, allows_strays: bool) -> Verdict {
     match leftovers(cluster).into_iter().find(|path| !(allows_strays && cluster.audit.is_stray(path))) {
         Some(path) => Err(format!("{path} is still to be cleaned up")),
+        None if !cluster.audit.members.lock().is_empty() => Err("a WAL still has journal members".into()),
         None if cluster.audit.last_request().elapsed() < SILENCE => Err("the cluster still uses the bucket".into()),
         None => Ok(()),
     }

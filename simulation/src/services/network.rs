@@ -6,7 +6,8 @@ use std::sync::{Arc, Weak};
 use async_trait::async_trait;
 use bytes::Bytes;
 use parking_lot::Mutex;
-use staffa_api::{Admin, AdminRequest, AdminResponse, Call, Locator, Network, OpenRegion, RegionHost, Tables};
+use staffa_api::{Admin, AdminRequest, AdminResponse, Call, Journal, Locator, Network, OpenRegion, RegionHost, Tables};
+use staffa_model::journal::{Append, Seal, SealedPage};
 use staffa_model::report::{Inquiry, ServerReport};
 use staffa_model::{
     BlockId, ClusterVersion, CountPage, ErrorKind, FileId, Get, LogId, Mutation, Operation, Outcome, RegionId,
@@ -23,6 +24,7 @@ pub struct Listener {
     pub admin: Option<Weak<dyn Admin>>,
     pub locator: Option<Weak<dyn Locator>>,
     pub regions: Option<Weak<dyn RegionHost>>,
+    pub journal: Option<Weak<dyn Journal>>,
 }
 
 /// Who is, or last was, at each address.
@@ -184,6 +186,23 @@ impl Locator for Peer {
 impl Admin for Peer {
     async fn send(&self, call: &Call, request: &AdminRequest) -> Result<AdminResponse> {
         forward!(self, [request], admin.send(call, &request))
+    }
+}
+
+#[async_trait]
+impl Journal for Peer {
+    async fn append(&self, call: &Call, append: &Append) -> Result<()> {
+        let answer = forward!(self, [append], journal.append(call, &append));
+        match &answer {
+            Ok(()) if !append.entries.is_empty() => self.network.process.world.count("journal appends"),
+            Err(error) if error.kind() == ErrorKind::Busy => self.network.process.world.count("full journals"),
+            _ => {}
+        }
+        answer
+    }
+
+    async fn seal(&self, call: &Call, seal: Seal) -> Result<SealedPage> {
+        forward!(self, [], journal.seal(call, seal))
     }
 }
 

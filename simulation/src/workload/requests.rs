@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use staffa_api::{Call, Tables};
 use staffa_client::{Client, Table};
-use staffa_model::{Error, ErrorKind, Get, KeyRange, Mutation, Operation, Outcome, Result, Scan, key_after};
+use staffa_model::{
+    Durability, Error, ErrorKind, Get, KeyRange, Mutation, Operation, Outcome, Result, Scan, key_after,
+};
 use tokio::time::{Instant, sleep};
 
 use super::rows::{self, Kind};
@@ -117,7 +119,8 @@ impl User {
             Request::Insert => {
                 let key = Kind::Entry.key(id);
                 self.history.note_entry(&key, Span { start: id, end: None });
-                (rows::write(key, Some(id)).into(), Intent::Insert)
+                let durability = if world.chance(0.02) { Durability::Bucket } else { Durability::UseDefault };
+                (rows::write(key, Some(id)).durability(durability).into(), Intent::Insert)
             }
             Request::Scribble => {
                 (Mutation::new(Kind::Scratch.key(id % 20)).put("x", "v", id.to_string()).into(), Intent::Scribble)

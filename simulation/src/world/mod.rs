@@ -28,6 +28,7 @@ pub enum Host {
     Coordinator,
     Master(usize),
     Server(usize),
+    Journal(usize),
     Gateway(usize),
     Client(usize),
 }
@@ -39,6 +40,7 @@ impl fmt::Display for Host {
             Self::Coordinator => write!(out, "coordinator"),
             Self::Master(number) => write!(out, "master-{number}"),
             Self::Server(number) => write!(out, "server-{number}"),
+            Self::Journal(number) => write!(out, "journal-{number}"),
             Self::Gateway(number) => write!(out, "gateway-{number}"),
             Self::Client(number) => write!(out, "client-{number}"),
         }

@@ -1,5 +1,7 @@
 //! What goes wrong. Each fault ends by itself, and several can overlap.
 
+mod journal;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,6 +9,7 @@ use staffa_model::AdminCommand;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
+pub use self::journal::JournalFault;
 use crate::cluster::{Cluster, Node};
 use crate::world::{Cut, Fuse, Host, State, Weather};
 
@@ -38,8 +41,9 @@ pub enum Fault {
     BucketOutage,
     BadBucket,
     BadNetwork,
-    /// Every process and the coordinator's data at once.
+    /// Every process, all unsynced bytes and the coordinator's data at once.
     Blackout,
+    Journal(JournalFault),
 }
 
 impl Fault {
@@ -103,7 +107,9 @@ async fn cause(cluster: &Arc<Cluster>, fault: Fault) {
     let server = Host::Server(world.below(plan.servers));
     let master = cluster.hosts().into_iter().find(|&host| cluster.etcd.is_master(&cluster.node(host).address));
     let master = master.unwrap_or(Host::Master(0));
-    let victim = world.pick(&[server, server, server, master, master, Host::Gateway(0)]);
+    let mut victims = vec![server, server, server, master, master, Host::Gateway(0)];
+    victims.extend(cluster.disks.keys().take(2));
+    let victim = world.pick(&victims);
     let machines = || {
         let clients = (0..plan.clients.len()).map(Host::Client);
         cluster.hosts().into_iter().chain(clients).chain([Host::Bucket, Host::Coordinator])
@@ -121,16 +127,8 @@ async fn cause(cluster: &Arc<Cluster>, fault: Fault) {
         }
         Fault::MasterCrash => crash(cluster, master).await,
         Fault::GatewayCrash => crash(cluster, Host::Gateway(world.below(plan.gateways))).await,
-        Fault::CleanStop => {
-            let node = cluster.node(server);
-            node.terminate.notify_one();
-            // Kubernetes's grace period.
-            drop(timeout(Duration::from_secs(30), node.process.died()).await);
-            node.process.set(State::Dead);
-            restart(cluster, &node).await;
-            // So that the next server to stop has somewhere to drain to.
-            sleep(Duration::from_secs(1)).await;
-        }
+        Fault::CleanStop => stop_cleanly(cluster, server).await,
+        Fault::Journal(fault) => journal::cause(cluster, fault, server).await,
         Fault::Pause => {
             let node = cluster.node(victim);
             interrupt(&node, State::Paused).await;
@@ -189,6 +187,7 @@ async fn cause(cluster: &Arc<Cluster>, fault: Fault) {
             world.count("blackouts");
             cluster.hosts().into_iter().for_each(|host| cluster.node(host).process.set(State::Dead));
             cluster.etcd.wipe();
+            cluster.disks.values().for_each(|disk| disk.lose_power());
             world.wait(10..=2000).await;
             cluster.hosts().into_iter().for_each(|host| cluster.revive(host));
         }
@@ -209,6 +208,17 @@ async fn crash(cluster: &Arc<Cluster>, host: Host) {
     interrupt(&node, State::Dead).await;
     cluster.world.count("crashes");
     restart(cluster, &node).await;
+}
+
+async fn stop_cleanly(cluster: &Arc<Cluster>, host: Host) {
+    let node = cluster.node(host);
+    node.terminate.notify_one();
+    // Kubernetes's grace period.
+    drop(timeout(Duration::from_secs(30), node.process.died()).await);
+    node.process.set(State::Dead);
+    restart(cluster, &node).await;
+    // So that the next server to stop has somewhere to drain to.
+    sleep(Duration::from_secs(1)).await;
 }
 
 async fn restart(cluster: &Arc<Cluster>, dead: &Node) {
