@@ -18,6 +18,7 @@ use staffa_model::{Error, Result};
 
 use crate::directory::Directory;
 use crate::error::{failed, is_absent, missing};
+use crate::hedge::Hedger;
 use crate::metrics::Metrics;
 use crate::{Options, Upload, Version, s3};
 
@@ -33,6 +34,7 @@ pub struct Bucket {
     pub(crate) part_bytes: usize,
     /// Ceph's Reef and Squid refuse an `If-Match` in quotes. The [probe](Self::probe) finds that out.
     pub(crate) unquotes_etags: Arc<AtomicBool>,
+    hedger: Arc<Hedger>,
     env: Env,
     exclusive: bool,
 }
@@ -41,7 +43,15 @@ impl Bucket {
     /// A bucket over any store, which other processes may share.
     pub fn new(store: Arc<dyn ObjectStore>, env: Env) -> Self {
         let (metrics, unquotes_etags) = (Arc::new(Metrics::new()), Arc::default());
-        Self { store, metrics, part_bytes: PART_BYTES, unquotes_etags, env, exclusive: false }
+        Self {
+            store,
+            metrics,
+            part_bytes: PART_BYTES,
+            unquotes_etags,
+            hedger: Hedger::new().into(),
+            env,
+            exclusive: false,
+        }
     }
 
     /// An empty bucket that lasts as long as its clones.
@@ -126,15 +136,19 @@ impl Bucket {
         Ok(self.try_get(path).await?.ok_or_else(|| missing(path))?.0)
     }
 
-    /// Exactly these bytes of an object that must hold them.
+    /// Exactly these bytes of an object that must hold them. A slow request is hedged.
     pub async fn get_range(&self, path: &Path, range: Range<u64>) -> Result<Bytes> {
         if range.is_empty() {
             return Ok(Bytes::new());
         }
         let too_short = || Error::corrupt(path, format_args!("it is shorter than {} bytes", range.end));
         // Unlike `get_range`, `get_ranges` asks the store for no metadata.
-        let read = self.store.get_ranges(path, std::slice::from_ref(&range));
-        match self.metrics.get_range.observe(read, |parts| parts.iter().map(Bytes::len).sum()).await {
+        let read = || {
+            let request = self.store.get_ranges(path, std::slice::from_ref(&range));
+            self.metrics.get_range.observe(request, |parts| parts.iter().map(Bytes::len).sum())
+        };
+        // A second request to a slow local disk would only queue behind the first.
+        match if self.exclusive { read().await } else { self.hedger.read(range.end - range.start, read).await } {
             Ok(mut parts) => {
                 parts.pop().filter(|part| part.len() as u64 == range.end - range.start).ok_or_else(too_short)
             }

@@ -7,6 +7,7 @@ mod directory;
 pub mod envelope;
 mod error;
 pub mod faults;
+mod hedge;
 mod metrics;
 mod probe;
 mod s3;
