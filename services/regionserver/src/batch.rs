@@ -1,19 +1,24 @@
-//! A batch: its writes share one wait for the WAL, and neighbouring gets run side by side.
+//! A batch: its writes share one wait for the WAL, and neighbouring items that read different rows run side by side.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use futures::future::join_all;
-use staffa_model::{Error, ErrorKind, MAX_BATCH_ITEMS, Mutation, Operation, Outcome, Result, RowTarget, TableName};
+use staffa_model::{Edit, Error, ErrorKind, MAX_BATCH_ITEMS, Operation, Outcome, Result, RowTarget, TableName};
 use staffa_storage::{Pending, Region};
 
 use crate::RegionServer;
 
 /// Once the answer is this large, the remaining items are to be sent again.
 const ANSWER_BYTES: usize = 8 << 20;
-const PARALLEL_GETS: usize = 16;
+/// How many items run at once, and how many of them may be gets or appends, whose answers can be large.
+const PARALLEL_ITEMS: usize = 128;
+const PARALLEL_ROWS: usize = 16;
 /// While rows are this large they are read one at a time, so that little is read past a full answer.
 const LARGE_ROW_BYTES: usize = 256 << 10;
+
+/// An item's outcome and, for a write, its region and what it waits for.
+type Ran = Result<(Outcome, Option<(Arc<Region>, Pending)>)>;
 
 struct Batch<'a> {
     server: &'a RegionServer,
@@ -22,6 +27,8 @@ struct Batch<'a> {
     answer_bytes: usize,
     /// The writes that are not known to be durable: each one's place and region, and what it waits for.
     unconfirmed: Vec<(usize, Arc<Region>, Pending)>,
+    /// Their rows, if the batch has gets, which see only durable writes.
+    unconfirmed_rows: Option<BTreeSet<&'a [u8]>>,
     /// Rows with an item that will be sent again. Their later items must not run before it.
     held_rows: BTreeMap<&'a [u8], Error>,
 }
@@ -32,26 +39,25 @@ pub async fn run(server: &RegionServer, table: &TableName, items: &[Operation]) 
         return Err(ErrorKind::TooLarge.error(problem));
     }
 
-    let results = Vec::with_capacity(items.len());
-    let mut batch =
-        Batch { server, table, results, answer_bytes: 0, unconfirmed: Vec::new(), held_rows: BTreeMap::new() };
-    let mut gets_at_once = 1;
+    let (results, unconfirmed_rows) = (Vec::with_capacity(items.len()), items.iter().any(is_get).then(BTreeSet::new));
+    let (answer_bytes, unconfirmed, held_rows) = Default::default();
+    let mut batch = Batch { server, table, results, answer_bytes, unconfirmed, unconfirmed_rows, held_rows };
+    let mut rows_at_once = 1;
     while batch.answer_bytes < ANSWER_BYTES {
         match &items[batch.results.len()..] {
             [] => break,
-            [item @ Operation::Mutate(mutation), ..] => {
-                let result = batch.write(mutation).await;
-                batch.push(item, result);
+            [item, ..] if !may_read(item) => {
+                let ran = batch.run_item(item).await;
+                batch.push(item, ran);
             }
+            [item, ..] if batch.must_confirm_before(item) => batch.confirm(items).await,
             rest => {
-                batch.confirm(items).await;
-                let gets = rest.iter().take(gets_at_once).take_while(|item| !matches!(item, Operation::Mutate(_)));
-                let before = batch.answer_bytes;
-                for (item, result) in rest.iter().zip(join_all(gets.map(|item| batch.read(item))).await) {
-                    batch.push(item, result);
+                let (group, before) = (batch.independent(rest, rows_at_once), batch.answer_bytes);
+                for (item, ran) in group.iter().zip(join_all(group.iter().map(|item| batch.run_item(item))).await) {
+                    batch.push(item, ran);
                 }
-                let are_large = batch.answer_bytes - before > LARGE_ROW_BYTES * gets_at_once;
-                gets_at_once = if are_large { 1 } else { PARALLEL_GETS.min(gets_at_once * 4) };
+                let are_large = batch.answer_bytes - before > LARGE_ROW_BYTES * rows_at_once;
+                rows_at_once = if are_large { 1 } else { PARALLEL_ROWS.min(rows_at_once * 4) };
             }
         }
     }
@@ -61,38 +67,75 @@ pub async fn run(server: &RegionServer, table: &TableName, items: &[Operation]) 
     Ok(batch.results)
 }
 
+fn is_get(item: &Operation) -> bool {
+    !matches!(item, Operation::Mutate(_))
+}
+
+/// Whether the item can have to wait for a block. A retry looks for its nonce.
+fn may_read(item: &Operation) -> bool {
+    let Operation::Mutate(mutation) = item else { return true };
+    mutation.condition.is_some()
+        || mutation.nonce.is_some_and(|nonce| !nonce.first_attempt)
+        || !mutation.edits.iter().all(|edit| matches!(edit, Edit::Put { .. }))
+}
+
+fn may_answer_much(item: &Operation) -> bool {
+    let Operation::Mutate(mutation) = item else { return true };
+    mutation.edits.iter().any(|edit| matches!(edit, Edit::Append { .. }))
+}
+
 impl<'a> Batch<'a> {
-    fn check_not_held(&self, row: &[u8]) -> Result<()> {
-        self.held_rows.get(row).map_or(Ok(()), |error| Err(error.clone()))
+    fn must_confirm_before(&self, item: &Operation) -> bool {
+        is_get(item) && self.unconfirmed_rows.as_ref().is_some_and(|rows| rows.contains(&item.row()[..]))
     }
 
-    async fn write(&mut self, mutation: &Mutation) -> Result<Outcome> {
-        self.check_not_held(&mutation.row)?;
-        let region = self.server.writable_region(self.table, &mutation.row)?;
-        let applied = region.apply(mutation).await?;
-        self.unconfirmed.push((self.results.len(), region, applied.pending));
-        Ok(applied.outcome)
-    }
-
-    async fn read(&self, item: &Operation) -> Result<Outcome> {
-        let Operation::Get(get) = item else {
-            return Err(ErrorKind::Unsupported.error("this server does not know that kind of batch item"));
+    /// The first of `items` that can run in any order. Up to `most_rows` of them may answer much.
+    fn independent(&self, items: &'a [Operation], most_rows: usize) -> &'a [Operation] {
+        let (mut rows, mut large) = (BTreeSet::new(), 0);
+        let can_join = |item: &&'a Operation| {
+            large += usize::from(may_answer_much(item));
+            large <= most_rows && rows.insert(item.row()) && !self.must_confirm_before(item)
         };
-        self.check_not_held(&get.row)?;
-        let region = self.server.hosted.find(self.table, RowTarget::At(&get.row))?;
-        Ok(Outcome::new(true, region.get(get).await?))
+        &items[..items.iter().take(PARALLEL_ITEMS).take_while(can_join).count()]
     }
 
-    fn push(&mut self, item: &'a Operation, result: Result<Outcome>) {
-        match &result {
-            Ok(outcome) => self.answer_bytes += outcome.row.size_bytes(),
-            Err(error) if error.kind().is_retryable() => drop(self.held_rows.insert(item.row(), error.clone())),
-            Err(_) => {}
+    async fn run_item(&self, item: &Operation) -> Ran {
+        if let Some(error) = self.held_rows.get(&item.row()[..]) {
+            return Err(error.clone());
+        }
+        match item {
+            Operation::Mutate(mutation) => {
+                let region = self.server.writable_region(self.table, &mutation.row)?;
+                let applied = region.apply(mutation).await?;
+                Ok((applied.outcome, Some((region, applied.pending))))
+            }
+            Operation::Get(get) => {
+                let region = self.server.hosted.find(self.table, RowTarget::At(&get.row))?;
+                Ok((Outcome::new(true, region.get(get).await?), None))
+            }
+            _ => Err(ErrorKind::Unsupported.error("this server does not know that kind of batch item")),
+        }
+    }
+
+    fn push(&mut self, item: &'a Operation, ran: Ran) {
+        let result = ran.map(|(outcome, write)| {
+            if let Some((region, pending)) = write {
+                self.unconfirmed.push((self.results.len(), region, pending));
+                self.unconfirmed_rows.iter_mut().for_each(|rows| _ = rows.insert(item.row()));
+            }
+            self.answer_bytes += outcome.row.size_bytes();
+            outcome
+        });
+        if let Err(error) = &result
+            && error.kind().is_retryable()
+        {
+            self.held_rows.insert(item.row(), error.clone());
         }
         self.results.push(result);
     }
 
     async fn confirm(&mut self, items: &'a [Operation]) {
+        self.unconfirmed_rows.iter_mut().for_each(BTreeSet::clear);
         for (place, region, pending) in std::mem::take(&mut self.unconfirmed) {
             if let Err(error) = region.acknowledge(pending).await {
                 self.held_rows.insert(items[place].row(), error.clone());
