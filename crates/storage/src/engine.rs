@@ -238,10 +238,11 @@ impl Engine {
 
     /// Drops idle scanners, and brings the heatmap and the gauges up to date. To be called about once a second.
     pub fn tick(&self) {
-        let RegionContext { queries, scanners, heat, memory, metrics, wal, .. } = &*self.context;
+        let RegionContext { queries, scanners, heat, memory, metrics, wal, held, .. } = &*self.context;
         scanners.expire();
         heat.tidy(self.context.env().now_ms());
         queries.source.read_ahead.expire();
+        queries.source.cache.forget_resident_except(|| held.list());
         memory.resize_cache();
         queries.source.metrics.bytes.set(queries.source.cache.bytes() as i64);
         metrics.memstore_bytes.set(memory.memstore_bytes() as i64);

@@ -1,5 +1,6 @@
-//! What `staffa standalone` and the roles of `staffad` share: settings, the log, the two ports and signals.
+//! What `staffa standalone` and the roles of `staffad` share: settings, the log, the ports, signals and the disk cache.
 
+mod disk_cache;
 mod front_ends;
 mod http;
 mod log;

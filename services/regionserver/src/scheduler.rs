@@ -1,4 +1,4 @@
-//! Decides when to flush, compact, trim the WAL and read indexes.
+//! Decides when to flush, compact, trim the WAL and warm the caches.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -75,6 +75,7 @@ enum Job {
     Compact(RegionId),
     Trim,
     Warm,
+    Prefetch,
 }
 
 #[derive(Default)]
@@ -166,6 +167,9 @@ impl RegionServer {
                     if jobs.may_start(Job::Warm) {
                         jobs.start(Job::Warm, 1, self.warm_indexes());
                     }
+                    if jobs.may_start(Job::Prefetch) {
+                        jobs.start(Job::Prefetch, 1, self.prefetch());
+                    }
                 }
                 () = self.engine.memory_changed() => {}
                 () = self.scheduler.wake.notified() => {}
@@ -253,6 +257,17 @@ impl RegionServer {
     async fn warm_indexes(&self) -> Result<()> {
         for region in self.engine.regions().into_iter().filter(|region| region.has_cold_indexes()).collect::<Vec<_>>() {
             region.warm_indexes().await;
+        }
+        Ok(())
+    }
+
+    async fn prefetch(&self) -> Result<()> {
+        let mut regions = self.engine.regions();
+        let count = regions.len();
+        regions.retain(|region| region.needs_prefetch());
+        for region in regions {
+            // In a task of its own, since decompressing would hold the scheduler up.
+            self.engine.run_to_end(async move { region.prefetch(count).map(Ok).await }).await?;
         }
         Ok(())
     }

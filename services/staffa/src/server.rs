@@ -20,7 +20,7 @@ pub async fn run(settings: Settings, mut signals: StopSignals) -> Result<()> {
     let (monitor, address) = (ports.monitor(), ports.grpc_address().to_string());
     bucket.register_metrics(monitor.registry()).map_err(internal)?;
 
-    let config = storage.config(Config::new, process, data);
+    let mut config = storage.config(Config::new, process, data);
     let mut master_config = regions.config(data);
     master_config.console = console.is_on().then(|| ports.http_address().to_string());
     let (env, host) = (bucket.env(), rustix::system::uname().nodename().to_string_lossy().into_owned());
@@ -30,7 +30,8 @@ pub async fn run(settings: Settings, mut signals: StopSignals) -> Result<()> {
     let owner = Some(owner).filter(|_| !bucket.is_exclusive());
     let start = async {
         if let Some(owner) = &owner {
-            claim(owner, &bucket).await?;
+            let cluster = claim(owner, &bucket).await?;
+            config.disk_cache = storage.open_disk_cache(&cluster).await;
             master_config.owner_id = Some(owner.id.clone());
         }
         let start = Standalone::start_with_master(config, master_config, bucket.clone(), &address);
@@ -73,10 +74,11 @@ pub async fn run(settings: Settings, mut signals: StopSignals) -> Result<()> {
     stopped.map_err(|error| error.context("the stop was not clean, so the next start will replay the WAL"))
 }
 
-async fn claim(owner: &Owner, bucket: &Bucket) -> Result<()> {
+/// Returns the cluster's id.
+async fn claim(owner: &Owner, bucket: &Bucket) -> Result<String> {
     bucket.probe().await?;
-    staffa_storage::cluster::ensure_cluster(bucket).await?;
-    owner.claim(bucket).await?.map_or(Ok(()), |living| Err(living.refusal()))
+    let cluster = staffa_storage::cluster::ensure_cluster(bucket).await?;
+    owner.claim(bucket).await?.map_or(Ok(cluster), |living| Err(living.refusal()))
 }
 
 /// Returns if the bucket is taken over, as after a long pause.

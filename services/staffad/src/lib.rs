@@ -1,6 +1,5 @@
 //! The `staffad` program, and [`Etcd`], the coordinator of a cluster.
 
-mod disk_cache;
 mod etcd;
 mod roles;
 mod settings;

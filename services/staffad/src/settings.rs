@@ -147,13 +147,6 @@ pub struct RegionServerSettings {
     pub data: DataSettings,
     #[command(flatten)]
     pub process: ProcessSettings,
-    /// A directory of this server's own for a cache of blocks [default: no such cache]
-    #[arg(long, env = "STAFFA_CACHE_DIR", value_name = "DIR")]
-    pub cache_dir: Option<PathBuf>,
-    /// How much that cache may hold; it has no effect without --cache-dir
-    #[arg(long, env = "STAFFA_CACHE_SIZE", value_name = "SIZE", default_value = "4GiB")]
-    #[arg(value_parser = size::<{ 16 * MIB }, { 1000 * GIB }>)]
-    pub cache_size: usize,
     /// Write the id of each run to this file, for whoever reports the process's exit
     #[arg(long, env = "STAFFA_ID_FILE", value_name = "FILE")]
     pub id_file: Option<PathBuf>,

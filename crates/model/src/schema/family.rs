@@ -60,6 +60,9 @@ pub struct Family {
     bloom_filter: bool,
     block_bytes: usize,
     block_cache: bool,
+    in_memory: bool,
+    caches_on_write: bool,
+    prefetches: bool,
     pub(super) compaction: CompactionSettings,
 }
 
@@ -102,6 +105,9 @@ impl Family {
             bloom_filter: text("BLOOMFILTER") != "NONE",
             block_bytes: number("BLOCKSIZE") as usize,
             block_cache: text("BLOCKCACHE") == "true",
+            in_memory: text("IN_MEMORY") == "true",
+            caches_on_write: text("CACHE_DATA_ON_WRITE") == "true",
+            prefetches: text("PREFETCH_BLOCKS_ON_OPEN") == "true",
             compaction: CompactionSettings::read(&mut Reader::new(&settings)),
             settings,
         })
@@ -168,6 +174,21 @@ impl Family {
 
     pub fn caches_blocks(&self) -> bool {
         self.block_cache
+    }
+
+    /// Whether its blocks stay in the cache, however much else is read.
+    pub fn is_in_memory(&self) -> bool {
+        self.in_memory
+    }
+
+    /// Whether every block enters the cache as it is written.
+    pub fn caches_on_write(&self) -> bool {
+        self.caches_on_write
+    }
+
+    /// Whether its files are read into the caches before any request needs them.
+    pub fn prefetches(&self) -> bool {
+        self.prefetches
     }
 }
 

@@ -25,6 +25,9 @@ pub async fn rewrite(
         let Some(entry) = merge.peek() else { return writer.finish().await };
         if matcher.keeps(&entry) {
             writer.push(&entry);
+            if merge.is_at_hot_cell() {
+                writer.note_hot();
+            }
         }
         turn_bytes += 64 + entry.value.len();
         merge.step();

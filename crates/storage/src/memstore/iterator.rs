@@ -44,6 +44,10 @@ impl<'a> MemStoreIterator<'a> {
         Self { store, only_row, horizon, rest: None }
     }
 
+    pub fn memstore(&self) -> &MemStore {
+        self.store
+    }
+
     pub fn next_block(&mut self, stop: &[u8]) -> Option<Block> {
         let from = self.rest.take()?;
         self.copy(&from.get(), stop, COPY_BYTES)

@@ -102,6 +102,7 @@ impl Cells {
 pub struct MemStore {
     cells: RwLock<Cells>,
     has_version_markers: AtomicBool,
+    is_read: AtomicBool,
 }
 
 impl MemStore {
@@ -118,6 +119,20 @@ impl MemStore {
             None => cells.add_row(row, hash, entries),
         }
         cells.size_bytes() - before
+    }
+
+    #[inline]
+    pub fn note_read(&self) {
+        // Looked at first, so that readers on different cores share the line.
+        if !self.is_read() {
+            self.is_read.store(true, Ordering::Relaxed);
+        }
+    }
+
+    /// Whether its family has been read since it began.
+    #[inline]
+    pub fn is_read(&self) -> bool {
+        self.is_read.load(Ordering::Relaxed)
     }
 
     /// Whether a marker here can hide a version and leave the older ones.

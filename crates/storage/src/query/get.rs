@@ -20,6 +20,7 @@ pub async fn get(context: &QueryContext, view: &View, key: &Bytes, query: Query)
     let mut row = RowBuilder::with_capacity(key, SMALL_ROW_BYTES);
     if reader.start_row(key)? {
         reader.restart(key, &range.stop);
+        reader.load().await?;
         reader.read_whole_row(key, &mut row).await?;
         reader.query.report_markers(view);
     }
@@ -36,7 +37,7 @@ pub async fn highest_in_row<T: Ord + Copy>(
     matter: impl Fn(&FileRef) -> bool,
     measure: impl Fn(Key<'_>) -> Option<T>,
 ) -> Result<Option<T>> {
-    let (options, mut highest) = (ReadOptions { cache_blocks: true, only_row: Some(hash_row(row)) }, None);
+    let (options, mut highest) = (ReadOptions::of_row(hash_row(row)), None);
     for store in view.user_stores() {
         let mut merge =
             store.merge_files(&context.source, options, None, |file| matter(file) && file.range.contains(row));
@@ -75,12 +76,7 @@ pub async fn newest(
     select.time_range = times;
     let mut matcher = Matcher::new(family, vec![qualifier.clone()], &select, false, moment);
     let range = KeyRange::row(row.clone());
-    let mut merge = store.merge(
-        &context.source,
-        &range,
-        &matcher,
-        ReadOptions { cache_blocks: true, only_row: Some(hash_row(row)) },
-    );
+    let mut merge = store.merge(&context.source, &range, &matcher, ReadOptions::of_row(hash_row(row)));
     merge.restart(Key::row_start(row), &range.stop);
     loop {
         if merge.is_pending() {

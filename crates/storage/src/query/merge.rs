@@ -3,6 +3,7 @@
 //! Moving is synchronous, which keeps the per-cell loop tight. A source that runs off its block is pending until
 //! [`MergeIterator::load`] fetches the next.
 
+use futures::future::try_join_all;
 use smallvec::SmallVec;
 use staffa_model::Result;
 
@@ -39,6 +40,17 @@ impl Source<'_> {
     #[inline]
     fn ends_by(&self, row: &[u8], stop: &[u8]) -> bool {
         is_past(row, stop) || (self.is_cut && is_past(row, self.stop))
+    }
+
+    /// Moves to the block that it needs. False if it has ended.
+    async fn load(&mut self, need: Need, target: Key<'_>, stop: &[u8]) -> Result<bool> {
+        let target = target.max(Key::row_start(self.start));
+        if need != Need::NextBlock && (is_past(target.row, stop) || is_past(target.row, self.stop)) {
+            return Ok(false);
+        }
+        let Some(block) = self.fetch(need, &target, stop).await? else { return Ok(false) };
+        self.cursor = if need == Need::NextBlock { BlockCursor::new(block) } else { BlockCursor::at(block, &target) };
+        Ok(true)
     }
 
     async fn fetch(&mut self, need: Need, target: &Key<'_>, stop: &[u8]) -> Result<Option<Block>> {
@@ -97,6 +109,23 @@ impl<'a> MergeIterator<'a> {
     #[inline]
     pub fn is_pending(&self) -> bool {
         !self.pending.is_empty()
+    }
+
+    #[inline]
+    pub fn pending_files(&self) -> usize {
+        self.pending
+            .iter()
+            .filter(|(index, _)| matches!(self.sources[*index as usize].blocks, BlockIterator::File(_)))
+            .count()
+    }
+
+    /// Whether readers have been finding the lowest cell in memory.
+    #[inline]
+    pub fn is_at_hot_cell(&self) -> bool {
+        self.ready.last().is_some_and(|&source| match &self.sources[source].blocks {
+            BlockIterator::Memory(blocks) => blocks.memstore().is_read(),
+            BlockIterator::File(blocks) => blocks.was_cached(),
+        })
     }
 
     /// The lowest cell. Only for a merge that is not pending.
@@ -175,16 +204,9 @@ impl<'a> MergeIterator<'a> {
 
     /// Fetches the blocks that pending sources wait for.
     pub async fn load(&mut self) -> Result<()> {
-        let mut goes_on = false;
+        let mut goes_on = self.pending_files() > 1 && Box::pin(self.load_together()).await?;
         while let Some((index, need)) = self.pending.pop() {
-            let source = &mut self.sources[index as usize];
-            let target = self.target.get().max(Key::row_start(source.start));
-            if need != Need::NextBlock && (is_past(target.row, &self.stop) || is_past(target.row, source.stop)) {
-                continue;
-            }
-            if let Some(block) = source.fetch(need, &target, &self.stop).await? {
-                source.cursor =
-                    if need == Need::NextBlock { BlockCursor::new(block) } else { BlockCursor::at(block, &target) };
+            if self.sources[index as usize].load(need, self.target.get(), &self.stop).await? {
                 self.place(index as usize);
                 goes_on |= need != Need::BlockAtTarget;
             }
@@ -197,6 +219,23 @@ impl<'a> MergeIterator<'a> {
         // A long read of cached blocks would otherwise never give up its thread.
         tokio::task::coop::consume_budget().await;
         Ok(())
+    }
+
+    /// Lets the pending sources wait for the bucket side by side. Returns whether any has gone on from an earlier block.
+    async fn load_together(&mut self) -> Result<bool> {
+        let mut pending = std::mem::take(&mut self.pending);
+        pending.sort_unstable_by_key(|&(index, _)| index);
+        let is_pending = |index: u32| pending.binary_search_by_key(&index, |&(index, _)| index).is_ok();
+        let sources = (0..).zip(&mut self.sources).filter(|(index, _)| is_pending(*index));
+        let (target, stop) = (self.target.get(), &self.stop[..]);
+        let loads: Vec<_> =
+            sources.zip(&pending).map(|((_, source), &(_, need))| source.load(need, target, stop)).collect();
+        let (loaded, mut goes_on) = (try_join_all(loads).await?, false);
+        for ((index, need), _) in pending.into_iter().zip(loaded).filter(|&(_, has_block)| has_block) {
+            self.place(index as usize);
+            goes_on |= need != Need::BlockAtTarget;
+        }
+        Ok(goes_on)
     }
 
     /// The last row below `stop`. The merge must be restarted afterwards.

@@ -1,6 +1,7 @@
 //! Reads one row at a time across a region's families.
 
 use bytes::Bytes;
+use futures::future::try_join_all;
 use staffa_filter::{CompiledFilter, ValueForm};
 use staffa_model::{Cell, ErrorKind, Family, KeyRange, Printable, Result, RowBuilder, Selection, TableSchema};
 use tokio::sync::SemaphorePermit;
@@ -131,7 +132,7 @@ impl<'a> RowReader<'a> {
         range: &KeyRange,
         only_row: Option<u64>,
     ) -> Self {
-        let options = ReadOptions { cache_blocks: query.cache_blocks, only_row };
+        let options = ReadOptions { cache_blocks: query.cache_blocks, is_in_memory: false, only_row };
         let merge = |matcher: &Matcher| {
             let store = view.store(matcher.family);
             store.map(|store| store.merge(&context.source, range, matcher, options)).unwrap_or_default()
@@ -176,7 +177,13 @@ impl<'a> RowReader<'a> {
         self.merges.iter().any(MergeIterator::is_pending)
     }
 
+    /// Families wait for the bucket side by side.
     pub async fn load(&mut self) -> Result<()> {
+        if self.merges.iter().filter(|merge| merge.pending_files() > 0).nth(1).is_some() {
+            let loads: Vec<_> =
+                self.merges.iter_mut().filter(|merge| merge.is_pending()).map(MergeIterator::load).collect();
+            return try_join_all(loads).await.map(drop);
+        }
         for merge in self.merges.iter_mut().filter(|merge| merge.is_pending()) {
             merge.load().await?;
         }

@@ -84,6 +84,9 @@ impl Store {
         options: ReadOptions,
     ) -> MergeIterator<'a> {
         let options = ReadOptions { cache_blocks: options.cache_blocks && self.family.caches_blocks(), ..options };
+        if options.cache_blocks {
+            self.memstores().for_each(|cells| cells.note_read());
+        }
         let times = matcher.time_range;
         let matters = |file: &FileRef| {
             // Newer cells can hide older ones, if they are markers or push versions out.
@@ -106,6 +109,7 @@ impl Store {
         horizon: Option<Horizon>,
         matter: impl Fn(&FileRef) -> bool,
     ) -> MergeIterator<'a> {
+        let options = ReadOptions { is_in_memory: self.family.is_in_memory(), ..options };
         let mut merge = MergeIterator::with_capacity(1 + usize::from(self.frozen.is_some()) + self.files.len());
         for memstore in self.memstores() {
             merge.add(BlockIterator::Memory(MemStoreIterator::new(memstore, options.only_row, horizon)));
@@ -192,6 +196,13 @@ impl View {
     /// A file whose sections have not been read. Nonces are seldom looked up.
     pub fn cold_file(&self) -> Option<Arc<StoreFile>> {
         self.files().find(|file| file.info.family != NONCE_FAMILY && !file.is_warm()).cloned()
+    }
+
+    /// A file that needs a prefetch, and its family. Each family's newest come first.
+    pub fn file_to_prefetch(&self, source: &BlockSource) -> Option<(Arc<StoreFile>, Arc<Family>)> {
+        self.user_stores().iter().find_map(|Store { files, family, .. }| {
+            Some((files.iter().rfind(|file| file.needs_prefetch(source, family))?.clone(), family.clone()))
+        })
     }
 
     /// Puts `added` in the place of `removed`. Files of a dropped family are ignored.

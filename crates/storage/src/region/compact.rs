@@ -178,11 +178,7 @@ impl Region {
         let context = &*self.context;
         let mut merge = MergeIterator::default();
         for file in inputs {
-            merge.add(BlockIterator::File(FileIterator::new(
-                &context.queries.source,
-                file,
-                ReadOptions { cache_blocks: false, only_row: None },
-            )));
+            merge.add(BlockIterator::File(FileIterator::new(&context.queries.source, file, ReadOptions::UNCACHED)));
         }
         // The family's settings were read earlier, so a later schema version must not be claimed for them.
         let view = self.view();

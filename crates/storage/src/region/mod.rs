@@ -116,6 +116,21 @@ impl Region {
         }
     }
 
+    pub fn needs_prefetch(&self) -> bool {
+        self.view().file_to_prefetch(&self.context.queries.source).is_some()
+    }
+
+    /// Reads ahead of need the files of earlier owners that readers keep missing, or whose family asks for it.
+    ///
+    /// It takes at most the disk cache divided by the number of `regions`, or half.
+    pub async fn prefetch(&self, regions: usize) {
+        let source = &self.context.queries.source;
+        let mut disk_room = source.disk_cache.as_ref().map_or(0, |disk| disk.capacity_bytes() / regions.max(2) as u64);
+        while let Some((file, family)) = self.serving_view().ok().and_then(|view| view.file_to_prefetch(source)) {
+            self.closing.run_until_cancelled(file.prefetch(source, &family, &mut disk_room)).await;
+        }
+    }
+
     pub async fn get(&self, get: &Get) -> Result<Row> {
         get.check()?;
         self.check_row(&get.row)?;

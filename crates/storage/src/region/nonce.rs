@@ -71,7 +71,7 @@ impl Reference {
         qualifier: &[u8],
     ) -> Result<Option<Vec<u8>>> {
         let Some(store) = view.store(self.family) else { return Ok(None) };
-        let options = ReadOptions { cache_blocks: true, only_row: Some(hash_row(row)) };
+        let options = ReadOptions::of_row(hash_row(row));
         let mut merge = store.merge_files(&context.source, options, None, |file| file.range.contains(row));
         merge.restart(Key::column_start(row, qualifier), &key_after(row));
         loop {
@@ -159,11 +159,7 @@ impl<'a> Lookup<'a> {
                 && info.range.contains(self.row)
             {
                 let hash = if info.has_column_filter { bloom::hash_column(row_hash, &self.nonce) } else { row_hash };
-                merge.add(BlockIterator::File(FileIterator::new(
-                    &context.source,
-                    file,
-                    ReadOptions { cache_blocks: true, only_row: Some(hash) },
-                )));
+                merge.add(BlockIterator::File(FileIterator::new(&context.source, file, ReadOptions::of_row(hash))));
             }
         }
         merge.restart(Key::column_start(self.row, &self.nonce), &key_after(self.row));

@@ -51,11 +51,7 @@ impl Region {
         let view = self.serving_view()?;
         let mut marks = Vec::new();
         for file in view.files().filter(|file| file.info.family != NONCE_FAMILY) {
-            let mut blocks = FileIterator::new(
-                &self.context.queries.source,
-                file,
-                ReadOptions { cache_blocks: false, only_row: None },
-            );
+            let mut blocks = FileIterator::new(&self.context.queries.source, file, ReadOptions::UNCACHED);
             marks.extend(blocks.sample_keys().await?);
         }
         let last_row =

@@ -20,6 +20,11 @@ pub trait DiskCache: Send + Sync + std::fmt::Debug {
 
     /// Must not wait; it may drop the block.
     fn put(&self, block: BlockId, stored: Bytes);
+
+    /// Returns once it has written what was put, so that the next mebibyte is not dropped.
+    fn drain(&self) -> BoxFuture<'_, ()>;
+
+    fn capacity_bytes(&self) -> u64;
 }
 
 const TYPICAL_BLOCK_BYTES: usize = 16 << 10;
@@ -46,11 +51,13 @@ impl Weighter<BlockId, Arc<Section>> for ByMemory {
 }
 
 /// Its hasher has no random seed, so that a simulation replays.
-type Tier<T> = Cache<BlockId, T, ByMemory, FixedState>;
+pub(super) type Tier<T> = Cache<BlockId, T, ByMemory, FixedState>;
 
 /// Sections are kept apart, so that no amount of data evicts an index or a Bloom filter.
 pub struct BlockCache {
-    pub(super) blocks: Tier<Bytes>,
+    blocks: Tier<Bytes>,
+    /// Blocks of `IN_MEMORY` families, which nothing evicts. Those that do not fit go with the rest.
+    resident: Tier<Bytes>,
     pub(super) sections: Tier<Arc<Section>>,
 }
 
@@ -62,46 +69,85 @@ where
     Cache::with(chunks, bytes as u64, ByMemory, FixedState::default(), DefaultLifecycle::default())
 }
 
+/// The margin is for shards, which fill unevenly.
+fn has_room<T: Clone>(tier: &Tier<T>) -> bool
+where
+    ByMemory: Weighter<BlockId, T>,
+{
+    tier.weight() < tier.capacity() / 16 * 15
+}
+
 impl BlockCache {
-    /// Sections may take up to `section_bytes` of the `bytes`.
+    /// Sections may take up to `section_bytes` of the `bytes`, and `IN_MEMORY` families a quarter, as in HBase.
     pub fn new(bytes: usize, section_bytes: usize) -> Self {
-        Self { blocks: tier(bytes), sections: tier(section_bytes) }
+        Self { blocks: tier(bytes), resident: tier(bytes / 4), sections: tier(section_bytes) }
+    }
+
+    #[inline]
+    pub(super) fn block(&self, id: &BlockId) -> Option<Bytes> {
+        self.blocks.get(id).or_else(|| self.resident.get(id))
+    }
+
+    pub(super) fn has_block(&self, id: &BlockId) -> bool {
+        self.blocks.contains_key(id) || self.resident.contains_key(id)
+    }
+
+    /// Where a new block goes.
+    pub(super) fn tier_for(&self, is_in_memory: bool) -> &Tier<Bytes> {
+        if is_in_memory && has_room(&self.resident) { &self.resident } else { &self.blocks }
+    }
+
+    fn all_blocks(&self) -> impl Iterator<Item = (BlockId, Bytes)> {
+        self.resident.iter().chain(self.blocks.iter())
     }
 
     /// Sections come first.
     pub fn blocks_of(&self, files: &BTreeSet<FileId>) -> impl Iterator<Item = BlockId> {
-        let all = self.sections.iter().map(|(id, _)| id).chain(self.blocks.iter().map(|(id, _)| id));
+        let all = self.sections.iter().map(|(id, _)| id).chain(self.all_blocks().map(|(id, _)| id));
         all.filter(|block| files.contains(&block.file))
     }
 
     pub fn bytes_by_file(&self) -> BTreeMap<FileId, u64> {
         let sections = self.sections.iter().map(|(id, section)| (id.file, ByMemory.weight(&id, &section)));
-        let blocks = self.blocks.iter().map(|(id, block)| (id.file, ByMemory.weight(&id, &block)));
+        let blocks = self.all_blocks().map(|(id, block)| (id.file, ByMemory.weight(&id, &block)));
         let mut sums = BTreeMap::new();
         sections.chain(blocks).for_each(|(file, bytes)| *sums.entry(file).or_default() += bytes);
         sums
     }
 
     pub fn resize(&self, bytes: usize) {
-        self.blocks.set_capacity((bytes as u64).saturating_sub(self.sections.weight()));
+        self.blocks.set_capacity((bytes as u64).saturating_sub(self.sections.weight() + self.resident.weight()));
     }
 
     pub fn bytes(&self) -> u64 {
-        self.blocks.weight() + self.sections.weight()
+        self.blocks.weight() + self.resident.weight() + self.sections.weight()
     }
 
-    /// Whether a data block can enter with none leaving. The margin is for shards, which fill unevenly.
+    /// Whether a data block can enter with none leaving.
     pub(super) fn has_room(&self) -> bool {
-        self.blocks.weight() < self.blocks.capacity() / 16 * 15
+        has_room(&self.blocks)
+    }
+
+    pub(super) fn is_half_empty(&self) -> bool {
+        self.blocks.weight() < self.blocks.capacity() / 2
     }
 
     pub(super) fn has_room_for_sections(&self) -> bool {
-        self.sections.weight() < self.sections.capacity() / 16 * 15
+        has_room(&self.sections)
+    }
+
+    /// Frees the `IN_MEMORY` blocks of the files that are not `held`, which is in order.
+    pub fn forget_resident_except(&self, held: impl FnOnce() -> Vec<FileId>) {
+        if !self.resident.is_empty() {
+            let held = held();
+            self.resident.retain(|block, _| held.binary_search(&block.file).is_ok());
+        }
     }
 
     /// Frees the blocks of files that will not be read again.
     pub fn forget(&self, files: &[FileId]) {
         self.blocks.retain(|block, _| !files.contains(&block.file));
+        self.resident.retain(|block, _| !files.contains(&block.file));
         self.sections.retain(|block, _| !files.contains(&block.file));
     }
 }

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use bytes::Bytes;
 use staffa_model::{BlockId, Error, Result};
@@ -9,7 +10,7 @@ use staffa_model::{BlockId, Error, Result};
 use super::chunk::{decode_block, decode_section};
 use super::file::StoreFile;
 use super::index::Section;
-use super::read_ahead::Stream;
+use super::read_ahead::{Direction, Stream};
 use super::source::BlockSource;
 
 /// A reader that has gone this far without a jump is likely to go on.
@@ -21,9 +22,33 @@ const LONG_READ_BYTES: u64 = 4 << 20;
 
 type Decode<T> = fn(Bytes, u64) -> Result<T, String>;
 
+/// How a reader uses a file.
+#[derive(Clone, Copy)]
+pub struct ReadOptions {
+    /// Whether data blocks from the bucket enter the cache.
+    pub cache_blocks: bool,
+    /// Whether they are of an `IN_MEMORY` family.
+    pub is_in_memory: bool,
+    /// For a read of one row, its hash.
+    pub only_row: Option<u64>,
+}
+
+impl ReadOptions {
+    /// For background work, which leaves the caches as they are.
+    pub const UNCACHED: Self = Self { cache_blocks: false, is_in_memory: false, only_row: None };
+
+    pub fn of_row(hash: u64) -> Self {
+        Self { cache_blocks: true, is_in_memory: false, only_row: Some(hash) }
+    }
+}
+
 pub struct ChunkReader<'a> {
     pub source: &'a BlockSource,
     pub file: &'a StoreFile,
+    /// Whether the reader takes its rows from last to first. It still reads each row forward.
+    pub is_reversed: bool,
+    /// Whether the last block was in memory.
+    pub was_cached: bool,
     /// What has been read since the last jump.
     run: Range<u64>,
     /// Only a reader that misses the cache needs it.
@@ -39,7 +64,7 @@ struct Missed {
 
 impl<'a> ChunkReader<'a> {
     pub fn new(source: &'a BlockSource, file: &'a StoreFile) -> Self {
-        Self { source, file, run: 0..0, missed: None }
+        Self { source, file, is_reversed: false, was_cached: false, run: 0..0, missed: None }
     }
 
     pub async fn section(&mut self, place: Range<u64>) -> Result<Arc<Section>> {
@@ -54,18 +79,29 @@ impl<'a> ChunkReader<'a> {
         }
     }
 
-    /// `keep` says whether a block from the bucket enters the caches. A read of one row `is_alone`.
-    pub async fn block(&mut self, place: Range<u64>, keep: bool, is_alone: bool) -> Result<Bytes> {
-        let goes_on = !self.run.is_empty() && (self.run.start..self.run.end + SHORT_STEP_BYTES).contains(&place.start);
-        self.run = if goes_on { self.run.start } else { place.start }..place.end;
+    pub async fn block(&mut self, place: Range<u64>, options: ReadOptions) -> Result<Bytes> {
+        self.extend_run(&place);
         let id = self.file.chunk(&place);
-        match self.source.cache.blocks.get(&id) {
+        let cached = self.source.cache.block(&id);
+        self.was_cached = cached.is_some();
+        match cached {
             Some(block) => {
                 self.source.metrics.hits.inc();
                 Ok(block)
             }
-            None => Box::pin(self.fetch_block(id, keep, is_alone)).await,
+            None => Box::pin(self.fetch_block(id, options)).await,
         }
+    }
+
+    #[inline]
+    fn extend_run(&mut self, place: &Range<u64>) {
+        let Range { start, end } = self.run;
+        let is_near = start < end && place.start < end + SHORT_STEP_BYTES;
+        self.run = match self.is_reversed {
+            false if is_near && start <= place.start => start..place.end,
+            true if is_near && start < place.end + SHORT_STEP_BYTES => start.min(place.start)..end.max(place.end),
+            _ => place.clone(),
+        };
     }
 
     async fn fetch_section(&mut self, id: BlockId) -> Result<Arc<Section>> {
@@ -73,19 +109,21 @@ impl<'a> ChunkReader<'a> {
         self.fetch_aside(id).await.map(Arc::new)
     }
 
-    async fn fetch_block(&mut self, id: BlockId, keep: bool, is_alone: bool) -> Result<Bytes> {
+    async fn fetch_block(&mut self, id: BlockId, options: ReadOptions) -> Result<Bytes> {
         let (source, missed) = (self.source, self.missed.get_or_insert_default());
         if let Some((_, block)) = missed.recent.iter().flatten().find(|(offset, _)| *offset == id.offset) {
             return Ok(block.clone());
         }
         source.metrics.misses.inc();
-        missed.stream = missed.stream.take().filter(|stream| stream.is_near(id.offset));
-        if missed.stream.is_none() && !is_alone {
-            missed.stream = source.read_ahead.resume(id.file, id.offset);
+        missed.stream = missed.stream.take().filter(|stream| stream.is_near(&place_of(id)));
+        if missed.stream.is_none() && options.only_row.is_none() {
+            let direction = if self.is_reversed { Direction::Backward } else { Direction::Forward };
+            missed.stream = source.read_ahead.resume(id.file, direction, &place_of(id));
         }
         let is_long = missed.stream.as_ref().is_some_and(|stream| stream.bytes_read() > LONG_READ_BYTES);
-        if keep && (!is_long || source.cache.has_room()) {
-            return source.cache.blocks.get_or_insert_async(&id, self.fetch_next(id, true, !is_long)).await;
+        if options.cache_blocks && (!is_long || source.cache.has_room()) {
+            let tier = source.cache.tier_for(options.is_in_memory);
+            return tier.get_or_insert_async(&id, self.fetch_next(id, true, !is_long)).await;
         }
         let block = self.fetch_next(id, false, false).await?;
         let recent = &mut self.missed.get_or_insert_default().recent;
@@ -93,22 +131,25 @@ impl<'a> ChunkReader<'a> {
         Ok(block)
     }
 
-    /// Reads ahead where the reader goes straight on.
+    /// Reads ahead where the reader goes straight on, either way.
     async fn fetch_next(&mut self, id: BlockId, to_memory: bool, to_disk: bool) -> Result<Bytes> {
-        let (place, read) = (place_of(id), self.run.start..id.offset);
+        let place = place_of(id);
+        let (direction, read) = match self.is_reversed && place.start == self.run.start {
+            true => (Direction::Backward, place.end..self.run.end),
+            false => (Direction::Forward, self.run.start..place.start),
+        };
         if let Some(block) = self.fetch_from_disk(id, decode_block).await {
             return Ok(block);
         }
         let mut stream = match self.take_stream() {
             Some(stream) => stream,
-            None if read.end - read.start >= READ_AHEAD_AFTER_BYTES => self.source.read_ahead.start(id.file, read),
+            None if read.end - read.start >= READ_AHEAD_AFTER_BYTES => {
+                self.source.read_ahead.start(id.file, direction, read)
+            }
             None => {
-                return self.accept(
-                    id,
-                    self.source.bucket.get_range(&self.file.path, place).await?,
-                    to_disk,
-                    decode_block,
-                );
+                self.file.cold_reads.fetch_add(to_memory.into(), Ordering::Relaxed);
+                let stored = self.source.bucket.get_range(&self.file.path, place).await?;
+                return self.accept(id, stored, to_disk, decode_block);
             }
         };
         stream.advance(&self.source.read_ahead, &self.source.bucket, self.file, &place).await?;

@@ -1,21 +1,25 @@
 //! An open StoreFile.
 
 use std::ops::Range;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use bytes::Bytes;
+use staffa_bucket::Path;
 use staffa_bucket::envelope::Format;
-use staffa_bucket::{Bucket, Path};
 use staffa_model::{BlockId, Error, FileId, Result};
 use tokio::sync::OnceCell;
 
+use super::chunk::decode_section;
 use super::held::Hold;
 use super::index::Index;
+use super::source::BlockSource;
 use crate::format::block::Block;
 use crate::format::file_ref::FileRef;
 use crate::format::{layout, validation};
 
 pub const FORMAT: Format = Format { magic: *b"STSF", version: 1 };
+/// This much before the top index is read with it. It holds the last section, which in a small file is the only one.
+const TAIL_BYTES: u64 = 32 << 10;
 
 /// On a server, its hold keeps the cleaner from the file for as long as this lives.
 pub struct StoreFile {
@@ -24,28 +28,46 @@ pub struct StoreFile {
     pub(super) top: OnceCell<Index>,
     /// Whether its sections have been put in the cache.
     pub(super) is_warm: AtomicBool,
+    /// Whether its blocks have been, as far as they were wanted.
+    pub(super) is_prefetched: AtomicBool,
+    /// How many of its blocks readers have had to ask the bucket for one by one.
+    pub(super) cold_reads: AtomicU32,
     pub(super) _hold: Option<Hold>,
 }
 
 impl StoreFile {
     /// Reads nothing, so that a region opens at once however many files it has.
     pub fn new(info: FileRef, hold: Option<Hold>) -> Self {
-        Self { path: layout::file(info.id()), info, top: OnceCell::new(), is_warm: false.into(), _hold: hold }
+        let (top, is_warm, is_prefetched, cold_reads) = Default::default();
+        Self { path: layout::file(info.id()), info, top, is_warm, is_prefetched, cold_reads, _hold: hold }
     }
 
     pub(super) fn chunk(&self, place: &Range<u64>) -> BlockId {
         chunk_id(self.info.id(), place)
     }
 
-    pub(super) async fn top(&self, bucket: &Bucket) -> Result<&Index> {
+    pub(super) async fn top(&self, source: &BlockSource) -> Result<&Index> {
         match self.top.get() {
             Some(top) => Ok(top),
-            None => Box::pin(self.top.get_or_try_init(|| self.read_top(bucket))).await,
+            None => Box::pin(self.top.get_or_try_init(|| self.read_top(source))).await,
         }
     }
 
-    async fn read_top(&self, bucket: &Bucket) -> Result<Index> {
-        open_top(&self.path, self.info.id(), bucket.get_range(&self.path, self.info.top_place()).await?)
+    async fn read_top(&self, source: &BlockSource) -> Result<Index> {
+        let place = self.info.top_place();
+        let start = place.start.saturating_sub(TAIL_BYTES);
+        let tail = source.bucket.get_range(&self.path, start..place.end).await?;
+        let part = |place: &Range<u64>| {
+            let within = place.start.checked_sub(start)? as usize..(place.end - start) as usize;
+            tail.get(within).map(Bytes::copy_from_slice)
+        };
+        let top = open_top(&self.path, self.info.id(), part(&place).unwrap_or_default())?;
+        if let Some(last) = top.places().last()
+            && let Some(Ok(section)) = part(&last).map(|stored| decode_section(stored, last.start))
+        {
+            source.cache.sections.insert(self.chunk(&last), section.into());
+        }
+        Ok(top)
     }
 }
 

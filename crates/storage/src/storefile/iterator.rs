@@ -5,7 +5,7 @@ use std::sync::Arc;
 use staffa_model::Result;
 
 use super::bloom;
-use super::fetch::ChunkReader;
+use super::fetch::{ChunkReader, ReadOptions};
 use super::file::StoreFile;
 use super::index::Section;
 use super::source::BlockSource;
@@ -15,15 +15,6 @@ use crate::format::file_ref::FileRef;
 
 /// With fewer sections than this, a file's middle is found from its blocks.
 const ENOUGH_SECTIONS: usize = 32;
-
-/// How a reader uses a file.
-#[derive(Clone, Copy)]
-pub struct ReadOptions {
-    /// Whether data blocks from the bucket enter the cache.
-    pub cache_blocks: bool,
-    /// For a read of one row, its hash.
-    pub only_row: Option<u64>,
-}
 
 pub struct FileIterator<'a> {
     chunks: ChunkReader<'a>,
@@ -42,6 +33,12 @@ impl<'a> FileIterator<'a> {
         &self.chunks.file.info
     }
 
+    /// Whether the last block given was in memory.
+    #[inline]
+    pub fn was_cached(&self) -> bool {
+        self.chunks.was_cached
+    }
+
     /// Whether a reader that has passed the last block need pass no other to come to `key`.
     pub fn has_reached(&self, key: &Key<'_>) -> bool {
         self.section
@@ -52,7 +49,7 @@ impl<'a> FileIterator<'a> {
     /// The first block that can hold a cell at or after `key`.
     pub async fn block_at(&mut self, key: &Key<'_>) -> Result<Option<Block>> {
         let only_row = self.options.only_row;
-        let number = self.chunks.file.top(&self.chunks.source.bucket).await?.find(key);
+        let number = self.chunks.file.top(self.chunks.source).await?.find(key);
         match self.enter(number).await? {
             Some(section) if only_row.is_none_or(|hash| bloom::may_hold(&section.bloom, hash)) => {
                 self.block = section.index.find(key);
@@ -78,8 +75,9 @@ impl<'a> FileIterator<'a> {
 
     /// The last row below `stop`, which is not empty.
     pub async fn row_before(&mut self, stop: &[u8]) -> Result<Option<Vec<u8>>> {
+        self.chunks.is_reversed = true;
         let key = Key::row_start(stop);
-        let top = self.chunks.file.top(&self.chunks.source.bucket).await?;
+        let top = self.chunks.file.top(self.chunks.source).await?;
         for number in (0..top.len().min(top.find(&key) + 1)).rev() {
             let Some(section) = self.enter(number).await? else { break };
             for block in (0..section.index.len().min(section.index.find(&key) + 1)).rev() {
@@ -95,7 +93,7 @@ impl<'a> FileIterator<'a> {
 
     /// Rows that cut the file into stretches of about equal size, each with the bytes before it.
     pub async fn sample_keys(&mut self) -> Result<Vec<(Vec<u8>, u64)>> {
-        let (top, visible) = (self.chunks.file.top(&self.chunks.source.bucket).await?, &self.info().range);
+        let (top, visible) = (self.chunks.file.top(self.chunks.source).await?, &self.info().range);
         let sections = top.covering(visible);
         let mut marks = Vec::new();
         for number in sections.clone() {
@@ -114,7 +112,7 @@ impl<'a> FileIterator<'a> {
     async fn enter(&mut self, number: usize) -> Result<Option<&Section>> {
         if self.section.as_ref().is_none_or(|(current, _)| *current != number) {
             self.section = None;
-            let top = self.chunks.file.top(&self.chunks.source.bucket).await?;
+            let top = self.chunks.file.top(self.chunks.source).await?;
             if number < top.len() {
                 self.section = Some((number, self.chunks.section(top.place(number)).await?));
             }
@@ -125,7 +123,6 @@ impl<'a> FileIterator<'a> {
     async fn read_block(&mut self) -> Result<Option<Block>> {
         let Some((_, section)) = &self.section else { return Ok(None) };
         let place = section.index.place(self.block);
-        let ReadOptions { cache_blocks, only_row } = self.options;
-        Ok(Some(Block::new(self.chunks.block(place, cache_blocks, only_row.is_some()).await?)))
+        Ok(Some(Block::new(self.chunks.block(place, self.options).await?)))
     }
 }

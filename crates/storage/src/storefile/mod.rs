@@ -9,6 +9,7 @@
 
 pub mod bloom;
 mod cache;
+mod cache_on_write;
 pub mod chunk;
 mod copy;
 mod fetch;
@@ -25,11 +26,12 @@ mod writer;
 pub use bloom::hash_row;
 pub use cache::DiskCache;
 pub use copy::{FileLocation, pieces};
+pub use fetch::ReadOptions;
 #[cfg(feature = "fuzzing")]
 pub use file::FORMAT;
 pub use file::{StoreFile, open_top};
 pub use held::HeldFiles;
-pub use iterator::{FileIterator, ReadOptions};
+pub use iterator::FileIterator;
 pub use properties::FileProperties;
 pub use source::BlockSource;
 pub use writer::FileWriter;

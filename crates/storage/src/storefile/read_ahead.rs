@@ -45,8 +45,9 @@ impl ReadAhead {
     }
 
     /// For a reader that has gone straight through `read`.
-    pub(super) fn start(&self, file: FileId, read: Range<u64>) -> Stream {
-        Stream { file, end: read.end, read, parts: VecDeque::new(), _counted: self.streams.clone() }
+    pub(super) fn start(&self, file: FileId, direction: Direction, read: Range<u64>) -> Stream {
+        let end = if direction == Direction::Forward { read.end } else { read.start };
+        Stream { file, direction, end, read, parts: VecDeque::new(), _counted: self.streams.clone() }
     }
 
     /// How far ahead each stream that is in use may be.
@@ -55,10 +56,12 @@ impl ReadAhead {
         MAX_AHEAD_BYTES.min(self.bytes / in_use.max(1) as u64)
     }
 
-    /// An idle stream that has come to `offset`.
-    pub(super) fn resume(&self, file: FileId, offset: u64) -> Option<Stream> {
+    /// An idle stream that has come to `place`.
+    pub(super) fn resume(&self, file: FileId, direction: Direction, place: &Range<u64>) -> Option<Stream> {
         let mut idle = self.idle.lock();
-        let found = idle.iter().rposition(|(stream, _)| stream.file == file && stream.is_near(offset))?;
+        let found = idle
+            .iter()
+            .rposition(|(stream, _)| (stream.file, stream.direction) == (file, direction) && stream.is_near(place))?;
         idle.remove(found).map(|(stream, _)| stream)
     }
 
@@ -83,6 +86,12 @@ impl ReadAhead {
             self.idle.lock().pop_front_if(|(_, since)| since.elapsed() > IDLE_LIMIT / 10)?;
         }
     }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Direction {
+    Forward,
+    Backward,
 }
 
 enum Content {
@@ -111,7 +120,8 @@ impl Part {
 /// The bytes of a file from where a reader is to some way ahead. It is not to be used after an error.
 pub(super) struct Stream {
     file: FileId,
-    /// Where the reader began to go straight on, and the start of the last block that it took.
+    direction: Direction,
+    /// From where the reader began to go straight on to the last block that it took.
     read: Range<u64>,
     /// Adjacent, and ending at `end`.
     parts: VecDeque<Part>,
@@ -128,15 +138,26 @@ impl Stream {
         self.parts.front().map_or(self.end, |part| part.range.start)
     }
 
-    /// Whether a reader at `offset` is going on with it.
-    pub fn is_near(&self, offset: u64) -> bool {
-        (self.start()..self.end + SMALL_PART_BYTES).contains(&offset)
+    /// Whether a reader at `place` is going on with it.
+    pub fn is_near(&self, place: &Range<u64>) -> bool {
+        match self.direction {
+            Direction::Forward => (self.start()..self.end + SMALL_PART_BYTES).contains(&place.start),
+            Direction::Backward => (self.start().saturating_sub(SMALL_PART_BYTES)..=self.end).contains(&place.end),
+        }
+    }
+
+    /// How much of the file it has yet to ask for.
+    fn bytes_left(&self, file: &StoreFile) -> u64 {
+        match self.direction {
+            Direction::Forward => file.info.index_offset.saturating_sub(self.end),
+            Direction::Backward => self.start(),
+        }
     }
 
     /// Not in the file's last part, nor with a large part that nothing counts.
     pub fn is_worth_keeping(&self, file: &StoreFile) -> bool {
         let is_counted = |part: &Part| part.room.is_some() || part.range.end - part.range.start <= SMALL_PART_BYTES;
-        (self.end < file.info.index_offset || self.parts.len() > 1) && self.parts.iter().all(is_counted)
+        (self.bytes_left(file) > 0 || self.parts.len() > 1) && self.parts.iter().all(is_counted)
     }
 
     pub fn holds(&self, place: &Range<u64>) -> bool {
@@ -151,35 +172,63 @@ impl Stream {
         file: &StoreFile,
         place: &Range<u64>,
     ) -> Result<()> {
-        while self.parts.pop_front_if(|part| part.range.end <= place.start).is_some() {}
-        (self.read.end, self.end) = (place.start, self.end.max(place.start));
-        let last = file.info.index_offset;
+        self.drop_parts_behind(place);
         // The kernel reads a local file ahead, and a small part is still in the processor's cache when it is used.
         let share = if bucket.is_exclusive() { 0 } else { pool.share() };
         let part_bytes = self.bytes_read().min((share / 5).clamp(SMALL_PART_BYTES, MAX_PART_BYTES));
-        if self.end < place.end {
-            let range = self.end..place.end.max(last.min(self.end + part_bytes.min(MAX_PART_BYTES / 2)));
+        if let lacking @ 1.. = place.end.saturating_sub(self.end) + self.start().saturating_sub(place.start) {
+            let range = self.next_range(lacking.max(self.bytes_left(file).min(part_bytes).min(MAX_PART_BYTES / 2)));
             let content = Content::Here(bucket.get_range(&file.path, range.clone()).await?);
-            self.end = range.end;
-            self.parts.push_back(Part { range, content, room: None });
+            self.add(Part { range, content, room: None });
         }
         // The part that is being read, and the last one's overhang, count towards the share.
         let ahead = share.saturating_sub(2 * part_bytes).min(2 * self.bytes_read());
         while part_bytes >= SMALL_PART_BYTES
-            && self.end < last.min(place.start + ahead)
+            && self.bytes_left(file) > 0
+            && self.bytes_ahead_of(place) < ahead
             && let Some(room) = pool.take_room(part_bytes)
         {
-            let range = self.end..last.min(self.end + part_bytes);
+            let range = self.next_range(part_bytes.min(self.bytes_left(file)));
             let (bucket, path, wanted) = (bucket.clone(), file.path.clone(), range.clone());
             let task = tokio::spawn(async move { bucket.get_range(&path, wanted).await });
-            self.end = range.end;
-            self.parts.push_back(Part {
-                range,
-                content: Content::Coming(AbortOnDropHandle::new(task)),
-                room: Some(room),
-            });
+            self.add(Part { range, content: Content::Coming(AbortOnDropHandle::new(task)), room: Some(room) });
         }
         Ok(())
+    }
+
+    fn drop_parts_behind(&mut self, place: &Range<u64>) {
+        if self.direction == Direction::Forward {
+            while self.parts.pop_front_if(|part| part.range.end <= place.start).is_some() {}
+            (self.read.end, self.end) = (place.start, self.end.max(place.start));
+            return;
+        }
+        // A row is read forward, so the reader may come back a little way.
+        while let Some(part) = self.parts.pop_back_if(|part| part.range.start >= place.end + SMALL_PART_BYTES) {
+            self.end = part.range.start;
+        }
+        self.read.start = self.read.start.min(place.end);
+    }
+
+    fn bytes_ahead_of(&self, place: &Range<u64>) -> u64 {
+        match self.direction {
+            Direction::Forward => self.end - place.start,
+            Direction::Backward => place.end - self.start(),
+        }
+    }
+
+    fn next_range(&self, bytes: u64) -> Range<u64> {
+        match self.direction {
+            Direction::Forward => self.end..self.end + bytes,
+            Direction::Backward => self.start() - bytes..self.start(),
+        }
+    }
+
+    fn add(&mut self, part: Part) {
+        self.end = self.end.max(part.range.end);
+        match self.direction {
+            Direction::Forward => self.parts.push_back(part),
+            Direction::Backward => self.parts.push_front(part),
+        }
     }
 
     /// Bytes that it [holds](Self::holds). They may keep a whole part alive.

@@ -1,7 +1,6 @@
 //! Writes a StoreFile as a stream, in memory that does not grow with its rows.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use bytes::Bytes;
 use prost::Message;
@@ -10,7 +9,7 @@ use staffa_model::{CellKind, ErrorKind, Family, RegionInfo, Result, key_after};
 use tokio::sync::OnceCell;
 
 use super::bloom;
-use super::cache::BlockCache;
+use super::cache_on_write::CacheOnWrite;
 use super::chunk::ChunkEncoder;
 use super::file::{FORMAT, StoreFile, chunk_id, write_id};
 use super::held::Hold;
@@ -28,7 +27,7 @@ const SECTION_KEYS: usize = 16 << 10;
 const SEND_BYTES: usize = 256 << 10;
 
 pub struct FileWriter<'a> {
-    cache: &'a BlockCache,
+    caches: CacheOnWrite<'a>,
     upload: Upload,
     hold: Hold,
     region: &'a RegionInfo,
@@ -58,7 +57,7 @@ impl<'a> FileWriter<'a> {
             ..FileRef::default()
         };
         Ok(Self {
-            cache: &source.cache,
+            caches: CacheOnWrite::new(source, family),
             upload: source.bucket.upload(&layout::file(hold.file)),
             hold,
             region,
@@ -102,6 +101,12 @@ impl<'a> FileWriter<'a> {
         info.has_cell_ttls |= entry.ttl_ms.is_some();
     }
 
+    /// Says that readers were finding the last cell in memory, so that they go on doing so.
+    #[inline]
+    pub fn note_hot(&mut self) {
+        self.caches.is_hot = true;
+    }
+
     /// Whether it is time to [`Self::send`].
     #[inline]
     pub fn is_full(&self) -> bool {
@@ -110,6 +115,7 @@ impl<'a> FileWriter<'a> {
 
     pub async fn send(&mut self) -> Result<()> {
         let unsent = std::mem::replace(&mut self.unsent, Vec::with_capacity(SEND_BYTES + SEND_BYTES / 4));
+        self.caches.disk.keep_pace().await;
         self.upload.write(unsent.into()).await
     }
 
@@ -133,7 +139,12 @@ impl<'a> FileWriter<'a> {
         self.upload.write(self.unsent.into()).await?;
         self.upload.finish().await?;
         let top = OnceCell::from(Index(Block::new(index)));
-        Ok(Some(StoreFile { top, is_warm: true.into(), ..StoreFile::new(self.info, Some(self.hold)) }))
+        Ok(Some(StoreFile {
+            top,
+            is_warm: true.into(),
+            is_prefetched: true.into(),
+            ..StoreFile::new(self.info, Some(self.hold))
+        }))
     }
 
     #[inline]
@@ -159,16 +170,17 @@ impl<'a> FileWriter<'a> {
     }
 
     fn end_block(&mut self, bound: Key<'_>, is_last: bool) {
-        let place = append(&mut self.encoder, self.block.seal(), &mut self.unsent, &mut self.info.bytes);
+        let block = self.block.seal();
+        let (place, stored) = append(&mut self.encoder, block, &mut self.unsent, &mut self.info.bytes);
+        self.caches.add_block(chunk_id(self.hold.file, &place), block, stored);
         self.block.clear();
         index::add(&mut self.section, bound, place);
 
         if is_last || self.section.groups() >= SECTION_BLOCKS || self.section_keys.len() >= SECTION_KEYS {
             let bits = if self.info.has_column_filter { bloom::BITS_PER_NONCE } else { bloom::BITS_PER_ROW };
             let section = Section::seal(&mut self.section, &bloom::build(&self.section_keys, bits));
-            let place = append(&mut self.encoder, section, &mut self.unsent, &mut self.info.bytes);
-            let cached = Arc::new(Section::new(Bytes::copy_from_slice(section)));
-            self.cache.sections.insert(chunk_id(self.hold.file, &place), cached);
+            let (place, stored) = append(&mut self.encoder, section, &mut self.unsent, &mut self.info.bytes);
+            self.caches.add_section(chunk_id(self.hold.file, &place), section, stored);
             self.section.clear();
             self.section_keys.clear();
             index::add(&mut self.top, bound, place);
@@ -176,9 +188,15 @@ impl<'a> FileWriter<'a> {
     }
 }
 
-fn append(encoder: &mut ChunkEncoder, plain: &[u8], unsent: &mut Vec<u8>, file_bytes: &mut u64) -> Range<u64> {
+/// The chunk's place in the file, and its bytes.
+fn append<'a>(
+    encoder: &mut ChunkEncoder,
+    plain: &[u8],
+    unsent: &'a mut Vec<u8>,
+    file_bytes: &mut u64,
+) -> (Range<u64>, &'a [u8]) {
     let (offset, before) = (*file_bytes, unsent.len());
     encoder.encode(plain, offset, unsent);
     *file_bytes += (unsent.len() - before) as u64;
-    offset..*file_bytes
+    (offset..*file_bytes, &unsent[before..])
 }

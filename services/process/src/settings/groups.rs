@@ -1,6 +1,7 @@
 //! The groups of settings that more than one kind of server has.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytesize::ByteSize;
@@ -8,11 +9,13 @@ use clap::{ArgAction, Args, value_parser};
 use staffa_bucket::{Bucket, Options};
 use staffa_env::Env;
 use staffa_model::{Error, Limits, Result};
+use staffa_regionserver::DiskCache;
 use staffa_rpc_server::ServerLimits;
 use tracing_subscriber::filter::Targets;
 
 use super::SecuritySettings;
 use super::values::{GIB, KIB, MIB, TIB, size, time};
+use crate::disk_cache::FoyerCache;
 use crate::log;
 
 const STORAGE: &str = "Storage";
@@ -124,6 +127,13 @@ impl DataSettings {
 /// Of a region server.
 #[derive(Debug, Args)]
 pub struct StorageSettings {
+    /// A directory of this server's own for a cache of the blocks on S3 [default: no such cache]
+    #[arg(long, env = "STAFFA_CACHE_DIR", value_name = "DIR", help_heading = STORAGE)]
+    cache_dir: Option<PathBuf>,
+    /// How much that cache may hold; it has no effect without --cache-dir
+    #[arg(long, env = "STAFFA_CACHE_SIZE", value_name = "SIZE", default_value = "4GiB", help_heading = STORAGE)]
+    #[arg(value_parser = size::<{ 16 * MIB }, { 1000 * GIB }>)]
+    cache_size: usize,
     /// Flush a region whose MemStores hold this much [default: 128MiB]
     #[arg(long, env = "STAFFA_FLUSH_SIZE", value_name = "SIZE", value_parser = size::<KIB, TIB>)]
     #[arg(help_heading = STORAGE)]
@@ -150,6 +160,12 @@ pub struct StorageSettings {
 }
 
 impl StorageSettings {
+    /// A cache that cannot be opened is done without.
+    pub async fn open_disk_cache(&self, cluster: &str) -> Option<Arc<dyn DiskCache>> {
+        let cache = FoyerCache::open(self.cache_dir.as_ref()?, self.cache_size, cluster).await;
+        Some(Arc::new(cache.inspect_err(|error| tracing::warn!(%error, "running with no disk cache")).ok()?))
+    }
+
     /// `defaults` is given the memory budget.
     pub fn config(
         &self,

@@ -1,6 +1,5 @@
 //! `staffad regionserver`: serves until it is fenced and then starts a new WAL, and drains before it stops.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use prometheus::Registry;
@@ -16,7 +15,6 @@ use tokio::time::{sleep, timeout};
 use super::current::Current;
 use super::ownership::Ownership;
 use super::{Member, RETRY_AFTER, can_pass};
-use crate::disk_cache::FoyerCache;
 use crate::settings::RegionServerSettings;
 
 /// How long the master has to move the regions away.
@@ -74,12 +72,7 @@ async fn keep_serving(
 ) -> Result<()> {
     let mut config = settings.storage.config(Config::coordinated, &settings.process, &settings.data);
     config.journal = Some(member.journal_client());
-    if let Some(directory) = &settings.cache_dir {
-        match FoyerCache::open(directory, settings.cache_size, cluster).await {
-            Ok(cache) => config.disk_cache = Some(Arc::new(cache)),
-            Err(error) => tracing::warn!(%error, "running with no disk cache"),
-        }
-    }
+    config.disk_cache = settings.storage.open_disk_cache(cluster).await;
     loop {
         // Each attempt that reaches the bucket leaves a WAL's manifest there for ever.
         let start = || async {

@@ -24,6 +24,7 @@ pub struct FoyerCache {
     cache: HybridCache<Vec<u8>, Bytes>,
     /// Part of every key, since the directory may have served another cluster.
     cluster: String,
+    capacity_bytes: u64,
     _lock: File,
 }
 
@@ -54,7 +55,7 @@ impl FoyerCache {
         let cache = builder.with_engine_config(engine).with_recover_mode(RecoverMode::Quiet).build().await;
         let cache = cache.map_err(|error| failed(&error))?;
         reserve(directory).inspect_err(|_| drop(clear(directory))).map_err(|error| failed(&error))?;
-        Ok(Self { cache, cluster: cluster.into(), _lock: lock })
+        Ok(Self { cache, cluster: cluster.into(), capacity_bytes: bytes as u64, _lock: lock })
     }
 
     fn key(&self, BlockId { file, offset, length }: BlockId) -> Vec<u8> {
@@ -108,6 +109,14 @@ impl DiskCache for FoyerCache {
     fn put(&self, block: BlockId, stored: Bytes) {
         self.cache.storage_writer(self.key(block)).insert(stored);
     }
+
+    fn drain(&self) -> BoxFuture<'_, ()> {
+        self.cache.storage().wait().boxed()
+    }
+
+    fn capacity_bytes(&self) -> u64 {
+        self.capacity_bytes
+    }
 }
 
 impl fmt::Debug for FoyerCache {
@@ -136,6 +145,22 @@ mod tests {
             hits += cache.get(id).await.inspect(|found| assert_eq!(*found, stored)).iter().count();
         }
         hits
+    }
+
+    #[tokio::test]
+    async fn a_writer_that_drains_it_loses_no_block() {
+        let directory = tempfile::tempdir().unwrap();
+        let cache = FoyerCache::open(directory.path(), 64 << 20, "ours").await.unwrap();
+        let blocks = || (0..10_000).map(block);
+        for (id, stored) in blocks() {
+            cache.put(id, stored);
+            if id.file.number % 300 == 0 {
+                cache.drain().await;
+            }
+        }
+        for (id, stored) in blocks() {
+            assert_eq!(cache.get(id).await, Some(stored), "{id:?}");
+        }
     }
 
     #[tokio::test]

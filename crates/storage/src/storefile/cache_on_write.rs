@@ -1,0 +1,87 @@
+//! Puts a new file's chunks in the caches as they are written, so that readers who switch to it miss nothing.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use staffa_model::{BlockId, Family};
+use tokio::time::timeout;
+
+use super::cache::DiskCache;
+use super::index::Section;
+use super::source::BlockSource;
+use crate::format::entry::NONCE_FAMILY;
+
+const DRAIN_EVERY_BYTES: usize = 1 << 20;
+/// A disk cache that takes this long gets nothing more of the file, so that it cannot hold up flushes.
+const DRAIN_PATIENCE: Duration = Duration::from_secs(1);
+
+/// Fills the disk cache no faster than it can write.
+pub struct DiskFiller<'a> {
+    disk: Option<&'a dyn DiskCache>,
+    undrained_bytes: usize,
+}
+
+impl<'a> DiskFiller<'a> {
+    pub fn new(source: &'a BlockSource) -> Self {
+        Self { disk: source.disk_cache.as_deref(), undrained_bytes: 0 }
+    }
+
+    pub fn put(&mut self, id: BlockId, stored: &[u8]) {
+        if let Some(disk) = self.disk {
+            disk.put(id, Bytes::copy_from_slice(stored));
+            self.undrained_bytes += stored.len();
+        }
+    }
+
+    pub async fn keep_pace(&mut self) {
+        if let Some(disk) = self.disk.filter(|_| self.undrained_bytes >= DRAIN_EVERY_BYTES) {
+            self.undrained_bytes = 0;
+            self.disk = timeout(DRAIN_PATIENCE, disk.drain()).await.ok().map(|()| disk);
+        }
+    }
+}
+
+pub struct CacheOnWrite<'a> {
+    source: &'a BlockSource,
+    pub disk: DiskFiller<'a>,
+    /// How much more of what nobody has been reading may go to the disk cache. One large compaction must not empty it.
+    cold_room: u64,
+    caches_blocks: bool,
+    is_in_memory: bool,
+    is_all_hot: bool,
+    /// Whether the block being filled has a cell that readers were finding in memory.
+    pub is_hot: bool,
+}
+
+impl<'a> CacheOnWrite<'a> {
+    pub fn new(source: &'a BlockSource, family: &Family) -> Self {
+        let caches_blocks = family.caches_blocks() && family.id() != NONCE_FAMILY;
+        Self {
+            source,
+            disk: DiskFiller::new(source),
+            cold_room: source.disk_cache.as_ref().map_or(0, |disk| disk.capacity_bytes() / 2),
+            caches_blocks,
+            is_in_memory: family.is_in_memory(),
+            is_all_hot: family.caches_on_write() || (caches_blocks && (family.is_in_memory() || family.prefetches())),
+            is_hot: false,
+        }
+    }
+
+    pub fn add_block(&mut self, id: BlockId, plain: &[u8], stored: &[u8]) {
+        let is_hot = (std::mem::take(&mut self.is_hot) && self.caches_blocks) || self.is_all_hot;
+        if is_hot {
+            self.source.cache.tier_for(self.is_in_memory).insert(id, Bytes::copy_from_slice(plain));
+        }
+        self.cold_room = self.cold_room.saturating_sub(stored.len() as u64);
+        if is_hot || (self.caches_blocks && self.cold_room > 0) {
+            self.disk.put(id, stored);
+        }
+    }
+
+    /// Indexes and Bloom filters are always cached.
+    pub fn add_section(&mut self, id: BlockId, plain: &[u8], stored: &[u8]) {
+        self.source.cache.sections.insert(id, Arc::new(Section::new(Bytes::copy_from_slice(plain))));
+        self.disk.put(id, stored);
+    }
+}
