@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use staffa_hbase::exception::unsupported;
+use staffa_hbase::schema::OWN_DURABILITY;
 use staffa_hbase::wire::mutation::{Durability as WireDurability, Kind};
 use staffa_hbase::wire::{self, edit::Marker};
 use staffa_hbase::{Backend, filters, reads};
@@ -111,7 +112,10 @@ pub fn mutation(wanted: &wire::Mutation, nonce_group: Option<u64>, block: &mut C
     if mutation.edits.is_empty() && wanted.kind() == Kind::Delete {
         mutation.edits.push(Edit::Delete { target: DeleteTarget::Row, timestamp: wanted.timestamp.and_then(given) });
     }
+    let own_durability = attribute(&wanted.attributes, OWN_DURABILITY);
     mutation.durability = match wanted.durability() {
+        _ if own_durability.is_some_and(|value| value.eq_ignore_ascii_case(b"BUCKET")) => Durability::Bucket,
+        _ if own_durability.is_some() => return Err(Error::invalid(format!("{OWN_DURABILITY} can only be BUCKET"))),
         WireDurability::OfTable => Durability::UseDefault,
         WireDurability::Skip | WireDurability::Async => Durability::Async,
         WireDurability::Sync | WireDurability::Fsync => Durability::Sync,

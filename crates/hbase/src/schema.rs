@@ -6,6 +6,11 @@ use staffa_model::{Error, Family, Printable, Result, SchemaChange, Settings, Tab
 const METADATA: &str = "METADATA.";
 const CONFIGURATION: &str = "CONFIGURATION.";
 
+/// HBase's clients fail on a durability that they do not know. So `BUCKET` goes under this name, as a descriptor's value
+/// beside `FSYNC_WAL`, or as a mutation's attribute.
+pub const OWN_DURABILITY: &str = "staffa.durability";
+const DURABILITY: &str = "DURABILITY";
+
 pub type Pairs = Vec<(Bytes, Bytes)>;
 
 /// What a table's or a family's descriptor holds.
@@ -25,6 +30,12 @@ impl Descriptor {
             };
             list.push((name.to_owned().into(), value.clone().into()));
         }
+        if let Some((_, value)) =
+            descriptor.values.iter_mut().find(|(name, value)| name == DURABILITY && value == "BUCKET")
+        {
+            let own = std::mem::replace(value, "FSYNC_WAL".into());
+            descriptor.values.push((OWN_DURABILITY.into(), own));
+        }
         descriptor
     }
 
@@ -33,7 +44,11 @@ impl Descriptor {
     }
 
     pub fn table_settings(&self) -> Result<Settings> {
-        self.settings(TableSchema::has_setting)
+        let mut settings = self.settings(TableSchema::has_setting)?;
+        if let Some(own) = settings.remove(&format!("{METADATA}{OWN_DURABILITY}")) {
+            settings.insert(DURABILITY.into(), own);
+        }
+        Ok(settings)
     }
 
     /// As in HBase, a name that is no setting is kept as the user's own.
