@@ -79,6 +79,7 @@ def rules(table):
         "SetSwitch": {"switch": "SWITCH_BALANCE", "on": True},
         "DecommissionServer": address,
         "RecommissionServer": address,
+        "AbandonWalTail": {"server_id": "0000000000000001"},
         "SplitRegions": {**of_table, "key": b"m"},
         **{f"{verb}Table": of_table for verb in ("Flush", "Compact", "Enable", "Disable", "Truncate", "Drop")},
     }
@@ -101,7 +102,7 @@ def rules(table):
     for name, request in commands.items():
         yield f"AccessService/{name}", Need.MORE, request
     # One rule guards this service as a whole.
-    yield from ((name, Need.CLUSTER, {}) for name in METHODS if name.startswith("RegionHostService/"))
+    yield from ((name, Need.CLUSTER, {}) for name in METHODS if name.startswith(("RegionHostService/", "JournalService/")))
 
 
 def send(address, caller, name, fields):

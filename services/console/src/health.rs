@@ -35,6 +35,7 @@ pub fn verdict(overview: &Overview) -> (Tone, String) {
     let are = |count: usize| if count == 1 { "is" } else { "are" };
     let (waiting, silent) = (status.regions_in_transition.len(), status.unresponsive_servers.len());
     let cut_off = status.servers.iter().filter(|load| load.bucket_failure.is_some()).count();
+    let falling_back = status.servers.iter().filter(|load| load.journal.is_falling_back).count();
     let dead = status.departed_servers.iter().filter(|server| !overview.drained.contains(&server.log)).count();
     let regions = status.servers.iter().map(|load| load.regions.len()).sum();
     let serving = format!(
@@ -51,6 +52,9 @@ pub fn verdict(overview: &Overview) -> (Tone, String) {
         (Tone::Bad, format!("{} cannot reach the bucket, so writes are waiting.", counted(cut_off, "server")))
     } else if silent > 0 {
         (Tone::Warning, format!("{} {} not answering the master.", counted(silent, "server"), are(silent)))
+    } else if falling_back > 0 {
+        let servers = counted(falling_back, "server");
+        (Tone::Warning, format!("Too few journal nodes answer {servers}, whose writes wait for the bucket."))
     } else if dead > 0 {
         (Tone::Good, format!("Healthy after the loss of {}: {serving}.", counted(dead, "server")))
     } else {

@@ -11,7 +11,7 @@ use crate::health::{self, Server, Totals};
 use crate::page_request::{Answer, PageRequest};
 use crate::pager::paged;
 use crate::show::{self, count, size};
-use crate::{Level, events, table};
+use crate::{Level, events, journal, table};
 
 pub async fn page(page_request: PageRequest) -> Answer {
     if !page_request.console.authorizer.allows(&page_request.call(), Rights::ADMIN, &Scope::Global).await? {
@@ -23,6 +23,7 @@ pub async fn page(page_request: PageRequest) -> Answer {
     let totals = Totals::of(&overview, health::all_regions(&overview));
     let body = html! {
         h1 class={ "verdict " (tone.class()) } { (verdict) }
+        @for failure in &overview.status.recovery_failures { p.notice.bad { (show::sentence(failure)) } }
         (show::figures(&[
             ("Requests a second", show::rate(totals.rate)),
             ("Stored", size(totals.file_bytes)),
@@ -30,6 +31,7 @@ pub async fn page(page_request: PageRequest) -> Answer {
             ("Tables", count(tables.len() as u64)),
         ]))
         (servers(&page_request, &overview))
+        (journal::section(&page_request, &overview.status))
         (tables_section(&page_request, &overview, &tables))
         div.columns { (transitions(&page_request, &overview.status)) (procedures(&page_request, &overview.status)) }
         (events::section(&overview.events, page_request.now_ms()))

@@ -6,6 +6,7 @@ mod guard;
 mod health;
 mod heat;
 mod home;
+mod journal;
 mod page_request;
 mod pager;
 mod regions;

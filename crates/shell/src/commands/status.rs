@@ -1,6 +1,6 @@
 //! What the cluster has and is doing.
 
-use staffa_model::{ClusterStatus, RegionLoad};
+use staffa_model::{AdminCommand, ClusterStatus, JournalUse, RegionLoad};
 
 use super::{Command, Offer};
 use crate::arguments::Arguments;
@@ -26,6 +26,14 @@ pub(super) const TOOLS: &[Command] = &[
   list_deadservers",
     ),
     Command::new("rit", rit, "Lists the regions that should be served and are not, each with the cause.\n  rit"),
+    Command::new(
+        "abandon_wal_tail",
+        abandon_wal_tail,
+        "Recovers a dead server's WAL without the journal disks that status says it is waiting for.
+Acknowledged writes that only those disks have, about the last second's, are lost for good.
+  abandon_wal_tail 'WAL'",
+    )
+    .offering(Offer::NOTHING, Offer::NOTHING),
 ];
 
 pub(super) const PROCEDURES: &[Command] = &[Command::new(
@@ -52,7 +60,12 @@ fn summary(cluster: &ClusterStatus) -> Vec<String> {
     let (live, dead) = (Server::live(cluster).len(), dead_servers(cluster).len());
     let load = region_count(cluster) as f64 / live.max(1) as f64;
     let backups = cluster.standby_masters.len();
-    vec![format!("1 active master, {backups} backup masters, {live} servers, {dead} dead, {load:.4} average load")]
+    let line =
+        format!("1 active master, {backups} backup masters, {live} servers, {dead} dead, {load:.4} average load");
+    let falling_back = cluster.servers.iter().filter(|server| server.journal.is_falling_back).count();
+    let journal = format!("{} journal nodes, {falling_back} servers falling back", cluster.journal_nodes.len());
+    let journal = Some(journal).filter(|_| !cluster.journal_nodes.is_empty());
+    [line].into_iter().chain(journal).chain(cluster.recovery_failures.clone()).collect()
 }
 
 fn servers(cluster: &ClusterStatus, with_regions: bool) -> Vec<String> {
@@ -70,6 +83,9 @@ fn servers(cluster: &ClusterStatus, with_regions: bool) -> Vec<String> {
         lines.push(format!("    {} {}", server.server.address, server.server.log));
         lines.push(format!("        numberOfOnlineRegions={}, {}", server.regions.len(), load(&server.regions)));
         lines.extend(server.bucket_failure.iter().map(|cause| format!("        cannot reach the bucket: {cause}")));
+        if !(cluster.journal_nodes.is_empty() && server.journal.members.is_empty()) {
+            lines.push(format!("        {}", journal_use(&server.journal)));
+        }
         for region in server.regions.iter().filter(|_| with_regions) {
             lines.push(format!("        \"{}\"", region_name(&region.region)));
             lines.push(format!("            {}", load(std::slice::from_ref(region))));
@@ -82,7 +98,22 @@ fn servers(cluster: &ClusterStatus, with_regions: bool) -> Vec<String> {
     let dead = dead_servers(cluster);
     lines.push(format!("{} dead servers", dead.len()));
     lines.extend(dead.iter().map(|name| format!("    {name}")));
+    lines.extend(cluster.recovery_failures.iter().map(|failure| format!("    {failure}")));
+    if !cluster.journal_nodes.is_empty() {
+        lines.push(format!("{} journal nodes", cluster.journal_nodes.len()));
+    }
+    for node in &cluster.journal_nodes {
+        let zone = Some(&node.zone).filter(|zone| !zone.is_empty()).map(|zone| format!(" in zone {zone}"));
+        lines.push(format!("    {node}{}", zone.unwrap_or_default()));
+    }
     lines
+}
+
+fn journal_use(JournalUse { members, is_falling_back, unstored_bytes, sync_micros, .. }: &JournalUse) -> String {
+    let (members, sync_ms) = (members.join(" "), *sync_micros as f64 / 1000.0);
+    format!(
+        "journalMembers=[{members}], journalSyncMs={sync_ms:.2}, bytesNotInBucket={unstored_bytes}, fallingBack={is_falling_back}"
+    )
 }
 
 fn region_count(cluster: &ClusterStatus) -> usize {
@@ -125,6 +156,13 @@ fn rit(session: &mut Session, arguments: Arguments) -> Result {
     let regions = session.cluster()?.regions_in_transition;
     session.out.lines(&regions)?;
     session.out.row_count(regions.len())
+}
+
+fn abandon_wal_tail(session: &mut Session, mut arguments: Arguments) -> Result {
+    let id: String = arguments.next("the WAL")?;
+    arguments.end()?;
+    let log = id.parse().map_err(|_| Failure::usage("the WAL is 16 hexadecimal digits, as status shows it"))?;
+    session.execute(AdminCommand::AbandonWalTail { log })
 }
 
 fn list_procedures(session: &mut Session, arguments: Arguments) -> Result {

@@ -3,12 +3,12 @@
 use bytes::Bytes;
 use staffa_client::Table;
 use staffa_model::{
-    AdminCommand, Column, DeleteTarget, Edit, Error, ErrorKind, Filter, Mutation, Outcome, Scan, TimeRange,
+    AdminCommand, Column, DeleteTarget, Durability, Edit, Error, ErrorKind, Filter, Mutation, Outcome, Scan, TimeRange,
 };
 
 use super::Command;
 use super::cells::ColumnName;
-use crate::arguments::{Arguments, FromValue};
+use crate::arguments::{Arguments, FromValue, Pairs};
 use crate::failure::{Failure, Result};
 use crate::session::Session;
 use crate::syntax::Value;
@@ -22,18 +22,19 @@ pub(super) const COMMANDS: &[Command] = &[
         r#"Writes a value, at the server's time or at a timestamp in milliseconds. TTL is in milliseconds too.
   put 'users', 'ada', 'info:city', 'London'
   put 'users', 'ada', 'info:flags', "\x00\xFF", 1700000000000
-  put 'users', 'ada', 'info:token', 'x7', {TTL => 60000}"#,
+  put 'users', 'ada', 'info:token', 'x7', {TTL => 60000}
+  put 'users', 'ada', 'info:plan', 'paid', {DURABILITY => 'BUCKET'}"#,
     )
-    .with_options(&["TTL ATTRIBUTES"]),
+    .with_options(&["TTL DURABILITY ATTRIBUTES"]),
     Command::new(
         "incr",
         increment,
         "Adds 1, or the given amount, to a counter of eight bytes, which starts at 0.
   incr 'users', 'ada', 'info:logins', 10",
     )
-    .with_options(&["TTL ATTRIBUTES"]),
+    .with_options(&["TTL DURABILITY ATTRIBUTES"]),
     Command::new("append", append, "Adds to the end of a value.\n  append 'users', 'ada', 'info:city', ', UK'")
-        .with_options(&["TTL ATTRIBUTES"]),
+        .with_options(&["TTL DURABILITY ATTRIBUTES"]),
     Command::new(
         "delete",
         delete,
@@ -41,7 +42,7 @@ pub(super) const COMMANDS: &[Command] = &[
   delete 'users', 'ada', 'info:token'
   delete 'users', 'ada', 'info:flags', 1700000000000",
     )
-    .with_options(&["ATTRIBUTES"]),
+    .with_options(&["DURABILITY ATTRIBUTES"]),
     Command::new(
         "deleteall",
         delete_all,
@@ -50,7 +51,7 @@ pub(super) const COMMANDS: &[Command] = &[
   deleteall 'users', 'ada'
   deleteall 'users', {ROWPREFIXFILTER => 'tmp'}",
     )
-    .with_options(&["ROWPREFIXFILTER CACHE ATTRIBUTES"]),
+    .with_options(&["ROWPREFIXFILTER CACHE DURABILITY ATTRIBUTES"]),
     Command::new(
         "truncate",
         |session, arguments| truncate(session, arguments, false),
@@ -63,6 +64,24 @@ pub(super) const COMMANDS: &[Command] = &[
     ),
 ];
 
+fn durability(options: &mut Pairs) -> Result<Option<Durability>> {
+    let parse = |name: String| match name.to_ascii_uppercase().as_str() {
+        "USE_DEFAULT" => Ok(Durability::UseDefault),
+        "SKIP_WAL" | "ASYNC_WAL" => Ok(Durability::Async),
+        "SYNC_WAL" | "FSYNC_WAL" => Ok(Durability::Sync),
+        "BUCKET" => Ok(Durability::Bucket),
+        _ => Err(Failure::usage("DURABILITY is USE_DEFAULT, SKIP_WAL, ASYNC_WAL, SYNC_WAL, FSYNC_WAL or BUCKET")),
+    };
+    options.take("DURABILITY")?.map(parse).transpose()
+}
+
+/// Gives a write its durability, and returns its TTL.
+fn write_options(arguments: Arguments, row: &mut Mutation) -> Result<Option<i64>> {
+    let mut options = arguments.options()?;
+    row.durability = durability(&mut options)?.unwrap_or_default();
+    options.take("TTL")
+}
+
 /// The arguments with which a write to one cell begins.
 fn place(session: &Session, arguments: &mut Arguments) -> Result<(Table, Mutation, ColumnName)> {
     let (table, row): (_, Bytes) = (session.client.table(arguments.table()?), arguments.next("the row")?);
@@ -70,18 +89,18 @@ fn place(session: &Session, arguments: &mut Arguments) -> Result<(Table, Mutatio
 }
 
 fn put(session: &mut Session, mut arguments: Arguments) -> Result {
-    let (table, row, column) = place(session, &mut arguments)?;
+    let (table, mut row, column) = place(session, &mut arguments)?;
     let (family, qualifier) = column.single();
     let (value, timestamp) = (arguments.next("the value")?, arguments.optional("the timestamp")?);
-    let ttl_ms = arguments.options()?.take("TTL")?;
+    let ttl_ms = write_options(arguments, &mut row)?;
     session.wait(table.mutate(row.edit(Edit::Put { family, qualifier, value, timestamp, ttl_ms }))).map(drop)
 }
 
 fn increment(session: &mut Session, mut arguments: Arguments) -> Result {
-    let (table, row, column) = place(session, &mut arguments)?;
+    let (table, mut row, column) = place(session, &mut arguments)?;
     let (family, qualifier) = column.single();
     let amount = arguments.optional("the amount")?.unwrap_or(1);
-    let ttl_ms = arguments.options()?.take("TTL")?;
+    let ttl_ms = write_options(arguments, &mut row)?;
     let edit = Edit::Increment { family, qualifier, amount, time_range: TimeRange::ALL, ttl_ms };
     let outcome = session.wait(table.mutate(row.edit(edit)))?;
     let counter = outcome.row.cells().next().and_then(|cell| cell.counter()).ok_or_else(no_new_value)?;
@@ -89,10 +108,10 @@ fn increment(session: &mut Session, mut arguments: Arguments) -> Result {
 }
 
 fn append(session: &mut Session, mut arguments: Arguments) -> Result {
-    let (table, row, column) = place(session, &mut arguments)?;
+    let (table, mut row, column) = place(session, &mut arguments)?;
     let (formatter, (family, qualifier)) = (column.formatter.unwrap_or_default(), column.single());
     let value = arguments.next("the value")?;
-    let ttl_ms = arguments.options()?.take("TTL")?;
+    let ttl_ms = write_options(arguments, &mut row)?;
     let edit = Edit::Append { family, qualifier, value, time_range: TimeRange::ALL, ttl_ms };
     let outcome = session.wait(table.mutate(row.edit(edit)))?;
     let cell = outcome.row.cells().next().ok_or_else(no_new_value)?;
@@ -104,9 +123,9 @@ fn no_new_value() -> Error {
 }
 
 fn delete(session: &mut Session, mut arguments: Arguments) -> Result {
-    let (table, row, name) = place(session, &mut arguments)?;
+    let (table, mut row, name) = place(session, &mut arguments)?;
     let timestamp = arguments.optional("the timestamp")?;
-    arguments.options()?;
+    write_options(arguments, &mut row)?;
     let target = match (name.column, timestamp) {
         (Column { family, qualifier: Some(qualifier) }, _) => DeleteTarget::Version { family, qualifier },
         (Column { family, qualifier: None }, Some(_)) => DeleteTarget::FamilyVersion { family },
@@ -127,23 +146,37 @@ fn delete_all(session: &mut Session, mut arguments: Arguments) -> Result {
     let edit = Edit::Delete { target, timestamp: arguments.optional("the timestamp")? };
     if let Value::Hash(_) = rows {
         let mut rows = arguments.checked(rows)?;
-        arguments.options()?;
+        let durability = durability(&mut arguments.options()?)?.or(durability(&mut rows)?).unwrap_or_default();
+        let delete = |key: &[u8]| Mutation::new(key.to_vec()).edit(edit.clone()).durability(durability);
         let prefix = rows.take::<Bytes>("ROWPREFIXFILTER")?.filter(|prefix| !prefix.is_empty());
         let prefix = prefix.ok_or_else(|| Failure::usage("ROWPREFIXFILTER is missing or empty"))?;
-        return edit_rows_with_prefix(session, &table, prefix, rows.take("CACHE")?.unwrap_or(DELETE_BATCH_ROWS), &edit);
+        return edit_rows_with_prefix(
+            session,
+            &table,
+            prefix,
+            rows.take("CACHE")?.unwrap_or(DELETE_BATCH_ROWS),
+            delete,
+        );
     }
-    arguments.options()?;
-    session.wait(table.mutate(Mutation::new(Bytes::from_value(rows, "the row")?).edit(edit))).map(drop)
+    let mut row = Mutation::new(Bytes::from_value(rows, "the row")?);
+    write_options(arguments, &mut row)?;
+    session.wait(table.mutate(row.edit(edit))).map(drop)
 }
 
-fn edit_rows_with_prefix(session: &mut Session, table: &Table, prefix: Bytes, batch_rows: u32, edit: &Edit) -> Result {
+fn edit_rows_with_prefix(
+    session: &mut Session,
+    table: &Table,
+    prefix: Bytes,
+    batch_rows: u32,
+    edit: impl Fn(&[u8]) -> Mutation,
+) -> Result {
     let keys_only = Filter::And(vec![Filter::FirstKeyOnly, Filter::KeyOnly { length_as_value: false }]);
     let mut scan = Scan::prefix(prefix).filter(keys_only);
     scan.page_rows = Some(batch_rows);
     let (mut scanner, mut batch) = (table.scan(scan), Vec::new());
     loop {
         let row = session.wait(scanner.next())?;
-        batch.extend(row.iter().map(|row| Mutation::new(row.key().to_vec()).edit(edit.clone())));
+        batch.extend(row.iter().map(|row| edit(row.key())));
         if batch.len() >= batch_rows.min(DELETE_BATCH_ROWS) as usize || row.is_none() && !batch.is_empty() {
             let results = session.wait(table.batch(batch.drain(..)))?;
             results.into_iter().collect::<Result<Vec<Outcome>, Error>>()?;
