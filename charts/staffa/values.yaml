@@ -21,7 +21,8 @@ operator:
   nodeSelector: {}
   tolerations: []
 
-# Also masters, regionServers, gateways, service, settings, security, metricsPort and podTemplate, as in a StaffaCluster.
+# Also masters, regionServers, gateways, journals, service, settings, security, metricsPort and podTemplate, as in a
+# StaffaCluster. On S3, set `journals: {replicas: 3}`, or each write waits for the bucket.
 # TLS and authentication are on. security.authentication=false is the open mode.
 cluster:
   enabled: true

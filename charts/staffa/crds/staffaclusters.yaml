@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    staffa.dev/digest: xxh3-914ecbdc400d23f3
+    staffa.dev/digest: xxh3-5ca3c501e363ae62
     staffa.dev/release: "0.2.0"
   name: staffaclusters.staffa.dev
 spec:
@@ -146,6 +146,56 @@ spec:
                 nullable: true
                 pattern: ^(Always|IfNotPresent|Never)$
                 type: string
+              journals:
+                description: >-
+                  With these, a write waits for two disks and not for the bucket. `{}` gives
+                  three.
+                nullable: true
+                properties:
+                  podTemplate:
+                    description: A Pod template that is merged last.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  replicas:
+                    default: 3
+                    description: "How many Pods: three, or more to spread the load. With none, writes wait for the bucket and the volumes stay."
+                    format: int32
+                    maximum: 100.0
+                    minimum: 0.0
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: a write needs two journal nodes
+                      rule: self != 1
+                  resources:
+                    description: The container's. Without this, it is limited to 512Mi.
+                    nullable: true
+                    properties:
+                      limits:
+                        additionalProperties:
+                          pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE]|[eE][0-9]+)?$
+                          x-kubernetes-int-or-string: true
+                        description: Quantities by resource, as in a Pod.
+                        type: object
+                      requests:
+                        additionalProperties:
+                          pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE]|[eE][0-9]+)?$
+                          x-kubernetes-int-or-string: true
+                        description: Quantities by resource, as in a Pod.
+                        type: object
+                    type: object
+                  storage:
+                    default: 1Gi
+                    description: >-
+                      The size of each one's volume, which holds a file of 512 MiB. It counts only
+                      when the StatefulSet is made.
+                    pattern: ^[1-9][0-9]{0,3}[GT]i?$
+                    type: string
+                  storageClass:
+                    description: The volumes' class, likewise. Its time to sync is what a write waits for.
+                    nullable: true
+                    pattern: ^[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?$
+                    type: string
+                type: object
               masters:
                 default:
                   replicas: 2
@@ -348,7 +398,7 @@ spec:
                 type: object
               serviceAccountName:
                 description: >-
-                  The ServiceAccount of masters and region servers, for workload identity. It
+                  The ServiceAccount of the Pods that use the bucket, for workload identity. It
                   needs no rights in Kubernetes.
                 nullable: true
                 pattern: ^[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?$
@@ -516,6 +566,11 @@ spec:
                 description: The image that the Pods have, or are being given.
                 nullable: true
                 type: string
+              journalNodes:
+                description: The journal nodes that are registered.
+                format: int64
+                nullable: true
+                type: integer
               observedGeneration:
                 description: The generation of the spec that this status is about.
                 format: int64

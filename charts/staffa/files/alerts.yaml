@@ -80,6 +80,44 @@ groups:
         annotations:
           summary: Over 1% of a server's group commits take more than a second.
           runbook: docs/runbook.md#staffaslowlog
+      - alert: StaffaJournalNodesMissing
+        expr: |
+          max by (namespace, staffa_cluster) (staffa_journal_nodes{staffa_cluster!=""})
+          < clamp_max(max by (namespace, staffa_cluster) (max_over_time(staffa_journal_nodes{staffa_cluster!=""}[6h])), 3)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Journal nodes have gone, and fewer than three are left.
+          runbook: docs/runbook.md#staffajournalnodesmissing
+      - alert: StaffaJournalFallingBack
+        expr: max by (namespace, staffa_cluster, pod) (avg_over_time(staffa_journal_falling_back{staffa_cluster!=""}[5m])) > 0.5
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A server's writes wait for the bucket, since too few journal nodes answer in time.
+          runbook: docs/runbook.md#staffajournalfallingback
+      - alert: StaffaJournalSlow
+        expr: |
+          sum by (namespace, staffa_cluster, pod) (rate(staffa_journal_sync_seconds_sum{staffa_cluster!=""}[5m]))
+          / sum by (namespace, staffa_cluster, pod) (rate(staffa_journal_sync_seconds_count{staffa_cluster!=""}[5m])) > 0.02
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A journal node's disk takes over 20 ms to sync.
+          runbook: docs/runbook.md#staffajournalslow
+      - alert: StaffaJournalDamaged
+        expr: max by (namespace, staffa_cluster, pod) (staffa_journal_damaged{staffa_cluster!=""}) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: A journal node has found its disk damaged.
+          runbook: docs/runbook.md#staffajournaldamaged
+      - alert: StaffaUploadsBehind
+        expr: max by (namespace, staffa_cluster, pod) (staffa_log_unstored_bytes{staffa_cluster!=""}) > 32 * 1024 * 1024
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Over 32 MiB of a server's writes are not yet in the bucket.
+          runbook: docs/runbook.md#staffauploadsbehind
       - alert: StaffaWritesHeld
         expr: sum by (namespace, staffa_cluster, pod) (rate(staffa_held_writes_total{staffa_cluster!=""}[2m])) > 0
         for: 10m

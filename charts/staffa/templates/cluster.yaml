@@ -14,7 +14,7 @@
 {{- /* Only what the user has set is passed on, so that `kubectl scale` and Helm do not fight over a field. */}}
 {{- $spec := omit (deepCopy .Values.cluster) "enabled" }}
 {{- /* A resource takes 0.5 cores only as text. */}}
-{{- range $members := pick $spec "masters" "regionServers" "gateways" }}
+{{- range $members := pick $spec "masters" "regionServers" "gateways" "journals" }}
 {{- range $quantities := $members.resources }}
 {{- range $name, $quantity := $quantities }}{{ $_ := set $quantities $name (toJson $quantity | trimAll `"`) }}{{ end }}
 {{- end }}

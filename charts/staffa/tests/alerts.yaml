@@ -233,3 +233,66 @@ tests:
             exp_annotations:
               summary: A damaged object, or a failure, keeps the cleaner from deleting some files.
               runbook: docs/runbook.md#staffacleanerheldup
+  - interval: 1m
+    input_series:
+      - {series: 'staffa_journal_nodes{staffa_cluster="good"}', values: 5 3x15}
+      - {series: 'staffa_journal_nodes{staffa_cluster="without"}', values: 0x16}
+      - {series: 'staffa_journal_nodes{staffa_cluster="bad"}', values: 3 2x15}
+    alert_rule_test:
+      - alertname: StaffaJournalNodesMissing
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {staffa_cluster: bad, severity: warning}
+            exp_annotations:
+              summary: Journal nodes have gone, and fewer than three are left.
+              runbook: docs/runbook.md#staffajournalnodesmissing
+  - interval: 1m
+    input_series:
+      - {series: 'staffa_journal_falling_back{staffa_cluster="good"}', values: 0 0 1 0 0 1 0 0 1 0 0 1 0}
+      - {series: 'staffa_journal_falling_back{staffa_cluster="bad"}', values: 0 1x11}
+    alert_rule_test:
+      - alertname: StaffaJournalFallingBack
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {staffa_cluster: bad, severity: warning}
+            exp_annotations:
+              summary: A server's writes wait for the bucket, since too few journal nodes answer in time.
+              runbook: docs/runbook.md#staffajournalfallingback
+  - interval: 1m
+    input_series:
+      - {series: 'staffa_journal_sync_seconds_sum{staffa_cluster="good"}', values: 0+15x15}
+      - {series: 'staffa_journal_sync_seconds_count{staffa_cluster="good"}', values: 0+1000x15}
+      - {series: 'staffa_journal_sync_seconds_sum{staffa_cluster="bad"}', values: 0+30x15}
+      - {series: 'staffa_journal_sync_seconds_count{staffa_cluster="bad"}', values: 0+1000x15}
+    alert_rule_test:
+      - alertname: StaffaJournalSlow
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {staffa_cluster: bad, severity: warning}
+            exp_annotations:
+              summary: A journal node's disk takes over 20 ms to sync.
+              runbook: docs/runbook.md#staffajournalslow
+  - interval: 1m
+    input_series:
+      - {series: 'staffa_journal_damaged{staffa_cluster="good"}', values: 1 0 0}
+      - {series: 'staffa_journal_damaged{staffa_cluster="bad"}', values: 0 1 1}
+    alert_rule_test:
+      - alertname: StaffaJournalDamaged
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {staffa_cluster: bad, severity: warning}
+            exp_annotations:
+              summary: A journal node has found its disk damaged.
+              runbook: docs/runbook.md#staffajournaldamaged
+  - interval: 1m
+    input_series:
+      - {series: 'staffa_log_unstored_bytes{staffa_cluster="good"}', values: 6e7x3 8e6 6e7x3}
+      - {series: 'staffa_log_unstored_bytes{staffa_cluster="bad"}', values: 6e7x8}
+    alert_rule_test:
+      - alertname: StaffaUploadsBehind
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {staffa_cluster: bad, severity: warning}
+            exp_annotations:
+              summary: Over 32 MiB of a server's writes are not yet in the bucket.
+              runbook: docs/runbook.md#staffauploadsbehind

@@ -54,6 +54,9 @@ pub fn plan(groups: &[Group], database: Option<&ClusterStatus>) -> Vec<Step> {
 /// Why some region is not being served, if that is so.
 pub fn outage(database: Option<&ClusterStatus>) -> Option<Cause> {
     let Some(status) = database else { return Some(Cause::new("NoActiveMaster", "no master is active")) };
+    if let [first, ..] = &status.recovery_failures[..] {
+        return Some(Cause::new("RecoveryFailing", first));
+    }
     if let [first, ..] = &status.regions_in_transition[..] {
         let count = status.regions_in_transition.len();
         return Some(Cause::new("RegionsInTransition", format!("{count} regions are not served, such as {first}")));
@@ -80,7 +83,8 @@ impl Group {
 
     fn step(&self, has_turn: bool, database: Option<&ClusterStatus>) -> Step {
         let Some(workload) = &self.workload else {
-            let progress = Some(Cause::new("Starting", format!("creating {}", self.name)));
+            let progress =
+                (self.wanted_replicas > 0).then(|| Cause::new("Starting", format!("creating {}", self.name)));
             return Step {
                 replicas: self.wanted_replicas,
                 takes_template: true,
@@ -92,7 +96,7 @@ impl Group {
         if let Some(step) = self.change_channel(workload) {
             return step;
         }
-        let outage = outage(database).filter(|_| self.role == Role::RegionServer);
+        let outage = outage(database).filter(|_| matches!(self.role, Role::RegionServer | Role::Journal));
         let is_stale = workload.revision != self.wanted_revision;
         // A template that has not proved itself on the earlier roles is kept from Pods that work, since any of them may
         // be replaced at any time. It may be the cure for a rollout that has stopped, or for Pods that all fail.

@@ -145,6 +145,9 @@ impl Reconciliation<'_> {
         for (((role, step), live), wanted) in
             Role::ALL.into_iter().zip(steps).zip(workloads).zip(templates.map_err(invalid)?)
         {
+            if role == Role::Journal && live.is_none() && step.replicas == 0 {
+                continue;
+            }
             let objects = self.objects(role);
             let others = [ApiResource::erase::<Service>(&()), ApiResource::erase::<PodDisruptionBudget>(&())];
             check_owner(live.as_ref())?;
@@ -152,11 +155,15 @@ impl Reconciliation<'_> {
                 let found = self.api(kind).get_opt(&objects.name()).await;
                 check_owner(found.map_err(|error| refused(&format!("read a {}", kind.kind), error))?.as_ref())?;
             }
+            let claims = live.as_ref().and_then(|live| live.data["spec"].get("volumeClaimTemplates"));
             let live = live.as_ref().map(|live| &live.data["spec"]["template"]);
             let kept = live.filter(|live| !step.takes_template && !has_foreign_image(live, &json!(wanted)));
             let template =
                 kept.map_or(Ok(wanted), PodTemplateSpec::deserialize).map_err(|error| invalid(error.to_string()))?;
-            self.apply(&workload_kind(role), objects.workload(step.replicas, &template)).await?;
+            let mut workload = objects.workload(step.replicas, &template);
+            // Kubernetes refuses any change to these.
+            claims.into_iter().for_each(|claims| workload["spec"]["volumeClaimTemplates"] = claims.clone());
+            self.apply(&workload_kind(role), workload).await?;
             for (kind, object) in others.iter().zip([objects.service(), objects.disruption_budget()]) {
                 self.apply(kind, object).await?;
             }

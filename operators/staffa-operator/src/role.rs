@@ -1,4 +1,4 @@
-//! The three kinds of Pod in a cluster.
+//! The kinds of Pod in a cluster.
 
 /// In the order in which a change reaches them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -6,10 +6,12 @@ pub enum Role {
     Master,
     RegionServer,
     Gateway,
+    /// Last, since the cluster serves without them: one whose volume cannot be made holds up no other role.
+    Journal,
 }
 
 impl Role {
-    pub const ALL: [Self; 3] = [Self::Master, Self::RegionServer, Self::Gateway];
+    pub const ALL: [Self; 4] = [Self::Master, Self::RegionServer, Self::Gateway, Self::Journal];
 
     /// As `staffad`, the component label and the ends of objects' names have it.
     pub fn name(self) -> &'static str {
@@ -17,11 +19,16 @@ impl Role {
             Self::Master => "master",
             Self::RegionServer => "regionserver",
             Self::Gateway => "gateway",
+            Self::Journal => "journal",
         }
     }
 
     pub fn grpc_port(self) -> u16 {
-        if self == Self::Master { 16000 } else { 16020 }
+        match self {
+            Self::Master => 16000,
+            Self::RegionServer | Self::Gateway => 16020,
+            Self::Journal => 16040,
+        }
     }
 
     /// Those of HBase's protocols that do not share gRPC's, by name.
@@ -33,6 +40,6 @@ impl Role {
     }
 
     pub fn http_port(self) -> u16 {
-        if self == Self::Master { 16010 } else { 16030 }
+        self.grpc_port() + 10
     }
 }

@@ -62,6 +62,7 @@ impl Seen<'_> {
             servers: count(|status| status.servers.len()),
             regions: count(|status| status.servers.iter().map(|load| load.regions.len()).sum()),
             regions_in_transition: count(|status| status.regions_in_transition.len()),
+            journal_nodes: count(|status| status.journal_nodes.len()),
             active_master,
             version: self.database.map(|status| status.version.clone()),
             cluster_id: self

@@ -45,7 +45,7 @@ rows:
           '{{pod}}': sum by (pod) (staffa_regions{SCOPE})
   - panels:
       - title: Group commits
-        description: Every durable write waits for one.
+        description: To the bucket. Without journal nodes, every durable write waits for one.
         unit: s
         queries:
           median: histogram_quantile(0.5, sum by (le) (rate(staffa_log_commit_seconds_bucket{SCOPE}[$__rate_interval])))
@@ -61,6 +61,27 @@ rows:
           flushes: sum(rate(staffa_flushes_total{SCOPE}[$__rate_interval]))
           compactions: sum(rate(staffa_compactions_total{SCOPE}[$__rate_interval]))
           held writes: sum(rate(staffa_held_writes_total{SCOPE}[$__rate_interval]))
+  - panels:
+      - title: Journal members
+        description: A server has three while it is written to, and none when it is idle.
+        queries:
+          nodes: max(staffa_journal_nodes{SCOPE})
+          '{{pod}}': sum by (pod) (staffa_journal_members{SCOPE})
+      - title: Journal sync time, 99th percentile
+        description: Of each node's disk, and as the servers see it.
+        unit: s
+        queries:
+          '{{pod}}': histogram_quantile(0.99, sum by (pod, le) (rate(staffa_journal_sync_seconds_bucket{SCOPE}[$__rate_interval])))
+          with the network: histogram_quantile(0.99, sum by (le) (rate(staffa_journal_append_seconds_bucket{SCOPE}[$__rate_interval])))
+      - title: Not yet in the bucket
+        unit: bytes
+        queries:
+          '{{pod}}': sum by (pod) (staffa_log_unstored_bytes{SCOPE})
+      - title: Falling back to the bucket
+        description: Writes wait for the bucket while fewer than two members answer in time.
+        queries:
+          servers now: sum(staffa_journal_falling_back{SCOPE})
+          times: sum(increase(staffa_journal_fallbacks_total{SCOPE}[$__rate_interval]))
   - panels:
       - title: Moves, failovers and lost leases
         queries:

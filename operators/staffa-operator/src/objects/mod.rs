@@ -18,6 +18,8 @@ pub const MANAGED: &str = "app.kubernetes.io/managed-by=staffa-operator";
 /// The annotation of a Pod that stands for the part of the spec that it was made from.
 pub const REVISION: &str = "staffa.dev/revision";
 pub const CONTAINER: &str = "staffa";
+/// The name of a journal node's volume, and of its claim's template.
+const JOURNAL: &str = "journal";
 
 /// Builds the objects of one role.
 pub struct Objects<'a> {
@@ -57,6 +59,15 @@ impl Objects<'_> {
         spec["serviceName"] = self.name().into();
         spec["podManagementPolicy"] = "Parallel".into();
         spec["updateStrategy"] = json!({"type": "OnDelete"});
+        if self.role == Role::Journal {
+            let journals = self.cluster.spec.journals.clone().unwrap_or_default();
+            let mut claim =
+                json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": journals.storage}}});
+            journals.storage_class.into_iter().for_each(|class| claim["storageClassName"] = class.into());
+            let metadata = json!({"name": JOURNAL});
+            spec["volumeClaimTemplates"] =
+                json!([{"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": claim}]);
+        }
         self.object("apps/v1", "StatefulSet", spec)
     }
 

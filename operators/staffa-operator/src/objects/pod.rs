@@ -9,12 +9,16 @@ use serde_json::{Value, json};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::security::{Parts, Wiring, unless_empty};
-use super::{CONTAINER, Objects, REVISION, overlay};
+use super::{CONTAINER, JOURNAL, Objects, REVISION, overlay};
 use crate::Role;
 
 const CACHE: &str = "cache";
 const EPHEMERAL_STORAGE: &str = "ephemeral-storage";
 const CACHE_DIR: &str = "/var/cache/staffa";
+const JOURNAL_MOUNT: &str = "/var/lib/staffa";
+/// The image's group. A new volume belongs to root.
+const VOLUME_GROUP: u32 = 65532;
+const ZONE: &str = "topology.kubernetes.io/zone";
 /// For the container's logs, which count as ephemeral storage too.
 const LOG_BYTES: u64 = 64 << 20;
 const METRICS_PORT: u16 = 16060;
@@ -56,6 +60,9 @@ impl Objects<'_> {
             parts.volumes.insert(0, json!({"name": CACHE, "emptyDir": {}}));
             parts.mounts.insert(0, json!({"name": CACHE, "mountPath": CACHE_DIR}));
         }
+        if self.role == Role::Journal {
+            parts.mounts.insert(0, json!({"name": JOURNAL, "mountPath": JOURNAL_MOUNT}));
+        }
         parts
     }
 
@@ -93,14 +100,15 @@ impl Objects<'_> {
         self.cluster.spec.service.external_address.as_ref().filter(|_| self.role == Role::Gateway)
     }
 
-    fn overlays(&self) -> [(&'static str, &Option<Value>); 2] {
+    fn overlays(&self) -> [(&'static str, Option<Value>); 2] {
         let field = match self.role {
             Role::Master => "spec.masters.podTemplate",
             Role::RegionServer => "spec.regionServers.podTemplate",
             Role::Gateway => "spec.gateways.podTemplate",
+            Role::Journal => "spec.journals.podTemplate",
         };
         let spec = &self.cluster.spec;
-        [("spec.podTemplate", &spec.pod_template), (field, &spec.members(self.role).pod_template)]
+        [("spec.podTemplate", spec.pod_template.clone()), (field, spec.members(self.role).pod_template)]
     }
 
     fn plain_template(&self) -> Value {
@@ -108,6 +116,10 @@ impl Objects<'_> {
             let selector = json!({"matchLabels": self.labels()});
             json!({"topologyKey": key, "maxSkew": 1, "whenUnsatisfiable": "ScheduleAnyway", "labelSelector": selector})
         };
+        let mut security = pod_security();
+        if self.role == Role::Journal {
+            security["fsGroup"] = VOLUME_GROUP.into();
+        }
         json!({"spec": {
             "containers": [self.container()],
             "volumes": unless_empty(self.parts().volumes),
@@ -115,8 +127,8 @@ impl Objects<'_> {
             "automountServiceAccountToken": false,
             "enableServiceLinks": false,
             "terminationGracePeriodSeconds": GRACE_SECONDS,
-            "topologySpreadConstraints": [spread("kubernetes.io/hostname"), spread("topology.kubernetes.io/zone")],
-            "securityContext": pod_security(),
+            "topologySpreadConstraints": [spread("kubernetes.io/hostname"), spread(ZONE)],
+            "securityContext": security,
         }})
     }
 
@@ -153,6 +165,9 @@ impl Objects<'_> {
             None if self.role == Role::RegionServer => {
                 json!({"requests": {"cpu": "250m", "memory": "1Gi"}, "limits": {"memory": "1Gi"}})
             }
+            None if self.role == Role::Journal => {
+                json!({"requests": {"cpu": "100m", "memory": "256Mi"}, "limits": {"memory": "512Mi"}})
+            }
             None => json!({"requests": {"cpu": "50m", "memory": "128Mi"}, "limits": {"memory": "512Mi"}}),
         }
     }
@@ -179,7 +194,7 @@ impl Objects<'_> {
         }
         if self.role != Role::Gateway {
             // A Pod's name would lead to its last address for as long as DNS is cached.
-            variables.push(json!({"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}));
+            variables.push(from_field("POD_IP", "status.podIP"));
             variables
                 .push(json!({"name": "STAFFA_ADVERTISE", "value": format!("$(POD_IP):{}", self.role.grpc_port())}));
             variables.extend(self.credentials());
@@ -190,6 +205,12 @@ impl Objects<'_> {
             if texts.iter().all(|(name, _)| *name != "STAFFA_CACHE_SIZE") {
                 texts.push(("STAFFA_CACHE_SIZE", spec.settings.cache_size().into()));
             }
+        }
+        if self.role == Role::Journal {
+            texts.push(("STAFFA_DIR", format!("{JOURNAL_MOUNT}/journal")));
+            // Newer releases of Kubernetes copy this label from the node. Without it the zone is empty.
+            let zone = from_field("STAFFA_ZONE", &format!("metadata.labels['{ZONE}']"));
+            variables.extend([zone, from_field("STAFFA_HOST", "spec.nodeName")]);
         }
         variables.extend(texts.iter().map(|(name, text)| variable(name, text)));
         variables.extend(self.parts().variables);
@@ -221,6 +242,10 @@ pub(super) fn keys_from(secret: &str, prefix: &str) -> [Value; 2] {
 
 pub(super) fn from_secret(variable: &str, secret: &str, key: &str) -> Value {
     json!({"name": variable, "valueFrom": {"secretKeyRef": {"name": secret, "key": key}}})
+}
+
+fn from_field(variable: &str, path: &str) -> Value {
+    json!({"name": variable, "valueFrom": {"fieldRef": {"fieldPath": path}}})
 }
 
 pub(super) fn variable(name: &str, text: &str) -> Value {

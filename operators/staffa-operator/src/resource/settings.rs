@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Role::{self, Master, RegionServer};
+use crate::Role::{self, Journal, Master, RegionServer};
 
 const SIZE: &str = r"^[0-9]+(\.[0-9]+)? ?([KMGT]i?B?|B)?$";
 const TIME: &str = "^(0|([0-9]+ ?(ms|s|sec|m|min|h|hours?|d|days?|w|weeks?) ?)+)$";
@@ -97,7 +97,7 @@ impl Settings {
         let text = |number: Option<i32>| number.map(|number| number.to_string());
         let variables = [
             ("STAFFA_LOG", all, self.log.clone()),
-            ("STAFFA_LEASE", &[Master, RegionServer][..], self.lease.clone()),
+            ("STAFFA_LEASE", &[Master, RegionServer, Journal][..], self.lease.clone()),
             ("STAFFA_MAX_CELL_SIZE", all, self.max_cell_size.clone()),
             ("STAFFA_MAX_ROW_SIZE", all, self.max_row_size.clone()),
             ("STAFFA_MAX_REQUEST_SIZE", all, self.max_request_size.clone()),

@@ -49,7 +49,7 @@ pub struct StaffaClusterSpec {
     /// `Always`, `IfNotPresent` or `Never`.
     #[schemars(regex(pattern = "^(Always|IfNotPresent|Never)$"))]
     pub image_pull_policy: Option<String>,
-    /// The ServiceAccount of masters and region servers, for workload identity. It needs no rights in Kubernetes.
+    /// The ServiceAccount of the Pods that use the bucket, for workload identity. It needs no rights in Kubernetes.
     #[schemars(regex(pattern = OBJECT_NAME))]
     pub service_account_name: Option<String>,
     /// One is active, and the others stand by.
@@ -61,6 +61,9 @@ pub struct StaffaClusterSpec {
     /// They stand behind the Service that clients call.
     #[serde(default)]
     pub gateways: Members,
+    /// With these, a write waits for two disks and not for the bucket. `{}` gives three.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub journals: Option<Journals>,
     /// The Service `NAME-gateway`.
     #[serde(default)]
     pub service: Service,
@@ -81,11 +84,15 @@ pub struct StaffaClusterSpec {
 }
 
 impl StaffaClusterSpec {
-    pub fn members(&self, role: Role) -> &Members {
-        match role {
-            Role::Master => &self.masters,
-            Role::RegionServer => &self.region_servers,
-            Role::Gateway => &self.gateways,
+    pub fn members(&self, role: Role) -> Members {
+        match (role, self.journals.clone()) {
+            (Role::Master, _) => self.masters.clone(),
+            (Role::RegionServer, _) => self.region_servers.clone(),
+            (Role::Gateway, _) => self.gateways.clone(),
+            (Role::Journal, Some(Journals { replicas, resources, pod_template, .. })) => {
+                Members { replicas, resources, pod_template }
+            }
+            (Role::Journal, None) => Members { replicas: 0, ..Members::default() },
         }
     }
 }
@@ -159,6 +166,35 @@ pub struct Members {
 impl Default for Members {
     fn default() -> Self {
         Self { replicas: 2, resources: None, pod_template: None }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Journals {
+    /// How many Pods: three, or more to spread the load. With none, writes wait for the bucket and the volumes stay.
+    #[schemars(range(min = 0, max = 100))]
+    #[schemars(extend("x-kubernetes-validations" = [{"rule": "self != 1", "message": "a write needs two journal nodes"}]))]
+    pub replicas: i32,
+    /// The size of each one's volume, which holds a file of 512 MiB. It counts only when the StatefulSet is made.
+    #[schemars(regex(pattern = "^[1-9][0-9]{0,3}[GT]i?$"))]
+    pub storage: String,
+    /// The volumes' class, likewise. Its time to sync is what a write waits for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(regex(pattern = OBJECT_NAME))]
+    pub storage_class: Option<String>,
+    /// The container's. Without this, it is limited to 512Mi.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resources: Option<Resources>,
+    /// A Pod template that is merged last.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "any_object")]
+    pub pod_template: Option<Value>,
+}
+
+impl Default for Journals {
+    fn default() -> Self {
+        Self { replicas: 3, storage: "1Gi".into(), storage_class: None, resources: None, pod_template: None }
     }
 }
 

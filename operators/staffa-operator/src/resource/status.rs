@@ -25,6 +25,8 @@ pub struct StaffaClusterStatus {
     pub regions: Option<i64>,
     /// The regions that should be served and are not.
     pub regions_in_transition: Option<i64>,
+    /// The journal nodes that are registered.
+    pub journal_nodes: Option<i64>,
     /// The active master's Pod.
     pub active_master: Option<String>,
     /// The active master's release.

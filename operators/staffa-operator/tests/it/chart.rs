@@ -51,7 +51,8 @@ async fn no_values_give_a_trial_and_production_values_give_none_of_it() -> Resul
     assert!(json!(trial).to_string().contains(r#"{"name":"MINIO_FS_OSYNC","value":"on"}"#));
 
     let values = "s3.url=s3://bucket/db,etcd.endpoints={http://etcd:2379},serviceAccount.annotations.role=db,\
-                  imagePullSecrets[0].name=pull,cluster.regionServers.replicas=5,cluster.settings.maxLogSlots=2000000";
+                  imagePullSecrets[0].name=pull,cluster.regionServers.replicas=5,cluster.settings.maxLogSlots=2000000,\
+                  cluster.journals.replicas=3";
     let production = render(values).await?;
     assert_eq!([named(&production, "StatefulSet"), named(&production, "Job")], [vec![], vec!["db-crd-upgrade"]]);
     let spec = json!({
@@ -62,6 +63,7 @@ async fn no_values_give_a_trial_and_production_values_give_none_of_it() -> Resul
         "security": {"authentication": true, "tls": true},
         "serviceAccountName": "db",
         "regionServers": {"replicas": 5},
+        "journals": {"replicas": 3},
         "settings": {"maxLogSlots": 2_000_000},
         "podTemplate": {"spec": {"imagePullSecrets": [{"name": "pull"}]}},
     });
@@ -151,8 +153,8 @@ async fn each_alert_is_tested_narrowed_to_its_cluster_and_in_the_runbook() -> Re
 
 #[tokio::test]
 async fn alerts_and_dashboards_use_series_that_are_published_well_named_and_documented() -> Result<()> {
-    let mut cluster = Layout { masters: 1, servers: 1, ..Layout::default() }.start().await?;
-    let status = cluster.until_settled(1).await?;
+    let mut cluster = Layout { masters: 1, servers: 1, journals: 1, ..Layout::default() }.start().await?;
+    let status = cluster.until("the journal node", |status| !status.journal_nodes.is_empty()).await?;
     // Tables are summed once a second.
     let server = cluster.node(&status.servers[0].server.address)?;
     while !server.http_get("/metrics").await?.1.contains("staffa_table_regions") {
@@ -161,7 +163,7 @@ async fn alerts_and_dashboards_use_series_that_are_published_well_named_and_docu
     let operators =
         "cluster cluster_condition operator_leader backup_last_success_timestamp_seconds backup_max_age_seconds";
     let mut published: Vec<_> = operators.split(' ').map(|name| format!("staffa_{name}")).collect();
-    for address in [cluster.gateway()?.to_owned(), status.master, status.servers[0].server.address.clone()] {
+    for address in ["gateway", "master", "regionserver", "journal"].map(|role| cluster.addresses(role).remove(0)) {
         let metrics = cluster.node(&address)?.http_get("/metrics").await?.1;
         output("promtool", "check metrics", &metrics).await?;
         published
@@ -174,7 +176,7 @@ async fn alerts_and_dashboards_use_series_that_are_published_well_named_and_docu
     let queries = dashboards.concat() + &read("charts/staffa/files/alerts.yaml");
     for word in queries.split(|it: char| !it.is_alphanumeric() && it != '_').filter(|word| word.starts_with("staffa_"))
     {
-        let family = word.trim_end_matches("_bucket").trim_end_matches("_count");
+        let family = word.trim_end_matches("_bucket").trim_end_matches("_count").trim_end_matches("_sum");
         assert!(published.iter().any(|name| name == family), "nothing publishes {word}");
     }
     let manual = read("docs/monitoring.md");

@@ -11,8 +11,17 @@ use crate::{items, read, text};
 
 const VALUES_SCHEMA: &str = "charts/staffa/values.schema.json";
 /// The fields of the resource that the chart passes on from `cluster`.
-const PASSED_ON: [&str; 8] =
-    ["masters", "regionServers", "gateways", "service", "settings", "security", "metricsPort", "podTemplate"];
+const PASSED_ON: [&str; 9] = [
+    "masters",
+    "regionServers",
+    "gateways",
+    "journals",
+    "service",
+    "settings",
+    "security",
+    "metricsPort",
+    "podTemplate",
+];
 const HEADER: &str = "| Field | Type | Default | Meaning |\n| --- | --- | --- | --- |\n";
 
 #[test]

@@ -53,9 +53,27 @@ fn the_shortest_resource_gives_valid_objects_that_select_their_pods() {
 }
 
 #[test]
+fn journal_nodes_come_only_when_asked_for_and_each_has_a_volume() {
+    let replicas = |fields| cluster(fields).spec.members(Role::Journal).replicas;
+    assert_eq!([json!({}), json!({"journals": {}}), json!({"journals": {"replicas": 6}})].map(replicas), [0, 3, 6]);
+
+    let cluster = cluster(json!({"journals": {"storageClass": "fast"}}));
+    let objects = Objects { cluster: &cluster, image: "staffa:1", role: Role::Journal };
+    let spec = objects.workload(3, &objects.template().unwrap())["spec"].take();
+    let (claim, mount) =
+        (&spec["volumeClaimTemplates"][0], &spec["template"]["spec"]["containers"][0]["volumeMounts"][0]);
+    assert_eq!([&claim["metadata"]["name"], &claim["spec"]["storageClassName"]], [&mount["name"], &json!("fast")]);
+    assert!(text(&variable(&spec["template"], "STAFFA_DIR")["value"]).starts_with(text(&mount["mountPath"])));
+    assert!(
+        ["STAFFA_TLS_CERT", "STAFFA_CLUSTER_SECRET"].iter().all(|name| variable(&spec["template"], name).is_object())
+    );
+}
+
+#[test]
 fn a_revision_changes_only_with_what_its_role_runs_on() {
     let revisions = |fields: Value, image| {
-        Role::ALL.map(|role| Objects { cluster: &cluster(fields.clone()), image, role }.revision())
+        let roles = [Role::Master, Role::RegionServer, Role::Gateway];
+        roles.map(|role| Objects { cluster: &cluster(fields.clone()), image, role }.revision())
     };
     let plain = revisions(json!({}), "staffa:1");
     assert_eq!(
@@ -67,6 +85,7 @@ fn a_revision_changes_only_with_what_its_role_runs_on() {
     assert_eq!(changed(revisions(json!({}), "staffa:2")), [true; 3]);
     for (fields, roles) in [
         (json!({"regionServers": {"replicas": 9}, "service": {"type": "NodePort"}}), [false; 3]),
+        (json!({"journals": {}}), [false; 3]),
         (json!({"settings": {"flushSize": "1MiB"}}), [false, true, false]),
         (json!({"settings": {"lease": "5s"}}), [true, true, false]),
         (json!({"s3": {"url": "s3://bucket/data", "credentialsSecret": "keys"}}), [true, true, false]),
@@ -182,7 +201,7 @@ async fn staffad_takes_every_setting_that_the_resource_has() -> Result<()> {
         let resolve = |variable: &Value| {
             // What Kubernetes fills in: an address, a limit in bytes, and keys.
             let value = variable["value"].as_str().unwrap_or("00000001073741824").replace("$(POD_IP)", "127.0.0.1");
-            (text(&variable["name"]).to_owned(), value)
+            (text(&variable["name"]).to_owned(), value.replace("/var/lib/staffa", &folder.path().to_string_lossy()))
         };
         let environment: Vec<_> = items(&pod["spec"]["containers"][0]["env"]).iter().map(resolve).collect();
         let (name, host) = (role.name().to_owned(), TestHost::default());
