@@ -60,7 +60,7 @@ chaos: release
 fuzz:
 	scripts/fuzz $(MINUTES) $(ARGS)
 
-# etcd, MinIO, two masters, three region servers and a gateway, until Ctrl-C.
+# etcd, MinIO, two masters, three region servers, three journal nodes and a gateway, until Ctrl-C.
 cluster: release
 	scripts/cluster target/release
 
