@@ -85,3 +85,19 @@ pub fn changes(current: &TableSchema, wanted: &TableSchema) -> Vec<SchemaChange>
     changes.push(SchemaChange::SetTable { settings: wanted.settings().clone() });
     changes
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_buckets_durability_goes_as_one_that_hbase_knows_and_comes_back() {
+        let settings = Settings::from([(DURABILITY.into(), "BUCKET".into())]);
+        let descriptor = Descriptor::of(&settings);
+        assert_eq!(
+            descriptor.values,
+            [(DURABILITY.into(), "FSYNC_WAL".into()), (OWN_DURABILITY.into(), "BUCKET".into())]
+        );
+        assert_eq!(descriptor.table_settings().unwrap(), settings);
+    }
+}

@@ -145,3 +145,20 @@ impl WalManifest {
         format.encode(bucket.env().unique_id(), self)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use staffa_bucket::Path;
+    use staffa_env::{Env, SimulatedClock};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_release_that_knows_no_journal_refuses_only_a_manifest_that_needs_one() {
+        let bucket = Bucket::in_memory(Env::seeded(SimulatedClock::starting_at(1), 1));
+        let is_read = |manifest: WalManifest| FORMAT.open(&Path::default(), manifest.encode_for(&bucket)).is_ok();
+        assert!(is_read(WalManifest { members_since: 7, ..WalManifest::default() }));
+        assert!(!is_read(WalManifest { members: vec![Member::default(); 2], ..WalManifest::default() }));
+        assert!(!is_read(WalManifest { tail_attempt: Some(7), ..WalManifest::default() }));
+    }
+}

@@ -39,6 +39,8 @@ pub struct Rig {
     pub store: Arc<FaultyStore>,
     pub bucket: Bucket,
     pub table: TableInfo,
+    /// Of the next engine.
+    pub options: Options,
     pub engine: Arc<Engine>,
     pub region: Arc<Region>,
 }
@@ -78,7 +80,7 @@ impl Rig {
         Manifest::create(&bucket, &region_of(&table)).await.unwrap();
         let engine = Engine::start(bucket.clone(), options()).await.unwrap();
         let region = open(&bucket, &engine, &table).await.unwrap();
-        Self { clock, store, bucket, table, engine, region }
+        Self { clock, store, bucket, table, options: options(), engine, region }
     }
 
     /// A table with the one family `f`.
@@ -89,7 +91,7 @@ impl Rig {
     /// Takes over the WAL and opens the region on a new engine. The old one is not told.
     pub async fn take_over(&mut self) -> Result<()> {
         takeover::split(&self.bucket, None, self.engine.wal_id()).await?;
-        let engine = Engine::start(self.bucket.clone(), options()).await?;
+        let engine = Engine::start(self.bucket.clone(), self.options.clone()).await?;
         self.region = open(&self.bucket, &engine, &self.table).await?;
         self.engine = engine;
         Ok(())

@@ -1,9 +1,13 @@
 //! Scans and batches across regions.
 
-use staffa_filter::parse;
-use staffa_model::{ErrorKind, Get, KeyRange, Mutation, Operation, Scan};
+use std::time::Duration;
 
-use crate::harness::{World, create, put};
+use staffa_bucket::faults::Faults;
+use staffa_filter::parse;
+use staffa_model::{AdminCommand, ErrorKind, Get, KeyRange, Mutation, Operation, Scan};
+use tokio::time::Instant;
+
+use crate::harness::{World, create, name, put};
 
 #[tokio::test(start_paused = true)]
 async fn scans_cross_regions_in_both_directions() {
@@ -74,4 +78,23 @@ async fn replacing_rows_keeps_their_timestamps_near_the_clock() {
         assert!(rows.iter().flat_map(|row| row.cells()).all(|cell| cell.timestamp <= now_ms + 51));
         assert!(now_ms - started_ms <= longest_ms);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_batch_reads_cold_rows_side_by_side_and_its_writes_share_few_commits() {
+    let (mut world, key) = (World::new().await, |row: usize| format!("{row:04}"));
+    world.run(create("t", &[("BLOCKSIZE", "1024"), ("COMPRESSION", "NONE")], &[])).await.unwrap();
+    world.table("t").batch((0..600).map(|row| Mutation::new(key(row)).put("f", "q", vec![0; 1100]))).await.unwrap();
+    world.run(AdminCommand::Flush { table: name("t") }).await.unwrap();
+    world.crash().await;
+    world.store.set(Faults { max_delay: Duration::from_millis(15), ..Faults::default() });
+
+    let (table, started) = (world.table("t"), Instant::now());
+    let results = table.batch((0..600).map(|row| Mutation::new(key(row)).increment("f", "n", 1))).await.unwrap();
+    assert!(results.iter().all(Result::is_ok) && started.elapsed().as_millis() < 400, "{:?}", started.elapsed());
+
+    let before = world.store.requests();
+    let mixed = (0..200).flat_map(|row| [Operation::from(put(key(row))), Get::new(key(row + 200)).into()]);
+    assert!(table.batch(mixed).await.unwrap().iter().all(Result::is_ok));
+    assert!(world.store.requests() - before < 10, "{} requests", world.store.requests() - before);
 }
