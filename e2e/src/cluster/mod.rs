@@ -1,4 +1,4 @@
-//! A cluster of real processes on loopback: etcd, MinIO, masters, region servers and a gateway.
+//! A cluster of real processes on loopback: etcd, MinIO, masters, region servers, journal nodes and a gateway.
 
 mod node;
 
@@ -24,6 +24,8 @@ const PATIENCE: Duration = Duration::from_secs(150);
 pub struct Layout {
     pub masters: usize,
     pub servers: usize,
+    pub journals: usize,
+    pub journal_flags: Vec<&'static str>,
     pub master_flags: Vec<&'static str>,
     pub server_flags: Vec<&'static str>,
     pub gateway_flags: Vec<&'static str>,
@@ -40,6 +42,8 @@ impl Default for Layout {
         Self {
             masters: 2,
             servers: 3,
+            journals: 0,
+            journal_flags: vec!["--size", "32MiB"],
             master_flags: Vec::new(),
             server_flags: Vec::new(),
             gateway_flags: Vec::new(),
@@ -83,9 +87,13 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// Starts the layout's processes, each with new ports and an empty cache, and waits for the region servers.
+    /// Starts the layout's processes, each with new ports and an empty cache, and waits for the region servers. Journal
+    /// nodes keep their disks.
     pub async fn start_nodes(&mut self) -> Result<()> {
         self.start_node("gateway", self.layout.gateway_flags.clone()).await?;
+        for disk in 0..self.layout.journals {
+            self.add_journal(disk).await?;
+        }
         for _ in 0..self.layout.servers {
             self.add_server().await?;
         }
@@ -107,6 +115,18 @@ impl Cluster {
         let cache = cache.display().to_string();
         let flags = ["--data", &data, "--cache-dir", &cache, "--cache-size", "256MiB"];
         self.start_node("regionserver", [&flags, &self.layout.server_flags.clone()[..]].concat()).await
+    }
+
+    /// Returns its address.
+    pub async fn add_journal(&mut self, disk: usize) -> Result<String> {
+        let (data, directory) = (self.minio.url("data"), self.journal_disk(disk).display().to_string());
+        let flags = ["--data", &data, "--dir", &directory];
+        self.start_node("journal", [&flags, &self.layout.journal_flags.clone()[..]].concat()).await
+    }
+
+    /// The directory of a journal node.
+    pub fn journal_disk(&self, disk: usize) -> PathBuf {
+        self.folder.path().join(format!("disk-{disk}"))
     }
 
     /// Adds a server that holds a lease, and advertises an address at which nothing listens.
@@ -147,7 +167,7 @@ impl Cluster {
             .with_context(|| format!("nothing is at {address}"))
     }
 
-    /// Of every `master`, `regionserver` or `gateway`, ended ones too.
+    /// Of every `master`, `regionserver`, `journal` or `gateway`, ended ones too.
     pub fn addresses(&self, role: &str) -> Vec<String> {
         self.nodes.iter().filter(|node| node.name.starts_with(role)).map(|node| node.address().to_owned()).collect()
     }
@@ -212,6 +232,16 @@ impl Cluster {
             status.servers.len() == servers && status.regions_in_transition.is_empty() && status.procedures.is_empty()
         };
         self.until(&format!("a settled cluster of {servers} servers"), is_settled).await
+    }
+
+    /// Waits until some region servers write to this many journal nodes, and the others are idle.
+    pub async fn until_journaling(&self, members: usize) -> Result<ClusterStatus> {
+        let is_so = |status: &ClusterStatus| {
+            let uses = || status.servers.iter().map(|load| &load.journal);
+            uses().any(|it| it.members.len() == members)
+                && uses().all(|it| !it.is_falling_back && [0, members].contains(&it.members.len()))
+        };
+        self.until(&format!("{members} journal members"), is_so).await
     }
 
     /// How many requests the running processes have sent to the bucket, by operation.

@@ -18,7 +18,7 @@ fn staffad_binary() -> Result<PathBuf> {
     Ok(staffa_binary()?.with_file_name("staffad"))
 }
 
-/// A master, region server or gateway. Dropping it kills it.
+/// A master, region server, journal node or gateway. Dropping it kills it.
 pub struct Node {
     pub(super) name: String,
     pub(super) log: Log,

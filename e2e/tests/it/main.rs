@@ -16,6 +16,7 @@ mod faults;
 mod hadoop;
 mod hbase_clients;
 mod import;
+mod journal;
 mod limits;
 mod ownership;
 mod rest;
