@@ -27,6 +27,8 @@ enum Kind {
         both_ways: bool,
     },
     FillDisk,
+    /// A kill, after which its journal is gone.
+    Wipe,
 }
 
 fn namespace(members: &Members, index: usize) -> (&str, &Namespace) {
@@ -44,6 +46,7 @@ impl Fault {
             let victim = if random.bool() { random.usize(..servers) } else { random.usize(servers..count) };
             let others = (0..=count).filter(|&other| other != victim);
             let kind = match random.u8(..if victim < servers { 7 } else { 6 }) {
+                0 | 2 if members.all[victim].losable_journal.is_some() => Kind::Wipe,
                 0 | 1 => Kind::Kill,
                 2 | 3 => Kind::Freeze,
                 4 => Kind::Cut { from: others.collect(), both_ways: true },
@@ -72,6 +75,7 @@ impl Fault {
                 let names: Vec<_> = from.iter().map(|&other| namespace(members, other).0).collect();
                 format!("cut {victim} {} {}", if *both_ways { "<->" } else { "->" }, names.join(" "))
             }
+            Kind::Wipe => format!("kill {victim} and wipe its disk"),
             Kind::FillDisk => format!("fill the disk of {victim}"),
         }
     }
@@ -80,11 +84,15 @@ impl Fault {
     pub async fn set(&self, members: &mut Members, is_on: bool) -> Result<()> {
         let victim = &mut members.all[self.victim];
         match &self.kind {
-            Kind::Kill if is_on => {
+            Kind::Kill | Kind::Wipe if is_on => {
                 victim.process()?.signal(Signal::KILL)?;
                 victim.process()?.wait().await.map(drop)
             }
             Kind::Kill => victim.restart().await,
+            Kind::Wipe => {
+                fs::remove_dir_all(victim.losable_journal.as_ref().context("it has no journal")?)?;
+                victim.restart().await
+            }
             Kind::Freeze => victim.process()?.signal(if is_on { Signal::STOP } else { Signal::CONT }),
             Kind::Cut { from, both_ways } => {
                 let victim = namespace(members, self.victim).1;

@@ -8,7 +8,7 @@ use staffa_e2e::{Etcd, Minio, Node, Process, run, staffa};
 
 use crate::network::Namespace;
 
-const ROLES: [(&str, usize); 3] = [("regionserver", 3), ("master", 2), ("gateway", 2)];
+const ROLES: [(&str, usize); 4] = [("regionserver", 3), ("journal", 3), ("master", 2), ("gateway", 2)];
 /// Small, so that flushes, compactions and reads from the bucket are frequent.
 const SERVER_FLAGS: [&str; 3] = ["--memory=96MiB", "--flush-size=2MiB", "--cache-size=256MiB"];
 const CACHE_DISK: &str = "size=288m";
@@ -24,6 +24,8 @@ pub struct Member {
     pub namespace: Namespace,
     /// A small file system of its own.
     pub cache_disk: Option<PathBuf>,
+    /// The directory of the one journal node that may lose it. Losing two can rightly leave regions waiting.
+    pub losable_journal: Option<PathBuf>,
     program: Program,
 }
 
@@ -70,8 +72,11 @@ impl Members {
                 flags.extend(SERVER_FLAGS.map(Into::into));
                 flags.push(format!("--cache-dir={}/cache", disk.display()));
             }
+            let journal = (role == "journal").then(|| folder.join(format!("{name}.disk")));
+            flags.extend(journal.iter().flat_map(|disk| [format!("--dir={}", disk.display()), "--size=32MiB".into()]));
+            let losable_journal = journal.filter(|_| number == 1);
             let node = Node::start(name.clone(), namespace.host.clone(), folder, flags, minio.environment()).await?;
-            all.push(Member { name, namespace, cache_disk, program: Program::Staffad(node) });
+            all.push(Member { name, namespace, cache_disk, losable_journal, program: Program::Staffad(node) });
         }
         let mut verify = staffa()?;
         verify.args(["verify", &data]).envs(minio.environment());
@@ -79,12 +84,14 @@ impl Members {
             name: "etcd".into(),
             namespace: etcd_namespace,
             cache_disk: None,
+            losable_journal: None,
             program: Program::Etcd(etcd),
         });
         all.push(Member {
             name: "bucket".into(),
             namespace: bucket_namespace,
             cache_disk: None,
+            losable_journal: None,
             program: Program::Bucket(minio),
         });
         Ok(Self { all, hub, verify })

@@ -14,7 +14,7 @@ pub fn run(release: &Release, _: &mut Writer) -> Result<String> {
     start_prometheus(kube)?;
     until("every Pod to be scraped", || {
         let up = query(kube, "sum(up)")?;
-        ensure!(up.first().is_some_and(|sum| sum["value"][1] == "7"), "{up:?}");
+        ensure!(up.first().is_some_and(|sum| sum["value"][1] == "10"), "{up:?}");
         Ok(())
     })?;
 

@@ -25,7 +25,9 @@ impl Release {
     pub fn install(&self) -> Result<()> {
         // Open, as HBase's clients and the examples expect. The other releases have the default.
         let open = "--set cluster.security.authentication=false";
-        self.kube.helm(&format!("install db {CHART} {} {open} --wait", self.values)).map(drop)
+        self.kube
+            .helm(&format!("install db {CHART} {} {open} --set cluster.journals.replicas=3 --wait", self.values))
+            .map(drop)
     }
 
     pub fn upgrade(&self, values: &str) -> Result<()> {

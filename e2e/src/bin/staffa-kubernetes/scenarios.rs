@@ -1,5 +1,7 @@
-//! The scenarios, in the order in which they run. Each leaves a settled cluster of two region servers.
+//! The scenarios, in the order in which they run. Each leaves a settled cluster of two region servers and three
+//! journal nodes.
 
+use std::collections::BTreeSet;
 use std::process::Command;
 use std::thread::sleep;
 use std::time::Duration;
@@ -14,7 +16,7 @@ use crate::kubernetes::{Kubernetes, TOOLS_IMAGE, items, output, text, until};
 use crate::release::{CHART, Release, Writer, condition};
 use crate::{backup, bad_resources, from_release, monitoring, security};
 
-const STAFFA: &str = "master,regionserver,gateway";
+const STAFFA: &str = "master,regionserver,gateway,journal";
 
 #[derive(Args)]
 pub struct Options {
@@ -38,7 +40,7 @@ pub struct Options {
 /// Returns what it has measured.
 type Scenario = fn(&Release, &mut Writer) -> Result<String>;
 
-const SCENARIOS: [(&str, Scenario); 17] = [
+const SCENARIOS: [(&str, Scenario); 18] = [
     ("java", java_outside),
     ("bad-resources", bad_resources::run),
     ("kill-server", kill_server),
@@ -46,6 +48,7 @@ const SCENARIOS: [(&str, Scenario); 17] = [
     ("kill-without-operator", kill_without_operator),
     ("force-delete", force_delete),
     ("scale", scale),
+    ("journals", journals),
     ("evict", evict),
     ("upgrade", upgrade),
     ("broken-image", broken_image),
@@ -240,6 +243,39 @@ fn scale(release: &Release, writer: &mut Writer) -> Result<String> {
     })
 }
 
+/// Replaces one with its volume, removes them all, and adds them again.
+fn journals(release: &Release, writer: &mut Writer) -> Result<String> {
+    let until_members = |count: usize| {
+        until("the servers' journal members", || {
+            let status = release.shell("status 'simple'")?;
+            let lists = status.split("journalMembers=[").skip(1).filter_map(|rest| rest.split(']').next());
+            let most = lists.map(|members| members.split_whitespace().count()).max().unwrap_or(0);
+            ensure!(most == count && !status.contains("fallingBack=true"), "{status}");
+            Ok(status.lines().filter(|line| line.starts_with("    disk ")).map(|line| line[..25].to_owned()).collect())
+        })
+    };
+    let others = release.containers("master,regionserver,gateway")?;
+    unnoticed(writer, || {
+        let disks: BTreeSet<String> = until_members(3)?;
+        release.kube.kubectl("delete persistentvolumeclaim journal-db-journal-1 --wait=false")?;
+        release.kube.kubectl("delete pod db-journal-1")?;
+        let replaced = until("a new disk", || {
+            let now = until_members(3)?;
+            ensure!(now.len() == 3 && now.intersection(&disks).count() == 2, "{now:?}");
+            Ok(now)
+        })?;
+        for (values, count) in [("cluster.journals=null", 0), ("cluster.journals.replicas=3", 3)] {
+            release.upgrade(values)?;
+            release.settle(2)?;
+            ensure!(release.pods("journal")?.len() == count, "there are not {count} journal nodes");
+            until_members(count)?;
+        }
+        ensure!(until_members(3)? == replaced, "a node did not come back with its disk");
+        ensure!(release.containers("master,regionserver,gateway")? == others, "another Pod was restarted");
+        Ok(())
+    })
+}
+
 /// As a node's drain does it.
 fn evict(release: &Release, writer: &mut Writer) -> Result<String> {
     let evict = |pod: &str| {
@@ -281,7 +317,7 @@ fn upgrade(release: &Release, writer: &mut Writer) -> Result<String> {
         ensure!(digest()? == current, "the CRD was not upgraded");
 
         let active = text(&release.cluster()?["status"]["activeMaster"]).to_owned();
-        ensure!(restarted_by("cluster.image=staffa:next")? == 6, "a Pod kept the old image");
+        ensure!(restarted_by("cluster.image=staffa:next")? == 9, "a Pod kept the old image");
         let mut pods = release.pods("master,regionserver")?;
         pods.sort_by_key(|pod| text(&pod["metadata"]["creationTimestamp"]).to_owned());
         let order: Vec<_> = pods.iter().map(name).collect();
