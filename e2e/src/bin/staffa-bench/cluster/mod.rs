@@ -1,6 +1,7 @@
 //! What a cluster on etcd and MinIO does to its writers, all of whom go through the gateway.
 
 pub mod cold;
+pub mod journal;
 mod writers;
 
 use std::time::Duration;
@@ -20,7 +21,17 @@ const MEASURED: Duration = Duration::from_secs(10);
 const MOST_REGIONS: u64 = 2000;
 /// The cleaner rests for up to 200 s between passes, so the work that an event leaves can come that long after it.
 const PAST_LONGEST_REST: Duration = Duration::from_secs(210);
+/// About what a request to S3 takes.
+pub const S3_DELAY: Duration = Duration::from_millis(25);
 const META: &str = "hbase:catalog";
+
+/// What was measured, the figure's unit, and its value.
+pub type Figure = (&'static str, &'static str, f64);
+
+/// With journal nodes of the usual size, and a bucket that can be slowed.
+pub fn journaled() -> Layout {
+    Layout { masters: 1, journals: 3, journal_flags: Vec::new(), has_delay: true, ..Layout::default() }
+}
 
 /// A cluster that moves, splits and merges only when asked.
 async fn start(layout: Layout) -> Result<Cluster> {
@@ -86,6 +97,13 @@ pub async fn moves(large_bytes: u64) -> Result<()> {
     Ok(())
 }
 
+/// One of three servers.
+async fn choose_victim(cluster: &Cluster, has_meta: bool) -> Result<ServerInfo> {
+    let meta = cluster.server_of(META).await?;
+    let mut servers = cluster.until_settled(3).await?.servers.into_iter().map(|load| load.server);
+    servers.find(|server| (*server == meta) == has_meta).context("no server to kill")
+}
+
 async fn crash(cluster: &mut Cluster, server: &ServerInfo, is_reported: bool) -> Result<()> {
     cluster.kill(&server.address).await?;
     if is_reported {
@@ -102,9 +120,7 @@ pub async fn crashes() -> Result<()> {
         let mut pauses = Vec::new();
         for has_meta in [false, true, false, true] {
             writers.run_for(MEASURED).await?;
-            let meta = cluster.server_of(META).await?;
-            let mut servers = cluster.until_settled(3).await?.servers.into_iter().map(|load| load.server);
-            let victim = servers.find(|server| (*server == meta) == has_meta).context("no server to kill")?;
+            let victim = choose_victim(&cluster, has_meta).await?;
             pauses.push(writers.longest_pause(crash(&mut cluster, &victim, is_reported)).await?);
             cluster.add_server().await?;
             cluster.until_settled(3).await?;
@@ -197,13 +213,19 @@ pub async fn one_server() -> Result<()> {
     Ok(())
 }
 
-/// Returns how long it took for the silence to begin.
+/// All but reads. A master always reads a little, to learn whether another deployment wants the bucket.
+async fn costly_requests(cluster: &mut Cluster) -> Result<u64> {
+    let counts = cluster.bucket_requests().await?;
+    Ok(counts.into_iter().filter(|(operation, _)| !operation.starts_with("get")).map(|(_, count)| count).sum())
+}
+
+/// Returns how long it took for the last [costly](costly_requests) request to pass.
 async fn until_silent_for(cluster: &mut Cluster, silence: Duration) -> Result<Duration> {
     let (started, mut busy) = (Instant::now(), Duration::ZERO);
-    let mut counts = cluster.bucket_requests().await?;
+    let mut counts = costly_requests(cluster).await?;
     while started.elapsed() < busy + silence {
         sleep(MEASURED).await;
-        let earlier = std::mem::replace(&mut counts, cluster.bucket_requests().await?);
+        let earlier = std::mem::replace(&mut counts, costly_requests(cluster).await?);
         if counts != earlier {
             busy = started.elapsed();
         }
@@ -216,7 +238,7 @@ async fn until_silent_for(cluster: &mut Cluster, silence: Duration) -> Result<Du
 pub async fn requests() -> Result<()> {
     let mut cluster = start(Layout { has_delay: true, ..Layout::default() }).await?;
     let table = create(&cluster, "t", 3).await?;
-    cluster.delay.set(Duration::from_millis(25));
+    cluster.delay.set(S3_DELAY);
     until_silent_for(&mut cluster, 3 * MEASURED).await?;
     let time = 2 * MEASURED;
     for (count, rest) in [(0, Duration::ZERO), (1, Duration::from_secs(1)), (256, Duration::ZERO)] {

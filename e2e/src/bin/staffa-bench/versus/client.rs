@@ -20,7 +20,7 @@ impl Client {
     pub async fn compile() -> Result<Self> {
         let (classes, mut javac) = (TempDir::with_prefix("staffa-bench-")?, real_hbase());
         javac.args(["java", "com.sun.tools.javac.Main", "-d"]).arg(classes.path());
-        javac.args(["Work.java", "WriteThroughFault.java", "YcsbBinding.java"]);
+        javac.args(["Latency.java", "Work.java", "WriteThroughFault.java", "YcsbBinding.java"]);
         // The first run fetches the client.
         run_within(Duration::from_secs(1200), javac.current_dir(repository().join("e2e/hbase")), "")
             .await?

@@ -10,10 +10,11 @@ use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum, value_parser};
 use tokio::time::sleep;
 
+use crate::cluster::{Figure, cold, journal};
 use crate::ycsb;
 use client::{Client, Interval, Report};
 use results::Results;
-use system::{Running, System};
+use system::{Running, Storage, System};
 
 const IDLE: Duration = Duration::from_secs(5);
 const CPU: &str = "server CPU µs for each";
@@ -29,6 +30,16 @@ enum Work {
     Counter,
     /// `kill -9` of one of two region servers
     Failover,
+    /// One blocking writer, 16, and YCSB's A, on three copies in HDFS or on journal nodes and a bucket 25 ms away
+    S3Writes,
+    /// Gets around a flush and a major compaction, likewise
+    S3Reads,
+    /// The cluster's cold reads there
+    S3Cold,
+    /// Its requests to that bucket, busy and idle
+    S3Requests,
+    /// Its pauses when journal nodes or a region server fail
+    S3Pauses,
 }
 
 #[derive(Args)]
@@ -104,16 +115,67 @@ struct Bench<'a> {
 
 impl Bench<'_> {
     async fn measure(&mut self, work: Work, system: System) -> Result<()> {
-        let servers = if matches!(work, Work::Failover) { 2 } else { 1 };
-        let Some(mut running) = Running::start(system, servers).await? else { return Ok(()) };
+        let start = |servers, storage| Running::start(system, servers, storage);
+        let running = match work {
+            Work::Ycsb | Work::Scans | Work::Counter => start(1, Storage::Local).await?,
+            Work::Failover => start(2, Storage::Local).await?,
+            Work::S3Writes | Work::S3Reads => start(1, Storage::AsInProduction).await?,
+            _ if system != System::Cluster => None,
+            Work::S3Cold => return cold::on_s3().await.map(|figures| self.record_figures(figures)),
+            Work::S3Requests => return journal::requests().await.map(|figures| self.record_figures(figures)),
+            Work::S3Pauses => return journal::pauses().await.map(|figures| self.record_figures(figures)),
+        };
+        let Some(mut running) = running else { return Ok(()) };
         match work {
             Work::Ycsb => self.ycsb(&mut running).await,
             Work::Scans => self.scans(&running).await,
             Work::Counter => self.counter(&running).await,
-            Work::Failover => self.failover(&mut running).await,
+            Work::S3Writes => self.writes_on_s3(&mut running).await,
+            Work::S3Reads => self.latency(&running, "reads").await,
+            _ => self.failover(&mut running).await,
         }?;
         running.stop();
         Ok(())
+    }
+
+    fn record_figures(&mut self, figures: Vec<Figure>) {
+        figures.into_iter().for_each(|(work, figure, value)| self.results.add(work, figure, System::Cluster, value));
+    }
+
+    /// Each line that the program prints is like `put-1 540 ops/s p50 1.60 ms p99 5.12 ms`.
+    async fn latency(&mut self, running: &Running, kind: &str) -> Result<()> {
+        let printed = self.client.start(running, &format!("Latency {kind}"))?.finish().await?;
+        ensure!(printed.contains(" ops/s "), "no figure is in: {printed}");
+        for line in printed.lines() {
+            if let [name, rate, "ops/s", .., "p99", p99, "ms"] = line.split(' ').collect::<Vec<_>>()[..] {
+                self.results.add(&format!("On S3, {name}"), "operations a second", running.system, rate.parse()?);
+                self.results.add(&format!("On S3, {name}"), "p99, ms", running.system, p99.parse()?);
+            }
+        }
+        Ok(())
+    }
+
+    async fn writes_on_s3(&mut self, running: &mut Running) -> Result<()> {
+        self.latency(running, "writes").await?;
+        self.load(running, "On S3, load").await?;
+        self.run_mix(running, "On S3, A", self.options.threads, &mix('A')?.1).await.map(drop)
+    }
+
+    async fn load(&mut self, running: &mut Running, work: &str) -> Result<()> {
+        self.client.run(running, "Work create usertable user3 user5 user7").await?;
+        let load = self.run_ycsb(running, work, self.options.threads, "-load", "batch=100 status.interval=1").await?;
+        self.record(work, running.system, &load.second_half()?);
+        Ok(())
+    }
+
+    async fn run_mix(&mut self, running: &mut Running, work: &str, threads: u16, mix: &str) -> Result<Interval> {
+        let seconds = self.options.seconds;
+        let length =
+            format!("operationcount=1000000000 status.interval={seconds} maxexecutiontime={}", 2 * seconds + 2);
+        let interval =
+            self.run_ycsb(running, work, threads, "-t", &format!("{mix} {length}")).await?.after_warm_up()?;
+        self.record(work, running.system, &interval);
+        Ok(interval)
     }
 
     fn record(&mut self, work: &str, system: System, interval: &Interval) {
@@ -129,21 +191,14 @@ impl Bench<'_> {
         let (&VersusOptions { rows, threads, many_threads, seconds, .. }, system) = (self.options, running.system);
         sleep(IDLE).await;
         self.results.add("Idle", "MiB", system, (running.usage()?.resident_bytes >> 20) as f64);
-        self.client.run(running, "Work create usertable user3 user5 user7").await?;
-        let load = self.run_ycsb(running, "Load", threads, "-load", "batch=100 status.interval=1").await?;
-        self.record("Load", system, &load.second_half()?);
-
-        let length =
-            format!("operationcount=1000000000 status.interval={seconds} maxexecutiontime={}", 2 * seconds + 2);
+        self.load(running, "Load").await?;
         for (letter, mix) in self.mixes.clone() {
             let mut rounds = vec![(letter.to_string(), threads)];
             if letter != 'C' && matches!(system, System::Hbase | System::Cluster) && many_threads > threads {
                 rounds.push((format!("{letter}, {many_threads} threads"), many_threads));
             }
             for (work, threads) in rounds {
-                let report = self.run_ycsb(running, &work, threads, "-t", &format!("{mix} {length}")).await?;
-                let interval = report.after_warm_up()?;
-                self.record(&work, system, &interval);
+                let interval = self.run_mix(running, &work, threads, &mix).await?;
                 if letter == 'C' {
                     let cpu_micros = match running.rust_client().await? {
                         Some(client) => ycsb::cpu_for_each_read(&client, rows, seconds, || running.usage()).await?,

@@ -10,6 +10,8 @@ use staffa_client::Client;
 use staffa_e2e::{Cluster, Layout, Metrics, Server, Usage, repository, run, run_within};
 use tempfile::TempDir;
 
+use crate::cluster::{S3_DELAY, journaled};
+
 /// The first start also fetches HBase.
 const START: Duration = Duration::from_secs(1200);
 
@@ -25,6 +27,15 @@ pub enum System {
     Cluster,
 }
 
+/// Where a system keeps its data.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Storage {
+    /// One copy, close by.
+    Local,
+    /// HDFS has three DataNodes. The cluster has three journal nodes, and a bucket as slow as S3.
+    AsInProduction,
+}
+
 pub fn real_hbase() -> Command {
     Command::new(repository().join("e2e/hbase/real-hbase"))
 }
@@ -35,10 +46,11 @@ struct Hbase {
 }
 
 impl Hbase {
-    async fn start(is_synced: bool, servers: usize) -> Result<Self> {
+    async fn start(is_synced: bool, servers: usize, storage: Storage) -> Result<Self> {
         let mut hbase = Self { state: TempDir::with_prefix("real-hbase-")?, pids: Vec::new() };
         let mut up = hbase.command("up");
         up.args(["--hdfs", &servers.to_string()]).env("SITE", format!("hbase.wal.hsync={is_synced}"));
+        up.env("COPIES", if storage == Storage::Local { "1" } else { "3" });
         run_within(START, &mut up, "").await?.success()?;
         for line in run(&mut hbase.command("pids"), "").await?.success()?.lines() {
             let (name, pid) = line.split_once(' ').context("a process has no id")?;
@@ -75,21 +87,23 @@ pub struct Running {
 }
 
 impl Running {
-    /// None if the system cannot have that many region servers.
-    pub async fn start(system: System, servers: usize) -> Result<Option<Self>> {
+    /// None if the system cannot have that many region servers, or that storage.
+    pub async fn start(system: System, servers: usize, storage: Storage) -> Result<Option<Self>> {
         let (quorum, processes) = match system {
             System::Hbase | System::HbaseSynced => {
-                let hbase = Hbase::start(system == System::HbaseSynced, servers).await?;
+                let hbase = Hbase::start(system == System::HbaseSynced, servers, storage).await?;
                 ("127.0.0.1:12181".into(), Processes::Hbase(hbase))
             }
-            System::Standalone if servers > 1 => return Ok(None),
+            System::Standalone if servers > 1 || storage != Storage::Local => return Ok(None),
             System::Standalone => {
                 let server = Server::start().await?;
                 (server.front_end("ZooKeeper")?, Processes::Standalone(server.into()))
             }
             System::Cluster => {
-                let layout = Layout { masters: 1, servers, gateway_flags: vec!["--hbase-direct"], ..Layout::default() };
+                let layout = if storage == Storage::Local { Layout::default() } else { journaled() };
+                let layout = Layout { masters: 1, servers, gateway_flags: vec!["--hbase-direct"], ..layout };
                 let mut cluster = layout.start().await?;
+                cluster.delay.set(S3_DELAY);
                 let gateway = cluster.gateway()?.to_owned();
                 (cluster.node(&gateway)?.front_end("ZooKeeper")?, Processes::Cluster(cluster.into()))
             }
