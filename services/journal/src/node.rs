@@ -100,9 +100,7 @@ impl Node {
         let wait = async {
             while let Some(&wal) = needing.last() {
                 match VersionedManifest::read(&self.bucket, wal).await {
-                    Ok(manifest) if manifest.members().iter().all(|member| member.id != self.info.id) => {
-                        _ = needing.pop()
-                    }
+                    Ok(manifest) if !self.is_member(&manifest) => _ = needing.pop(),
                     _ => sleep(LOOK_EVERY).await,
                 }
             }
@@ -136,19 +134,19 @@ impl Node {
     }
 
     async fn sweep(&self, wal: LogId) -> Result<()> {
-        let forget = Record { forgets: true, ..Record::of(wal) };
-        {
-            let state = &mut *self.store.lock();
-            if state.wals.get(wal).is_some_and(|held| !held.is_sealed && !held.has_entries()) {
-                return self.store.log(state, forget).map(drop);
-            }
-        }
         let manifest = VersionedManifest::read(&self.bucket, wal).await?;
-        let (record, _no_admission) = match manifest.state() {
-            WalState::Split => (forget, Some(self.admitting.write().await)),
-            _ => (Record { stored_segments: manifest.stored_segments(), ..Record::of(wal) }, None),
-        };
-        self.store.log(&mut self.store.lock(), record).map(drop)
+        let is_split = manifest.state() == WalState::Split;
+        let _no_admission = if is_split { Some(self.admitting.write().await) } else { None };
+        let state = &mut *self.store.lock();
+        // A WAL that names this disk is remembered though it has no entries, so that a clean stop waits for it.
+        let is_unused = |held: &HeldWal| !held.is_sealed && !held.has_entries() && !self.is_member(&manifest);
+        let forgets = is_split || state.wals.get(wal).is_none_or(is_unused);
+        let record = Record { forgets, stored_segments: manifest.stored_segments(), ..Record::of(wal) };
+        self.store.log(state, record).map(drop)
+    }
+
+    fn is_member(&self, manifest: &VersionedManifest) -> bool {
+        manifest.members().iter().any(|member| member.id == self.info.id)
     }
 
     async fn take(&self, append: &Append) -> Result<()> {
@@ -157,7 +155,7 @@ impl Node {
         if member != self.info.id {
             return Err(ErrorKind::NotServing.error(format!("the disk here is {}, not {member}", self.info.id)));
         }
-        let mut admission = None;
+        let (is_probe, mut admission) = (stored_segments == 0 && append.entries.is_empty(), None);
         let ticket = loop {
             {
                 let state = &mut *self.store.lock();
@@ -165,6 +163,10 @@ impl Node {
                     Some(held) if held.is_sealed => return Err(taken_over()),
                     // Checked under the lock, so that a clean stop knows every WAL that has had an answer.
                     _ if self.leaving.is_cancelled() => return Err(ErrorKind::NotServing.error("the node is stopping")),
+                    // Otherwise the server would take this node as a member, and at once have to replace it.
+                    _ if is_probe && state.wals.size_bytes() > self.store.max_bytes / 4 * 3 => {
+                        return Err(ErrorKind::Busy.error("the journal is nearly full"));
+                    }
                     None if admission.is_none() => {}
                     _ => {
                         let record = Record { stored_segments, entries: append.entries.clone(), ..Record::of(wal) };

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use prometheus::Registry;
 use staffa_hbase::Routing;
 use staffa_journal::{Config, FileDisk, Node};
-use staffa_model::{Error, Result};
+use staffa_model::{Error, ErrorKind, Result};
 use staffa_process::{Services, StopSignals, internal};
 
 use super::Member;
@@ -48,7 +48,7 @@ pub async fn run(mut settings: JournalSettings, mut signals: StopSignals) -> Res
     let stop = async {
         let left = match current.run() {
             Ok(node) => node.leave().await,
-            Err(_) => Ok(()),
+            Err(_) => Err(ErrorKind::Unavailable.error("the journal was not open, and a WAL may need what it holds")),
         };
         tokio::join!(member.etcd.close(), grpc.stop());
         left
