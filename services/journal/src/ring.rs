@@ -21,6 +21,8 @@ pub struct Ring {
     tail: u64,
     /// Where the last checkpoint starts.
     checkpoint: u64,
+    /// Whether any sector was damaged when the ring was opened, needed or not.
+    has_damaged_sectors: bool,
 }
 
 /// Which earlier groups are still needed once a group is written.
@@ -41,7 +43,7 @@ impl Ring {
         // After a process is killed, what is read here may not be on the disk yet.
         disk.write_and_sync(0, Vec::new()).await?;
         let sectors = disk.size_bytes() / SECTOR_BYTES as u64 / PAGE_SECTORS * PAGE_SECTORS;
-        let mut ring = Self { disk, sectors, head: 0, tail: 0, checkpoint: 0 };
+        let mut ring = Self { disk, sectors, head: 0, tail: 0, checkpoint: 0, has_damaged_sectors: false };
         let (last, from) = ring.find_last_group().await?;
         let Replayed { header, whole_until, last_gap, last_damaged } = ring.replay(from..last.end + 1, replay).await?;
 
@@ -93,6 +95,17 @@ impl Ring {
         Ok(())
     }
 
+    /// Zeroes all that is not needed, if any of it was damaged. A later crash with the head there would cost the id.
+    pub async fn erase_damage(&mut self) -> io::Result<()> {
+        if std::mem::take(&mut self.has_damaged_sectors) {
+            let end = self.tail + self.sectors;
+            for position in (self.head..end).step_by(SECTORS_PER_READ as usize) {
+                self.write(position, vec![0; SECTORS_PER_READ.min(end - position) as usize * SECTOR_BYTES]).await?;
+            }
+        }
+        Ok(())
+    }
+
     async fn write(&self, position: u64, mut sectors: Vec<u8>) -> io::Result<()> {
         let index = position % self.sectors;
         let wrapped = sectors.split_off(sectors.len().min((self.sectors - index) as usize * SECTOR_BYTES));
@@ -124,10 +137,12 @@ impl Ring {
     }
 
     /// The last group of which any sector is written, and the tail by the group before it.
-    async fn find_last_group(&self) -> io::Result<(Range<u64>, u64)> {
+    async fn find_last_group(&mut self) -> io::Result<(Range<u64>, u64)> {
         // The starts and tails of the last two groups whose first sectors are written.
         let (mut last, mut tails, mut newest_version) = (0..0, [(0, 0); 2], 0);
+        let mut has_damaged_sectors = false;
         let visit = |_, sector: Sector<'_>| {
+            has_damaged_sectors |= matches!(sector, Sector::Damaged);
             let Sector::Written { position, group, body } = sector else { return };
             if position == group.start {
                 let header = GroupHeader::read(body);
@@ -140,6 +155,7 @@ impl Ring {
             }
         };
         self.scan(0..self.sectors, visit).await?;
+        self.has_damaged_sectors = has_damaged_sectors;
         if newest_version > FORMAT_VERSION {
             let problem = format!("it has format version {newest_version}; this release reads {FORMAT_VERSION}");
             return Err(io::Error::other(problem));

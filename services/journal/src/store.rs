@@ -85,6 +85,7 @@ impl Store {
         };
         let group = Group { node: id.0, cluster: cluster.into(), records: wals.checkpoint(true) };
         ring.append(&group.encode_to_vec(), Needed::Nothing).await.map_err(disk_failed)?;
+        ring.erase_damage().await.map_err(disk_failed)?;
         Ok(Self {
             id,
             max_bytes: ring.max_live_bytes(),
@@ -238,6 +239,20 @@ mod tests {
         for new_id in [2, 3] {
             let store = open(&disk, new_id).await;
             assert_eq!((store.id, segments(&store, 1)), (JournalId(2), vec![0, 2]));
+        }
+    }
+
+    #[tokio::test]
+    async fn wide_damage_costs_the_id_once_if_it_is_needed_and_else_never() {
+        for (from, id) in [(0, 2), (64 << 10, 1)] {
+            let disk = MemoryDisk::holding(vec![0; 512 << 10]);
+            open(&disk, 1).await;
+            disk.0.lock()[from..].fill(0x5a);
+            for segment in 0..30 {
+                let store = open(&disk, 2 + segment).await;
+                assert_eq!(store.id, JournalId(id));
+                write(&store, [append(1, segment, segment)]).await.unwrap();
+            }
         }
     }
 
