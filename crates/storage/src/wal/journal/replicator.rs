@@ -1,6 +1,6 @@
 //! Sends a WAL's entries to one set of members, and acknowledges those that two have synced.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
 use futures::stream::FuturesUnordered;
@@ -17,6 +17,8 @@ use crate::wal::writer::Wal;
 
 /// While fewer than two members answer within this time, writes go to the bucket without delay.
 const PROMPT: Duration = Duration::from_millis(50);
+/// A member that has not been prompt for this long is slow.
+const SLOW_AFTER: Duration = Duration::from_secs(5);
 /// A member that takes this long has failed.
 pub const APPEND_TIMEOUT: Duration = Duration::from_secs(1);
 /// It tells a member what to drop, and finds a dead one while there are no writes.
@@ -40,6 +42,7 @@ struct Member<'a> {
     synced: u64,
     activity: Activity,
     last_append_took: Duration,
+    last_prompt: Instant,
 }
 
 impl Member<'_> {
@@ -70,6 +73,7 @@ pub struct Replicator<'a> {
     pub upload_bytes: usize,
     /// Where it lists the members that have failed.
     pub failed: &'a Mutex<Vec<JournalId>>,
+    pub slow: &'a Mutex<BTreeSet<JournalId>>,
 }
 
 impl Replicator<'_> {
@@ -79,9 +83,10 @@ impl Replicator<'_> {
     /// commit holds all that came during one sync, and a slow member gets several at once.
     pub async fn run(&self, nodes: &[JournalNode]) -> Error {
         let Wal { queue, progress, .. } = self.wal;
-        let activity = Activity::Idle { since: Instant::now() };
+        let (last_prompt, last_append_took) = (Instant::now(), Duration::ZERO);
+        let activity = Activity::Idle { since: last_prompt };
         let mut members: Vec<_> =
-            nodes.iter().map(|node| Member { node, synced: 0, activity, last_append_took: Duration::ZERO }).collect();
+            nodes.iter().map(|node| Member { node, synced: 0, activity, last_append_took, last_prompt }).collect();
         let (mut entries, mut appends) = (VecDeque::<Entry>::new(), FuturesUnordered::new());
         let (mut stored_segments, mut was_prompt) = (progress.stored_segments(), None);
         queue.start_entries();
@@ -169,6 +174,11 @@ impl Replicator<'_> {
                 (member.synced, member.activity) = (synced, Activity::Idle { since: now });
                 member.last_append_took = now - since;
                 self.metrics.note_append(member.last_append_took);
+                if member.last_append_took < PROMPT {
+                    member.last_prompt = now;
+                } else if now - member.last_prompt >= SLOW_AFTER {
+                    self.slow.lock().insert(member.node.id);
+                }
             }
             Err(error) => {
                 tracing::warn!(%error, member = %member.node, "a journal member has failed, and will be replaced");

@@ -1,5 +1,6 @@
 //! Gives a WAL members while it is being written, and changes them as journal nodes come and go.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,6 +28,8 @@ pub struct JournalSink {
     members: Mutex<Vec<JournalNode>>,
     /// Those of them that have failed.
     failed: Mutex<Vec<JournalId>>,
+    /// Those that have been slow since the last look.
+    slow: Mutex<BTreeSet<JournalId>>,
     leaving: CancellationToken,
     has_left: CancellationToken,
 }
@@ -52,16 +55,16 @@ impl JournalSink {
     /// Writers are stopped when `max_unstored_bytes` wait for the bucket, so uploads start well before that.
     pub fn new(client: Arc<dyn JournalClient>, max_unstored_bytes: usize) -> Result<Self> {
         let (metrics, upload_bytes) = (JournalMetrics::new()?, BATCH_BYTES.min(max_unstored_bytes / 4));
-        let (members, failed, leaving, has_left) = Default::default();
-        Ok(Self { client, metrics, upload_bytes, members, failed, leaving, has_left })
+        let (members, failed, slow, leaving, has_left) = Default::default();
+        Ok(Self { client, metrics, upload_bytes, members, failed, slow, leaving, has_left })
     }
 
     /// Runs until it has [left](Self::leave), or the WAL is taken over. It takes members only while it `may_start`.
     ///
     /// Not to be dropped while the WAL goes on.
     pub async fn run(&self, wal: &Wal, may_start: impl Fn() -> bool) -> Result<()> {
-        let Self { client, metrics, upload_bytes, failed, .. } = self;
-        let replicator = Replicator { wal, client: &**client, metrics, upload_bytes: *upload_bytes, failed };
+        let Self { client, metrics, upload_bytes, failed, slow, .. } = self;
+        let replicator = Replicator { wal, client: &**client, metrics, upload_bytes: *upload_bytes, failed, slow };
         let (mut selector, mut timer) = (MemberSelector::new(wal.id(), &**client), IdleTimer::default());
         let mut members = Vec::new();
         while !(members.is_empty() && self.leaving.is_cancelled()) {
@@ -106,6 +109,7 @@ impl JournalSink {
         loop {
             sleep(LOOK_EVERY).await;
             self.failed.lock().iter().for_each(|&node| selector.exclude(node));
+            std::mem::take(&mut *self.slow.lock()).into_iter().for_each(|node| selector.note_slow(node));
             let is_wanted = !timer.is_idle(wal) && (!current.is_empty() || may_start());
             let wanted = if is_wanted { selector.select(current).await } else { Vec::new() };
             if wanted != current {
