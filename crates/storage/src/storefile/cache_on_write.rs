@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use staffa_model::{BlockId, Family};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::cache::DiskCache;
 use super::index::Section;
@@ -13,18 +13,21 @@ use super::source::BlockSource;
 use crate::format::entry::NONCE_FAMILY;
 
 const DRAIN_EVERY_BYTES: usize = 1 << 20;
-/// A disk cache that takes this long gets nothing more of the file, so that it cannot hold up flushes.
-const DRAIN_PATIENCE: Duration = Duration::from_secs(1);
+/// A file waits for the disk cache this long in all, and [`PATIENCE_PER_DRAIN`] more for each MiB. After that the cache
+/// gets nothing more of it, so a slow disk cannot hold up flushes.
+const PATIENCE: Duration = Duration::from_secs(1);
+const PATIENCE_PER_DRAIN: Duration = Duration::from_millis(15);
 
 /// Fills the disk cache no faster than it can write.
 pub struct DiskFiller<'a> {
     disk: Option<&'a dyn DiskCache>,
     undrained_bytes: usize,
+    patience: Duration,
 }
 
 impl<'a> DiskFiller<'a> {
     pub fn new(source: &'a BlockSource) -> Self {
-        Self { disk: source.disk_cache.as_deref(), undrained_bytes: 0 }
+        Self { disk: source.disk_cache.as_deref(), undrained_bytes: 0, patience: PATIENCE }
     }
 
     pub fn put(&mut self, id: BlockId, stored: &[u8]) {
@@ -37,7 +40,9 @@ impl<'a> DiskFiller<'a> {
     pub async fn keep_pace(&mut self) {
         if let Some(disk) = self.disk.filter(|_| self.undrained_bytes >= DRAIN_EVERY_BYTES) {
             self.undrained_bytes = 0;
-            self.disk = timeout(DRAIN_PATIENCE, disk.drain()).await.ok().map(|()| disk);
+            let started = Instant::now();
+            self.disk = timeout(self.patience, disk.drain()).await.ok().map(|()| disk);
+            self.patience = (self.patience + PATIENCE_PER_DRAIN).saturating_sub(started.elapsed());
         }
     }
 }
@@ -83,5 +88,45 @@ impl<'a> CacheOnWrite<'a> {
     pub fn add_section(&mut self, id: BlockId, plain: &[u8], stored: &[u8]) {
         self.source.cache.sections.insert(id, Arc::new(Section::new(Bytes::copy_from_slice(plain))));
         self.disk.put(id, stored);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+    use futures::future::BoxFuture;
+
+    use super::*;
+
+    #[derive(Debug)]
+    struct DrainsIn(Duration);
+
+    impl DiskCache for DrainsIn {
+        fn get(&self, _: BlockId) -> BoxFuture<'_, Option<Bytes>> {
+            std::future::ready(None).boxed()
+        }
+
+        fn put(&self, _: BlockId, _: Bytes) {}
+
+        fn drain(&self) -> BoxFuture<'_, ()> {
+            tokio::time::sleep(self.0).boxed()
+        }
+
+        fn capacity_bytes(&self) -> u64 {
+            u64::MAX
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_slow_disk_is_given_up_and_a_quick_one_never() {
+        for (millis, is_kept, most_seconds) in [(10, true, 11), (500, false, 2)] {
+            let (disk, started) = (DrainsIn(Duration::from_millis(millis)), Instant::now());
+            let mut filler = DiskFiller { disk: Some(&disk), undrained_bytes: 0, patience: PATIENCE };
+            for _ in 0..1000 {
+                filler.undrained_bytes = DRAIN_EVERY_BYTES;
+                filler.keep_pace().await;
+            }
+            assert!(filler.disk.is_some() == is_kept && started.elapsed().as_secs() < most_seconds);
+        }
     }
 }
