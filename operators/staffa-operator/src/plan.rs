@@ -54,10 +54,11 @@ pub fn plan(groups: &[Group], database: Option<&ClusterStatus>) -> Vec<Step> {
 /// Why some region is not being served, if that is so.
 pub fn outage(database: Option<&ClusterStatus>) -> Option<Cause> {
     let Some(status) = database else { return Some(Cause::new("NoActiveMaster", "no master is active")) };
-    if let [first, ..] = &status.recovery_failures[..] {
-        return Some(Cause::new("RecoveryFailing", first));
-    }
     if let [first, ..] = &status.regions_in_transition[..] {
+        // A recovery that no region waits for is no outage.
+        if let [failure, ..] = &status.recovery_failures[..] {
+            return Some(Cause::new("RecoveryFailing", failure));
+        }
         let count = status.regions_in_transition.len();
         return Some(Cause::new("RegionsInTransition", format!("{count} regions are not served, such as {first}")));
     }

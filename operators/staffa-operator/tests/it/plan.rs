@@ -4,7 +4,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 use staffa_model::{ClusterStatus, LogId, ServerInfo, ServerLoad};
 use staffa_operator::Role;
-use staffa_operator::plan::{Group, Workload, plan};
+use staffa_operator::plan::{Group, Workload, outage, plan};
 use staffa_operator::pods::{Cause, Health, Member};
 use staffa_operator::status::{Seen, news};
 
@@ -91,6 +91,16 @@ impl World {
 }
 
 const NOTHING: [&str; 0] = [];
+
+#[test]
+fn a_failing_recovery_is_an_outage_only_while_regions_wait() {
+    let mut world = World::new("1");
+    world.play();
+    world.database.as_mut().unwrap().recovery_failures = vec!["WAL 7: damaged".into()];
+    assert_eq!(outage(world.database.as_ref()), None);
+    world.stop_serving();
+    assert_eq!(outage(world.database.as_ref()), Some(Cause::new("RecoveryFailing", "WAL 7: damaged")));
+}
 
 #[test]
 fn a_change_goes_one_pod_at_a_time_with_the_standby_first() {
