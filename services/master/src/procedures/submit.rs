@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use staffa_model::{AdminCommand, Caller, ErrorKind, Result, TableName, meta};
+use staffa_model::{
+    AdminCommand, Caller, ClusterVersion, Durability, Error, ErrorKind, Result, SchemaChange, TableName, TableSchema,
+    meta,
+};
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::executor::Executor;
@@ -52,6 +55,23 @@ fn table_to_lock(catalog: &Catalog, command: &AdminCommand) -> TableName {
     table.cloned().unwrap_or_else(meta::table_name)
 }
 
+/// During an upgrade, a process of the older release could not read a table whose durability it does not know.
+async fn check_servers_can_read(executor: &Executor, command: &AdminCommand) -> Result<()> {
+    let sets_bucket = |change: &SchemaChange| {
+        let mut probe = TableSchema::new(meta::table_name());
+        probe.apply(change).is_ok() && probe.durability() == Durability::Bucket
+    };
+    let is_new = match command {
+        AdminCommand::CreateTable { schema, .. } => schema.durability() == Durability::Bucket,
+        AdminCommand::AlterTable { changes, .. } => changes.iter().any(sets_bucket),
+        _ => false,
+    };
+    let loads = if is_new { executor.assigner.heartbeats.ask_all().await } else { Vec::new() };
+    loads.iter().find(|load| load.version < ClusterVersion::JOURNAL).map_or(Ok(()), |old| {
+        Err(Error::invalid(format!("DURABILITY BUCKET needs the server at {} to be upgraded", old.server.address)))
+    })
+}
+
 async fn run(
     executor: &Executor,
     table: &TableName,
@@ -65,6 +85,7 @@ async fn run(
     {
         return Ok(());
     }
+    check_servers_can_read(executor, command).await?;
     let plans = executor.split_merge.plan(command).await?;
     let prepared = executor.snapshots.prepare(command, table).await?;
     let accept = |catalog: &Catalog| {
