@@ -261,8 +261,8 @@ async fn every_example_in_the_help_runs() -> Result<()> {
     let is_example = |line: &&str| line.strip_prefix("  ").is_some_and(|line| line.starts_with(char::is_lowercase));
     let mut examples: Vec<_> = help.lines().filter(is_example).collect();
     assert!(examples.len() > 50, "{help}");
-    // `shell_regions` fills these in.
-    examples.retain(|line| !line.contains("_REGIONNAME'") && !line.contains("'SERVER_NAME'"));
+    // `shell_regions` and `journal` fill these in.
+    examples.retain(|line| !["_REGIONNAME'", "'SERVER_NAME'", "'WAL'"].iter().any(|blank| line.contains(blank)));
     // What they name must exist before them, and nothing runs after `exit`.
     examples.sort_by_key(|line| (!line.starts_with("  create"), line.starts_with("  exit")));
     let mut shell = server.command("shell")?;
