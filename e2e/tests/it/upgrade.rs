@@ -68,6 +68,27 @@ async fn the_last_release_answers_the_retry_of_an_append_that_this_build_applied
     Ok(())
 }
 
+#[tokio::test]
+#[ignore = "make e2e-upgrade"]
+async fn no_table_gets_a_durability_that_the_last_release_cannot_read() -> Result<()> {
+    let mut cluster = of_the_last_release(Layout { masters: 1, servers: 1, ..Layout::default() })?.start().await?;
+    for address in ["master", "gateway"].map(|role| cluster.addresses(role)).concat() {
+        cluster.node(&address)?.upgrade().await?;
+    }
+    let old = cluster.until_settled(1).await?.servers.remove(0).server.address;
+    cluster.shell("create 't', 'f'").await?.success()?;
+    let commands = ["create 'u', 'f', {DURABILITY => 'BUCKET'}", "alter 't', DURABILITY => 'BUCKET'"];
+    for command in commands {
+        let refusal = cluster.shell(command).await?.stderr;
+        assert!(refusal.contains(&format!("needs the server at {old} to be upgraded")), "{refusal}");
+    }
+    cluster.node(&old)?.upgrade().await?;
+    cluster.until_settled(1).await?;
+    cluster.shell(&commands.join("; ")).await?.success()?;
+    cluster.discard();
+    Ok(())
+}
+
 fn samples() -> PathBuf {
     repository().join("e2e/tests/formats")
 }
