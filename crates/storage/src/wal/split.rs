@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
+use futures::future::try_join;
 use futures::{StreamExt, TryStreamExt, stream};
 use staffa_bucket::Bucket;
 use staffa_model::{LogId, RegionId, Result};
@@ -26,9 +27,12 @@ pub async fn write_parts(bucket: &Bucket, wal: LogId, manifest: &WalManifest) ->
     let mut split = WalManifest { split_attempt, tail_attempt: None, ..manifest.next(WalState::Split) };
     let (mut flushed, mut parts) = (BTreeMap::new(), BTreeMap::new());
     let mut sets = working_sets(bucket, wal, manifest).await?.into_iter();
-    while let Some(objects) = sets.next() {
-        let reads = stream::iter(objects).map(|object| object.records(bucket, wal));
-        let contents: Vec<Bytes> = reads.buffered(PARALLEL_REQUESTS).try_collect().await?;
+    let read = |objects: Option<Vec<WalObject>>| {
+        let reads = stream::iter(objects.unwrap_or_default()).map(|object| object.records(bucket, wal));
+        reads.buffered(PARALLEL_REQUESTS).try_collect::<Vec<Bytes>>()
+    };
+    let mut contents = read(sets.next()).await?;
+    while !contents.is_empty() {
         let all_records = || contents.iter().flat_map(|object| records(object));
 
         let regions = all_records().map(|record| record.region);
@@ -48,7 +52,9 @@ pub async fn write_parts(bucket: &Bucket, wal: LogId, manifest: &WalManifest) ->
             writes.push(async move { bucket.put(&path, PART.finish(part)).await });
             *count += 1;
         }
-        stream::iter(writes).buffer_unordered(PARALLEL_REQUESTS).try_collect::<()>().await?;
+        drop(contents);
+        let writes = stream::iter(writes).buffer_unordered(PARALLEL_REQUESTS).try_collect::<()>();
+        ((), contents) = try_join(writes, read(sets.next())).await?;
     }
     Ok(split)
 }

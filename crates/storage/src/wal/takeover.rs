@@ -84,8 +84,8 @@ pub async fn abandon_tail(bucket: &Bucket, journal: Option<&dyn JournalClient>, 
 }
 
 async fn advance(bucket: &Bucket, journal: Option<&dyn JournalClient>, wal: LogId, quorum: Quorum) -> Result<()> {
+    let (mut manifest, mut version) = WalManifest::read(bucket, wal).await?;
     loop {
-        let (manifest, version) = WalManifest::read(bucket, wal).await?;
         let next = match manifest.state() {
             WalState::Open => Ok(manifest.next(WalState::Closing)),
             WalState::Closing => match seal(bucket, wal, &manifest).await {
@@ -95,15 +95,18 @@ async fn advance(bucket: &Bucket, journal: Option<&dyn JournalClient>, wal: LogI
             WalState::Sealed => split::write_parts(bucket, wal, &manifest).await,
             WalState::Split => return Ok(()),
         };
-        match next {
-            // Whoever wins, the next turn reads where the WAL stands.
-            Ok(next) => {
-                drop(bucket.compare_and_swap(&layout::wal_manifest(wal), next.encode_for(bucket), &version).await?)
-            }
-            // A faster recoverer's cleaner may have deleted what this one was reading.
-            Err(_) if WalManifest::read(bucket, wal).await?.0.version != manifest.version => {}
-            Err(error) => return Err(error),
-        }
+        let path = layout::wal_manifest(wal);
+        (manifest, version) = match next {
+            Ok(next) => match bucket.compare_and_swap(&path, next.encode_for(bucket), &version).await? {
+                Attempt::Won(version) => (next, version),
+                Attempt::Lost(_) => WalManifest::read(bucket, wal).await?,
+            },
+            Err(error) => match WalManifest::read(bucket, wal).await? {
+                // A faster recoverer's cleaner may have deleted what this one was reading.
+                (newer, version) if newer.version != manifest.version => (newer, version),
+                _ => return Err(error),
+            },
+        };
     }
 }
 
