@@ -12,7 +12,7 @@ use crate::RegionServer;
 /// Once the answer is this large, the remaining items are to be sent again.
 const ANSWER_BYTES: usize = 8 << 20;
 /// How many items run at once, and how many of them may be gets or appends, whose answers can be large.
-const PARALLEL_ITEMS: usize = 128;
+const PARALLEL_ITEMS: usize = 256;
 const PARALLEL_ROWS: usize = 16;
 /// While rows are this large they are read one at a time, so that little is read past a full answer.
 const LARGE_ROW_BYTES: usize = 256 << 10;
