@@ -74,6 +74,8 @@ pub async fn pauses() -> Result<Vec<Figure>> {
 
     for (work, has_meta) in [("On S3, a reported crash", false), ("On S3, a reported crash of meta's server", true)] {
         cluster.until_journaling(3).await?;
+        // As in `crashes`, the victim then has 10 s of unflushed writes.
+        execute(&cluster, AdminCommand::Flush { table: table.name().clone() }).await?;
         writers.run_for(MEASURED).await?;
         let victim = choose_victim(&cluster, has_meta).await?;
         figures.push((work, PAUSE, writers.longest_pause(crash(&mut cluster, &victim, true)).await?.as_secs_f64()));
