@@ -83,10 +83,10 @@ impl Plan {
         Self { servers, journals, length, faults, fault_gap_ms: 8000, is_calm: false, has_false_leases: true, ..self }
     }
 
-    /// Or while its members hold different entries, or are being changed.
+    /// Or while its members hold different entries, are being changed, or still get its writes.
     fn for_journal_takeovers(self, world: &World) -> Self {
         let staged = [JournalFault::CrashAmidLag, JournalFault::CrashAmidChange].map(Fault::Journal);
-        let faults = [&staged[..], &staged, &[Fault::EarlyLeaseLoss]].concat();
+        let faults = [&staged[..], &staged, &[Fault::Journal(JournalFault::UnnoticedTakeover); 2]].concat();
         let (servers, journals) = (world.pick(&[1, 2]), world.pick(&[2, 3, 3, 4]));
         Self { servers, journals, faults, network_latency_ms: world.pick(&[1, 3]), ..self.for_busy_takeovers() }
     }

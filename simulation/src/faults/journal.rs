@@ -23,6 +23,8 @@ pub enum JournalFault {
     CrashAmidLag,
     /// A region server crashes just after its members change, while the bucket loses many requests.
     CrashAmidChange,
+    /// A region server's lease ends without its knowing, and it may lose its members too, so it writes to the bucket.
+    UnnoticedTakeover,
 }
 
 impl JournalFault {
@@ -76,6 +78,15 @@ pub async fn cause(cluster: &Arc<Cluster>, fault: JournalFault, server: Host) {
             restart(cluster, &node).await;
         }
         JournalFault::CrashAmidChange => crash_amid_change(cluster, server, journal).await,
+        JournalFault::UnnoticedTakeover => {
+            let (id, patience) = (world.tick(), Duration::from_secs(20));
+            let lost = if world.chance(0.5) { journals } else { Vec::new() };
+            let cuts = lost.into_iter().chain([Host::Coordinator]).map(|to| Cut { from: server, to, patience });
+            world.links.partition(id, cuts.collect());
+            cluster.etcd.revoke_server(&cluster.node(server).address);
+            world.wait(2000..=3000).await;
+            world.links.heal(id);
+        }
     }
 }
 

@@ -80,6 +80,11 @@ impl SimulatedEtcd {
         leases.into_iter().filter(|_| self.world.chance(share)).for_each(|lease| self.revoke(lease));
     }
 
+    pub(crate) fn revoke_server(&self, address: &str) {
+        let held = self.keys.borrow().servers.values().find(|(server, _)| server.address == address).map(|key| key.1);
+        held.into_iter().for_each(|lease| self.revoke(lease));
+    }
+
     pub(crate) fn is_master(&self, address: &str) -> bool {
         self.keys.borrow().master.as_ref().is_some_and(|(master, _)| master == address)
     }
