@@ -14,6 +14,8 @@ pub fn run(release: &Release, _: &mut Writer) -> Result<String> {
         for (role, replicas) in [("masters", 1), ("regionServers", 0), ("gateways", 0)] {
             spec[role] = json!({"replicas": replicas});
         }
+        // Eight clusters' worth would not fit on a small node.
+        spec["journals"] = Value::Null;
         *field.split('.').fold(&mut spec, |at, key| &mut at[key]) = value.clone();
         json!({"apiVersion": "staffa.dev/v1", "kind": "StaffaCluster", "metadata": {"name": name}, "spec": spec})
     };
