@@ -49,6 +49,14 @@ impl Leases {
         Err(ErrorKind::Unavailable.error(format!("the server cannot renew its lease: {cause}")))
     }
 
+    /// Damage counts only if the lease outlasted the reading: the region's next owner may have compacted the files away.
+    pub fn confirm_damage<T>(&self, result: Result<T>) -> Result<T> {
+        match &result {
+            Err(error) if error.kind() == ErrorKind::Corrupt => self.check().and(result),
+            _ => result,
+        }
+    }
+
     /// Registers, then swaps the WAL manifest: a takeover that began while the server was away either fails or has won.
     pub async fn gain(&self, engine: &Arc<Engine>, server: &ServerInfo) -> Result<()> {
         let (LeaseTerms::Coordinated(lease) | LeaseTerms::ByManifest(lease)) = self.terms;

@@ -34,7 +34,11 @@ impl RegionServer {
 
     /// Answers by the deadline, but lets `work` run on, so that a request is never left half done.
     async fn run_request(&self, call: &Call, work: impl Future<Output = Result<()>> + Send + 'static) -> Result<()> {
-        timeout_at(call.deadline, self.engine.run_to_end(work)).await.unwrap_or_else(|_| Err(self.too_late()))
+        self.by_deadline(call, self.engine.run_to_end(work)).await
+    }
+
+    async fn by_deadline<T>(&self, call: &Call, work: impl Future<Output = Result<T>>) -> Result<T> {
+        self.leases.confirm_damage(timeout_at(call.deadline, work).await.unwrap_or_else(|_| Err(self.too_late())))
     }
 
     async fn open(&self, epoch: u64, order: OpenRegion) -> Result<()> {
@@ -173,7 +177,7 @@ impl RegionHost for RegionServer {
         if by_load {
             return Ok(region.split_point_by_load());
         }
-        timeout_at(call.deadline, region.split_point_by_size()).await.unwrap_or_else(|_| Err(self.too_late()))
+        self.by_deadline(call, region.split_point_by_size()).await
     }
 
     async fn cached_blocks(&self, _: &Call, region: RegionId) -> Result<Vec<BlockId>> {

@@ -26,15 +26,12 @@ impl RegionServer {
         work: Pin<&mut impl Future<Output = Result<T>>>,
     ) -> Result<T> {
         let started = Instant::now();
-        let mut result = match self.leases.check() {
+        let result = match self.leases.check() {
             Ok(()) => timeout_at(call.deadline, work).await.unwrap_or_else(|_| Err(self.too_late())),
             Err(error) => Err(self.engine.check_running().err().unwrap_or(error)),
         };
-        // What was read counts only if the lease outlasted the reading. So does damage: the region's next owner
-        // may have compacted the files away.
-        if result.as_ref().err().is_none_or(|error| error.kind() == ErrorKind::Corrupt) {
-            result = self.leases.check().and(result);
-        }
+        // What was read counts only if the lease outlasted the reading.
+        let result = if result.is_ok() { self.leases.check().and(result) } else { self.leases.confirm_damage(result) };
         if result.is_err() {
             meter.failures.inc();
         }
