@@ -81,6 +81,24 @@ async fn after_a_clean_stop_the_bucket_alone_holds_everything() -> Result<()> {
     Ok(())
 }
 
+#[tokio::test]
+async fn a_node_whose_disk_a_dead_server_names_does_not_stop_cleanly() -> Result<()> {
+    let mut cluster = Layout { servers: 1, ..journaled() }.start().await?;
+    cluster.shell("create 't', 'f'; put 't', 'r', 'f:q', 'v'").await?.success()?;
+    cluster.until_journaling(3).await?;
+    for address in ["master", "regionserver"].map(|role| cluster.addresses(role)).concat() {
+        cluster.kill(&address).await?;
+    }
+    // Long enough for the nodes to have swept the silent WAL.
+    sleep(Duration::from_secs(11)).await;
+    let address = cluster.addresses("journal").remove(0);
+    let node = cluster.node(&address)?;
+    assert!(!node.end_with(Signal::TERM).await?.success());
+    assert!(node.log()?.contains("may still need this disk"), "{}", node.log()?);
+    cluster.discard();
+    Ok(())
+}
+
 /// The master's answer, or its refusal, which names the WAL to give up.
 async fn until_waiting(cluster: &Cluster) -> Result<(String, String)> {
     let admin = cluster.client().await?.with_timeout(Duration::from_secs(1)).admin();
