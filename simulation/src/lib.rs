@@ -6,6 +6,8 @@ mod cluster;
 mod failover;
 mod faults;
 mod plan;
+#[cfg(test)]
+mod resignation;
 mod services;
 mod tally;
 mod workload;

@@ -66,6 +66,9 @@ impl CatalogWriter {
     /// A write that failed may still take effect, so it is sent until it does. Not to be dropped half way.
     pub async fn commit(&self, plan: impl FnOnce(&Catalog) -> Result<Vec<Change>>) -> Result<()> {
         let mut serial = self.serial.lock().await;
+        // A resignation drops the write before this one, which may yet land. Planned from the catalog without it,
+        // this one would give the same ids again.
+        self.leadership.check_active()?;
         let changes = plan(&self.catalog.read())?;
         if changes.is_empty() {
             return Ok(());

@@ -85,6 +85,12 @@ impl SimulatedEtcd {
         held.into_iter().for_each(|lease| self.revoke(lease));
     }
 
+    #[cfg(test)]
+    pub(crate) fn revoke_master(&self) {
+        let held = self.keys.borrow().master.as_ref().map(|&(_, lease)| lease);
+        held.into_iter().for_each(|lease| self.revoke(lease));
+    }
+
     pub(crate) fn is_master(&self, address: &str) -> bool {
         self.keys.borrow().master.as_ref().is_some_and(|(master, _)| master == address)
     }
