@@ -234,12 +234,12 @@ impl Cluster {
         self.until(&format!("a settled cluster of {servers} servers"), is_settled).await
     }
 
-    /// Waits until some region servers write to this many journal nodes, and the others are idle.
+    /// Waits until some region servers write to this many journal nodes, however slowly, and the others are idle.
     pub async fn until_journaling(&self, members: usize) -> Result<ClusterStatus> {
         let is_so = |status: &ClusterStatus| {
             let uses = || status.servers.iter().map(|load| &load.journal);
             uses().any(|it| it.members.len() == members)
-                && uses().all(|it| !it.is_falling_back && [0, members].contains(&it.members.len()))
+                && uses().all(|it| it.members.len() == members || (it.members.is_empty() && !it.is_falling_back))
         };
         self.until(&format!("{members} journal members"), is_so).await
     }
