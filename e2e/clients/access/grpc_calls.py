@@ -101,8 +101,9 @@ def rules(table):
     }
     for name, request in commands.items():
         yield f"AccessService/{name}", Need.MORE, request
-    # One rule guards this service as a whole.
-    yield from ((name, Need.CLUSTER, {}) for name in METHODS if name.startswith(("RegionHostService/", "JournalService/")))
+    # One rule guards each of these services as a whole.
+    internal = ("RegionHostService/", "JournalService/")
+    yield from ((name, Need.CLUSTER, {}) for name in METHODS if name.startswith(internal))
 
 
 def send(address, caller, name, fields):
