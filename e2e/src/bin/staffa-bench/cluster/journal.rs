@@ -24,7 +24,7 @@ pub async fn requests() -> Result<Vec<Figure>> {
     let mut cluster = start(journaled()).await?;
     let table = create(&cluster, "t", 3).await?;
     cluster.delay.set(S3_DELAY);
-    let mut writers = Writers::start(&table, 100, Duration::from_millis(16), random_row);
+    let mut writers = Writers::start(&table, 100, Duration::from_millis(14), random_row);
     writers.run_for(WARM_UP).await?;
     let (before, rate) = (costly_requests(&mut cluster).await?, writers.rate(BUSY_TIME).await?);
     let busy = (costly_requests(&mut cluster).await? - before) as f64 / BUSY_TIME.as_secs_f64();
@@ -72,11 +72,14 @@ pub async fn pauses() -> Result<Vec<Figure>> {
         }
     }
 
-    for (work, has_meta) in [("On S3, a reported crash", false), ("On S3, a reported crash of meta's server", true)] {
+    for (work, has_meta, unflushed) in [
+        ("On S3, a reported crash", false, MEASURED),
+        ("On S3, a reported crash of meta's server", true, MEASURED),
+        ("On S3, a reported crash with a minute unflushed", false, Duration::from_secs(60)),
+    ] {
         cluster.until_journaling(3).await?;
-        // As in `crashes`, the victim then has 10 s of unflushed writes.
         execute(&cluster, AdminCommand::Flush { table: table.name().clone() }).await?;
-        writers.run_for(MEASURED).await?;
+        writers.run_for(unflushed).await?;
         let victim = choose_victim(&cluster, has_meta).await?;
         figures.push((work, PAUSE, writers.longest_pause(crash(&mut cluster, &victim, true)).await?.as_secs_f64()));
         cluster.add_server().await?;
