@@ -156,14 +156,11 @@ fn edit(of: Kind, cell: wire::Cell, time_range: TimeRange, ttl_ms: Option<i64>) 
     let (timestamp, wire::Cell { family, qualifier, value, kind, .. }) = (given(cell.timestamp), cell);
     let delete = |target| Edit::Delete { target, timestamp };
     Ok(match (of, u8::try_from(kind).ok().and_then(CellKind::from_code)) {
-        (Kind::Increment | Kind::Append, _) if timestamp.is_some() => {
-            return Err(unsupported("a timestamp on an increment or an append"));
-        }
-        (Kind::Append, _) => Edit::Append { family, qualifier, value, time_range, ttl_ms },
+        (Kind::Append, _) => Edit::Append { family, qualifier, value, time_range, timestamp, ttl_ms },
         (Kind::Increment, _) => {
             let amount =
                 value[..].try_into().map_err(|_| Error::invalid("an increment's amount must be eight bytes"))?;
-            Edit::Increment { family, qualifier, amount: i64::from_be_bytes(amount), time_range, ttl_ms }
+            Edit::Increment { family, qualifier, amount: i64::from_be_bytes(amount), time_range, timestamp, ttl_ms }
         }
         (_, Some(CellKind::Put)) => Edit::Put { family, qualifier, value, timestamp, ttl_ms },
         (_, Some(CellKind::Delete)) => delete(DeleteTarget::Version { family, qualifier }),

@@ -43,6 +43,8 @@ pub enum Edit {
         qualifier: Bytes,
         amount: i64,
         time_range: TimeRange,
+        /// The cell's, if there is no value to add to. Otherwise, or without one, it is the server's clock.
+        timestamp: Option<i64>,
         ttl_ms: Option<i64>,
     },
     /// Adds to the end of the newest value in `time_range`.
@@ -51,6 +53,8 @@ pub enum Edit {
         qualifier: Bytes,
         value: Bytes,
         time_range: TimeRange,
+        /// As in `Increment`.
+        timestamp: Option<i64>,
         ttl_ms: Option<i64>,
     },
 }
@@ -199,12 +203,12 @@ impl Mutation {
 
     pub fn increment(self, family: impl Into<Bytes>, qualifier: impl Into<Bytes>, amount: i64) -> Self {
         let (family, qualifier) = (family.into(), qualifier.into());
-        self.edit(Edit::Increment { family, qualifier, amount, time_range: TimeRange::ALL, ttl_ms: None })
+        self.edit(Edit::Increment { family, qualifier, amount, time_range: TimeRange::ALL, timestamp: None, ttl_ms: None })
     }
 
     pub fn append(self, family: impl Into<Bytes>, qualifier: impl Into<Bytes>, value: impl Into<Bytes>) -> Self {
         let (family, qualifier, value) = (family.into(), qualifier.into(), value.into());
-        self.edit(Edit::Append { family, qualifier, value, time_range: TimeRange::ALL, ttl_ms: None })
+        self.edit(Edit::Append { family, qualifier, value, time_range: TimeRange::ALL, timestamp: None, ttl_ms: None })
     }
 
     /// Applies the edits only if `condition` holds.
@@ -236,7 +240,9 @@ impl Mutation {
             let (family, qualifier, value_bytes) = edit.column();
             limits.check_cell(&self.row, family, qualifier, value_bytes)?;
             if let Edit::Put { timestamp: Some(timestamp @ ..0), .. }
-            | Edit::Delete { timestamp: Some(timestamp @ ..0), .. } = edit
+            | Edit::Delete { timestamp: Some(timestamp @ ..0), .. }
+            | Edit::Increment { timestamp: Some(timestamp @ ..0), .. }
+            | Edit::Append { timestamp: Some(timestamp @ ..0), .. } = edit
             {
                 return Err(Error::invalid(format!("the timestamp {timestamp} cannot be negative")));
             }

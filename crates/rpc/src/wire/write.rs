@@ -61,11 +61,11 @@ impl TryFrom<wire::Edit> for Edit {
                 Self::Put { family, qualifier, value, timestamp, ttl_ms }
             }
             edit::Kind::Delete(delete) => Self::Delete { timestamp: delete.timestamp, target: parse_target(delete)? },
-            edit::Kind::Increment(wire::Increment { family, qualifier, amount, time_range, ttl_ms }) => {
-                Self::Increment { family, qualifier, amount, time_range: parse_time_range(time_range)?, ttl_ms }
+            edit::Kind::Increment(wire::Increment { family, qualifier, amount, time_range, timestamp, ttl_ms }) => {
+                Self::Increment { family, qualifier, amount, time_range: parse_time_range(time_range)?, timestamp, ttl_ms }
             }
-            edit::Kind::Append(wire::Append { family, qualifier, value, time_range, ttl_ms }) => {
-                Self::Append { family, qualifier, value, time_range: parse_time_range(time_range)?, ttl_ms }
+            edit::Kind::Append(wire::Append { family, qualifier, value, time_range, timestamp, ttl_ms }) => {
+                Self::Append { family, qualifier, value, time_range: parse_time_range(time_range)?, timestamp, ttl_ms }
             }
         })
     }
@@ -89,17 +89,13 @@ impl TryFrom<Edit> for wire::Edit {
                 };
                 edit::Kind::Delete(wire::Delete { scope: scope.into(), family, qualifier, timestamp })
             }
-            Edit::Increment { family, qualifier, amount, time_range: range, ttl_ms } => {
-                edit::Kind::Increment(wire::Increment {
-                    family,
-                    qualifier,
-                    amount,
-                    time_range: time_range(range),
-                    ttl_ms,
-                })
+            Edit::Increment { family, qualifier, amount, time_range: range, timestamp, ttl_ms } => {
+                let time_range = time_range(range);
+                edit::Kind::Increment(wire::Increment { family, qualifier, amount, time_range, timestamp, ttl_ms })
             }
-            Edit::Append { family, qualifier, value, time_range: range, ttl_ms } => {
-                edit::Kind::Append(wire::Append { family, qualifier, value, time_range: time_range(range), ttl_ms })
+            Edit::Append { family, qualifier, value, time_range: range, timestamp, ttl_ms } => {
+                let time_range = time_range(range);
+                edit::Kind::Append(wire::Append { family, qualifier, value, time_range, timestamp, ttl_ms })
             }
             _ => return Err(not_in_api("edit")),
         };

@@ -101,7 +101,7 @@ fn increment(session: &mut Session, mut arguments: Arguments) -> Result {
     let (family, qualifier) = column.single();
     let amount = arguments.optional("the amount")?.unwrap_or(1);
     let ttl_ms = write_options(arguments, &mut row)?;
-    let edit = Edit::Increment { family, qualifier, amount, time_range: TimeRange::ALL, ttl_ms };
+    let edit = Edit::Increment { family, qualifier, amount, time_range: TimeRange::ALL, timestamp: None, ttl_ms };
     let outcome = session.wait(table.mutate(row.edit(edit)))?;
     let counter = outcome.row.cells().next().and_then(|cell| cell.counter()).ok_or_else(no_new_value)?;
     session.out.line(format_args!("COUNTER VALUE = {counter}"))
@@ -112,7 +112,7 @@ fn append(session: &mut Session, mut arguments: Arguments) -> Result {
     let (formatter, (family, qualifier)) = (column.formatter.unwrap_or_default(), column.single());
     let value = arguments.next("the value")?;
     let ttl_ms = write_options(arguments, &mut row)?;
-    let edit = Edit::Append { family, qualifier, value, time_range: TimeRange::ALL, ttl_ms };
+    let edit = Edit::Append { family, qualifier, value, time_range: TimeRange::ALL, timestamp: None, ttl_ms };
     let outcome = session.wait(table.mutate(row.edit(edit)))?;
     let cell = outcome.row.cells().next().ok_or_else(no_new_value)?;
     session.out.line(format_args!("CURRENT VALUE = {}", formatter.show(cell.value)?))

@@ -199,8 +199,8 @@ impl<'a> WritePlan<'a> {
 
     /// Plans an increment or an append.
     async fn add_to_value(&mut self, edit: &'a Edit) -> Result<()> {
-        let (Edit::Increment { family, qualifier, time_range, ttl_ms, .. }
-        | Edit::Append { family, qualifier, time_range, ttl_ms, .. }) = edit
+        let (Edit::Increment { family, qualifier, time_range, timestamp, ttl_ms, .. }
+        | Edit::Append { family, qualifier, time_range, timestamp, ttl_ms, .. }) = edit
         else {
             return Err(ErrorKind::Unsupported.error("this server does not know that kind of edit"));
         };
@@ -224,8 +224,13 @@ impl<'a> WritePlan<'a> {
         )?;
         self.grow(value.len())?;
 
-        self.request.add_counter(family);
-        let stamp = Stamp::Over(old.as_ref().map_or(0, |old| old.timestamp));
+        let stamp = match (&old, given(*timestamp)) {
+            (None, Some(timestamp)) => self.check_slop(timestamp).map(|()| Stamp::Given(timestamp))?,
+            _ => {
+                self.request.add_counter(family);
+                Stamp::Over(old.as_ref().map_or(0, |old| old.timestamp))
+            }
+        };
         let ttl_ms = ttl_ms.or(old.and_then(|old| old.ttl_ms));
         let (kind, value) = (CellKind::Put, Cow::Owned(value));
         self.cells.push(Planned { family, qualifier, kind, stamp, ttl_ms, value, is_answer: true });

@@ -83,16 +83,17 @@ pub fn delete(Delete { row, mut columns, timestamp, kind, durability, .. }: Dele
 
 pub fn increment(increment: Increment) -> Result<Mutation> {
     let (ttl_ms, time_range) = (increment.attributes.ttl_ms()?, TimeRange::ALL);
-    let edit =
-        |Amount { family, qualifier, amount }| Ok(Edit::Increment { family, qualifier, amount, time_range, ttl_ms });
+    let edit = |Amount { family, qualifier, amount }| {
+        Ok(Edit::Increment { family, qualifier, amount, time_range, timestamp: None, ttl_ms })
+    };
     mutation(increment.row, increment.durability, increment.visibility, increment.amounts.into_iter().map(edit))
 }
 
 pub fn append(append: Append) -> Result<Mutation> {
     let (ttl_ms, time_range) = (append.attributes.ttl_ms()?, TimeRange::ALL);
-    let edit = |cell| match plain(cell)? {
-        Cell { timestamp, .. } if given(timestamp).is_some() => Err(unsupported("a timestamp on an append")),
-        Cell { family, qualifier, value, .. } => Ok(Edit::Append { family, qualifier, value, time_range, ttl_ms }),
+    let edit = |cell| {
+        let Cell { family, qualifier, value, timestamp, .. } = plain(cell)?;
+        Ok(Edit::Append { family, qualifier, value, time_range, timestamp: given(timestamp), ttl_ms })
     };
     mutation(append.row, append.durability, append.visibility, append.cells.into_iter().map(edit))
 }
