@@ -3,9 +3,9 @@
 use async_trait::async_trait;
 use staffa_api::{Admin, AdminRequest, AdminResponse, Call, Locator, Tables};
 use staffa_model::{
-    Cell, CellKind, Condition, CountPage, Filter, Get, KeyRange, Limits, Mutation, Namespace, Operation, Outcome,
-    RegionId, RegionInfo, RegionLocation, Result, Row, RowBuilder, RowTarget, Scan, ScanPage, ScanPosition, TableId,
-    TableInfo, TableName, TableSchema, TableState,
+    Cell, CellKind, Condition, CountPage, Filter, Get, KeyRange, Limits, MultiRowMutation, Mutation, Namespace,
+    Operation, Outcome, RegionId, RegionInfo, RegionLocation, Result, Row, RowBuilder, RowTarget, Scan, ScanPage,
+    ScanPosition, TableId, TableInfo, TableName, TableSchema, TableState,
 };
 
 use crate::run_filter;
@@ -50,6 +50,10 @@ impl Tables for Canned {
             check_filter(Some(filter))?;
         }
         mutation.check(&Limits::default()).map(|()| Outcome::new(true, row()))
+    }
+
+    async fn mutate_rows(&self, _: &Call, _: &TableName, rows: &MultiRowMutation) -> Result<bool> {
+        rows.check(&Limits::default()).map(|()| true)
     }
 
     async fn batch(&self, call: &Call, table: &TableName, items: &[Operation]) -> Result<Vec<Result<Outcome>>> {

@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use async_trait::async_trait;
 use staffa_api::{Call, Tables};
 use staffa_model::{
-    Condition, CountPage, Get, KeyRange, Mutation, Operation, Outcome, Result, Rights, Row, Scan, ScanPage,
-    ScanPosition, Scope, TableName, VisibleFamilies,
+    Condition, CountPage, Get, KeyRange, MultiRowMutation, Mutation, Operation, Outcome, Result, Rights, Row, Scan,
+    ScanPage, ScanPosition, Scope, TableName, VisibleFamilies,
 };
 
 use crate::catalog::regions_of_one_table;
@@ -93,6 +93,26 @@ impl<T: Tables + ?Sized> Tables for Guard<T> {
         let mut outcome = self.service.mutate(&admitted.call, table, &mutation).await?;
         withhold(&mut outcome, &visible);
         Ok(outcome)
+    }
+
+    async fn mutate_rows(&self, call: &Call, table: &TableName, rows: &MultiRowMutation) -> Result<bool> {
+        let judge = |permissions: &EffectivePermissions<'_>| {
+            for mutation in &rows.mutations {
+                match mutation.condition.as_deref() {
+                    Some(condition) if mutation.edits.is_empty() => permissions.check_condition(table, condition)?,
+                    _ => permissions.check_write(table, mutation)?,
+                }
+            }
+            Ok(permissions.readable(table))
+        };
+        let (admitted, visible) = self.authorizer.admit(call, "mutate_rows", judge).await?;
+        admitted.start(table, rows.mutations.len())?;
+        admitted.count_bytes(table, || rows.size_bytes());
+        let mut rows = Cow::Borrowed(rows);
+        if visible.is_some() && rows.mutations.iter().any(has_filter) {
+            rows.to_mut().mutations.iter_mut().for_each(|mutation| mutation.visible.clone_from(&visible));
+        }
+        self.service.mutate_rows(&admitted.call, table, &rows).await
     }
 
     /// If any item is refused, none runs.

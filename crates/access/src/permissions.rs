@@ -160,31 +160,33 @@ impl<'a> EffectivePermissions<'a> {
         if self.rights(|holdings| holdings.on_table(table)).has_all(Rights::READ | Rights::WRITE) {
             return Ok(());
         }
-        let require = |right: Rights, family: Option<&[u8]>| {
-            let held =
-                self.rights(|it| family.map_or_else(|| it.on_table(table), |family| it.on_family(table, family)));
-            match family {
-                _ if held.has_all(right) => Ok(()),
-                Some(family) => Err(self.lacks(right, &Scope::Family(table.clone(), family.to_vec().into()))),
-                None => Err(self.lacks(right, &Scope::Table(table.clone()))),
-            }
-        };
         if mutation.edits.is_empty() {
-            require(Rights::WRITE, None)?;
+            self.require_on_family(Rights::WRITE, table, None)?;
         }
         for edit in &mutation.edits {
-            require(Rights::WRITE, edit.family())?;
+            self.require_on_family(Rights::WRITE, table, edit.family())?;
             if !matches!(edit, Edit::Put { .. } | Edit::Delete { .. }) {
-                require(Rights::READ, edit.family())?;
+                self.require_on_family(Rights::READ, table, edit.family())?;
             }
         }
-        match mutation.condition.as_deref() {
-            None => Ok(()),
-            Some(Condition::Value { family, .. }) => require(Rights::READ, Some(family)),
-            Some(Condition::Matches { .. }) if self.readable(table).is_some_and(|visible| !visible.is_empty()) => {
-                Ok(())
-            }
-            Some(_) => require(Rights::READ, None),
+        mutation.condition.as_deref().map_or(Ok(()), |condition| self.check_condition(table, condition))
+    }
+
+    pub fn check_condition(&self, table: &TableName, condition: &Condition) -> Result<()> {
+        match condition {
+            Condition::Value { family, .. } => self.require_on_family(Rights::READ, table, Some(family)),
+            Condition::Matches { .. } if self.readable(table).is_some_and(|visible| !visible.is_empty()) => Ok(()),
+            _ => self.require_on_family(Rights::READ, table, None),
+        }
+    }
+
+    /// Without a family, on the whole table.
+    fn require_on_family(&self, right: Rights, table: &TableName, family: Option<&[u8]>) -> Result<()> {
+        let held = self.rights(|it| family.map_or_else(|| it.on_table(table), |family| it.on_family(table, family)));
+        match family {
+            _ if held.has_all(right) => Ok(()),
+            Some(family) => Err(self.lacks(right, &Scope::Family(table.clone(), family.to_vec().into()))),
+            None => Err(self.lacks(right, &Scope::Table(table.clone()))),
         }
     }
 

@@ -2,8 +2,8 @@
 
 use async_trait::async_trait;
 use staffa_model::{
-    CountPage, Get, Mutation, Operation, Outcome, RegionLocation, Result, Row, RowTarget, Scan, ScanPage, ScanPosition,
-    TableName,
+    CountPage, Get, MultiRowMutation, Mutation, Operation, Outcome, RegionLocation, Result, Row, RowTarget, Scan,
+    ScanPage, ScanPosition, TableName,
 };
 
 use crate::call::Call;
@@ -18,6 +18,9 @@ pub trait Tables: Send + Sync {
     async fn get(&self, call: &Call, table: &TableName, get: &Get) -> Result<Row>;
 
     async fn mutate(&self, call: &Call, table: &TableName, mutation: &Mutation) -> Result<Outcome>;
+
+    /// Returns whether the conditions held, and so the rows changed.
+    async fn mutate_rows(&self, call: &Call, table: &TableName, rows: &MultiRowMutation) -> Result<bool>;
 
     /// One result for each item, in order. Items for one row run in order; the batch is not atomic.
     ///

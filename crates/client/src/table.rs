@@ -6,7 +6,8 @@ use std::time::Duration;
 use staffa_api::{Call, ScanCursor, Tables};
 use staffa_env::Env;
 use staffa_model::{
-    CountPage, ErrorKind, Get, Mutation, Operation, Outcome, Result, Row, Scan, ScanPage, ScanPosition, TableName,
+    CountPage, ErrorKind, Get, MultiRowMutation, Mutation, Operation, Outcome, Result, Row, Scan, ScanPage,
+    ScanPosition, TableName,
 };
 
 use crate::routing::{AdminRouter, Router, mint_nonce};
@@ -47,6 +48,11 @@ impl Table {
     pub async fn mutate(&self, mut mutation: Mutation) -> Result<Outcome> {
         mint_nonce(&self.client.env, &mut mutation);
         self.client.router.mutate(&self.call(), &self.name, &mutation).await
+    }
+
+    /// Changes rows of one region atomically, and returns whether every condition held. Otherwise nothing changes.
+    pub async fn mutate_rows(&self, mutations: impl IntoIterator<Item = Mutation>) -> Result<bool> {
+        self.client.router.mutate_rows(&self.call(), &self.name, &MultiRowMutation::new(mutations)).await
     }
 
     /// Runs any number of gets and mutations, and gives one result for each, in order.

@@ -8,8 +8,8 @@ use staffa_bucket::{Bucket, Options};
 use staffa_client::Table;
 use staffa_env::Env;
 use staffa_model::{
-    CountPage, Error, ErrorKind, Get, KeyRange, Mutation, Operation, Outcome, Result, Row, Scan, ScanPage,
-    ScanPosition, SnapshotName, TableName, TableSchema,
+    CountPage, Error, ErrorKind, Get, KeyRange, MultiRowMutation, Mutation, Operation, Outcome, Result, Row, Scan,
+    ScanPage, ScanPosition, SnapshotName, TableName, TableSchema,
 };
 use staffa_storage::TableReader;
 
@@ -81,6 +81,10 @@ impl Tables for SnapshotTables {
     }
 
     async fn mutate(&self, _: &Call, _: &TableName, _: &Mutation) -> Result<Outcome> {
+        Err(read_only())
+    }
+
+    async fn mutate_rows(&self, _: &Call, _: &TableName, _: &MultiRowMutation) -> Result<bool> {
         Err(read_only())
     }
 

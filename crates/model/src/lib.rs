@@ -11,6 +11,7 @@ pub mod journal;
 mod key;
 mod limits;
 pub mod meta;
+mod multi_row;
 mod mutation;
 mod name;
 #[doc(hidden)]
@@ -33,7 +34,11 @@ pub use error::{Error, ErrorKind, Result};
 pub use filter::Filter;
 pub use grant::{Grant, Rights, Scope, Token};
 pub use key::{KeyRange, Printable, from_printable, key_after};
-pub use limits::{Limits, MAX_BATCH_ITEMS, MAX_QUALIFIER_BYTES, MAX_ROW_KEY_BYTES, MAX_SPLIT_KEYS, NONCE_LIFETIME};
+pub use limits::{
+    Limits, MAX_ATOMIC_MUTATIONS, MAX_BATCH_ITEMS, MAX_QUALIFIER_BYTES, MAX_ROW_KEY_BYTES, MAX_SPLIT_KEYS,
+    NONCE_LIFETIME,
+};
+pub use multi_row::MultiRowMutation;
 pub use mutation::{Condition, DeleteTarget, Durability, Edit, Mutation, Nonce, Operation, Outcome};
 pub use name::TableName;
 pub use quota::{Measure, Quota, QuotaSubject, Rate};

@@ -7,6 +7,8 @@ use crate::{Error, Result};
 pub const MAX_ROW_KEY_BYTES: usize = 64 << 10;
 pub const MAX_QUALIFIER_BYTES: usize = 64 << 10;
 pub const MAX_BATCH_ITEMS: usize = 100_000;
+/// In one [`MultiRowMutation`](crate::MultiRowMutation).
+pub const MAX_ATOMIC_MUTATIONS: usize = 10_000;
 pub const MAX_SPLIT_KEYS: usize = 10_000;
 
 /// How long a write's nonce is remembered, as in HBase, whose clients retry for 20 minutes.

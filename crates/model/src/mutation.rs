@@ -203,7 +203,14 @@ impl Mutation {
 
     pub fn increment(self, family: impl Into<Bytes>, qualifier: impl Into<Bytes>, amount: i64) -> Self {
         let (family, qualifier) = (family.into(), qualifier.into());
-        self.edit(Edit::Increment { family, qualifier, amount, time_range: TimeRange::ALL, timestamp: None, ttl_ms: None })
+        self.edit(Edit::Increment {
+            family,
+            qualifier,
+            amount,
+            time_range: TimeRange::ALL,
+            timestamp: None,
+            ttl_ms: None,
+        })
     }
 
     pub fn append(self, family: impl Into<Bytes>, qualifier: impl Into<Bytes>, value: impl Into<Bytes>) -> Self {

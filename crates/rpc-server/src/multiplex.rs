@@ -168,6 +168,9 @@ async fn run(
         call::Request::Batch(batch) => {
             wrap(answer::Result::Batch, Box::pin(api.run_batch(account, call, batch)).await?)
         }
+        call::Request::MutateRows(rows) => {
+            (answer::Result::MutateRows(Box::pin(api.run_mutate_rows(call, rows)).await?), None)
+        }
         call::Request::ScanPage(page) => {
             wrap(answer::Result::ScanPage, Box::pin(api.run_scan_page(account, call, page)).await?)
         }

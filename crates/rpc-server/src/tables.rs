@@ -50,6 +50,15 @@ impl TableApi {
         Ok((outcome.into(), charge))
     }
 
+    pub async fn run_mutate_rows(
+        &self,
+        call: &Call,
+        request: wire::MutateRowsRequest,
+    ) -> Result<wire::MutateRowsResponse> {
+        let (table, rows) = request.parse()?;
+        Ok(wire::MutateRowsResponse { applied: self.tables.mutate_rows(call, &table, &rows).await? })
+    }
+
     pub async fn run_batch(
         &self,
         account: &Account,
@@ -130,6 +139,13 @@ impl TableService for TableApi {
         let account = Account::new(&self.answers);
         let answer = self.run_mutate(&account, &requested_or_default(&request), request.into_inner()).await;
         Ok(single(&account, answer.map_err(to_status)?))
+    }
+
+    async fn mutate_rows(
+        &self,
+        request: Request<wire::MutateRowsRequest>,
+    ) -> Result<Response<wire::MutateRowsResponse>, Status> {
+        respond(self.run_mutate_rows(&requested_or_default(&request), request.into_inner()).await)
     }
 
     async fn batch(&self, request: Request<wire::BatchRequest>) -> Result<Response<wire::BatchResponse>, Status> {

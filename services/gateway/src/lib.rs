@@ -13,8 +13,8 @@ use staffa_client::routing::{AdminRouter, Router};
 use staffa_coordination::Coordinator;
 use staffa_env::Env;
 use staffa_model::{
-    CountPage, ErrorKind, Get, Mutation, Operation, Outcome, RegionLocation, Result, Row, RowTarget, Scan, ScanPage,
-    ScanPosition, TableName,
+    CountPage, ErrorKind, Get, MultiRowMutation, Mutation, Operation, Outcome, RegionLocation, Result, Row, RowTarget,
+    Scan, ScanPage, ScanPosition, TableName,
 };
 
 use locator::MetaLocator;
@@ -66,6 +66,10 @@ impl Tables for Gateway {
 
     async fn mutate(&self, call: &Call, table: &TableName, mutation: &Mutation) -> Result<Outcome> {
         self.metrics.observe(&self.metrics.mutate, self.tables.mutate(call, table, mutation)).await
+    }
+
+    async fn mutate_rows(&self, call: &Call, table: &TableName, rows: &MultiRowMutation) -> Result<bool> {
+        self.metrics.observe(&self.metrics.mutate, self.tables.mutate_rows(call, table, rows)).await
     }
 
     async fn batch(&self, call: &Call, table: &TableName, items: &[Operation]) -> Result<Vec<Result<Outcome>>> {

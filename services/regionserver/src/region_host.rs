@@ -98,7 +98,7 @@ impl RegionServer {
         }
         let value = [epoch.to_be_bytes(), serial.to_be_bytes()].concat();
         mutations.push(Mutation::new(meta::EPOCH_KEY).put(meta::FAMILY, meta::QUALIFIER, value));
-        region.mutate_rows(&mutations).await
+        region.write_meta(&mutations).await
     }
 
     /// A later run of a server can have the address of an earlier one.

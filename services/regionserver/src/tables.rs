@@ -6,8 +6,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use staffa_api::{Call, Tables};
 use staffa_model::{
-    CountPage, Error, ErrorKind, Get, Mutation, Operation, Outcome, Result, Row, RowTarget, Scan, ScanPage,
-    ScanPosition, TableName, meta,
+    CountPage, Error, ErrorKind, Get, MultiRowMutation, Mutation, Operation, Outcome, Result, Row, RowTarget, Scan,
+    ScanPage, ScanPosition, TableName, meta,
 };
 use staffa_storage::Region;
 use tokio::sync::SemaphorePermit;
@@ -78,6 +78,11 @@ impl Tables for RegionServer {
     async fn mutate(&self, call: &Call, table: &TableName, mutation: &Mutation) -> Result<Outcome> {
         let work = pin!(async { self.writable_region(table, &mutation.row)?.mutate(mutation).await });
         self.answer(call, &self.metrics.mutate, (table, &mutation.row), work).await
+    }
+
+    async fn mutate_rows(&self, call: &Call, table: &TableName, rows: &MultiRowMutation) -> Result<bool> {
+        let work = pin!(async { self.writable_region(table, rows.first_row())?.mutate_rows(rows).await });
+        self.answer(call, &self.metrics.mutate, (table, rows.first_row()), work).await
     }
 
     async fn batch(&self, call: &Call, table: &TableName, items: &[Operation]) -> Result<Vec<Result<Outcome>>> {

@@ -8,8 +8,8 @@ use async_trait::async_trait;
 use staffa_api::{Call, Tables};
 use staffa_gateway::Gateway;
 use staffa_model::{
-    CountPage, DeleteTarget, Edit, ErrorKind, Get, Mutation, Operation, Outcome, Result, Row, Scan, ScanPage,
-    ScanPosition, TableName,
+    CountPage, DeleteTarget, Edit, ErrorKind, Get, MultiRowMutation, Mutation, Operation, Outcome, Result, Row, Scan,
+    ScanPage, ScanPosition, TableName,
 };
 use staffa_regionserver::RegionServer;
 
@@ -46,6 +46,10 @@ impl Tables for Shortcut {
         }
         let outcome = self.server.mutate(call, table, mutation).await;
         if is_turned_away(&outcome) { self.gateway.mutate(call, table, mutation).await } else { outcome }
+    }
+
+    async fn mutate_rows(&self, call: &Call, table: &TableName, rows: &MultiRowMutation) -> Result<bool> {
+        self.gateway.mutate_rows(call, table, rows).await
     }
 
     /// A row's items keep their order, since the server turns away all that follow one that it has.

@@ -10,8 +10,8 @@ use staffa_api::{Admin, AdminRequest, AdminResponse, Call, Journal, Locator, Net
 use staffa_model::journal::{Append, Seal, SealedPage};
 use staffa_model::report::{Inquiry, ServerReport};
 use staffa_model::{
-    BlockId, ClusterVersion, CountPage, ErrorKind, FileId, Get, LogId, Mutation, Operation, Outcome, RegionId,
-    RegionLocation, Result, Row, RowTarget, Scan, ScanPage, ScanPosition, ServerLoad, TableName,
+    BlockId, ClusterVersion, CountPage, ErrorKind, FileId, Get, LogId, MultiRowMutation, Mutation, Operation, Outcome,
+    RegionId, RegionLocation, Result, Row, RowTarget, Scan, ScanPage, ScanPosition, ServerLoad, TableName,
 };
 use tokio::time::timeout_at;
 
@@ -146,6 +146,11 @@ impl Tables for Peer {
     async fn mutate(&self, call: &Call, table: &TableName, mutation: &Mutation) -> Result<Outcome> {
         let _under_way = self.network.directory.write_token(table);
         forward!(self, [table, mutation, _under_way], tables.mutate(call, &table, &mutation))
+    }
+
+    async fn mutate_rows(&self, call: &Call, table: &TableName, rows: &MultiRowMutation) -> Result<bool> {
+        let _under_way = self.network.directory.write_token(table);
+        forward!(self, [table, rows, _under_way], tables.mutate_rows(call, &table, &rows))
     }
 
     async fn batch(&self, call: &Call, table: &TableName, items: &[Operation]) -> Result<Vec<Result<Outcome>>> {

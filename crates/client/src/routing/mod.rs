@@ -15,8 +15,8 @@ use async_trait::async_trait;
 use staffa_api::{Call, Locator, Tables};
 use staffa_env::Env;
 use staffa_model::{
-    CountPage, Error, ErrorKind, Get, Mutation, Nonce, Operation, Outcome, Printable, Result, Row, RowTarget, Scan,
-    ScanPage, ScanPosition, TableName,
+    CountPage, Error, ErrorKind, Get, MultiRowMutation, Mutation, Nonce, Operation, Outcome, Printable, Result, Row,
+    RowTarget, Scan, ScanPage, ScanPosition, TableName,
 };
 
 pub use admin::AdminRouter;
@@ -127,6 +127,25 @@ impl Router {
             Box::pin(retry.after(error)).await?;
         }
     }
+
+    /// As [`Self::send`], for a write. `send` is also told whether an earlier attempt may have taken effect.
+    async fn send_write<T, F: Future<Output = Result<T>>>(
+        &self,
+        call: &Call,
+        table: &TableName,
+        row: &[u8],
+        send: impl Fn(Arc<Route>, bool) -> F,
+    ) -> Result<T> {
+        let (send, in_doubt) = (&send, &AtomicBool::new(false));
+        let attempt = |route: Arc<Route>| async move {
+            // Set first, since an attempt can be dropped.
+            let was_in_doubt = in_doubt.swap(true, Relaxed);
+            let answer = send(route, was_in_doubt).await;
+            answer.inspect_err(|error| in_doubt.store(was_in_doubt || leaves_doubt(error), Relaxed))
+        };
+        let answer = self.send(call, table, RowTarget::At(row), attempt).await;
+        answer.map_err(|error| write_failure(error, in_doubt.load(Relaxed)))
+    }
 }
 
 /// Gives `mutation` a nonce, unless it has one.
@@ -154,19 +173,26 @@ impl Tables for Router {
         if mutation.nonce.is_none() {
             mint_nonce(&self.env, mutation.to_mut());
         }
-        let (mutation, in_doubt) = (&*mutation, &AtomicBool::new(false));
-        let send = |route: Arc<Route>| async move {
+        let mutation = &*mutation;
+        let send = |route: Arc<Route>, is_resent: bool| async move {
             let mut mutation = Cow::Borrowed(mutation);
-            // Set first, since an attempt can be dropped.
-            let was_in_doubt = in_doubt.swap(true, Relaxed);
-            if was_in_doubt {
+            if is_resent {
                 mark_as_resent(mutation.to_mut());
             }
-            let outcome = route.server.mutate(call, table, &mutation).await;
-            outcome.inspect_err(|error| in_doubt.store(was_in_doubt || leaves_doubt(error), Relaxed))
+            route.server.mutate(call, table, &mutation).await
         };
-        let outcome = self.send(call, table, RowTarget::At(&mutation.row), send).await;
-        outcome.map_err(|error| write_failure(error, in_doubt.load(Relaxed)))
+        self.send_write(call, table, &mutation.row, send).await
+    }
+
+    async fn mutate_rows(&self, call: &Call, table: &TableName, rows: &MultiRowMutation) -> Result<bool> {
+        let call = &write_call(call);
+        let nonce = rows.nonce.unwrap_or_else(|| Nonce { id: self.env.unique_id(), first_attempt: true });
+        let send = |route: Arc<Route>, is_resent: bool| async move {
+            let mut rows = rows.clone();
+            rows.nonce = Some(Nonce { first_attempt: nonce.first_attempt && !is_resent, ..nonce });
+            route.server.mutate_rows(call, table, &rows).await
+        };
+        self.send_write(call, table, rows.first_row(), send).await
     }
 
     async fn batch(&self, call: &Call, table: &TableName, items: &[Operation]) -> Result<Vec<Result<Outcome>>> {

@@ -1,5 +1,6 @@
 //! One table of counters, in regions that can move between servers.
 
+use staffa_model::MultiRowMutation;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
@@ -175,6 +176,12 @@ impl Tables for Server {
 
     async fn mutate(&self, _: &Call, _: &TableName, mutation: &Mutation) -> Result<Outcome> {
         self.request(|state| state.mutate(self.number, mutation))
+    }
+
+    async fn mutate_rows(&self, _: &Call, _: &TableName, rows: &MultiRowMutation) -> Result<bool> {
+        let mut first = rows.mutations[0].clone();
+        first.nonce = rows.nonce;
+        self.request(|state| state.mutate(self.number, &first)).map(|outcome| outcome.applied)
     }
 
     async fn batch(&self, _: &Call, _: &TableName, items: &[Operation]) -> Result<Vec<Result<Outcome>>> {

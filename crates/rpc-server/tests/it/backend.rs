@@ -1,5 +1,6 @@
 //! A backend that records what it is asked and answers as a test tells it, and a server in front of it.
 
+use staffa_model::MultiRowMutation;
 use std::any::Any;
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -78,6 +79,10 @@ impl Tables for Backend {
             return Err(ErrorKind::DeadlineExceeded.error("waiting for the bucket"));
         }
         self.scripted((table.clone(), mutation.clone())).unwrap_or_else(|| Ok(Outcome::new(true, Row::default())))
+    }
+
+    async fn mutate_rows(&self, _: &Call, table: &TableName, rows: &MultiRowMutation) -> Result<bool> {
+        self.answer((table.clone(), rows.clone()))
     }
 
     async fn batch(&self, _: &Call, _: &TableName, items: &[Operation]) -> Result<Vec<Result<Outcome>>> {

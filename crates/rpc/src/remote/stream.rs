@@ -87,7 +87,8 @@ impl CallStream {
     ) -> Result<answer::Result> {
         let limit = self.opened().await?;
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
-        let may_write = matches!(request, call::Request::Mutate(_) | call::Request::Batch(_));
+        let may_write =
+            matches!(request, call::Request::Mutate(_) | call::Request::MutateRows(_) | call::Request::Batch(_));
         let room = if may_write { &self.room } else { &self.room_for_reads };
         // The longest timeout for now, so that the size is not too low.
         let mut message = wire::Call { id, timeout_ms: u32::MAX, request: Some(request), delegation };

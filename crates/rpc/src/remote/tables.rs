@@ -3,8 +3,8 @@
 use async_trait::async_trait;
 use staffa_api::{Call, Tables};
 use staffa_model::{
-    CountPage, Error, ErrorKind, Get, Mutation, Operation, Outcome, Result, Row, Scan, ScanPage, ScanPosition,
-    TableName,
+    CountPage, Error, ErrorKind, Get, MultiRowMutation, Mutation, Operation, Outcome, Result, Row, Scan, ScanPage,
+    ScanPosition, TableName,
 };
 
 use super::Remote;
@@ -27,6 +27,14 @@ impl Tables for Remote {
             return Err(wrong_answer());
         };
         response.try_into()
+    }
+
+    async fn mutate_rows(&self, call: &Call, table: &TableName, rows: &MultiRowMutation) -> Result<bool> {
+        let request = Request::MutateRows(wire::MutateRowsRequest::new(table, rows)?);
+        let Answer::MutateRows(response) = self.multiplexed(call, table, request).await? else {
+            return Err(wrong_answer());
+        };
+        Ok(response.applied)
     }
 
     async fn batch(&self, call: &Call, table: &TableName, items: &[Operation]) -> Result<Vec<Result<Outcome>>> {

@@ -2,7 +2,8 @@
 
 use bytes::Bytes;
 use staffa_model::{
-    Condition, DeleteTarget, Durability, Edit, Error, Mutation, Nonce, Operation, Outcome, Result, Row,
+    Condition, DeleteTarget, Durability, Edit, Error, MultiRowMutation, Mutation, Nonce, Operation, Outcome, Result,
+    Row, TableName,
 };
 
 use super::filters::parse_operator;
@@ -52,6 +53,23 @@ impl TryFrom<&Mutation> for wire::Mutation {
     }
 }
 
+impl wire::MutateRowsRequest {
+    pub fn new(table: &TableName, rows: &MultiRowMutation) -> Result<Self> {
+        Ok(Self {
+            table: table.to_string(),
+            mutations: each(&rows.mutations)?,
+            nonce: nonce_bytes(rows.nonce.map(|nonce| nonce.id)),
+            first_attempt: rows.nonce.is_some_and(|nonce| nonce.first_attempt),
+        })
+    }
+
+    pub fn parse(self) -> Result<(TableName, MultiRowMutation)> {
+        let mut rows = MultiRowMutation::new(each::<_, Mutation>(self.mutations)?);
+        rows.nonce = parse_nonce(&self.nonce)?.map(|id| Nonce { id, first_attempt: self.first_attempt });
+        Ok((self.table.parse()?, rows))
+    }
+}
+
 impl TryFrom<wire::Edit> for Edit {
     type Error = Error;
 
@@ -62,7 +80,14 @@ impl TryFrom<wire::Edit> for Edit {
             }
             edit::Kind::Delete(delete) => Self::Delete { timestamp: delete.timestamp, target: parse_target(delete)? },
             edit::Kind::Increment(wire::Increment { family, qualifier, amount, time_range, timestamp, ttl_ms }) => {
-                Self::Increment { family, qualifier, amount, time_range: parse_time_range(time_range)?, timestamp, ttl_ms }
+                Self::Increment {
+                    family,
+                    qualifier,
+                    amount,
+                    time_range: parse_time_range(time_range)?,
+                    timestamp,
+                    ttl_ms,
+                }
             }
             edit::Kind::Append(wire::Append { family, qualifier, value, time_range, timestamp, ttl_ms }) => {
                 Self::Append { family, qualifier, value, time_range: parse_time_range(time_range)?, timestamp, ttl_ms }

@@ -1,4 +1,6 @@
-//! Row locks. Rows share a fixed number of them, and nobody holds two, so there is no deadlock.
+//! Row locks. Rows share a fixed number of them, and several are taken in one order, so there is no deadlock.
+
+use std::collections::BTreeSet;
 
 use tokio::sync::{Mutex, MutexGuard};
 
@@ -15,5 +17,13 @@ impl Default for RowLocks {
 impl RowLocks {
     pub async fn lock(&self, row_hash: u64) -> MutexGuard<'_, ()> {
         self.0[row_hash as usize % LOCKS].lock().await
+    }
+
+    pub async fn lock_all(&self, row_hashes: impl Iterator<Item = u64>) -> Vec<MutexGuard<'_, ()>> {
+        let mut guards = Vec::new();
+        for index in row_hashes.map(|hash| hash as usize % LOCKS).collect::<BTreeSet<_>>() {
+            guards.push(self.0[index].lock().await);
+        }
+        guards
     }
 }

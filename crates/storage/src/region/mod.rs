@@ -7,6 +7,7 @@ pub mod flush;
 mod lifecycle;
 mod locks;
 mod memory;
+mod multi_row;
 mod nonce;
 mod plan;
 mod split_point;

@@ -19,7 +19,7 @@ use staffa_model::{
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::format::codec::{put_bytes, put_varint, take_bytes, take_varint};
-use crate::format::entry::{Key, NONCE_FAMILY};
+use crate::format::entry::{Entry, Key, NONCE_FAMILY};
 use crate::format::wal_record::Edit;
 use crate::memstore::iterator::MemStoreIterator;
 use crate::query::merge::{BlockIterator, MergeIterator};
@@ -124,6 +124,12 @@ pub async fn decode_answer(context: &QueryContext, view: &View, key: &[u8], answ
         row.push(Cell { family: store.family.name(), value: &value, ..cell });
     }
     Ok(Outcome::new(answer[0] & APPLIED != 0, if row.is_empty() { Row::default() } else { row.finish() }))
+}
+
+/// The cell that remembers `answer`.
+pub fn edit<'a>(row: &'a [u8], id: &'a [u8], timestamp: i64, answer: &'a [u8]) -> Edit<'a> {
+    let key = Key { row, qualifier: id, timestamp, kind: CellKind::Put, sequence: 0 };
+    Edit { family: NONCE_FAMILY, entry: Entry { key, ttl_ms: None, value: answer } }
 }
 
 /// The time of a write that was a retry. A write's nonce is its last edit.

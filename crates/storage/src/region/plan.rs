@@ -55,7 +55,7 @@ pub struct WritePlan<'a> {
     moment: Moment,
     cells: Vec<Planned<'a>>,
     /// What appends and row deletes write, which a small request can make large.
-    grown_bytes: usize,
+    pub grown_bytes: usize,
     /// False if the condition did not hold, which leaves no cells.
     pub applies: bool,
     /// Whether the plan rests on what the row held, acknowledged or not.
@@ -71,20 +71,33 @@ impl<'a> WritePlan<'a> {
         mutation: &'a Mutation,
         moment: Moment,
     ) -> Result<Self> {
-        let (row, cells, request) = (&mutation.row, Vec::with_capacity(mutation.edits.len()), StampRequest::default());
+        Self::join(context, view, &mutation.row, std::iter::once(mutation), moment).await
+    }
+
+    /// As [`Self::make`], for mutations of one row that apply only together.
+    pub async fn join(
+        context: &'a QueryContext,
+        view: &'a View,
+        row: &'a Bytes,
+        mutations: impl Iterator<Item = &'a Mutation> + Clone,
+        moment: Moment,
+    ) -> Result<Self> {
+        let edits = mutations.clone().flat_map(edits_of);
+        let (cells, request) = (Vec::with_capacity(edits.clone().count()), StampRequest::default());
         let mut plan =
             Self { context, view, row, moment, cells, grown_bytes: 0, applies: true, has_read: false, request };
         let mut lowest_put = 0;
-        if let Some(condition) = &mutation.condition {
+        for mutation in mutations {
+            let Some(condition) = &mutation.condition else { continue };
             // A bad family is an error whether or not the condition holds.
             mutation.edits.iter().filter_map(Edit::family).try_for_each(|family| plan.family(family).map(drop))?;
             match Box::pin(plan.check(condition, &mutation.visible)).await? {
-                Some(checked_timestamp) => lowest_put = checked_timestamp,
+                Some(checked_timestamp) => lowest_put = checked_timestamp.max(lowest_put),
                 None => return Ok(Self { applies: false, ..plan }),
             }
         }
         let mut versions_deleted = BTreeMap::new();
-        for edit in &mutation.edits {
+        for edit in edits {
             match edit {
                 Edit::Put { family, qualifier, value, timestamp, ttl_ms } => {
                     let stamp = given(*timestamp).map_or(Stamp::AtLeast(lowest_put), Stamp::Given);
@@ -281,6 +294,10 @@ impl<'a> WritePlan<'a> {
         query::get(self.context, self.view, self.row, Query::of_column(family, qualifier.clone(), &select, self.moment))
             .await
     }
+}
+
+fn edits_of(mutation: &Mutation) -> &[Edit] {
+    &mutation.edits
 }
 
 /// HBase's clients send the highest timestamp to mean none.

@@ -1,10 +1,11 @@
 //! Applying a mutation: lock the row, plan its cells, then log and insert them in one step.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use bytes::Bytes;
 use parking_lot::MutexGuard;
-use staffa_model::{CellKind, Durability, Error, ErrorKind, Mutation, Outcome, Result};
+use staffa_model::{Durability, Error, ErrorKind, Mutation, Outcome, Result, TimeRange};
 use tokio::time::{Instant, sleep_until};
 
 use super::clock::{Stamp, StampRequest};
@@ -13,7 +14,7 @@ use super::plan::WritePlan;
 use super::state::WriteState;
 use super::write_stall::WriteStall;
 use super::{Region, nonce};
-use crate::format::entry::{Entry, Key, NONCE_FAMILY};
+use crate::format::entry::{Key, NONCE_FAMILY};
 use crate::format::file_ref::FileRef;
 use crate::format::wal_record::Edit;
 use crate::query::{self, Moment, ScanTarget, View};
@@ -30,9 +31,9 @@ pub struct Applied {
 /// What a write's answer waits for.
 #[derive(Clone, Copy)]
 pub struct Pending {
-    sequence: u64,
-    needs_bucket: bool,
-    answer_at: Option<Instant>,
+    pub(super) sequence: u64,
+    pub(super) needs_bucket: bool,
+    pub(super) answer_at: Option<Instant>,
 }
 
 impl Applied {
@@ -66,23 +67,11 @@ impl Region {
         if let Some(answer) = self.earlier_answer(mutation, lookup.as_mut(), false).await? {
             return Ok(answer);
         }
-        // Room is judged under the lock, or all the writes that queued for a hot row would get in.
-        let mut allowed = WriteStall::None;
-        let _row = loop {
-            let row = self.context.row_locks.lock(row_hash ^ self.info.id.0).await;
-            if self.stall().0 <= allowed {
-                break row;
-            }
-            drop(row);
-            allowed = Box::pin(self.wait_for_room(mutation.size_bytes())).await?;
-        };
-        self.context.wal.health()?;
-        let view = self.serving_view()?;
+        let lock = || self.context.row_locks.lock(row_hash ^ self.info.id.0);
+        let _row = self.lock_with_room(lock, || mutation.size_bytes()).await?;
+        let view = self.writable_view()?;
         let schema = &view.table.schema;
         let durability = mutation.durability.in_table(schema.durability());
-        if schema.is_read_only() {
-            return Err(ErrorKind::ReadOnly.error(format!("table {} is read-only", self.info.table)));
-        }
         // The row's earlier writes are seen here though they may be unacknowledged; the answer waits for them.
         let moment = Moment { sequence: self.applied.load(Ordering::Acquire), now_ms: self.context.env().now_ms() };
         if let Some(answer) = self.earlier_answer(mutation, lookup.as_mut(), true).await? {
@@ -102,10 +91,7 @@ impl Region {
             (nonce.id.to_be_bytes(), nonce::encode_answer(mutation, &outcome, schema, self.context.cluster_version()))
         });
         let mut edits = plan.edits(server_ms);
-        edits.extend(remembered.as_ref().map(|(qualifier, value)| {
-            let key = Key { row: &mutation.row, qualifier, timestamp: server_ms, kind: CellKind::Put, sequence: 0 };
-            Edit { family: NONCE_FAMILY, entry: Entry { key, ttl_ms: None, value } }
-        }));
+        edits.extend(remembered.as_ref().map(|(id, answer)| nonce::edit(&mutation.row, id, server_ms, answer)));
         let mut sequence = self.log_and_insert(&mut state, &edits);
 
         if durability == Durability::Async && !plan.has_read {
@@ -119,10 +105,36 @@ impl Region {
         })
     }
 
+    /// Room is judged under the lock, or all the writes that queued for a hot row would get in.
+    pub(super) async fn lock_with_room<F: Future>(
+        &self,
+        lock: impl Fn() -> F,
+        bytes: impl Fn() -> usize,
+    ) -> Result<F::Output> {
+        let mut allowed = WriteStall::None;
+        loop {
+            let locked = lock().await;
+            if self.stall().0 <= allowed {
+                return Ok(locked);
+            }
+            drop(locked);
+            allowed = Box::pin(self.wait_for_room(bytes())).await?;
+        }
+    }
+
+    pub(super) fn writable_view(&self) -> Result<Arc<View>> {
+        self.context.wal.health()?;
+        let view = self.serving_view()?;
+        if view.table.schema.is_read_only() {
+            return Err(ErrorKind::ReadOnly.error(format!("table {} is read-only", self.info.table)));
+        }
+        Ok(view)
+    }
+
     /// Applies plain puts and deletes, one mutation to a row, all or none.
     ///
     /// It takes no row locks and never waits for memory, which suits meta alone: nothing else writes there.
-    pub async fn mutate_rows(&self, mutations: &[Mutation]) -> Result<()> {
+    pub async fn write_meta(&self, mutations: &[Mutation]) -> Result<()> {
         self.context.wal.health()?;
         let view = self.serving_view()?;
         let moment = Moment { sequence: self.applied.load(Ordering::Acquire), now_ms: self.context.env().now_ms() };
@@ -132,7 +144,7 @@ impl Region {
             plans.push(WritePlan::make(&self.context.queries, &view, mutation, moment).await?);
         }
         if !self.is_meta() || plans.iter().any(|plan| plan.has_read) {
-            return Err(Error::invalid("only plain puts and deletes to meta can change several rows at once"));
+            return Err(Error::invalid("only plain puts and deletes to meta can do without row locks"));
         }
         let sequence = {
             let mut state = self.state.lock();
@@ -167,14 +179,19 @@ impl Region {
                     }
                 }
             };
-            let matters = |file: &FileRef| file.max_timestamp >= times.min();
-            let within = |key: Key<'_>| Some(key.timestamp).filter(|ms| (times.min()..times.max()).contains(ms));
-            let found = Box::pin(query::highest_in_row(&self.context.queries, view, row, matters, within)).await?;
-            last_ms = Some(found.unwrap_or(times.min() - 1));
+            last_ms = Some(Box::pin(self.last_timestamp(view, row, times)).await?);
         }
     }
 
-    fn log_and_insert(&self, state: &mut WriteState, edits: &[Edit<'_>]) -> u64 {
+    /// The row's highest timestamp among `times`, or one below them.
+    pub(super) async fn last_timestamp(&self, view: &View, row: &[u8], times: TimeRange) -> Result<i64> {
+        let matters = |file: &FileRef| file.max_timestamp >= times.min();
+        let within = |key: Key<'_>| Some(key.timestamp).filter(|ms| (times.min()..times.max()).contains(ms));
+        let found = query::highest_in_row(&self.context.queries, view, row, matters, within).await?;
+        Ok(found.unwrap_or(times.min() - 1))
+    }
+
+    pub(super) fn log_and_insert(&self, state: &mut WriteState, edits: &[Edit<'_>]) -> u64 {
         let sequence = self.context.wal.append(self.info.id, state.clock.highest_ms(), edits);
         self.insert(state, sequence, edits);
         let row = edits.first().map_or(&[][..], |edit| edit.entry.key.row);
@@ -192,7 +209,7 @@ impl Region {
     }
 
     /// The answer that the mutation's nonce has had. Until the row `is_locked`, only files are searched.
-    async fn earlier_answer(
+    pub(super) async fn earlier_answer(
         &self,
         mutation: &Mutation,
         lookup: Option<&mut Lookup<'_>>,

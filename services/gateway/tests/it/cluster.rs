@@ -1,5 +1,6 @@
 //! A gateway in front of pretend servers, which share one meta table and answer with their own addresses.
 
+use staffa_model::MultiRowMutation;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -127,6 +128,11 @@ impl Tables for Server {
     async fn mutate(&self, _: &Call, _: &TableName, mutation: &Mutation) -> Result<Outcome> {
         self.state.lock().nonces.push(mutation.nonce);
         Ok(Outcome::new(true, self.signature()?))
+    }
+
+    async fn mutate_rows(&self, _: &Call, _: &TableName, rows: &MultiRowMutation) -> Result<bool> {
+        self.state.lock().nonces.push(rows.nonce);
+        self.signature().map(|_| true)
     }
 
     async fn batch(&self, _: &Call, _: &TableName, items: &[Operation]) -> Result<Vec<Result<Outcome>>> {

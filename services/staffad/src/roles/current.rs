@@ -10,8 +10,8 @@ use staffa_journal::Node;
 use staffa_model::journal::{Append, Seal, SealedPage};
 use staffa_model::report::{Inquiry, ServerReport};
 use staffa_model::{
-    BlockId, ClusterVersion, CountPage, ErrorKind, FileId, Get, LogId, Mutation, Operation, Outcome, RegionId, Result,
-    Row, Scan, ScanPage, ScanPosition, ServerLoad, TableName,
+    BlockId, ClusterVersion, CountPage, ErrorKind, FileId, Get, LogId, MultiRowMutation, Mutation, Operation, Outcome,
+    RegionId, Result, Row, Scan, ScanPage, ScanPosition, ServerLoad, TableName,
 };
 use staffa_regionserver::RegionServer;
 
@@ -61,6 +61,10 @@ impl Tables for Current<RegionServer> {
 
     async fn mutate(&self, call: &Call, table: &TableName, mutation: &Mutation) -> Result<Outcome> {
         self.run()?.mutate(call, table, mutation).await
+    }
+
+    async fn mutate_rows(&self, call: &Call, table: &TableName, rows: &MultiRowMutation) -> Result<bool> {
+        self.run()?.mutate_rows(call, table, rows).await
     }
 
     async fn batch(&self, call: &Call, table: &TableName, items: &[Operation]) -> Result<Vec<Result<Outcome>>> {
