@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use staffa_model::{Scan, ScanPosition, TableName};
+use staffa_model::{Result, Scan, ScanPosition, TableName};
 use tokio::runtime::Handle;
 
 use crate::call::Call;
@@ -34,6 +34,21 @@ impl ScanCursor {
 
     pub fn has_ended(&self) -> bool {
         self.has_ended
+    }
+
+    /// Reads the next page for a caller who cannot resume. Once the scan has begun, a quota delays it and does not end it.
+    pub async fn outwait_quota<T, F: Future<Output = Result<T>>>(
+        &self,
+        call: &Call,
+        read: impl Fn() -> F,
+    ) -> Result<T> {
+        loop {
+            let page = read().await;
+            match page.as_ref().err().and_then(|error| error.retry_after()) {
+                Some(wait) if self.position.is_some() && wait < call.time_left() => tokio::time::sleep(wait).await,
+                _ => return page,
+            }
+        }
     }
 
     /// Takes a page's `next`.

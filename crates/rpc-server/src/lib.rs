@@ -3,6 +3,7 @@
 mod access;
 mod admin;
 mod admission;
+mod aggregate;
 mod answers;
 mod codec;
 mod deadline;

@@ -1,9 +1,10 @@
-//! Runs a scan or a count from end to end, for clients that do not page.
+//! Runs a scan, a count or an aggregate from end to end, for clients that do not page.
 
 use std::sync::Arc;
 
 use futures::stream::BoxStream;
 use prost::Message;
+use staffa_aggregate::{Aggregates, Aggregator, NumberType};
 use staffa_api::{Call, RowJoiner, ScanCursor, Tables};
 use staffa_model::{Error, ErrorKind, Result, Row, Scan, ScanPage, ScanPosition, TableName};
 use tokio::sync::mpsc;
@@ -72,6 +73,18 @@ impl WholeScan {
             self.cursor.advance(page.next);
         }
         Ok(rows)
+    }
+
+    pub async fn aggregate(mut self, account: &Account, number_type: NumberType) -> Result<Aggregates> {
+        let mut aggregator = Aggregator::new(number_type);
+        while !self.cursor.has_ended() {
+            let (ScanCursor { table, scan, .. }, call) = (&self.cursor, self.page_call().await?);
+            let read = || read_page(&*self.tables, account, &call, table, scan, self.cursor.position());
+            let (page, _charge) = self.cursor.outwait_quota(&call, read).await?;
+            aggregator.push(&page)?;
+            self.cursor.advance(page.next);
+        }
+        Ok(aggregator.finish())
     }
 
     pub fn stream(

@@ -11,6 +11,7 @@ use staffa_model::{
 use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response, Status};
 
+use crate::aggregate;
 use crate::answers::{Account, AnswerBudget, Charged};
 use crate::deadline::requested_or_default;
 use crate::response_body::single;
@@ -165,5 +166,15 @@ impl TableService for TableApi {
         let wire::CountRequest { table, scan } = request.get_ref();
         let scan = WholeScan::new(self, &request, table, scan.clone()).map_err(to_status)?;
         respond(scan.count().await.map(|rows| wire::CountResponse { rows }))
+    }
+
+    async fn aggregate(
+        &self,
+        request: Request<wire::AggregateRequest>,
+    ) -> Result<Response<wire::AggregateResponse>, Status> {
+        let wanted = request.get_ref();
+        let number_type = aggregate::number_type(wanted.r#type()).map_err(to_status)?;
+        let scan = WholeScan::new(self, &request, &wanted.table, wanted.scan.clone()).map_err(to_status)?;
+        respond(scan.aggregate(&Account::new(&self.answers), number_type).await.map(aggregate::response))
     }
 }
