@@ -155,7 +155,7 @@ impl CompiledFilter {
         if self.edits_rows {
             self.root.edit_row(row);
         }
-        if self.needs_whole_row && !row.is_empty() && self.root.drops_row() {
+        if self.needs_whole_row && !row.is_empty() && self.root.drops_row(row.key()) {
             row.clear();
         }
         self.root.reset();

@@ -8,8 +8,8 @@ use staffa_hbase::wire::{self, edit::Marker};
 use staffa_hbase::{Backend, filters, reads};
 use staffa_model::filter::Comparator;
 use staffa_model::{
-    CellKind, Column, Condition, DeleteTarget, Durability, Edit, Error, Get, Mutation, Nonce, Result, Scan, Selection,
-    TimeRange,
+    CellKind, Column, Condition, DeleteTarget, Durability, Edit, Error, Filter, Get, Mutation, Nonce, Result, Scan,
+    Selection, TimeRange,
 };
 
 use crate::cells::CellReader;
@@ -78,7 +78,9 @@ pub fn scan(wanted: &wire::Scan, backend: &Backend) -> Result<Scan> {
     scan.select = selection!(wanted, backend);
     scan.reversed = wanted.reversed();
     scan.raw = attribute(&wanted.attributes, "_raw_").is_some_and(|raw| raw.iter().any(|&byte| byte != 0));
-    scan.batch = wanted.batch.filter(|&cells| (1..=i32::MAX as u32).contains(&cells));
+    // Spark's connector can ask for both, and takes each result for a row.
+    let is_of_spark = matches!(scan.select.filter, Some(Filter::Where(_)));
+    scan.batch = wanted.batch.filter(|&cells| (1..=i32::MAX as u32).contains(&cells) && !is_of_spark);
     Ok(scan)
 }
 

@@ -8,6 +8,7 @@ use staffa_model::filter::{BitOp, Comparator, CompareOp, Comparison, FuzzyKey};
 use staffa_model::{Error, Filter, KeyRange, Result};
 
 use crate::exception::unsupported;
+use crate::spark;
 use crate::wire::{self, JavaObject, Operator};
 
 const PACKAGE: &str = "org.apache.hadoop.hbase.filter.";
@@ -105,6 +106,7 @@ fn leaf(name: &str, object: &JavaObject, env: &Env) -> Result<Filter> {
             let (family, qualifier) = (filter.family.unwrap_or_default(), filter.qualifier.unwrap_or_default());
             Filter::DependentColumn { family, qualifier, drop_column, test }
         }
+        _ if object.class == spark::CLASS => Filter::Where(spark::predicate(&fields(object)?)?),
         _ => return Err(needs_jvm("filter", &object.class)),
     })
 }

@@ -6,6 +6,7 @@ pub mod filters;
 pub mod names;
 pub mod reads;
 pub mod schema;
+mod spark;
 
 /// The messages of `proto/hbase`.
 #[allow(clippy::large_enum_variant, reason = "generated")]

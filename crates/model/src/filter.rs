@@ -77,6 +77,46 @@ pub struct FuzzyKey {
     pub mask: Bytes,
 }
 
+/// A test of a whole row, as in SQL's `WHERE`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Predicate {
+    And(Vec<Predicate>),
+    Or(Vec<Predicate>),
+    Present(Field),
+    Absent(Field),
+    /// `stored OP operand`. A field that is absent fails it, and one that is too short for its type passes.
+    Compare {
+        field: Field,
+        op: CompareOp,
+        value_type: ValueType,
+        operand: Bytes,
+    },
+}
+
+/// A part of a row.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Field {
+    Key,
+    /// Of several versions that are read, the oldest.
+    Column {
+        family: Bytes,
+        qualifier: Bytes,
+    },
+}
+
+/// How a [`Predicate`] orders bytes. A number is big-endian and signed, and is read from their start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ValueType {
+    Binary,
+    /// Over the operand's length only.
+    BinaryPrefix,
+    Int16,
+    Int32,
+    Int64,
+    Float32,
+    Float64,
+}
+
 /// A filter, named as HBase's class is without the word `Filter`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -148,4 +188,6 @@ pub enum Filter {
         billionths: u32,
         seed: u64,
     },
+    /// Whole rows that pass. It serves Spark's `SparkSQLPushDownFilter`.
+    Where(Predicate),
 }

@@ -82,6 +82,10 @@ impl Node {
                 include_if(passes && !*drop_column, NextCell)
             }
             Self::Dependent { .. } => Verdict::INCLUDE,
+            Self::Where(predicate) => {
+                predicate.note(cell);
+                Verdict::INCLUDE
+            }
         }
     }
 }

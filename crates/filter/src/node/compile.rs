@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use bytes::Bytes;
 use staffa_model::{Error, Filter, KeyRange, Result};
 
-use super::{Branch, ColumnName, KeyFilter, Node, SingleColumn};
+use super::{Branch, ColumnName, KeyFilter, Node, SingleColumn, Where};
 use crate::compare::Test;
 use crate::limits::Budget;
 use crate::rows::KeyTest;
@@ -103,6 +103,7 @@ impl Node {
                 test: test.as_ref().map(|test| Test::compile(test, budget)).transpose()?,
                 timestamps: BTreeSet::new(),
             },
+            Filter::Where(predicate) => Self::Where(Where::compile(predicate, depth, budget)?),
             other => return Err(Error::invalid(format!("the filter {other:?} is not supported"))),
         })
     }

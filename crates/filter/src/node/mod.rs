@@ -3,12 +3,14 @@
 
 mod cells;
 mod compile;
+mod predicate;
 
 use std::collections::BTreeSet;
 
 use bytes::Bytes;
 use staffa_model::{Cell, KeyRange, RowBuilder};
 
+use self::predicate::Where;
 use crate::compare::{Failure, Test};
 use crate::rows::{KeyTest, farther, hull, nearer};
 use crate::{Advance, Leap, ValueForm};
@@ -70,6 +72,7 @@ pub(crate) enum Node {
         test: Option<Test>,
         timestamps: BTreeSet<i64>,
     },
+    Where(Where),
 }
 
 /// What some filter of a whole tree does.
@@ -133,13 +136,13 @@ impl Node {
 
     pub fn judges_rows(&self) -> bool {
         use Node::*;
-        matches!(self, Skip { .. } | While { .. } | Page { .. } | SingleColumn(_) | Dependent { .. })
+        matches!(self, Skip { .. } | While { .. } | Page { .. } | SingleColumn(_) | Dependent { .. } | Where(_))
     }
 
     /// Whether its answers depend on which cells of the row it was shown before.
     pub fn remembers_cells(&self) -> bool {
         use Node::*;
-        matches!(self, Skip { .. } | While { .. } | SingleColumn(_) | ColumnValue { .. } | Dependent { .. })
+        matches!(self, Skip { .. } | While { .. } | SingleColumn(_) | ColumnValue { .. } | Dependent { .. } | Where(_))
             || matches!(self, FirstKeyOnly { .. } | UpToQualifier { .. } | ColumnCount { .. } | ColumnPage { .. })
     }
 
@@ -238,13 +241,14 @@ impl Node {
     }
 
     /// The first part that settles the matter is the last to be asked, so a `Page` after it does not count the row.
-    pub fn drops_row(&mut self) -> bool {
+    pub fn drops_row(&mut self, key: &[u8]) -> bool {
         match self {
-            Self::And(nodes) => nodes.iter_mut().any(Self::drops_row),
-            Self::Or(branches) => branches.iter_mut().all(|branch| branch.node.drops_row()),
+            Self::And(nodes) => nodes.iter_mut().any(|node| node.drops_row(key)),
+            Self::Or(branches) => branches.iter_mut().all(|branch| branch.node.drops_row(key)),
             Self::Skip { rejected, .. } => *rejected,
+            Self::Where(predicate) => !predicate.passes(key),
             Self::While { inner, rejections } => {
-                let drops = inner.drops_row();
+                let drops = inner.drops_row(key);
                 *rejections += u64::from(drops);
                 drops
             }
@@ -279,6 +283,7 @@ impl Node {
             Self::ColumnCount { seen, .. } | Self::ColumnPage { seen, .. } => *seen = 0,
             Self::SingleColumn(filter) => (filter.found, filter.matched) = (false, false),
             Self::Dependent { timestamps, .. } => timestamps.clear(),
+            Self::Where(predicate) => predicate.reset(),
             _ => {}
         }
     }

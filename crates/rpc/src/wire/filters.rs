@@ -66,6 +66,7 @@ impl TryFrom<wire::Filter> for Filter {
             Kind::Timestamps(filter) => Self::Timestamps(filter.timestamps),
             Kind::KeyOnly(wire::KeyOnlyFilter { length_as_value }) => Self::KeyOnly { length_as_value },
             Kind::FirstKeyOnly(_) => Self::FirstKeyOnly,
+            Kind::Predicate(predicate) => Self::Where(predicate.try_into()?),
         })
     }
 }
@@ -102,6 +103,7 @@ fn to_wire(filter: &Filter, depth_left: usize) -> Result<wire::Filter> {
         }
         Filter::Skip(filter) => Kind::Skip(Box::new(inner(filter)?)),
         Filter::While(filter) => Kind::WhileMatch(Box::new(inner(filter)?)),
+        Filter::Where(predicate) => Kind::Predicate(super::predicates::to_wire(predicate, depth_left)?),
         leaf => leaf_to_wire(leaf.clone())?,
     };
     Ok(wire::Filter { kind: Some(kind) })

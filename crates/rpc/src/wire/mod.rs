@@ -5,6 +5,7 @@ mod admin;
 mod error;
 mod filters;
 mod internal;
+mod predicates;
 mod read;
 mod region;
 mod row;
