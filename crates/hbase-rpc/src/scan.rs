@@ -46,6 +46,21 @@ struct TableScan {
     partial_row: PartialRow,
     /// Whether the client hands pieces of a row to its caller as they come.
     shows_pieces: bool,
+    /// Since the last answer.
+    counts: RowCounts,
+}
+
+#[derive(Default)]
+struct RowCounts {
+    scanned: u64,
+    filtered: u64,
+}
+
+impl From<RowCounts> for wire::Counters {
+    fn from(RowCounts { scanned, filtered }: RowCounts) -> Self {
+        let counters = [("ROWS_SCANNED", scanned), ("ROWS_FILTERED", filtered)];
+        Self { counters: counters.map(|(name, value)| wire::Counter { name: name.into(), value }).into() }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -137,7 +152,8 @@ impl HbaseRpc {
                 cursor.advance(resumed);
             }
             let shows_pieces = spec.shows_pieces() || spec.batch() > 0;
-            Source::Table(Box::new(TableScan { cursor, region, partial_row: PartialRow::default(), shows_pieces }))
+            let (partial_row, counts) = Default::default();
+            Source::Table(Box::new(TableScan { cursor, region, partial_row, shows_pieces, counts }))
         };
         Ok(Scanner { source, sequence: 0, wants_cursor: spec.wants_cursor(), deferred_end: None, _memory: memory })
     }
@@ -162,6 +178,8 @@ impl HbaseRpc {
         let (rows, progress) = match &mut scanner.source {
             Source::Table(scan) => {
                 let read = self.read(scan, most, wanted, request).await?;
+                let counts = std::mem::take(&mut scan.counts);
+                answer.metrics = wanted.wants_metrics().then(|| counts.into());
                 answer.read_point = scan.cursor.position().map(|position| position.read_point);
                 // To the client, no rows and no heartbeat would mean that the region has no more.
                 if read.1 == ScanState::Ongoing && (read.0.is_empty() || started.elapsed() >= HEARTBEAT_AFTER / 4) {
@@ -253,6 +271,8 @@ impl HbaseRpc {
         // After a merge, a page can run past the region that the client knows.
         let read = page.rows.len();
         while page.rows.pop_if(|row| !scan.region.contains(row.key())).is_some() {}
+        scan.counts.scanned += page.rows_scanned.saturating_sub((read - page.rows.len()) as u64);
+        scan.counts.filtered += page.rows_filtered;
         let progress = match &page.next {
             _ if page.rows.len() < read => ScanState::EndOfRegion,
             None => ScanState::EndOfScan,

@@ -282,6 +282,10 @@ pub struct ScanPage {
     pub rows: Vec<Row>,
     /// The snapshot of a half-sent row was lost, so the row starts again: drop its earlier pieces.
     pub restarts_row: bool,
+    /// How many rows the server began to read for this page. It does not count those that a filter had it leap over.
+    pub rows_scanned: u64,
+    /// How many rows it read under a filter, and left out.
+    pub rows_filtered: u64,
     /// None at the end of the scan.
     pub next: Option<ScanPosition>,
 }

@@ -140,15 +140,15 @@ impl TryFrom<wire::ScanPage> for ScanPage {
         let mut page = Self::default();
         page.rows = each(wire.rows)?;
         page.restarts_row = wire.restarts_row;
+        (page.rows_scanned, page.rows_filtered) = (wire.rows_scanned, wire.rows_filtered);
         page.next = wire.next.map(TryInto::try_into).transpose()?;
         Ok(page)
     }
 }
 
 impl From<ScanPage> for wire::ScanPage {
-    fn from(page: ScanPage) -> Self {
-        let rows = page.rows.into_iter().map(Into::into).collect();
-        Self { rows, restarts_row: page.restarts_row, next: page.next.map(Into::into) }
+    fn from(ScanPage { rows, restarts_row, rows_scanned, rows_filtered, next, .. }: ScanPage) -> Self {
+        Self { rows: wire::list(rows), restarts_row, rows_scanned, rows_filtered, next: next.map(Into::into) }
     }
 }
 

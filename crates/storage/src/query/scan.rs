@@ -44,6 +44,8 @@ pub trait ScanTarget {
 pub struct Page {
     pub pieces: Vec<Row>,
     pub whole_rows: u64,
+    rows_scanned: u64,
+    rows_left_out: u64,
     /// Kept only for a count.
     pub last_row: Vec<u8>,
     pub restarts_row: bool,
@@ -54,6 +56,7 @@ impl From<Page> for ScanPage {
     fn from(read: Page) -> Self {
         let mut page = Self::default();
         (page.rows, page.restarts_row, page.next) = (read.pieces, read.restarts_row, read.next);
+        (page.rows_scanned, page.rows_filtered) = (read.rows_scanned, read.rows_left_out);
         page
     }
 }
@@ -153,6 +156,9 @@ pub async fn scan_page(
     let Pager { mut reader, out: Output { mut page, batch_cells, .. }, start, stop, .. } = pager;
 
     reader.query.report_markers(&view);
+    if reader.query.filter.is_none() {
+        page.rows_left_out = 0;
+    }
     let rows_done = from.rows_done + page.whole_rows;
     let region_gave_rows = from.region_gave_rows || page.whole_rows > 0;
     let region_edge = if scan.reversed { &bounds.start } else { &bounds.stop };
@@ -245,7 +251,9 @@ impl Output {
     }
 
     fn end_row(&mut self) {
-        if !self.row.is_empty() {
+        if self.row.is_empty() {
+            self.page.rows_left_out += 1;
+        } else {
             self.page.whole_rows += 1;
             match self.wanted {
                 Wanted::Rows => self.take_piece(false),
@@ -353,6 +361,7 @@ impl Pager<'_> {
                 let Some(row) = self.reader.next_row() else { return Ok(End::Region) };
                 row.clone_into(&mut self.key);
             }
+            self.out.page.rows_scanned += 1;
             let leap = if self.reader.start_row(&self.key)? {
                 self.out.row.start(&self.key);
                 self.out.batch_cells = 0;
@@ -362,6 +371,7 @@ impl Pager<'_> {
                 }
                 Leap::NextRow
             } else {
+                self.out.page.rows_left_out += 1;
                 self.reader.query.filter.as_ref().map_or(Leap::NextRow, |filter| filter.leap(&self.key))
             };
             if leap == Leap::End {
