@@ -220,13 +220,49 @@ pub enum AdminCommand {
     },
 }
 
-/// Something that the master does unasked, unless it is switched off. A request works either way.
+/// Something that the master does unless it is switched off.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Switch {
+    /// Moving regions unasked.
     Balance,
+    /// Splitting regions, asked or not.
     Split,
+    /// Merging regions, asked or not.
     Merge,
+    /// Merging small, idle neighbours unasked.
+    Normalize,
+    /// Deleting files and WALs that nothing needs.
+    Clean,
+    /// Deleting snapshots that have expired.
+    ExpireSnapshots,
+    /// Stored for HBase's clients. Staffa has no such chore.
+    CatalogJanitor,
+}
+
+impl Switch {
+    pub const ALL: &[Self] = &[
+        Self::Balance,
+        Self::Split,
+        Self::Merge,
+        Self::Normalize,
+        Self::Clean,
+        Self::ExpireSnapshots,
+        Self::CatalogJanitor,
+    ];
+
+    /// As the catalog stores it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Balance => "balance",
+            Self::Split => "split",
+            Self::Merge => "merge",
+            Self::Normalize => "normalizer",
+            Self::Clean => "cleaner",
+            Self::ExpireSnapshots => "snapshot-cleanup",
+            Self::CatalogJanitor => "catalog-janitor",
+        }
+    }
 }
 
 /// An accepted command that is not finished.

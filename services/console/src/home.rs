@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use maud::{Markup, html};
 use staffa_api::AdminExt;
 use staffa_master::Overview;
-use staffa_model::{ClusterStatus, Rights, Scope, Switch, TableInfo, TableName};
+use staffa_model::{ClusterStatus, Rights, Scope, TableInfo, TableName};
 
 use crate::health::{self, Server, Totals};
 use crate::page_request::{Answer, PageRequest};
@@ -150,16 +150,11 @@ fn procedures(page_request: &PageRequest, status: &ClusterStatus) -> Markup {
 }
 
 fn footer(status: &ClusterStatus) -> Markup {
-    let switch = |switch: &Switch| match switch {
-        Switch::Balance => "balancing",
-        Switch::Split => "splitting",
-        _ => "merging",
-    };
     html! {
         footer {
             span { "Active master " code { (status.master) } }
             @for standby in &status.standby_masters { span { "Standby " code { (standby) } } }
-            @for off in &status.switched_off { span { "Automatic " (switch(off)) " is off" } }
+            @for off in &status.switched_off { span { "The " (off.name()) " switch is off" } }
             span { "Version " (status.version) }
             span { "Cluster " code { (status.cluster_id) } }
         }

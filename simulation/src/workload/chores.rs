@@ -91,7 +91,7 @@ async fn run(cluster: &Cluster, client: &Client, chore: Chore) -> Result<()> {
         Chore::Balance => AdminCommand::Balance,
         Chore::FlipSwitch => {
             let switch = world.pick(&[Switch::Balance, Switch::Split, Switch::Merge]);
-            AdminCommand::SetSwitch { switch, on: world.chance(0.6) }
+            AdminCommand::SetSwitch { switch, on: world.chance(0.8) }
         }
         Chore::Decommission => {
             let left = execute(&admin, AdminCommand::Decommission { server: address.clone() }).await;

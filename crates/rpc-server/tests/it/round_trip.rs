@@ -44,8 +44,22 @@ fn every_edit() -> Mutation {
     let mut mutation = Mutation::new("r")
         .put("f", "", "")
         .edit(Edit::Put { family: f(), qualifier: q(), value: "v".into(), timestamp: Some(0), ttl_ms: Some(5) })
-        .edit(Edit::Increment { family: f(), qualifier: q(), amount: i64::MIN, time_range, timestamp: None, ttl_ms: Some(0) })
-        .edit(Edit::Append { family: f(), qualifier: q(), value: "v".into(), time_range, timestamp: Some(9), ttl_ms: None })
+        .edit(Edit::Increment {
+            family: f(),
+            qualifier: q(),
+            amount: i64::MIN,
+            time_range,
+            timestamp: None,
+            ttl_ms: Some(0),
+        })
+        .edit(Edit::Append {
+            family: f(),
+            qualifier: q(),
+            value: "v".into(),
+            time_range,
+            timestamp: Some(9),
+            ttl_ms: None,
+        })
         .delete_row()
         .delete_family("f")
         .delete_column("f", "q")
@@ -207,7 +221,7 @@ async fn descriptions() {
     status.servers[1].bucket_failure = Some("no route".into());
     status.unresponsive_servers = vec![ServerInfo { log: LogId(7), ..server.clone() }];
     (status.departed_servers, status.decommissioned) = (vec![server], vec!["127.0.0.1:8".into()]);
-    status.switched_off = vec![Switch::Balance, Switch::Split, Switch::Merge];
+    status.switched_off = Switch::ALL.into();
     status.procedures = vec![ProcedureInfo::new(table(), vec!["close".into(), "open".into()])];
     (status.dead_servers, status.regions_in_transition) = (vec![LogId(6)], vec!["opening".into()]);
     backend.will_answer(status.clone());

@@ -85,6 +85,10 @@ impl TryFrom<Switch> for wire::Switch {
             Switch::Balance => Ok(Self::Balance),
             Switch::Split => Ok(Self::Split),
             Switch::Merge => Ok(Self::Merge),
+            Switch::Normalize => Ok(Self::Normalize),
+            Switch::Clean => Ok(Self::Clean),
+            Switch::ExpireSnapshots => Ok(Self::ExpireSnapshots),
+            Switch::CatalogJanitor => Ok(Self::CatalogJanitor),
             _ => Err(not_in_api("switch")),
         }
     }
@@ -99,6 +103,10 @@ impl TryFrom<wire::Switch> for Switch {
             wire::Switch::Balance => Ok(Self::Balance),
             wire::Switch::Split => Ok(Self::Split),
             wire::Switch::Merge => Ok(Self::Merge),
+            wire::Switch::Normalize => Ok(Self::Normalize),
+            wire::Switch::Clean => Ok(Self::Clean),
+            wire::Switch::ExpireSnapshots => Ok(Self::ExpireSnapshots),
+            wire::Switch::CatalogJanitor => Ok(Self::CatalogJanitor),
         }
     }
 }

@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep};
 use crate::assignment::ServerSelector;
 use crate::catalog::Catalog;
 use crate::config::Config;
-use crate::procedures::{Executor, SplitOrMerge, submit_automatic};
+use crate::procedures::{Executor, SplitOrMerge, check_switches, submit_automatic};
 use crate::servers::{HEARTBEAT_EVERY, LoadTracker};
 
 const PLANS_PER_ROUND: usize = 4;
@@ -62,11 +62,10 @@ impl Normalizer {
         if plans.is_empty() { Ok(()) } else { submit_automatic(&self.procedures, table, &plans).await }
     }
 
-    /// The size at which the table's regions split, unless `switch` or the table's `setting` forbids the change.
-    fn size_limit(&self, catalog: &Catalog, table: &TableName, switch: Switch, setting: &str) -> Option<u64> {
-        let schema = &catalog.tables.get(table)?.schema;
-        let (policy, is_on) = (schema.split_policy(), schema.settings().get(setting).is_none_or(|on| on != "false"));
-        let is_allowed = is_on && policy.by_size && !catalog.switched_off.contains(&switch);
+    /// The size at which the table's regions split, unless the change that `switch` stands for is forbidden.
+    fn size_limit(&self, catalog: &Catalog, table: &TableName, switch: Switch) -> Option<u64> {
+        let policy = catalog.tables.get(table)?.schema.split_policy();
+        let is_allowed = policy.by_size && check_switches(catalog, table, switch).is_ok();
         is_allowed.then(|| policy.max_region_bytes.unwrap_or(self.config.max_region_bytes))
     }
 
@@ -74,7 +73,7 @@ impl Normalizer {
     fn due_splits(&self, table: &TableName, tried: &Tried) -> Vec<(RegionLocation, bool)> {
         let servers = self.selector.eligible().len();
         let catalog = self.selector.catalog.read();
-        let Some(limit) = self.size_limit(&catalog, table, Switch::Split, "SPLIT_ENABLED") else { return Vec::new() };
+        let Some(limit) = self.size_limit(&catalog, table, Switch::Split) else { return Vec::new() };
         // Splitting for load helps only where another server can take a half.
         let by_load = catalog.tables.get(table).is_some_and(|table| table.schema.split_policy().by_load);
         let can_spread = by_load && servers > 1 && catalog.regions(table).count() < servers * BUSY_REGIONS_PER_SERVER;
@@ -90,7 +89,10 @@ impl Normalizer {
 
     fn due_merges(&self, table: &TableName) -> Vec<SplitOrMerge> {
         let catalog = self.selector.catalog.read();
-        let Some(limit) = self.size_limit(&catalog, table, Switch::Merge, "MERGE_ENABLED") else { return Vec::new() };
+        let limit = self.size_limit(&catalog, table, Switch::Merge);
+        let Some(limit) = limit.filter(|_| !catalog.switched_off.contains(&Switch::Normalize)) else {
+            return Vec::new();
+        };
         let idle_bytes = |region: &RegionInfo| {
             let activity = self.loads.of(region.id)?;
             let is_idle = activity.idle_since?.elapsed() >= self.config.merge_after;

@@ -26,8 +26,7 @@ const IDS_KEY: &str = "ids";
 const NAMESPACE_PREFIX: &str = "s/";
 const AUTOMATIC_PREFIX: &str = "a/";
 const DECOMMISSIONED_PREFIX: &str = "d/";
-const SWITCH_KEYS: [(Switch, &str); 3] =
-    [(Switch::Balance, "o/balance"), (Switch::Split, "o/split"), (Switch::Merge, "o/merge")];
+const SWITCH_PREFIX: &str = "o/";
 
 #[derive(Clone, PartialEq, Message)]
 struct IdsRecord {
@@ -74,9 +73,7 @@ impl Change {
             Self::Policy(change) => change.mutation(),
             Self::Automatic(region, is_set) => flag(format!("{AUTOMATIC_PREFIX}{region}"), *is_set),
             Self::Decommissioned(address, is_set) => flag(format!("{DECOMMISSIONED_PREFIX}{address}"), *is_set),
-            Self::SwitchedOff(switch, is_set) => {
-                flag(SWITCH_KEYS.iter().filter(|(known, _)| known == switch).map(|(_, key)| *key).collect(), *is_set)
-            }
+            Self::SwitchedOff(switch, is_set) => flag(format!("{SWITCH_PREFIX}{}", switch.name()), *is_set),
             Self::LastId(last) => meta::put(IDS_KEY, &IdsRecord { last: *last }),
             Self::Namespace(Namespace { name, properties, .. }) => {
                 meta::put(format!("{NAMESPACE_PREFIX}{name}"), &NamespaceRecord { properties: properties.clone() })
@@ -119,7 +116,7 @@ impl Change {
             Self::Automatic(region, true)
         } else if let Some(address) = key.strip_prefix(DECOMMISSIONED_PREFIX) {
             Self::Decommissioned(address.into(), true)
-        } else if let Some((switch, _)) = SWITCH_KEYS.iter().find(|(_, known)| *known == key) {
+        } else if let Some(switch) = Switch::ALL.iter().find(|it| key.strip_prefix(SWITCH_PREFIX) == Some(it.name())) {
             Self::SwitchedOff(*switch, true)
         } else {
             return Ok(PolicyChange::from_row(row)?.map(Self::Policy));

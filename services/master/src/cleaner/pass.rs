@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::future::try_join_all;
 use staffa_bucket::Bucket;
-use staffa_model::{Error, ErrorKind, FileId, LogId, RegionId, Result, ServerInfo, SnapshotId};
+use staffa_model::{Error, ErrorKind, FileId, LogId, RegionId, Result, ServerInfo, SnapshotId, Switch};
 use staffa_storage::pin::PinTracker;
 use staffa_storage::takeover::VersionedManifest;
 use staffa_storage::{Manifest, WalListing, WalState, layout, takeover};
@@ -75,6 +75,10 @@ impl Cleaner {
         let (mut known, mut cleaned_at, mut started) = (Known::default(), None, Instant::now());
         loop {
             let was_told = timeout(POLL_EVERY, self.garbage.notified()).await.is_ok();
+            if self.catalog.read().switched_off.contains(&Switch::Clean) {
+                cleaned_at = None;
+                continue;
+            }
             let releases = Some(self.loads.releases());
             let is_held_up = self.metrics.damaged_objects.get() > 0 || known.had_pins || !known.waiting.is_empty();
             let is_recheck_due = is_held_up && started.elapsed() >= RECHECK_EVERY;

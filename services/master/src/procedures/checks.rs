@@ -1,6 +1,6 @@
 //! Conditions that several commands share.
 
-use staffa_model::{Error, ErrorKind, Result, TableInfo, TableName, TableState};
+use staffa_model::{Error, ErrorKind, Result, Switch, TableInfo, TableName, TableState};
 
 use crate::catalog::Catalog;
 
@@ -24,4 +24,20 @@ pub fn check_enabled(table: &TableInfo) -> Result<()> {
         TableState::Enabled | TableState::Enabling => Ok(()),
         _ => Err(ErrorKind::TableDisabled.error(format!("table {} is disabled", table.schema.name()))),
     }
+}
+
+/// Refuses a split or a merge that the cluster's switch or the table forbids.
+pub fn check_switches(catalog: &Catalog, table: &TableName, switch: Switch) -> Result<()> {
+    let (schema, name) = (&catalog.table(table)?.schema, switch.name());
+    let setting = format!("{}_ENABLED", name.to_uppercase());
+    let cause = if catalog.switched_off.contains(&switch) {
+        format!("the {name} switch is off")
+    } else if schema.settings().get(&setting).is_some_and(|on| on == "false") {
+        format!("its {setting} is false")
+    } else if switch == Switch::Split && !schema.split_policy().by_size {
+        "its split policy forbids it".into()
+    } else {
+        return Ok(());
+    };
+    Err(Error::invalid(format!("cannot {name} regions of table {table}: {cause}")))
 }

@@ -1,7 +1,7 @@
 //! Checks a command against the catalog, and gives the one write that accepts it.
 
 use bytes::Bytes;
-use staffa_model::{AdminCommand, Error, ErrorKind, Result, Switch, TableId, TableInfo, TableName, TableState};
+use staffa_model::{AdminCommand, Error, ErrorKind, Result, TableId, TableInfo, TableName, TableState};
 
 use super::checks::{check_can_create, check_enabled, check_not_system};
 use super::{namespaces, policy, snapshots};
@@ -96,9 +96,7 @@ fn accept_for_cluster(catalog: &Catalog, command: &AdminCommand) -> Result<Chang
             namespace.properties.retain(|property, _| !unset.contains(property));
             namespaces::check(&namespace).map(|()| Change::Namespace(namespace))
         }
-        AdminCommand::SetSwitch { switch: switch @ (Switch::Balance | Switch::Split | Switch::Merge), on } => {
-            Ok(Change::SwitchedOff(*switch, !on))
-        }
+        AdminCommand::SetSwitch { switch, on } => Ok(Change::SwitchedOff(*switch, !on)),
         AdminCommand::Decommission { server } => Ok(Change::Decommissioned(server.clone(), true)),
         AdminCommand::Recommission { server } if catalog.decommissioned.contains(server) => {
             Ok(Change::Decommissioned(server.clone(), false))

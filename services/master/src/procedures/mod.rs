@@ -10,7 +10,7 @@ mod snapshots;
 mod split_merge;
 mod submit;
 
-pub use checks::check_enabled;
+pub use checks::{check_enabled, check_switches};
 pub use executor::Executor;
 pub use locks::TableLocks;
 pub use snapshots::{Snapshots, SnapshotsInProgress};

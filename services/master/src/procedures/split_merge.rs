@@ -6,11 +6,12 @@ use bytes::Bytes;
 use futures::future::try_join_all;
 use staffa_bucket::Bucket;
 use staffa_model::{
-    AdminCommand, Error, ErrorKind, KeyRange, Printable, RegionId, RegionInfo, RegionLocation, Result, TableName,
+    AdminCommand, Error, ErrorKind, KeyRange, Printable, RegionId, RegionInfo, RegionLocation, Result, Switch,
+    TableName,
 };
 use staffa_storage::{Manifest, StoredManifest};
 
-use super::checks::check_enabled;
+use super::checks::{check_enabled, check_switches};
 use crate::assignment::{Assigner, RegionStates, ServerSelector};
 use crate::catalog::{Catalog, Change, Procedure, SharedCatalog, Step, Successor};
 use crate::events::{EventLog, Happening};
@@ -86,6 +87,7 @@ impl SplitMerge {
         let mut regions: Vec<RegionLocation> = {
             let catalog = self.catalog.read();
             check_can_split_or_merge(&catalog, table)?;
+            check_switches(&catalog, table, Switch::Split)?;
             catalog.regions(table).filter(|location| only.is_none_or(|id| id == location.region.id)).cloned().collect()
         };
         if let Some(id) = only.filter(|_| regions.is_empty()) {
@@ -207,6 +209,6 @@ fn plan_merge(catalog: &Catalog, regions: &[RegionId]) -> Result<SplitOrMerge> {
     };
     match parents.windows(2).find(|pair| !are_neighbours(pair)) {
         Some(pair) => Err(Error::invalid(format!("regions {} and {} are not neighbours", pair[0].id, pair[1].id))),
-        None => Ok(SplitOrMerge { parents, cut: None }),
+        None => check_switches(catalog, &parents[0].table, Switch::Merge).map(|()| SplitOrMerge { parents, cut: None }),
     }
 }

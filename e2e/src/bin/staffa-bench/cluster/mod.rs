@@ -33,10 +33,10 @@ pub fn journaled() -> Layout {
     Layout { masters: 1, journals: 3, journal_flags: Vec::new(), has_delay: true, ..Layout::default() }
 }
 
-/// A cluster that moves, splits and merges only when asked.
+/// A cluster that moves and merges regions only when asked, and splits none.
 async fn start(layout: Layout) -> Result<Cluster> {
     let cluster = layout.start().await?;
-    for switch in [Switch::Balance, Switch::Split, Switch::Merge] {
+    for switch in [Switch::Balance, Switch::Split, Switch::Normalize] {
         execute(&cluster, AdminCommand::SetSwitch { switch, on: false }).await?;
     }
     Ok(cluster)
@@ -86,7 +86,9 @@ pub async fn moves(large_bytes: u64) -> Result<()> {
                 true => (&mut moves, AdminCommand::Move { region, server: None }),
                 false => (&mut splits, AdminCommand::Split { table: name.parse()?, region: Some(region), key: None }),
             };
+            admin.execute(AdminCommand::SetSwitch { switch: Switch::Split, on: round >= ROUNDS }).await?;
             pauses.push(writers.longest_pause(async { Ok(admin.execute(command).await?) }).await?);
+            admin.execute(AdminCommand::SetSwitch { switch: Switch::Split, on: false }).await?;
         }
         ensure!(admin.list_regions(table.name()).await?.len() == ROUNDS + 1, "a split did not happen");
         print_pauses(&format!("reported crash under a region of {} MB", bytes / 1_000_000), &[failover]);
