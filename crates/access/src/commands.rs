@@ -51,7 +51,7 @@ pub fn rule_for(command: &AdminCommand) -> Rule {
         Do::Flush { table } | Do::FlushRegion { table, .. } => on_table("flush", table, shaping),
         Do::Compact { table, .. } | Do::CompactRegion { table, .. } => on_table("compact", table, shaping),
         Do::Split { table, .. } => on_table("split", table, Rights::ADMIN),
-        Do::Snapshot { table, name } => {
+        Do::Snapshot { table, name } | Do::ExpiringSnapshot { table, name, .. } => {
             Rule { subject: format!("{table} as {name}"), ..on_table("snapshot", table, Rights::ADMIN) }
         }
 

@@ -1,5 +1,7 @@
 //! Administration: what can be asked of the master, and what it tells.
 
+use std::num::NonZeroU64;
+
 use bytes::Bytes;
 
 use crate::limits::check_row_key;
@@ -172,6 +174,12 @@ pub enum AdminCommand {
         table: TableName,
         name: SnapshotName,
     },
+    /// As `Snapshot`, for one that can be used for `ttl_seconds` and is then deleted.
+    ExpiringSnapshot {
+        table: TableName,
+        name: SnapshotName,
+        ttl_seconds: NonZeroU64,
+    },
     /// Makes a new table of a snapshot. It copies no data.
     CloneSnapshot {
         name: SnapshotName,
@@ -281,6 +289,14 @@ impl ProcedureInfo {
 }
 
 impl AdminCommand {
+    /// Takes a snapshot, which is kept for ever if `ttl_seconds` is 0.
+    pub fn snapshot(table: TableName, name: SnapshotName, ttl_seconds: u64) -> Self {
+        match NonZeroU64::new(ttl_seconds) {
+            Some(ttl_seconds) => Self::ExpiringSnapshot { table, name, ttl_seconds },
+            None => Self::Snapshot { table, name },
+        }
+    }
+
     /// Sorts the split keys of a new table, and refuses empty, repeated or too many keys.
     pub fn sorted_split_keys(keys: &[Bytes]) -> Result<Vec<Bytes>> {
         check_split_count(keys.len())?;

@@ -107,16 +107,17 @@ pub fn snapshot_key(name: &SnapshotName) -> Bytes {
 }
 
 pub fn put_snapshot(snapshot: &SnapshotInfo) -> Mutation {
-    let &SnapshotInfo { ref name, id, ref table, created_ms, bytes, is_importing } = snapshot;
-    put(snapshot_key(name), &SnapshotRecord { id: id.0, table: table.to_string(), created_ms, bytes, is_importing })
+    let &SnapshotInfo { ref name, id, ref table, created_ms, bytes, is_importing, ttl_seconds } = snapshot;
+    let (id, table) = (id.0, table.to_string());
+    put(snapshot_key(name), &SnapshotRecord { id, table, created_ms, bytes, is_importing, ttl_seconds })
 }
 
 pub fn parse_snapshot(row: &Row) -> Result<SnapshotInfo> {
-    let SnapshotRecord { id, table, created_ms, bytes, is_importing } = record(row)?;
+    let SnapshotRecord { id, table, created_ms, bytes, is_importing, ttl_seconds } = record(row)?;
     let name = String::from_utf8_lossy(row.key().strip_prefix(SNAPSHOT_PREFIX.as_bytes()).unwrap_or_default());
     let name = name.parse().map_err(|error| damaged(row, error))?;
     let table = table.parse().map_err(|error| damaged(row, error))?;
-    Ok(SnapshotInfo { name, id: SnapshotId(id), table, created_ms, bytes, is_importing })
+    Ok(SnapshotInfo { name, id: SnapshotId(id), table, created_ms, bytes, is_importing, ttl_seconds })
 }
 
 /// The scan whose only row, if the table exists, is the region at `target`.
@@ -173,6 +174,8 @@ struct SnapshotRecord {
     bytes: u64,
     #[prost(bool, tag = "5")]
     is_importing: bool,
+    #[prost(uint64, tag = "6")]
+    ttl_seconds: u64,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -49,11 +49,29 @@ pub struct SnapshotInfo {
     pub bytes: u64,
     /// Its files are still being copied in from a backup, so it cannot be used yet.
     pub is_importing: bool,
+    /// For how long after it was taken it can be used. 0 is for ever.
+    pub ttl_seconds: u64,
 }
 
 impl SnapshotInfo {
     /// A complete snapshot that keeps no file.
     pub fn new(name: SnapshotName, id: SnapshotId, table: TableName, created_ms: i64) -> Self {
-        Self { name, id, table, created_ms, bytes: 0, is_importing: false }
+        Self { name, id, table, created_ms, bytes: 0, is_importing: false, ttl_seconds: 0 }
+    }
+
+    pub fn has_expired(&self, now_ms: i64) -> bool {
+        self.ttl_seconds > 0 && self.created_ms.saturating_add_unsigned(self.ttl_seconds.saturating_mul(1000)) < now_ms
+    }
+
+    /// Refuses one that cannot be cloned or restored.
+    pub fn check_usable(&self, now_ms: i64) -> Result<()> {
+        let Self { name, ttl_seconds, .. } = self;
+        if self.is_importing {
+            return Err(Error::invalid(format!("snapshot {name} is still being copied in from a backup")));
+        }
+        if self.has_expired(now_ms) {
+            return Err(Error::invalid(format!("snapshot {name} has expired: its TTL was {ttl_seconds} s")));
+        }
+        Ok(())
     }
 }

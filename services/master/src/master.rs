@@ -28,7 +28,7 @@ use crate::leadership::{Leadership, is_transient};
 use crate::maintenance::Maintenance;
 use crate::metrics::Metrics;
 use crate::monitor::Monitor;
-use crate::procedures::{Executor, Snapshots, SplitMerge};
+use crate::procedures::{Executor, Snapshots, SplitMerge, expire_snapshots};
 use crate::servers::{ANSWER_TIME, Heartbeats, LoadTracker, Membership, WalRecovery};
 
 const MAX_WAITING_COMMANDS: usize = 1000;
@@ -193,6 +193,7 @@ impl Master {
         };
         leadership.spawn(meta.run());
         leadership.spawn(procedures.clone().run());
+        leadership.spawn(expire_snapshots(procedures.clone()));
         leadership.spawn(failover.run());
         leadership.spawn(monitor.run());
         leadership.spawn(self.balancer.clone().run());

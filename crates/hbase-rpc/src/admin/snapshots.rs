@@ -1,7 +1,7 @@
 //! Snapshots.
 
 use staffa_api::AdminExt;
-use staffa_hbase::exception::{Exception, unsupported};
+use staffa_hbase::exception::Exception;
 use staffa_hbase::wire;
 use staffa_model::{AdminCommand, SnapshotInfo, TableName};
 
@@ -18,12 +18,15 @@ impl HbaseRpc {
         let call: wire::SnapshotCall = request.decode()?;
         let (name, table) = (call.snapshot.name.parse()?, call.snapshot.table().parse::<TableName>());
         let command = match method {
-            "Snapshot" if call.snapshot.ttl() > 0 => return Err(unsupported("a TTL on a snapshot").into()),
-            "Snapshot" => AdminCommand::Snapshot { table: table?, name },
+            "Snapshot" => AdminCommand::snapshot(table?, name, call.snapshot.ttl().try_into().unwrap_or(0)),
             // One call does both, and the table tells which.
             "RestoreSnapshot" => {
                 let (table, all) = (table?, self.backend.admin.list_snapshots(&request.call).await?);
-                match all.iter().any(|snapshot| snapshot.name == name && snapshot.table == table) {
+                let (found, now_ms) = (all.iter().find(|snapshot| snapshot.name == name), self.backend.env.now_ms());
+                if let Some(Err(error)) = found.filter(|it| it.has_expired(now_ms)).map(|it| it.check_usable(now_ms)) {
+                    return Err(Exception::new("snapshot.SnapshotTTLExpiredException", error.message()));
+                }
+                match found.is_some_and(|snapshot| snapshot.table == table) {
                     true => AdminCommand::RestoreSnapshot { name },
                     false => AdminCommand::CloneSnapshot { name, table },
                 }
@@ -46,7 +49,7 @@ impl HbaseRpc {
             name: snapshot.name.to_string(),
             table: Some(snapshot.table.to_string()),
             created: Some(snapshot.created_ms),
-            ttl: None,
+            ttl: snapshot.ttl_seconds.try_into().ok(),
         };
         let all = self.backend.admin.list_snapshots(&request.call).await?.into_iter();
         Ok(wire::Snapshots { snapshots: all.filter(|snapshot| !snapshot.is_importing).map(describe).collect() })

@@ -99,7 +99,12 @@ impl Remote {
                 run!(abandon_wal_tail, AbandonWalTailRequest { server_id: wal.to_string() })
             }
             AdminCommand::Snapshot { table, name } => {
-                run!(create_snapshot, CreateSnapshotRequest { table: table.to_string(), snapshot: name.to_string() })
+                let (table, snapshot) = (table.to_string(), name.to_string());
+                run!(create_snapshot, CreateSnapshotRequest { table, snapshot, ttl_seconds: 0 })
+            }
+            AdminCommand::ExpiringSnapshot { table, name, ttl_seconds } => {
+                let (table, snapshot, ttl_seconds) = (table.to_string(), name.to_string(), ttl_seconds.get());
+                run!(create_snapshot, CreateSnapshotRequest { table, snapshot, ttl_seconds })
             }
             AdminCommand::CloneSnapshot { name, table } => {
                 run!(clone_snapshot, CloneSnapshotRequest { snapshot: name.to_string(), table: table.to_string() })

@@ -60,8 +60,8 @@ command_requests! {
     DrainServerRequest { server_id } => AdminCommand::Drain { log: parse_id(&server_id)? };
     ReportServerExitRequest { server_id } => AdminCommand::ReportExit { log: parse_id(&server_id)? };
     AbandonWalTailRequest { server_id } => AdminCommand::AbandonWalTail { log: parse_id(&server_id)? };
-    CreateSnapshotRequest { table, snapshot } =>
-        AdminCommand::Snapshot { table: table.parse()?, name: snapshot.parse()? };
+    CreateSnapshotRequest { table, snapshot, ttl_seconds } =>
+        AdminCommand::snapshot(table.parse()?, snapshot.parse()?, ttl_seconds);
     CloneSnapshotRequest { snapshot, table } =>
         AdminCommand::CloneSnapshot { name: snapshot.parse()?, table: table.parse()? };
     RestoreSnapshotRequest { snapshot } => AdminCommand::RestoreSnapshot { name: snapshot.parse()? };
@@ -181,9 +181,9 @@ impl TryFrom<wire::Namespace> for Namespace {
 }
 
 impl From<SnapshotInfo> for wire::Snapshot {
-    fn from(SnapshotInfo { name, id, table, created_ms, bytes, is_importing, .. }: SnapshotInfo) -> Self {
+    fn from(SnapshotInfo { name, id, table, created_ms, bytes, is_importing, ttl_seconds, .. }: SnapshotInfo) -> Self {
         let [name, id, table] = [name.to_string(), id.to_string(), table.to_string()];
-        Self { name, id, table, created_ms, bytes, importing: is_importing }
+        Self { name, id, table, created_ms, bytes, importing: is_importing, ttl_seconds }
     }
 }
 
@@ -192,7 +192,7 @@ impl TryFrom<wire::Snapshot> for SnapshotInfo {
 
     fn try_from(wire: wire::Snapshot) -> Result<Self> {
         let mut snapshot = Self::new(wire.name.parse()?, parse_id(&wire.id)?, wire.table.parse()?, wire.created_ms);
-        (snapshot.bytes, snapshot.is_importing) = (wire.bytes, wire.importing);
+        (snapshot.bytes, snapshot.is_importing, snapshot.ttl_seconds) = (wire.bytes, wire.importing, wire.ttl_seconds);
         Ok(snapshot)
     }
 }

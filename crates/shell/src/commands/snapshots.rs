@@ -14,9 +14,11 @@ pub(super) const COMMANDS: &[Command] = &[
     Command::new(
         "snapshot",
         take,
-        "Flushes a table and keeps it as it is now, copying no data. SKIP_FLUSH has no effect.\n  snapshot 'users', 'monday'",
+        "Flushes a table and keeps it as it is now, copying no data: for ever, or for TTL seconds. SKIP_FLUSH has no effect.
+  snapshot 'users', 'monday'
+  snapshot 'users', 'tuesday', {TTL => 7 * 86400}",
     )
-    .with_options(&["SKIP_FLUSH"])
+    .with_options(&["TTL SKIP_FLUSH"])
     .offering(Offer::Tables, Offer::NOTHING),
     Command::new("list_snapshots", list, "Lists all snapshots, or those that match.\n  list_snapshots 'mon.*'")
         .offering(Offer::Snapshots, Offer::NOTHING),
@@ -72,8 +74,11 @@ fn only_name(mut arguments: Arguments) -> Result<SnapshotName> {
 
 fn take(session: &mut Session, mut arguments: Arguments) -> Result {
     let (table, name) = (arguments.table()?, name(&mut arguments)?);
-    arguments.options()?.take::<bool>("SKIP_FLUSH")?;
-    session.execute(AdminCommand::Snapshot { table, name })
+    let mut options = arguments.options()?;
+    options.take::<bool>("SKIP_FLUSH")?;
+    // As in HBase, -1 is for ever too.
+    let ttl_seconds = options.take::<i64>("TTL")?.unwrap_or(0).try_into().unwrap_or(0);
+    session.execute(AdminCommand::snapshot(table, name, ttl_seconds))
 }
 
 fn clone(session: &mut Session, mut arguments: Arguments) -> Result {

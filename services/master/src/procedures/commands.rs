@@ -16,6 +16,7 @@ pub fn table_of(command: &AdminCommand) -> Option<&TableName> {
         | AdminCommand::EnableTable { table }
         | AdminCommand::TruncateTable { table, .. }
         | AdminCommand::Snapshot { table, .. }
+        | AdminCommand::ExpiringSnapshot { table, .. }
         | AdminCommand::CloneSnapshot { table, .. }
         | AdminCommand::DropTable { table } => Some(table),
         _ => None,

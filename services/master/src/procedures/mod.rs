@@ -3,6 +3,7 @@
 mod checks;
 mod commands;
 mod executor;
+mod expiry;
 mod locks;
 mod namespaces;
 mod policy;
@@ -12,6 +13,7 @@ mod submit;
 
 pub use checks::{check_enabled, check_switches};
 pub use executor::Executor;
+pub use expiry::expire_snapshots;
 pub use locks::TableLocks;
 pub use snapshots::{Snapshots, SnapshotsInProgress};
 pub use split_merge::{SplitMerge, SplitOrMerge};

@@ -101,14 +101,15 @@ impl Snapshots {
     /// None for a command that needs nothing of the kind. The caller holds the lock of `table`.
     pub async fn prepare(&self, command: &AdminCommand, table: &TableName) -> Result<Option<Prepared<'_>>> {
         Ok(Some(match command {
-            AdminCommand::Snapshot { name, .. } => self.take_snapshot(table, name).await?,
+            AdminCommand::Snapshot { name, .. } => self.take_snapshot(table, name, 0).await?,
+            AdminCommand::ExpiringSnapshot { name, ttl_seconds, .. } => {
+                self.take_snapshot(table, name, ttl_seconds.get()).await?
+            }
             AdminCommand::FinishSnapshotImport { name } => Prepared::Imported(self.check_import(name).await?),
             AdminCommand::CloneSnapshot { name, .. } | AdminCommand::RestoreSnapshot { name } => {
                 let snapshot = self.catalog.read().snapshot(name)?.clone();
                 let may_replace = matches!(command, AdminCommand::RestoreSnapshot { .. });
-                if snapshot.is_importing {
-                    return Err(Error::invalid(format!("snapshot {name} is still being copied in from a backup")));
-                }
+                snapshot.check_usable(self.bucket.env().now_ms())?;
                 if may_replace && snapshot.table != *table {
                     return Err(replaced(name));
                 }
@@ -121,7 +122,7 @@ impl Snapshots {
         }))
     }
 
-    async fn take_snapshot(&self, table: &TableName, name: &SnapshotName) -> Result<Prepared<'_>> {
+    async fn take_snapshot(&self, table: &TableName, name: &SnapshotName, ttl_seconds: u64) -> Result<Prepared<'_>> {
         check_not_system(table)?;
         let (info, regions): (_, Vec<RegionInfo>) = {
             let catalog = self.catalog.read();
@@ -147,7 +148,7 @@ impl Snapshots {
         let source = SnapshotManifest::of(&info, created_ms, in_parallel(flushes.collect()).await?);
         self.leadership.retry(Some(PATIENCE), || source.create(&self.bucket, id)).await?;
         let mut snapshot = SnapshotInfo::new(name.clone(), id, table.clone(), created_ms);
-        snapshot.bytes = source.bytes();
+        (snapshot.bytes, snapshot.ttl_seconds) = (source.bytes(), ttl_seconds);
         Ok(Prepared::Taken { snapshot, _in_progress: in_progress })
     }
 
