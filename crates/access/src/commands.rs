@@ -47,6 +47,9 @@ pub fn rule_for(command: &AdminCommand) -> Rule {
         Do::DisableTable { table } => on_table("disable", table, shaping),
         Do::EnableTable { table } => on_table("enable", table, shaping),
         Do::TruncateTable { table, .. } => on_table("truncate", table, shaping),
+        Do::TruncateRegion { table, region } => {
+            Rule { subject: format!("{region} of {table}"), ..on_table("truncate_region", table, shaping) }
+        }
         Do::DropTable { table } => on_table("drop", table, shaping),
         Do::Flush { table } | Do::FlushRegion { table, .. } => on_table("flush", table, shaping),
         Do::Compact { table, .. } | Do::CompactRegion { table, .. } => on_table("compact", table, shaping),

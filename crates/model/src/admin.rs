@@ -92,6 +92,11 @@ pub enum AdminCommand {
         table: TableName,
         preserve_splits: bool,
     },
+    /// Puts an empty region, with a new id, in the place of one of an enabled table.
+    TruncateRegion {
+        table: TableName,
+        region: RegionId,
+    },
     /// Only a disabled table.
     DropTable {
         table: TableName,

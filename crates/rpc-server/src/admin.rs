@@ -52,6 +52,13 @@ impl AdminService for AdminApi {
         self.execute(request).await
     }
 
+    async fn truncate_region(
+        &self,
+        request: Request<wire::TruncateRegionRequest>,
+    ) -> Reply<wire::TruncateRegionResponse> {
+        self.execute(request).await
+    }
+
     async fn drop_table(&self, request: Request<wire::DropTableRequest>) -> Reply<wire::DropTableResponse> {
         self.execute(request).await
     }

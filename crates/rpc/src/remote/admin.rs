@@ -46,6 +46,9 @@ impl Remote {
             AdminCommand::TruncateTable { table, preserve_splits } => {
                 run!(truncate_table, TruncateTableRequest { table: table.to_string(), preserve_splits })
             }
+            AdminCommand::TruncateRegion { table, region } => {
+                run!(truncate_region, TruncateRegionRequest { table: table.to_string(), region_id: region.to_string() })
+            }
             AdminCommand::DropTable { table } => run!(drop_table, DropTableRequest { table: table.to_string() }),
             AdminCommand::Flush { table } => {
                 run!(flush_table, FlushTableRequest { table: table.to_string(), region_id: None })

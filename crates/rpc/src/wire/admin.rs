@@ -33,6 +33,8 @@ command_requests! {
     EnableTableRequest { table } => AdminCommand::EnableTable { table: table.parse()? };
     TruncateTableRequest { table, preserve_splits } =>
         AdminCommand::TruncateTable { table: table.parse()?, preserve_splits };
+    TruncateRegionRequest { table, region_id } =>
+        AdminCommand::TruncateRegion { table: table.parse()?, region: parse_id(&region_id)? };
     DropTableRequest { table } => AdminCommand::DropTable { table: table.parse()? };
     FlushTableRequest { table, region_id } => match region_id {
         Some(id) => AdminCommand::FlushRegion { table: table.parse()?, region: parse_id(&id)? },

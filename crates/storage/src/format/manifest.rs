@@ -132,6 +132,11 @@ impl Manifest {
         Self::create_from(bucket, RegionDescriptor { parents: ids, ..RegionDescriptor::of(region) }, &manifests).await
     }
 
+    /// For a successor that is to be empty, and to go on from this one's sequence numbers and timestamps.
+    pub fn forget_files(&mut self) {
+        self.files.clear();
+    }
+
     /// Makes a region with these files, unless the region exists.
     pub(crate) async fn clone_as(&self, bucket: &Bucket, region: &RegionInfo) -> Result<()> {
         Self::create_from(bucket, RegionDescriptor::of(region), &[self]).await

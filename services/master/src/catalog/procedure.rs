@@ -21,6 +21,8 @@ pub enum Step {
     SplitOrMerge = 8,
     /// Makes the regions of the files of a snapshot.
     CloneManifests = 9,
+    /// As `SplitOrMerge`, but the successor gets no files.
+    TruncateRegion = 10,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
@@ -72,6 +74,7 @@ impl Procedure {
             Step::Open => "open the regions".into(),
             Step::Close => "close the regions".into(),
             Step::PushSchema => "give the regions the new schema".into(),
+            Step::TruncateRegion => format!("replace {} with an empty region", ids(&mut self.retired.iter().copied())),
             Step::Renew | Step::RenewKeepingSplits => "replace the regions with empty ones".into(),
             Step::Retire => "retire the old regions".into(),
             Step::SplitOrMerge => format!(

@@ -70,7 +70,7 @@ impl Executor {
             procedure.steps.remove(0);
             self.writer
                 .commit(|catalog| {
-                    if step == Step::SplitOrMerge {
+                    if matches!(step, Step::SplitOrMerge | Step::TruncateRegion) {
                         procedure.keep_only(&moved, catalog.regions(table));
                     }
                     let mut changes = conclude(catalog, table, step, &mut procedure)?;
@@ -119,7 +119,7 @@ impl Executor {
                 in_parallel(procedure.retired.iter().map(|&region| self.assigner.retire(RegionId(region))).collect())
                     .await?;
             }
-            Step::SplitOrMerge => return self.split_merge.run(table, procedure).await,
+            Step::SplitOrMerge | Step::TruncateRegion => return self.split_merge.run(table, step, procedure).await,
         }
         Ok(Vec::new())
     }
@@ -147,7 +147,7 @@ fn conclude(catalog: &Catalog, name: &TableName, step: Step, procedure: &mut Pro
             changes.extend(gone.iter().map(|&region| Change::NoRegion(region.clone())));
             changes
         }
-        Step::SplitOrMerge => {
+        Step::SplitOrMerge | Step::TruncateRegion => {
             let starts_a_successor = |start: &Bytes| procedure.successors.iter().any(|next| next.range.start == start);
             let parents = catalog.regions(name).filter(|location| procedure.retired.contains(&location.region.id.0));
             let gone = parents.filter(|parent| !starts_a_successor(&parent.region.range.start));

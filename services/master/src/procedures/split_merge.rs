@@ -1,4 +1,6 @@
 //! Splits and merges. They copy no data: the new regions' manifests refer to the old regions' files.
+//!
+//! Truncating a region is a merge of one, which leaves the files behind.
 
 use std::sync::Arc;
 
@@ -20,7 +22,7 @@ use crate::servers::{Membership, master_call};
 
 const MAX_MERGED_REGIONS: usize = 1000;
 
-/// One region to cut in two, or neighbours that become one.
+/// One region to cut in two, neighbours that become one or, with no cut, one region to truncate.
 pub struct SplitOrMerge {
     pub parents: Vec<RegionInfo>,
     pub cut: Option<Bytes>,
@@ -35,8 +37,10 @@ fn check_can_split_or_merge(catalog: &Catalog, table: &TableName) -> Result<()> 
 
 /// The write that accepts splits and merges of different regions of one table.
 pub fn accept(catalog: &Catalog, table: &TableName, plans: &[SplitOrMerge], is_automatic: bool) -> Result<Vec<Change>> {
+    let is_truncation = matches!(plans, [SplitOrMerge { parents, cut: None }] if parents.len() == 1);
     check_can_split_or_merge(catalog, table)?;
-    let mut procedure = Procedure::of(&[Step::SplitOrMerge, Step::Retire]);
+    let mut procedure =
+        Procedure::of(&[if is_truncation { Step::TruncateRegion } else { Step::SplitOrMerge }, Step::Retire]);
     let mut ranges = Vec::new();
     for SplitOrMerge { parents, cut } in plans {
         let [first, last] = [parents.first(), parents.last()]
@@ -74,6 +78,11 @@ impl SplitMerge {
                 self.plan_splits(table, *region, key.as_ref()).await.map(Some)
             }
             AdminCommand::Merge { regions } => plan_merge(&self.catalog.read(), regions).map(|merge| Some(vec![merge])),
+            AdminCommand::TruncateRegion { table, region } => match self.catalog.read().region(*region)?.region.clone()
+            {
+                found if found.table == *table => Ok(Some(vec![SplitOrMerge { parents: vec![found], cut: None }])),
+                _ => Err(Error::invalid(format!("region {region} is not of table {table}"))),
+            },
             _ => Ok(None),
         }
     }
@@ -132,7 +141,7 @@ impl SplitMerge {
 
     /// Returns where the successors are. Parents of which one is damaged get none; but once a parent is retired,
     /// this only rolls forward.
-    pub async fn run(&self, table: &TableName, procedure: &Procedure) -> Result<Vec<RegionLocation>> {
+    pub async fn run(&self, table: &TableName, step: Step, procedure: &Procedure) -> Result<Vec<RegionLocation>> {
         let (info, parents) = {
             let catalog = self.catalog.read();
             let parents = catalog.regions(table).filter(|location| procedure.retired.contains(&location.region.id.0));
@@ -166,7 +175,11 @@ impl SplitMerge {
                 .await?;
                 return Ok(Vec::new());
             }
-            let retired = try_join_all(closed.into_iter().map(|stored| stored.retire_into(&self.bucket, &ids))).await?;
+            let mut retired =
+                try_join_all(closed.into_iter().map(|stored| stored.retire_into(&self.bucket, &ids))).await?;
+            if step == Step::TruncateRegion {
+                retired.iter_mut().for_each(Manifest::forget_files);
+            }
             let retired: &Vec<_> = &parents.iter().map(|parent| parent.region.id).zip(retired).collect();
 
             // The parent's server has its blocks in the cache.
@@ -187,10 +200,10 @@ impl SplitMerge {
             };
             let opened = in_parallel(successors.into_iter().map(open).collect()).await?;
             let table = table.clone();
-            self.events.note(
-                if ids.len() > 1 { Happening::Split { table } } else { Happening::Merge { table } },
-                parents.len(),
-            );
+            if step == Step::SplitOrMerge {
+                let happening = if ids.len() > 1 { Happening::Split { table } } else { Happening::Merge { table } };
+                self.events.note(happening, parents.len());
+            }
             Ok(opened)
         };
         let runs = parents.chunk_by(shares_successor).map(|parents| run(parents.to_vec()));

@@ -47,7 +47,7 @@ pub async fn submit_automatic(executor: &Executor, table: &TableName, plans: &[S
 /// Commands for no table share meta's name for their lock.
 fn table_to_lock(catalog: &Catalog, command: &AdminCommand) -> TableName {
     let table = match command {
-        AdminCommand::Split { table, .. } => Some(table),
+        AdminCommand::Split { table, .. } | AdminCommand::TruncateRegion { table, .. } => Some(table),
         AdminCommand::Merge { regions } => regions.first().and_then(|&id| Some(&catalog.region(id).ok()?.region.table)),
         AdminCommand::RestoreSnapshot { name } => catalog.snapshots.get(name).map(|snapshot| &snapshot.table),
         _ => commands::table_of(command),
