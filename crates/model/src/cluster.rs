@@ -160,13 +160,32 @@ pub struct RegionLoad {
     pub file_bytes: u64,
     pub reads: u64,
     pub writes: u64,
+    /// Whether a compaction is running, or has been asked for and is waiting.
     pub compacting: bool,
+    /// Whether that is a major one.
+    pub compacting_major: bool,
+    pub flushing: bool,
+    /// When the oldest of its files that a major compaction wrote was written, or 0.
+    pub major_compacted_ms: i64,
 }
 
 impl RegionLoad {
     /// An empty, idle region.
     pub fn new(region: RegionInfo) -> Self {
-        Self { region, memstore_bytes: 0, files: 0, file_bytes: 0, reads: 0, writes: 0, compacting: false }
+        let (memstore_bytes, files, file_bytes, reads, writes) = Default::default();
+        let (compacting, compacting_major, flushing, major_compacted_ms) = Default::default();
+        Self {
+            region,
+            memstore_bytes,
+            files,
+            file_bytes,
+            reads,
+            writes,
+            compacting,
+            compacting_major,
+            flushing,
+            major_compacted_ms,
+        }
     }
 }
 

@@ -159,6 +159,7 @@ impl RegionHost for RegionServer {
         let regions = self.engine.regions().into_iter().filter(|region| !region.is_closed());
         let mut load =
             ServerLoad::new(self.info.clone(), regions.map(|region| region.load()).collect(), self.engine.releases());
+        self.scheduler.mark_requested(&mut load.regions);
         load.bucket_failure = self.bucket_failure().map(|error| error.to_string());
         load.journal = self.engine.journal_use();
         (load.now_ms, load.version) = (Some(self.bucket.env().now_ms()), ClusterVersion::LATEST);

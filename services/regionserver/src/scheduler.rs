@@ -8,7 +8,7 @@ use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use parking_lot::Mutex;
-use staffa_model::{ErrorKind, RegionId, Result, meta};
+use staffa_model::{ErrorKind, RegionId, RegionLoad, Result, meta};
 use staffa_storage::{Backlog, Compaction, Region};
 use tokio::sync::{Notify, Semaphore};
 use tokio::time::{Instant, MissedTickBehavior};
@@ -38,6 +38,8 @@ pub struct Scheduler {
     compaction_turns: Semaphore,
     /// At most one of each kind for a region.
     requested: Mutex<BTreeSet<(RegionId, Compaction)>>,
+    /// Those that have been taken from `requested`, until they end.
+    started: Mutex<BTreeMap<RegionId, Compaction>>,
     wake: Notify,
     last_open: Mutex<Option<Instant>>,
 }
@@ -48,6 +50,7 @@ impl Default for Scheduler {
             flush_turns: Semaphore::new(FLUSH_SHARES as usize),
             compaction_turns: Semaphore::new(COMPACTIONS_AT_ONCE as usize),
             requested: Mutex::default(),
+            started: Mutex::default(),
             wake: Notify::new(),
             last_open: Mutex::default(),
         }
@@ -58,6 +61,19 @@ impl Scheduler {
     pub fn request(&self, region: RegionId, compaction: Compaction) {
         self.requested.lock().insert((region, compaction));
         self.wake.notify_one();
+    }
+
+    /// Marks the regions whose compaction has been asked for, since a client takes "none" for its end.
+    pub fn mark_requested(&self, loads: &mut [RegionLoad]) {
+        let (requested, started) = (self.requested.lock(), self.started.lock());
+        let mut is_major = BTreeMap::<RegionId, bool>::new();
+        for (region, compaction) in requested.iter().map(|(region, asked)| (region, asked)).chain(&*started) {
+            *is_major.entry(*region).or_default() |= compaction.is_major();
+        }
+        for load in loads {
+            load.compacting |= is_major.contains_key(&load.region.id);
+            load.compacting_major |= is_major.get(&load.region.id) == Some(&true);
+        }
     }
 
     pub fn queued_compactions(&self) -> usize {
@@ -247,9 +263,14 @@ impl RegionServer {
             }
             let asked = requested.iter().find(|(region, _)| *region == id).cloned();
             let asked = asked.and_then(|request| requested.take(&request)).map(|(_, compaction)| compaction);
+            self.scheduler.started.lock().extend(asked.clone().map(|compaction| (id, compaction)));
             let due = || Some(Compaction::Due { threshold, major_period: self.major_period(id) });
             if let Some(compaction) = asked.or_else(|| due().filter(|due| region.can_compact(due))) {
-                jobs.start(Job::Compact(id), 1, async move { self.compact_in_turn(&region, compaction).await });
+                jobs.start(Job::Compact(id), 1, async move {
+                    let ended = self.compact_in_turn(&region, compaction).await;
+                    self.scheduler.started.lock().remove(&id);
+                    ended
+                });
             }
         }
     }

@@ -8,10 +8,19 @@ use super::region::{parse_id, parse_region};
 use crate::wire::{self, each, list, not_in_api, required};
 
 impl From<RegionLoad> for wire::RegionLoad {
-    fn from(
-        RegionLoad { region, memstore_bytes, files, file_bytes, reads, writes, compacting, .. }: RegionLoad,
-    ) -> Self {
-        Self { region: Some(region.into()), memstore_bytes, files, file_bytes, reads, writes, compacting }
+    fn from(load: RegionLoad) -> Self {
+        Self {
+            region: Some(load.region.into()),
+            memstore_bytes: load.memstore_bytes,
+            files: load.files,
+            file_bytes: load.file_bytes,
+            reads: load.reads,
+            writes: load.writes,
+            compacting: load.compacting,
+            compacting_major: load.compacting_major,
+            flushing: load.flushing,
+            major_compacted_ms: load.major_compacted_ms,
+        }
     }
 }
 
@@ -25,7 +34,8 @@ impl TryFrom<wire::RegionLoad> for RegionLoad {
         load.file_bytes = wire.file_bytes;
         load.reads = wire.reads;
         load.writes = wire.writes;
-        load.compacting = wire.compacting;
+        (load.compacting, load.compacting_major) = (wire.compacting, wire.compacting_major);
+        (load.flushing, load.major_compacted_ms) = (wire.flushing, wire.major_compacted_ms);
         Ok(load)
     }
 }

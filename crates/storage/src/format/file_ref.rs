@@ -51,6 +51,9 @@ pub struct FileRef {
     /// Of the whole file. All 0 if they are not known.
     #[prost(message, required, tag = "16")]
     pub(crate) counts: Counts,
+    /// Whether a major compaction wrote it, which was then at `unswept_since_ms`.
+    #[prost(bool, tag = "17")]
+    pub is_major: bool,
 }
 
 impl FileRef {

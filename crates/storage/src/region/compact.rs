@@ -33,6 +33,12 @@ pub enum Compaction {
     Major { family: Option<Bytes> },
 }
 
+impl Compaction {
+    pub fn is_major(&self) -> bool {
+        matches!(self, Self::Major { .. })
+    }
+}
+
 enum Job<'a> {
     Drop(Vec<Arc<StoreFile>>),
     Minor(&'a [Arc<StoreFile>]),
@@ -62,7 +68,9 @@ impl Region {
         let region = self.clone();
         let work = async move {
             let _turn = region.compacting.lock().await;
+            region.is_compacting_major.store(compaction.is_major(), Ordering::Relaxed);
             let done = region.compact_stores(&compaction).await;
+            region.is_compacting_major.store(false, Ordering::Relaxed);
             region.extra_files.store(0, Ordering::Relaxed);
             region.context.note_room();
             done.map_err(|error| error.context(format_args!("cannot compact {region}")))
@@ -192,6 +200,7 @@ impl Region {
         let merged = self.closing.run_until_cancelled(rewrite(merge, &mut matcher, writer)).await;
         let mut output = merged.ok_or_else(|| ErrorKind::NotServing.error("it is closing"))??;
         if let Some(StoreFile { info, .. }) = &mut output {
+            info.is_major = depth != Depth::Some;
             if depth == Depth::Some {
                 info.unswept_since_ms = inputs.iter().map(|file| file.info.unswept_since_ms).min().unwrap_or(0);
             } else if !matcher.has_spared_cells {

@@ -67,6 +67,7 @@ impl Region {
             inherited_nonces_until_ms: 0.into(),
             read_points: ReadPoints::default(),
             compacting: Default::default(),
+            is_compacting_major: Default::default(),
             flushing: Default::default(),
             claim: claim.into(),
             extra_files: 0.into(),

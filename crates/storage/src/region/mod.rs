@@ -58,6 +58,7 @@ pub struct Region {
     flushing: tokio::sync::Mutex<()>,
     claim: tokio::sync::Mutex<Claim>,
 
+    is_compacting_major: AtomicBool,
     /// While a compaction runs, how many files past the threshold a family has.
     extra_files: AtomicUsize,
     /// Why the last flush failed, if it did.
@@ -86,7 +87,10 @@ impl Region {
         load.memstore_bytes = (backlog.active_bytes + backlog.frozen_bytes) as u64;
         (load.files, load.file_bytes) = (files().count() as u64, files().map(|file| file.info.visible_bytes()).sum());
         (load.reads, load.writes) = (self.reads.load(Ordering::Relaxed), self.writes.load(Ordering::Relaxed));
-        load.compacting = self.compacting.try_lock().is_err();
+        (load.compacting, load.flushing) = (self.compacting.try_lock().is_err(), self.flushing.try_lock().is_err());
+        load.compacting_major = self.is_compacting_major.load(Ordering::Relaxed);
+        let major = files().filter(|file| file.info.is_major);
+        load.major_compacted_ms = major.map(|file| file.info.unswept_since_ms).min().unwrap_or(0);
         load
     }
 
