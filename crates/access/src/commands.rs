@@ -74,6 +74,10 @@ pub fn rule_for(command: &AdminCommand) -> Rule {
         Do::SetSwitch { switch, on } => global("switch", format!("{switch:?} {on}")),
         Do::Decommission { server } => global("decommission", format!("{server:.255}")),
         Do::Recommission { server } => global("recommission", format!("{server:.255}")),
+        Do::SetCompactions { server, on } => {
+            global("compaction_switch", format!("{:.255} {on}", server.as_deref().unwrap_or("all")))
+        }
+        Do::ClearSlowLog { server } => global("clear_slowlog", format!("{:.255}", server.as_deref().unwrap_or("all"))),
         Do::AbandonWalTail { log } => global("abandon_wal_tail", log.to_string()),
 
         Do::Grant { grant, .. } => granting("grant", grant),

@@ -20,6 +20,12 @@ impl<T: ?Sized> Guard<T> {
         Ok(self.authorizer.admit(call, operation, |permissions| permissions.require_sight(table)).await?.0.call)
     }
 
+    /// The call to send on, if the caller administers the cluster.
+    async fn as_admin(&self, call: &Call, operation: &str) -> Result<Call> {
+        let judge = |permissions: &EffectivePermissions<'_>| permissions.require(Rights::ADMIN, &Scope::Global);
+        Ok(self.authorizer.admit(call, operation, judge).await?.0.call)
+    }
+
     /// Fetches an answer, and has `trim` take out what the caller may not see.
     async fn trimmed<A>(
         &self,
@@ -42,7 +48,7 @@ impl<T: ?Sized> Guard<T> {
     }
 
     async fn rules_for_admin(&self, call: &Call, operation: &str) -> Result<Arc<Rules>> {
-        self.authorizer.require(call, operation, Rights::ADMIN, &Scope::Global).await?;
+        self.as_admin(call, operation).await?;
         self.newest_rules(call).await
     }
 }
@@ -100,6 +106,10 @@ impl<T: Admin + ?Sized> Admin for Guard<T> {
             AdminRequest::ClusterStatus => {
                 let fetch = async |call| service.cluster_status(&call).await;
                 AdminResponse::ClusterStatus(self.trimmed(call, "status", fetch, trim_status).await?.into())
+            }
+            AdminRequest::ListSlowRequests => service.send(&self.as_admin(call, "get_slowlog").await?, request).await?,
+            AdminRequest::ClearBlockCache { .. } => {
+                service.send(&self.as_admin(call, "clear_block_cache").await?, request).await?
             }
             AdminRequest::WhoAmI => AdminResponse::Recognition(self.authorizer.recognize(call).await?),
             AdminRequest::ListGrants => {

@@ -2,8 +2,8 @@
 
 use async_trait::async_trait;
 use staffa_model::{
-    AdminCommand, ClusterStatus, ErrorKind, Grant, Namespace, Quota, Recognition, RegionLocation, Result, SnapshotInfo,
-    TableInfo, TableName, Token,
+    AdminCommand, ClusterStatus, ErrorKind, Evicted, Grant, Namespace, Quota, Recognition, RegionId, RegionLocation,
+    Result, SlowLogEntry, SnapshotInfo, TableInfo, TableName, Token,
 };
 
 use crate::call::Call;
@@ -30,6 +30,13 @@ pub enum AdminRequest {
     },
     ListSnapshots,
     ClusterStatus,
+    /// The newest first.
+    ListSlowRequests,
+    /// Drops from memory the blocks of a table, or of one of its regions.
+    ClearBlockCache {
+        table: TableName,
+        region: Option<RegionId>,
+    },
 
     // The authorizer of the process that is called answers these.
     /// Fails with `Unauthenticated` for a caller who may do nothing.
@@ -50,6 +57,8 @@ pub enum AdminResponse {
     Regions(Vec<RegionLocation>),
     Snapshots(Vec<SnapshotInfo>),
     ClusterStatus(Box<ClusterStatus>),
+    SlowRequests(Vec<SlowLogEntry>),
+    Evicted(Evicted),
     Recognition(Recognition),
     Grants(Vec<Grant>),
     Tokens(Vec<Token>),
@@ -102,6 +111,15 @@ pub trait AdminExt: Admin {
 
     async fn cluster_status(&self, call: &Call) -> Result<ClusterStatus> {
         ask!(self, call, AdminRequest::ClusterStatus, AdminResponse::ClusterStatus(status) => *status)
+    }
+
+    async fn list_slow_requests(&self, call: &Call) -> Result<Vec<SlowLogEntry>> {
+        ask!(self, call, AdminRequest::ListSlowRequests, AdminResponse::SlowRequests(all) => all)
+    }
+
+    async fn clear_block_cache(&self, call: &Call, table: &TableName, region: Option<RegionId>) -> Result<Evicted> {
+        let request = AdminRequest::ClearBlockCache { table: table.clone(), region };
+        ask!(self, call, request, AdminResponse::Evicted(evicted) => evicted)
     }
 
     async fn who_am_i(&self, call: &Call) -> Result<Recognition> {

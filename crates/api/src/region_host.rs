@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use staffa_model::report::{Inquiry, ServerReport};
 use staffa_model::{
-    BlockId, ClusterVersion, FileId, LogId, Mutation, RegionId, RegionInfo, Result, ServerLoad, TableInfo,
+    BlockId, ClusterVersion, Evicted, FileId, LogId, Mutation, RegionId, RegionInfo, Result, ServerLoad, TableInfo,
 };
 
 use crate::call::Call;
@@ -67,6 +67,14 @@ pub trait RegionHost: Send + Sync {
     /// Ends the incarnation whose WAL is `wal`, if this is it. With a `refusal`, the server stops for good and gives that as the
     /// cause. Without, it stops only if it still cannot reach the bucket, which others can.
     async fn dismiss(&self, call: &Call, epoch: u64, wal: LogId, refusal: Option<&str>) -> Result<()>;
+
+    /// See [`staffa_model::AdminCommand::SetCompactions`].
+    async fn set_compactions(&self, call: &Call, on: bool) -> Result<()>;
+
+    async fn clear_slow_log(&self, call: &Call) -> Result<()>;
+
+    /// Drops the region's blocks from memory.
+    async fn evict(&self, call: &Call, region: RegionId) -> Result<Evicted>;
 
     /// What the console shows of the server.
     async fn report(&self, call: &Call, inquiry: &Inquiry) -> Result<ServerReport>;

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use staffa_api::{AdminExt, Call};
 use staffa_model::{
-    AdminCommand, ClusterStatus, Grant, Identity, Namespace, Quota, Recognition, RegionLocation, Result, SnapshotInfo,
-    TableInfo, TableName, TableSchema, Token,
+    AdminCommand, ClusterStatus, Evicted, Grant, Identity, Namespace, Quota, Recognition, RegionLocation, Result,
+    SlowLogEntry, SnapshotInfo, TableInfo, TableName, TableSchema, Token,
 };
 
 use crate::routing::AdminRouter;
@@ -101,6 +101,16 @@ impl AdminClient {
     /// [`AdminCommand::SetQuota`] sets one.
     pub async fn list_quotas(&self) -> Result<Vec<Quota>> {
         self.master.list_quotas(&self.call()).await
+    }
+
+    /// The last 50 of each server, the newest first.
+    pub async fn list_slow_requests(&self) -> Result<Vec<SlowLogEntry>> {
+        self.master.list_slow_requests(&self.call()).await
+    }
+
+    /// Drops a table's blocks from the servers' memory.
+    pub async fn clear_block_cache(&self, table: &TableName) -> Result<Evicted> {
+        self.master.clear_block_cache(&self.call(), table, None).await
     }
 
     fn call(&self) -> Call {

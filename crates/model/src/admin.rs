@@ -156,6 +156,15 @@ pub enum AdminCommand {
     Recommission {
         server: String,
     },
+    /// Stops or allows the compactions that nobody asks for, on the server at an address or on all, until it restarts.
+    SetCompactions {
+        server: Option<String>,
+        on: bool,
+    },
+    /// Of the server at an address, or of all.
+    ClearSlowLog {
+        server: Option<String>,
+    },
     /// Moves every region off one incarnation of a server, which is about to stop, and gives it no more.
     Drain {
         log: LogId,
@@ -276,6 +285,30 @@ impl Switch {
             Self::CatalogJanitor => "catalog-janitor",
         }
     }
+}
+
+/// What has been dropped from the block cache.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Evicted {
+    pub blocks: u64,
+    /// As they are stored.
+    pub bytes: u64,
+}
+
+/// A request that took a region server a second or more.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SlowLogEntry {
+    /// Its `HOST:PORT`.
+    pub server: String,
+    /// In milliseconds since 1970.
+    pub started_ms: i64,
+    pub duration_ms: u64,
+    pub operation: String,
+    pub table: String,
+    /// The start of the first key that the request names.
+    pub row: Bytes,
+    pub failure: Option<String>,
 }
 
 /// An accepted command that is not finished.

@@ -213,6 +213,8 @@ pub struct ServerLoad {
     /// Why the server has been unable to reach the bucket for a whole lease, if it has.
     pub bucket_failure: Option<String>,
     pub journal: JournalUse,
+    /// Whether the compactions that nobody asks for are switched off.
+    pub compactions_off: bool,
     /// The server's wall clock as it answered. Only the master is told.
     pub now_ms: Option<i64>,
     /// The highest [`ClusterVersion`] that the server understands. Only the master is told.
@@ -221,7 +223,7 @@ pub struct ServerLoad {
 
 impl ServerLoad {
     pub fn new(server: ServerInfo, regions: Vec<RegionLoad>, releases: u64) -> Self {
-        let (bucket_failure, journal, now_ms, version) = Default::default();
-        Self { server, regions, releases, bucket_failure, journal, now_ms, version }
+        let (bucket_failure, journal, compactions_off, now_ms, version) = Default::default();
+        Self { server, regions, releases, bucket_failure, journal, compactions_off, now_ms, version }
     }
 }

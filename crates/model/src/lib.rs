@@ -24,7 +24,10 @@ mod row;
 mod schema;
 mod snapshot;
 
-pub use admin::{AdminCommand, ClusterStatus, Namespace, ProcedureInfo, SplitAlgorithm, Switch, TableInfo, TableState};
+pub use admin::{
+    AdminCommand, ClusterStatus, Evicted, Namespace, ProcedureInfo, SlowLogEntry, SplitAlgorithm, Switch, TableInfo,
+    TableState,
+};
 pub use caller::{Caller, Identity, Recognition, TokenDigest};
 pub use cluster::{
     BlockId, ClusterVersion, FileId, JournalId, JournalNode, JournalUse, LogId, RegionId, RegionInfo, RegionLoad,

@@ -2,6 +2,8 @@
 
 use bytes::Bytes;
 
+use crate::SlowLogEntry;
+
 /// The widths of a heatmap's columns. A server keeps [`HEAT_SLICES`] of each.
 pub const HEAT_STEPS_MS: [i64; 3] = [10_000, 120_000, 1_440_000];
 pub const HEAT_SLICES: usize = 60;
@@ -149,4 +151,14 @@ pub struct SlowRequest {
     pub row: Bytes,
     #[prost(string, optional, tag = "6")]
     pub failure: Option<String>,
+}
+
+impl SlowRequest {
+    /// As the API gives it, with the address of its server.
+    pub fn into_entry(self, server: &str) -> SlowLogEntry {
+        let Self { ended_ms, seconds, operation, table, row, failure } = self;
+        let duration_ms = (seconds * 1000.0) as u64;
+        let started_ms = ended_ms.saturating_sub_unsigned(duration_ms);
+        SlowLogEntry { server: server.into(), started_ms, duration_ms, operation, table, row, failure }
+    }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use staffa_api::{Admin, AdminExt, ClusterIdSource, Locator};
-use staffa_model::RowTarget;
+use staffa_model::{Evicted, RowTarget};
 use tonic::{Request, Response, Status};
 
 use crate::deadline::{requested_or, requested_or_default};
@@ -211,6 +211,36 @@ impl AdminService for AdminApi {
     ) -> Reply<wire::ListNamespacesResponse> {
         let namespaces = self.0.list_namespaces(&requested_or_default(&request)).await;
         respond(namespaces.map(|namespaces| wire::ListNamespacesResponse { namespaces: list(namespaces) }))
+    }
+
+    async fn set_compactions(
+        &self,
+        request: Request<wire::SetCompactionsRequest>,
+    ) -> Reply<wire::SetCompactionsResponse> {
+        self.execute(request).await
+    }
+
+    async fn clear_slow_log(&self, request: Request<wire::ClearSlowLogRequest>) -> Reply<wire::ClearSlowLogResponse> {
+        self.execute(request).await
+    }
+
+    async fn clear_block_cache(
+        &self,
+        request: Request<wire::ClearBlockCacheRequest>,
+    ) -> Reply<wire::ClearBlockCacheResponse> {
+        let wire::ClearBlockCacheRequest { table, region_id } = request.get_ref();
+        let table = table.parse().map_err(to_status)?;
+        let region = region_id.as_deref().map(wire::parse_id).transpose().map_err(to_status)?;
+        let evicted = self.0.clear_block_cache(&requested_or_default(&request), &table, region).await;
+        respond(evicted.map(|Evicted { blocks, bytes }| wire::ClearBlockCacheResponse { blocks, bytes }))
+    }
+
+    async fn list_slow_requests(
+        &self,
+        request: Request<wire::ListSlowRequestsRequest>,
+    ) -> Reply<wire::ListSlowRequestsResponse> {
+        let requests = self.0.list_slow_requests(&requested_or_default(&request)).await;
+        respond(requests.map(|requests| wire::ListSlowRequestsResponse { requests: list(requests) }))
     }
 
     async fn get_cluster_status(

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use prost::Message;
 use staffa_api::{Call, RegionHost};
-use staffa_model::{ClusterVersion, ErrorKind, LogId, RegionId};
+use staffa_model::{ClusterVersion, ErrorKind, Evicted, LogId, RegionId};
 use tonic::{Request, Status};
 
 use crate::admin::Reply;
@@ -86,6 +86,28 @@ impl RegionHostService for RegionHostApi {
         let (host, call, wire::WarmCacheRequest { blocks }) = self.receive(request)?;
         let blocks = each(blocks).map_err(to_status)?;
         respond(host.warm(&call, &blocks).await.map(|()| wire::WarmCacheResponse {}))
+    }
+
+    async fn switch_compactions(
+        &self,
+        request: Request<wire::SwitchCompactionsRequest>,
+    ) -> Reply<wire::SwitchCompactionsResponse> {
+        let (host, call, wire::SwitchCompactionsRequest { on }) = self.receive(request)?;
+        respond(host.set_compactions(&call, on).await.map(|()| wire::SwitchCompactionsResponse {}))
+    }
+
+    async fn forget_slow_requests(
+        &self,
+        request: Request<wire::ForgetSlowRequestsRequest>,
+    ) -> Reply<wire::ForgetSlowRequestsResponse> {
+        let (host, call, _) = self.receive(request)?;
+        respond(host.clear_slow_log(&call).await.map(|()| wire::ForgetSlowRequestsResponse {}))
+    }
+
+    async fn evict_blocks(&self, request: Request<wire::EvictBlocksRequest>) -> Reply<wire::EvictBlocksResponse> {
+        let (host, call, wire::EvictBlocksRequest { region }) = self.receive(request)?;
+        let evicted = host.evict(&call, RegionId(region)).await;
+        respond(evicted.map(|Evicted { blocks, bytes }| wire::EvictBlocksResponse { blocks, bytes }))
     }
 
     async fn get_report(&self, request: Request<wire::GetReportRequest>) -> Reply<wire::GetReportResponse> {

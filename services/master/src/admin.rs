@@ -1,10 +1,13 @@
 //! Gives each administration request to the part of the master that answers it.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use staffa_api::{Admin, AdminRequest, AdminResponse, Call};
-use staffa_model::{AdminCommand, Error, ErrorKind, RegionLocation, Result, TableInfo, TableName, meta};
+use futures::future::try_join_all;
+use staffa_api::{Admin, AdminRequest, AdminResponse, Call, RegionHost};
+use staffa_model::report::Inquiry;
+use staffa_model::{AdminCommand, Error, ErrorKind, RegionLocation, Result, SlowLogEntry, TableInfo, TableName, meta};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::timeout_at;
 
@@ -41,6 +44,14 @@ impl Master {
             | AdminCommand::FlushRegion { table, .. }
             | AdminCommand::Compact { table, .. }
             | AdminCommand::CompactRegion { table, .. } => self.maintenance.run(call, &table, command).await,
+            AdminCommand::SetCompactions { server, on } => {
+                let hosts = self.hosts_at(server.as_deref())?;
+                try_join_all(hosts.iter().map(|host| host.set_compactions(call, on))).await.map(drop)
+            }
+            AdminCommand::ClearSlowLog { server } => {
+                let hosts = self.hosts_at(server.as_deref())?;
+                try_join_all(hosts.iter().map(|host| host.clear_slow_log(call))).await.map(drop)
+            }
             AdminCommand::ReportExit { log } => {
                 self.assigner.membership.note_exit(log);
                 Ok(())
@@ -58,6 +69,26 @@ impl Master {
             }
             _ => change_catalog().await,
         }
+    }
+
+    /// The live server at an address, or all.
+    fn hosts_at(&self, address: Option<&str>) -> Result<Vec<Arc<dyn RegionHost>>> {
+        let membership = &self.assigner.membership;
+        let mut servers = membership.live();
+        servers.retain(|server| address.is_none_or(|address| server.address == address));
+        match address {
+            Some(address) if servers.is_empty() => Err(Error::invalid(format!("no live server is at {address:.255}"))),
+            _ => Ok(servers.iter().map(|server| membership.host(server)).collect()),
+        }
+    }
+
+    async fn slow_log(&self) -> Result<Vec<SlowLogEntry>> {
+        let mut entries = Vec::new();
+        for (server, report) in self.reports(&Inquiry::default(), |_| true).await {
+            entries.extend(report?.slow_requests.into_iter().map(|request| request.into_entry(&server.address)));
+        }
+        entries.sort_by_key(|entry| Reverse(entry.started_ms));
+        Ok(entries)
     }
 
     /// Moves write to meta, so they go on even if the caller stops waiting.
@@ -99,6 +130,10 @@ impl Admin for Master {
                 AdminResponse::Snapshots(catalog.read().snapshots.values().cloned().collect())
             }
             AdminRequest::ClusterStatus => AdminResponse::ClusterStatus(self.status().await.into()),
+            AdminRequest::ListSlowRequests => AdminResponse::SlowRequests(self.slow_log().await?),
+            AdminRequest::ClearBlockCache { table, region } => {
+                AdminResponse::Evicted(self.maintenance.clear_block_cache(call, table, *region).await?)
+            }
             AdminRequest::WhoAmI
             | AdminRequest::ListGrants
             | AdminRequest::ListTokens

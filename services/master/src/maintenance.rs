@@ -1,13 +1,13 @@
-//! Flushes and compactions of a table: one request for each region, wherever it is by then.
+//! Flushes, compactions and evictions of a table: one request for each region, wherever it is by then.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use staffa_api::Call;
+use staffa_api::{Call, RegionHost};
 use staffa_coordination::Coordinator;
-use staffa_model::{AdminCommand, Error, ErrorKind, RegionLocation, Result, TableName, meta};
+use staffa_model::{AdminCommand, Error, ErrorKind, Evicted, RegionId, RegionLocation, Result, TableName, meta};
 use tokio::time::{Instant, sleep};
 
 use crate::catalog::SharedCatalog;
@@ -28,17 +28,51 @@ pub struct Maintenance {
 }
 
 impl Maintenance {
-    /// A region that has finished is not asked again, or frequent moves would keep a large table from ever finishing.
+    /// A flush or a compaction.
     pub async fn run(&self, call: &Call, table: &TableName, command: &AdminCommand) -> Result<()> {
-        let finished = &Mutex::new(BTreeSet::new());
+        let only = match command {
+            AdminCommand::FlushRegion { region, .. } | AdminCommand::CompactRegion { region, .. } => Some(*region),
+            _ => None,
+        };
+        let ask = |host: Arc<dyn RegionHost>, id| async move {
+            match command {
+                AdminCommand::Compact { family, major, wait, .. }
+                | AdminCommand::CompactRegion { family, major, wait, .. } => {
+                    host.compact_region(call, id, family.clone(), *major, *wait).await
+                }
+                _ => host.flush_region(call, id).await,
+            }
+        };
+        self.ask_each(table, only, ask).await
+    }
+
+    pub async fn clear_block_cache(&self, call: &Call, table: &TableName, only: Option<RegionId>) -> Result<Evicted> {
+        let total = &Mutex::new(Evicted::default());
+        let ask = |host: Arc<dyn RegionHost>, id| async move {
+            let Evicted { blocks, bytes } = host.evict(call, id).await?;
+            let mut total = total.lock();
+            *total = Evicted { blocks: total.blocks + blocks, bytes: total.bytes + bytes };
+            Ok(())
+        };
+        self.ask_each(table, only, ask).await.map(|()| *total.lock())
+    }
+
+    /// A region that has finished is not asked again, or frequent moves would keep a large table from ever finishing.
+    async fn ask_each<F: Future<Output = Result<()>> + Send>(
+        &self,
+        table: &TableName,
+        only: Option<RegionId>,
+        ask: impl Fn(Arc<dyn RegionHost>, RegionId) -> F + Sync,
+    ) -> Result<()> {
+        let (ask, finished) = (&ask, &Mutex::new(BTreeSet::new()));
         let mut give_up_at = Instant::now() + PATIENCE;
         loop {
             self.leadership.check_active()?;
-            let mut left = self.regions_for(table, command)?;
+            let mut left = self.regions_for(table, only)?;
             left.retain(|location| !finished.lock().contains(&location.region.id));
             let finished_before = finished.lock().len();
             let requests = left.iter().map(|location| async move {
-                self.run_on(call, location, command).await?;
+                ask(self.host_of(location)?, location.region.id).await?;
                 finished.lock().insert(location.region.id);
                 Ok(())
             });
@@ -55,9 +89,9 @@ impl Maintenance {
         }
     }
 
-    fn regions_for(&self, table: &TableName, command: &AdminCommand) -> Result<Vec<RegionLocation>> {
+    fn regions_for(&self, table: &TableName, only: Option<RegionId>) -> Result<Vec<RegionLocation>> {
         check_enabled(self.catalog.read().table(table)?)?;
-        let (AdminCommand::FlushRegion { region, .. } | AdminCommand::CompactRegion { region, .. }) = command else {
+        let Some(region) = only else {
             if *table == meta::table_name() {
                 return Ok(vec![RegionLocation {
                     region: meta::region(),
@@ -66,22 +100,15 @@ impl Maintenance {
             }
             return Ok(self.catalog.read().regions(table).cloned().collect());
         };
-        match self.catalog.read().region(*region)?.clone() {
+        match self.catalog.read().region(region)?.clone() {
             location if location.region.table == *table => Ok(vec![location]),
             _ => Err(Error::invalid(format!("region {region} is not of table {table}"))),
         }
     }
 
-    async fn run_on(&self, call: &Call, location: &RegionLocation, command: &AdminCommand) -> Result<()> {
+    fn host_of(&self, location: &RegionLocation) -> Result<Arc<dyn RegionHost>> {
         let (id, table) = (location.region.id, &location.region.table);
         let unserved = || ErrorKind::NotServing.error(format!("no server has region {id} of {table}"));
-        let host = self.membership.host(location.server.as_ref().ok_or_else(unserved)?);
-        match command {
-            AdminCommand::Compact { family, major, wait, .. }
-            | AdminCommand::CompactRegion { family, major, wait, .. } => {
-                host.compact_region(call, id, family.clone(), *major, *wait).await
-            }
-            _ => host.flush_region(call, id).await,
-        }
+        Ok(self.membership.host(location.server.as_ref().ok_or_else(unserved)?))
     }
 }

@@ -8,7 +8,8 @@ use bytes::{Buf, Bytes};
 use staffa_api::{Call, OpenRegion, RegionHost};
 use staffa_model::report::{Inquiry, ServerReport};
 use staffa_model::{
-    BlockId, ClusterVersion, Error, ErrorKind, FileId, Get, LogId, Mutation, RegionId, Result, ServerLoad, meta,
+    BlockId, ClusterVersion, Error, ErrorKind, Evicted, FileId, Get, LogId, Mutation, RegionId, Result, ServerLoad,
+    meta,
 };
 use staffa_storage::Compaction;
 use tokio::time::timeout_at;
@@ -161,6 +162,7 @@ impl RegionHost for RegionServer {
             ServerLoad::new(self.info.clone(), regions.map(|region| region.load()).collect(), self.engine.releases());
         self.scheduler.mark_requested(&mut load.regions);
         load.bucket_failure = self.bucket_failure().map(|error| error.to_string());
+        load.compactions_off = self.scheduler.compactions_off.load(Ordering::Relaxed);
         load.journal = self.engine.journal_use();
         (load.now_ms, load.version) = (Some(self.bucket.env().now_ms()), ClusterVersion::LATEST);
         Ok(load)
@@ -188,6 +190,20 @@ impl RegionHost for RegionServer {
     async fn warm(&self, call: &Call, blocks: &[BlockId]) -> Result<()> {
         let _as_many_as_time_allows = timeout_at(call.deadline, self.engine.warm(blocks)).await;
         Ok(())
+    }
+
+    async fn set_compactions(&self, _: &Call, on: bool) -> Result<()> {
+        self.scheduler.compactions_off.store(!on, Ordering::Relaxed);
+        Ok(())
+    }
+
+    async fn clear_slow_log(&self, _: &Call) -> Result<()> {
+        self.slow_requests.clear();
+        Ok(())
+    }
+
+    async fn evict(&self, _: &Call, region: RegionId) -> Result<Evicted> {
+        Ok(self.hosted.get(region)?.evict())
     }
 
     async fn report(&self, _: &Call, inquiry: &Inquiry) -> Result<ServerReport> {

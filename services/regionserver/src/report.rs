@@ -17,6 +17,12 @@ const KEPT_SLOW_REQUESTS: usize = 50;
 #[derive(Default)]
 pub struct SlowRequests(Mutex<VecDeque<SlowRequest>>);
 
+impl SlowRequests {
+    pub fn clear(&self) {
+        self.0.lock().clear();
+    }
+}
+
 impl RegionServer {
     #[cold]
     pub(crate) fn note_slow(

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures::future::BoxFuture;
@@ -40,6 +41,8 @@ pub struct Scheduler {
     requested: Mutex<BTreeSet<(RegionId, Compaction)>>,
     /// Those that have been taken from `requested`, until they end.
     started: Mutex<BTreeMap<RegionId, Compaction>>,
+    /// Whether only the compactions that are asked for run.
+    pub compactions_off: AtomicBool,
     wake: Notify,
     last_open: Mutex<Option<Instant>>,
 }
@@ -51,6 +54,7 @@ impl Default for Scheduler {
             compaction_turns: Semaphore::new(COMPACTIONS_AT_ONCE as usize),
             requested: Mutex::default(),
             started: Mutex::default(),
+            compactions_off: AtomicBool::new(false),
             wake: Notify::new(),
             last_open: Mutex::default(),
         }
@@ -264,7 +268,8 @@ impl RegionServer {
             let asked = requested.iter().find(|(region, _)| *region == id).cloned();
             let asked = asked.and_then(|request| requested.take(&request)).map(|(_, compaction)| compaction);
             self.scheduler.started.lock().extend(asked.clone().map(|compaction| (id, compaction)));
-            let due = || Some(Compaction::Due { threshold, major_period: self.major_period(id) });
+            let is_on = !self.scheduler.compactions_off.load(Ordering::Relaxed);
+            let due = || is_on.then(|| Compaction::Due { threshold, major_period: self.major_period(id) });
             if let Some(compaction) = asked.or_else(|| due().filter(|due| region.can_compact(due))) {
                 jobs.start(Job::Compact(id), 1, async move {
                     let ended = self.compact_in_turn(&region, compaction).await;

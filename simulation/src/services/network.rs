@@ -10,8 +10,8 @@ use staffa_api::{Admin, AdminRequest, AdminResponse, Call, Journal, Locator, Net
 use staffa_model::journal::{Append, Seal, SealedPage};
 use staffa_model::report::{Inquiry, ServerReport};
 use staffa_model::{
-    BlockId, ClusterVersion, CountPage, ErrorKind, FileId, Get, LogId, MultiRowMutation, Mutation, Operation, Outcome,
-    RegionId, RegionLocation, Result, Row, RowTarget, Scan, ScanPage, ScanPosition, ServerLoad, TableName,
+    BlockId, ClusterVersion, CountPage, ErrorKind, Evicted, FileId, Get, LogId, MultiRowMutation, Mutation, Operation,
+    Outcome, RegionId, RegionLocation, Result, Row, RowTarget, Scan, ScanPage, ScanPosition, ServerLoad, TableName,
 };
 use tokio::time::timeout_at;
 
@@ -260,6 +260,18 @@ impl RegionHost for Peer {
 
     async fn warm(&self, call: &Call, blocks: &[BlockId]) -> Result<()> {
         forward!(self, [blocks], regions.warm(call, &blocks))
+    }
+
+    async fn set_compactions(&self, call: &Call, on: bool) -> Result<()> {
+        forward!(self, [], regions.set_compactions(call, on))
+    }
+
+    async fn clear_slow_log(&self, call: &Call) -> Result<()> {
+        forward!(self, [], regions.clear_slow_log(call))
+    }
+
+    async fn evict(&self, call: &Call, region: RegionId) -> Result<Evicted> {
+        forward!(self, [], regions.evict(call, region))
     }
 
     async fn report(&self, _: &Call, _: &Inquiry) -> Result<ServerReport> {

@@ -1,6 +1,6 @@
 //! A backend that records what it is asked and answers as a test tells it, and a server in front of it.
 
-use staffa_model::MultiRowMutation;
+use staffa_model::{Evicted, MultiRowMutation};
 use std::any::Any;
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -167,6 +167,18 @@ impl RegionHost for Backend {
 
     async fn warm(&self, _: &Call, blocks: &[BlockId]) -> Result<()> {
         self.answer(blocks.to_vec())
+    }
+
+    async fn set_compactions(&self, _: &Call, on: bool) -> Result<()> {
+        self.answer(on)
+    }
+
+    async fn clear_slow_log(&self, _: &Call) -> Result<()> {
+        self.answer(())
+    }
+
+    async fn evict(&self, _: &Call, region: RegionId) -> Result<Evicted> {
+        self.answer(region)
     }
 
     async fn report(&self, _: &Call, _: &Inquiry) -> Result<ServerReport> {

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use bytes::Bytes;
 use staffa_api::{Admin, AdminRequest, AdminResponse, Call, Locator};
-use staffa_model::{AdminCommand, RegionLocation, Result, RowTarget, TableName};
+use staffa_model::{AdminCommand, Evicted, RegionLocation, Result, RowTarget, TableName};
 
 use super::Remote;
 use crate::wire::access_service_client::AccessServiceClient;
@@ -94,6 +94,12 @@ impl Remote {
             AdminCommand::Recommission { server } => {
                 run!(recommission_server, RecommissionServerRequest { server_address: server })
             }
+            AdminCommand::SetCompactions { server, on } => {
+                run!(set_compactions, SetCompactionsRequest { server_address: server, on })
+            }
+            AdminCommand::ClearSlowLog { server } => {
+                run!(clear_slow_log, ClearSlowLogRequest { server_address: server })
+            }
             AdminCommand::Drain { log: wal } => run!(drain_server, DrainServerRequest { server_id: wal.to_string() }),
             AdminCommand::ReportExit { log: wal } => {
                 run!(report_server_exit, ReportServerExitRequest { server_id: wal.to_string() })
@@ -175,6 +181,14 @@ impl Admin for Remote {
             AdminRequest::ClusterStatus => {
                 let response = ask!(self, call, get_cluster_status, wire::GetClusterStatusRequest {})?;
                 AdminResponse::ClusterStatus(Box::new(response.try_into()?))
+            }
+            AdminRequest::ListSlowRequests => AdminResponse::SlowRequests(wire::list(
+                ask!(self, call, list_slow_requests, wire::ListSlowRequestsRequest {})?.requests,
+            )),
+            AdminRequest::ClearBlockCache { table, region } => {
+                let (table, region_id) = (table.to_string(), region.map(|id| id.to_string()));
+                let response = ask!(self, call, clear_block_cache, wire::ClearBlockCacheRequest { table, region_id })?;
+                AdminResponse::Evicted(Evicted { blocks: response.blocks, bytes: response.bytes })
             }
             AdminRequest::WhoAmI => {
                 let response = ask!(self, call, AccessServiceClient::who_am_i, wire::WhoAmIRequest {})?;

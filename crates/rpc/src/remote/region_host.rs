@@ -5,7 +5,7 @@ use bytes::Bytes;
 use prost::Message;
 use staffa_api::{Call, OpenRegion, RegionHost};
 use staffa_model::report::{Inquiry, ServerReport};
-use staffa_model::{BlockId, ClusterVersion, FileId, LogId, Mutation, RegionId, Result, ServerLoad};
+use staffa_model::{BlockId, ClusterVersion, Evicted, FileId, LogId, Mutation, RegionId, Result, ServerLoad};
 
 use super::Remote;
 use crate::wire::region_host_service_client::RegionHostServiceClient;
@@ -70,6 +70,19 @@ impl RegionHost for Remote {
 
     async fn warm(&self, call: &Call, blocks: &[BlockId]) -> Result<()> {
         order!(self, call, warm_cache, wire::WarmCacheRequest { blocks: list(blocks.iter().copied()) }).map(drop)
+    }
+
+    async fn set_compactions(&self, call: &Call, on: bool) -> Result<()> {
+        order!(self, call, switch_compactions, wire::SwitchCompactionsRequest { on }).map(drop)
+    }
+
+    async fn clear_slow_log(&self, call: &Call) -> Result<()> {
+        order!(self, call, forget_slow_requests, wire::ForgetSlowRequestsRequest {}).map(drop)
+    }
+
+    async fn evict(&self, call: &Call, region: RegionId) -> Result<Evicted> {
+        let response = order!(self, call, evict_blocks, wire::EvictBlocksRequest { region: region.0 })?;
+        Ok(Evicted { blocks: response.blocks, bytes: response.bytes })
     }
 
     async fn report(&self, call: &Call, inquiry: &Inquiry) -> Result<ServerReport> {

@@ -59,6 +59,8 @@ command_requests! {
         AdminCommand::SetSwitch { switch: known::<wire::Switch>(switch, "Switch")?.try_into()?, on };
     DecommissionServerRequest { server_address } => AdminCommand::Decommission { server: server_address };
     RecommissionServerRequest { server_address } => AdminCommand::Recommission { server: server_address };
+    SetCompactionsRequest { server_address, on } => AdminCommand::SetCompactions { server: server_address, on };
+    ClearSlowLogRequest { server_address } => AdminCommand::ClearSlowLog { server: server_address };
     DrainServerRequest { server_id } => AdminCommand::Drain { log: parse_id(&server_id)? };
     ReportServerExitRequest { server_id } => AdminCommand::ReportExit { log: parse_id(&server_id)? };
     AbandonWalTailRequest { server_id } => AdminCommand::AbandonWalTail { log: parse_id(&server_id)? };

@@ -7,7 +7,7 @@ use staffa_model::{Error, RegionInfo, RegionLocation, Result, ServerInfo};
 use crate::wire::{self, required};
 
 /// Refuses a short id, since one that was cut off could name something else.
-pub(super) fn parse_id<Id: FromStr>(text: &str) -> Result<Id> {
+pub fn parse_id<Id: FromStr>(text: &str) -> Result<Id> {
     let is_whole = text.len() == 16 && text.bytes().all(|digit| digit.is_ascii_hexdigit());
     text.parse()
         .ok()

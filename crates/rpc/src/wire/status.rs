@@ -1,7 +1,7 @@
 //! The cluster's status.
 
 use staffa_model::{
-    ClusterStatus, Error, JournalNode, JournalUse, ProcedureInfo, RegionLoad, Result, ServerLoad, Switch,
+    ClusterStatus, Error, JournalNode, JournalUse, ProcedureInfo, RegionLoad, Result, ServerLoad, SlowLogEntry, Switch,
 };
 
 use super::region::{parse_id, parse_region};
@@ -70,8 +70,9 @@ impl From<wire::JournalUse> for JournalUse {
 }
 
 impl From<ServerLoad> for wire::ServerLoad {
-    fn from(ServerLoad { server, regions, bucket_failure, journal, .. }: ServerLoad) -> Self {
-        Self { server: Some(server.into()), regions: list(regions), bucket_failure, journal: Some(journal.into()) }
+    fn from(ServerLoad { server, regions, bucket_failure, journal, compactions_off, .. }: ServerLoad) -> Self {
+        let (server, journal) = (Some(server.into()), Some(journal.into()));
+        Self { server, regions: list(regions), bucket_failure, journal, compactions_off }
     }
 }
 
@@ -81,9 +82,26 @@ impl TryFrom<wire::ServerLoad> for ServerLoad {
     /// `releases`, `now_ms` and `version` are between a server and the master, so they are not in this message.
     fn try_from(wire: wire::ServerLoad) -> Result<Self> {
         let mut load = Self::new(required(wire.server, "the server")?.try_into()?, each(wire.regions)?, 0);
-        load.bucket_failure = wire.bucket_failure;
+        (load.bucket_failure, load.compactions_off) = (wire.bucket_failure, wire.compactions_off);
         load.journal = wire.journal.unwrap_or_default().into();
         Ok(load)
+    }
+}
+
+impl From<SlowLogEntry> for wire::SlowRequest {
+    fn from(
+        SlowLogEntry { server, started_ms, duration_ms, operation, table, row, failure, .. }: SlowLogEntry,
+    ) -> Self {
+        Self { server_address: server, started_ms, duration_ms, operation, table, row, failure }
+    }
+}
+
+impl From<wire::SlowRequest> for SlowLogEntry {
+    fn from(wire: wire::SlowRequest) -> Self {
+        let mut entry = Self::default();
+        (entry.server, entry.started_ms, entry.duration_ms) = (wire.server_address, wire.started_ms, wire.duration_ms);
+        (entry.operation, entry.table, entry.row, entry.failure) = (wire.operation, wire.table, wire.row, wire.failure);
+        entry
     }
 }
 

@@ -22,7 +22,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
 use parking_lot::{Mutex, RwLock};
 use staffa_model::{
-    BlockId, CountPage, Error, ErrorKind, Get, KeyRange, Printable, RegionInfo, RegionLoad, Result, Row, Scan,
+    BlockId, CountPage, Error, ErrorKind, Evicted, Get, KeyRange, Printable, RegionInfo, RegionLoad, Result, Row, Scan,
     ScanPage, ScanPosition, TableInfo, meta,
 };
 
@@ -107,6 +107,13 @@ impl Region {
     pub fn cached_blocks(&self, most: usize) -> Vec<BlockId> {
         let files = self.view().files().map(|file| file.info.id()).collect();
         self.context.queries.source.cache.blocks_of(&files).take(most).collect()
+    }
+
+    /// Drops its blocks from memory. Those in the disk cache stay.
+    pub fn evict(&self) -> Evicted {
+        let blocks = self.cached_blocks(usize::MAX);
+        self.context.queries.source.cache.forget(&Vec::from_iter(self.view().files().map(|file| file.info.id())));
+        Evicted { blocks: blocks.len() as u64, bytes: blocks.iter().map(|block| u64::from(block.length)).sum() }
     }
 
     /// Whether [`Self::warm_indexes`] has work. A region that nobody reads costs the bucket nothing.

@@ -10,8 +10,8 @@ use staffa_journal::Node;
 use staffa_model::journal::{Append, Seal, SealedPage};
 use staffa_model::report::{Inquiry, ServerReport};
 use staffa_model::{
-    BlockId, ClusterVersion, CountPage, ErrorKind, FileId, Get, LogId, MultiRowMutation, Mutation, Operation, Outcome,
-    RegionId, Result, Row, Scan, ScanPage, ScanPosition, ServerLoad, TableName,
+    BlockId, ClusterVersion, CountPage, ErrorKind, Evicted, FileId, Get, LogId, MultiRowMutation, Mutation, Operation,
+    Outcome, RegionId, Result, Row, Scan, ScanPage, ScanPosition, ServerLoad, TableName,
 };
 use staffa_regionserver::RegionServer;
 
@@ -133,6 +133,18 @@ impl RegionHost for Current<RegionServer> {
 
     async fn warm(&self, call: &Call, blocks: &[BlockId]) -> Result<()> {
         self.run()?.warm(call, blocks).await
+    }
+
+    async fn set_compactions(&self, call: &Call, on: bool) -> Result<()> {
+        self.run()?.set_compactions(call, on).await
+    }
+
+    async fn clear_slow_log(&self, call: &Call) -> Result<()> {
+        self.run()?.clear_slow_log(call).await
+    }
+
+    async fn evict(&self, call: &Call, region: RegionId) -> Result<Evicted> {
+        self.run()?.evict(call, region).await
     }
 
     async fn report(&self, call: &Call, inquiry: &Inquiry) -> Result<ServerReport> {
