@@ -1,8 +1,9 @@
 //! Cell blocks, in which cells travel beside a message.
 //!
 //! ```text
-//! cell   length of the rest (4) | key length (4) | value length (4) | key | value
+//! cell   length of the rest (4) | key length (4) | value length (4) | key | value | [tags length (2) | tag...]
 //! key    row length (2) | row | family length (1) | family | qualifier | timestamp (8) | kind (1)
+//! tag    length of the rest (2) | type (1) | contents
 //! ```
 
 use bytes::{Buf, Bytes};
@@ -20,6 +21,43 @@ const MAX_CELLS: usize = 1_000_000;
 const DECODED_CELL_BYTES: usize = 300;
 /// A block has a row's key in every cell, so it can be far larger than the rows that were read.
 const MAX_ANSWER_BYTES: usize = 256 << 20;
+
+const ACL_TAG: u8 = 1;
+const TTL_TAG: u8 = 8;
+
+/// How a client wants cells packed.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Codec {
+    /// Inside the message.
+    None,
+    KeyValue,
+    KeyValueWithTags,
+}
+
+impl Codec {
+    pub fn of(class: Option<&str>) -> Option<Self> {
+        match class {
+            None => Some(Self::None),
+            Some("org.apache.hadoop.hbase.codec.KeyValueCodec") => Some(Self::KeyValue),
+            Some("org.apache.hadoop.hbase.codec.KeyValueCodecWithTags") => Some(Self::KeyValueWithTags),
+            Some(_) => None,
+        }
+    }
+}
+
+/// The TTL among a cell's tags. Permissions on a cell can only let more users in, so they are dropped safely.
+pub fn ttl_in(mut tags: &[u8]) -> Result<Option<i64>> {
+    let mut ttl_ms = None;
+    while !tags.is_empty() {
+        match tags.try_get_u16().ok().and_then(|length| tags.split_off(..length.into())) {
+            Some([TTL_TAG, ttl @ ..]) if ttl.len() == 8 => ttl_ms = ttl.try_into().ok().map(i64::from_be_bytes),
+            Some([ACL_TAG, ..]) => {}
+            Some([kind, ..]) => return Err(unsupported(format_args!("a tag of type {kind} on a cell"))),
+            _ => return Err(Error::invalid("a cell's tags are damaged")),
+        }
+    }
+    Ok(ttl_ms)
+}
 
 pub struct CellReader(Bytes);
 
@@ -53,9 +91,18 @@ impl CellReader {
         // Only what is kept becomes a `Bytes`, each of which counts a reference.
         let mut rest = &self.0[..];
         let length = rest.try_get_u32().ok()? as usize;
-        let mut value = rest.get(..length)?;
-        let (key_length, value_length) = (value.try_get_u32().ok()?, value.try_get_u32().ok()?);
-        let mut key = value.split_off(..key_length as usize).filter(|_| value.len() == value_length as usize)?;
+        let mut cell = rest.get(..length)?;
+        let (key_length, value_length) = (cell.try_get_u32().ok()?, cell.try_get_u32().ok()?);
+        let (mut key, value) = (cell.split_off(..key_length as usize)?, cell.split_off(..value_length as usize)?);
+        let tags = match cell.is_empty() {
+            true => None,
+            false => Some(
+                cell.try_get_u16()
+                    .ok()
+                    .filter(|&length| cell.len() == length.into())
+                    .map(|_| self.0.slice_ref(cell))?,
+            ),
+        };
         let row_length = key.try_get_u16().ok()?;
         let row = key.split_off(..row_length.into())?;
         let family_length = key.try_get_u8().ok()?;
@@ -64,13 +111,14 @@ impl CellReader {
         let (timestamp, kind) = (key.get_u64(), key.get_u8().into());
         let [row, family, qualifier, value] = [row, family, qualifier, value].map(|part| self.0.slice_ref(part));
         self.0.advance(4 + length);
-        Some(wire::Cell { row, family, qualifier, timestamp, kind, value })
+        Some(wire::Cell { row, family, qualifier, timestamp, kind, value, tags })
     }
 }
 
 /// Takes an answer's rows. Where the client expects no block, the cells go inside the message.
 pub struct CellWriter {
     block: Option<Vec<u8>>,
+    has_tags: bool,
     bytes: usize,
 }
 
@@ -79,8 +127,8 @@ fn size_in_block(row: &Row) -> usize {
 }
 
 impl CellWriter {
-    pub fn new(has_block: bool) -> Self {
-        Self { block: has_block.then(Vec::new), bytes: 0 }
+    pub fn new(codec: Codec) -> Self {
+        Self { block: (codec != Codec::None).then(Vec::new), has_tags: codec == Codec::KeyValueWithTags, bytes: 0 }
     }
 
     pub fn has_block(&self) -> bool {
@@ -123,7 +171,10 @@ impl CellWriter {
                 ..wire::Row::default()
             });
         };
-        row.cells().for_each(|cell| put_cell(block, key, &cell));
+        match self.has_tags {
+            true => row.cells().for_each(|cell| put_cell_with_tags(block, key, &cell)),
+            false => row.cells().for_each(|cell| put_cell(block, key, &cell)),
+        }
         Ok(wire::Row { cell_count: Some(row.len() as i32), ..wire::Row::default() })
     }
 
@@ -152,9 +203,20 @@ fn put_cell(block: &mut Vec<u8>, row: &[u8], cell: &Cell<'_>) {
     block.extend_from_slice(cell.value);
 }
 
+fn put_cell_with_tags(block: &mut Vec<u8>, row: &[u8], cell: &Cell<'_>) {
+    let start = block.len();
+    put_cell(block, row, cell);
+    if let Some(ttl_ms) = cell.ttl_ms {
+        block.extend([0, 11, 0, 9, TTL_TAG].into_iter().chain(ttl_ms.to_be_bytes()));
+        let length = (block.len() - start - 4) as u32;
+        block[start..start + 4].copy_from_slice(&length.to_be_bytes());
+    }
+}
+
 fn inline(row: &Bytes, cell: &Cell<'_>) -> wire::Cell {
     let [family, qualifier, value] = [cell.family, cell.qualifier, cell.value].map(Bytes::copy_from_slice);
-    wire::Cell { row: row.clone(), family, qualifier, timestamp: cell.timestamp as u64, kind: cell.kind as u32, value }
+    let (timestamp, kind) = (cell.timestamp as u64, cell.kind as u32);
+    wire::Cell { row: row.clone(), family, qualifier, timestamp, kind, value, tags: None }
 }
 
 #[cfg(test)]
@@ -182,11 +244,32 @@ mod tests {
             ttl_ms: None,
             value: b"value",
         });
-        let (row, mut writer) = (row.finish(), CellWriter::new(true));
+        let (row, mut writer) = (row.finish(), CellWriter::new(Codec::KeyValue));
         assert_eq!(writer.put(&row).unwrap().cell_count, Some(2));
         let block = Bytes::from(writer.finish());
-        assert_eq!(CellReader::new(block.clone()).take(2).unwrap(), CellWriter::new(false).put(&row).unwrap().cells);
+        assert_eq!(
+            CellReader::new(block.clone()).take(2).unwrap(),
+            CellWriter::new(Codec::None).put(&row).unwrap().cells
+        );
         assert!((0..block.len()).all(|length| CellReader::new(block.slice(..length)).take(2).is_err()));
+    }
+
+    #[test]
+    fn a_ttl_travels_as_a_tag_and_a_tag_that_would_be_lost_is_refused() {
+        let (mut row, mut writer) = (RowBuilder::new(b"r"), CellWriter::new(Codec::KeyValueWithTags));
+        row.push(Cell {
+            family: b"f",
+            qualifier: b"",
+            timestamp: 1,
+            kind: CellKind::Put,
+            ttl_ms: Some(7),
+            value: b"v",
+        });
+        writer.put(&row.finish()).unwrap();
+        let cell = CellReader::new(writer.finish().into()).take(1).unwrap().remove(0);
+        assert_eq!((ttl_in(cell.tags()), &cell.value[..]), (Ok(Some(7)), &b"v"[..]));
+        assert_eq!(ttl_in(b"\0\x02\x02x").unwrap_err().kind(), ErrorKind::Unsupported);
+        assert_eq!(ttl_in(b"\0\x09\x08").unwrap_err().kind(), ErrorKind::InvalidArgument);
     }
 
     #[test]
@@ -199,6 +282,6 @@ mod tests {
         for timestamp in (0..10_000).rev() {
             row.push(Cell { family: b"f", qualifier: b"", timestamp, kind: CellKind::Put, ttl_ms: None, value: b"" });
         }
-        assert_eq!(CellWriter::new(true).put(&row.finish()).unwrap_err().kind(), ErrorKind::TooLarge);
+        assert_eq!(CellWriter::new(Codec::KeyValue).put(&row.finish()).unwrap_err().kind(), ErrorKind::TooLarge);
     }
 }

@@ -3,7 +3,10 @@
 mod admin;
 mod cells;
 mod client;
+mod compression;
 mod connection;
+mod frame;
+mod greeting;
 mod meta_view;
 mod multi;
 mod outbox;

@@ -12,7 +12,7 @@ use staffa_model::{
     Selection, TimeRange,
 };
 
-use crate::cells::CellReader;
+use crate::cells::{CellReader, ttl_in};
 
 /// In a write, it stands for the server's clock.
 const LATEST: u64 = i64::MAX as u64;
@@ -95,7 +95,7 @@ pub fn mutation(wanted: &wire::Mutation, nonce_group: Option<u64>, block: &mut C
     let row = wanted.row.as_ref().or(cells.first().map(|cell| &cell.row)).cloned().unwrap_or_default();
     for wire::FamilyEdits { family, edits } in &wanted.families {
         for edit in edits {
-            cells.push(inline_cell(wanted, &row, family, edit)?);
+            cells.push(inline_cell(wanted, &row, family, edit));
         }
     }
     let ttl = attribute(&wanted.attributes, "_ttl").map(|ttl| ttl[..].try_into().map(i64::from_be_bytes));
@@ -138,10 +138,7 @@ fn given(timestamp: u64) -> Option<i64> {
     (timestamp != LATEST).then_some(timestamp as i64)
 }
 
-fn inline_cell(mutation: &wire::Mutation, row: &Bytes, family: &Bytes, edit: &wire::Edit) -> Result<wire::Cell> {
-    if !edit.tags().is_empty() {
-        return Err(unsupported("tags on cells"));
-    }
+fn inline_cell(mutation: &wire::Mutation, row: &Bytes, family: &Bytes, edit: &wire::Edit) -> wire::Cell {
     let kind = match edit.marker.map(|_| edit.marker()) {
         None if mutation.kind() != Kind::Delete => CellKind::Put,
         None | Some(Marker::Version) => CellKind::Delete,
@@ -151,10 +148,12 @@ fn inline_cell(mutation: &wire::Mutation, row: &Bytes, family: &Bytes, edit: &wi
     };
     let [qualifier, value] = [&edit.qualifier, &edit.value].map(|bytes| bytes.clone().unwrap_or_default());
     let timestamp = edit.timestamp.or(mutation.timestamp).unwrap_or(LATEST);
-    Ok(wire::Cell { row: row.clone(), family: family.clone(), qualifier, timestamp, kind: kind as u32, value })
+    let (row, family, tags) = (row.clone(), family.clone(), edit.tags.clone());
+    wire::Cell { row, family, qualifier, timestamp, kind: kind as u32, value, tags }
 }
 
 fn edit(of: Kind, cell: wire::Cell, time_range: TimeRange, ttl_ms: Option<i64>) -> Result<Edit> {
+    let ttl_ms = cell.tags.as_deref().map_or(Ok(None), ttl_in)?.or(ttl_ms);
     let (timestamp, wire::Cell { family, qualifier, value, kind, .. }) = (given(cell.timestamp), cell);
     let delete = |target| Edit::Delete { target, timestamp };
     Ok(match (of, u8::try_from(kind).ok().and_then(CellKind::from_code)) {

@@ -211,7 +211,8 @@ async fn a_bad_frame_closes_its_connection_alone_and_a_refusal_names_its_cause()
     }
     for (parts, words) in [
         (&[&b"GET / HTTP/1.1\r\n\r\n"[..]][..], "gRPC and HBase's RPC"),
-        (&[b"HBas\0\x51"], "Kerberos"),
+        // It is told to go on without SASL, and its first token is passed over.
+        (&[b"Securi", b"HBas\0\x51\0\0\0\x01t", &hello[6..], &call("Shutdown", 0)], "the call Shutdown"),
         (&[b"HBas\0\x50\0\0\0\x06\x22\x04gzip"], "hbase.client.rpc.compressor"),
         (&[hello, &call("BulkLoadHFile", 0)], "DoNotRetryIOException: Staffa does not support the call BulkLoadHFile"),
         (&[hello, &call("Multi", 2 << 20)], "1048576"),
