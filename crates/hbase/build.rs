@@ -1,6 +1,6 @@
 //! Compiles `proto/hbase` with protox, so that building needs no `protoc`.
 
-const FILES: [&str; 7] = ["access", "admin", "cluster", "common", "envelope", "filters", "rows"];
+const FILES: [&str; 8] = ["access", "admin", "cluster", "common", "endpoints", "envelope", "filters", "rows"];
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=../../proto/hbase");

@@ -5,6 +5,7 @@ mod cells;
 mod client;
 mod compression;
 mod connection;
+mod endpoints;
 mod frame;
 mod greeting;
 mod meta_view;
@@ -26,7 +27,7 @@ use bytes::Bytes;
 use prost::Message;
 use staffa_api::Call;
 use staffa_hbase::exception::{Exception, unsupported};
-use staffa_hbase::{Backend, ClientView};
+use staffa_hbase::{Backend, ClientView, wire};
 use staffa_model::{RegionId, RegionInfo, TableName};
 use staffa_net::{Budget, Connection, Scanners, Ticket};
 use tokio_util::sync::CancellationToken;
@@ -72,9 +73,14 @@ struct Request<'a> {
 
 impl Request<'_> {
     fn decode<M: Message + Default>(&self) -> Result<M> {
+        self.ticket.charge(self.input.decoded_bytes()?)?;
+        self.decode_part(&self.message)
+    }
+
+    /// A message that the call's own holds as bytes.
+    fn decode_part<M: Message + Default>(&self, part: &Bytes) -> Result<M> {
         let mut message = M::default();
-        let bytes = staffa_net::decode(&mut message, self.message.clone())?;
-        self.ticket.charge(bytes - self.message.len() + self.input.decoded_bytes()?)?;
+        self.ticket.charge(staffa_net::decode(&mut message, part.clone())? - part.len())?;
         Ok(message)
     }
 
@@ -112,6 +118,11 @@ impl HbaseRpc {
             ("ClientService", "Mutate") => self.mutate(request).await.map(Into::into),
             ("ClientService", "Multi") => Box::pin(self.multi(request)).await.map(Into::into),
             ("ClientService", "Scan") => Box::pin(self.scan(request)).await.map(Into::into),
+            ("ClientService", "ExecService") => Box::pin(self.exec_service(request)).await.map(Into::into),
+            (_, "ExecRegionServerService" | "ExecMasterService") => {
+                let wire::ExecCall { call, .. } = request.decode()?;
+                Err(endpoints::no_such_endpoint(&call.service, &call.method))
+            }
             ("ClientMetaService", _) => self.registry(method, request.client_view),
             ("MasterService", _) => Box::pin(self.master(method, request)).await,
             ("AdminService", _) => Box::pin(self.region_admin(method, request)).await,
@@ -130,10 +141,9 @@ fn is_short(method: &str, message: &Bytes) -> bool {
 }
 
 fn no_such_method(method: &str) -> Exception {
-    let why = match method {
-        "ExecService" | "ExecRegionServerService" | "ExecMasterService" => ": coprocessors need a JVM on the server",
-        _ if method.contains("BulkLoad") => ": it does not read HFiles; write the rows, with CopyTable or ImportTsv",
-        _ => "",
+    let why = match method.contains("BulkLoad") {
+        true => ": it does not read HFiles; write the rows, with CopyTable or ImportTsv",
+        false => "",
     };
     unsupported(format_args!("the call {method:.64}{why}")).into()
 }

@@ -26,6 +26,9 @@ type Outcomes = BTreeMap<TableName, Vec<Result<Outcome>>>;
 impl HbaseRpc {
     pub(crate) async fn multi(&self, request: &mut Request<'_>) -> Result<wire::MultiAnswer> {
         let mut multi: wire::MultiCall = request.decode()?;
+        if multi.regions.iter().flat_map(|region| &region.actions).any(|action| action.endpoint_call.is_some()) {
+            return Box::pin(self.call_endpoints(request, &multi)).await;
+        }
         let has_old_condition = multi.condition.is_some();
         if let Some(first) = multi.regions.first_mut().filter(|_| has_old_condition) {
             first.condition = multi.condition.take();
@@ -67,6 +70,28 @@ impl HbaseRpc {
         Ok(wire::MultiAnswer { applied, regions })
     }
 
+    /// Java's `batchCoprocessorService` sends such calls alone.
+    async fn call_endpoints(&self, request: &Request<'_>, multi: &wire::MultiCall) -> Result<wire::MultiAnswer> {
+        let mut regions = Vec::new();
+        for wire::RegionActions { region, actions, .. } in &multi.regions {
+            let mut results = Vec::new();
+            for action in actions {
+                let answer = match &action.endpoint_call {
+                    Some(call) => self.call_endpoint(request, region, call).await,
+                    None => Err(unsupported("gets or writes in one call with a coprocessor's").into()),
+                };
+                let mut result = wire::ActionResult { index: action.index, ..Default::default() };
+                match answer {
+                    Ok(answer) => result.endpoint_answer = Some(wire::EndpointAnswer { answer: Some(answer) }),
+                    Err(exception) => result.thrown = Some(pair(exception)),
+                }
+                results.push(result);
+            }
+            regions.push(wire::RegionResults { results, thrown: None, applied: None });
+        }
+        Ok(wire::MultiAnswer { regions, applied: None })
+    }
+
     fn operation(
         &self,
         action: &wire::Action,
@@ -78,7 +103,7 @@ impl HbaseRpc {
                 requests::mutation(mutation, nonce_group, block).map(Into::into)
             }
             wire::Action { get: Some(get), .. } => requests::get(get, &self.backend).map(Into::into),
-            _ => Err(unsupported("coprocessors, which need a JVM on the server")),
+            _ => Err(Error::invalid("an action is a get or a mutation")),
         }
     }
 
@@ -114,10 +139,16 @@ fn join(operations: Vec<staffa_model::Result<Operation>>) -> staffa_model::Resul
                 whole.never_first_attempt |= part.never_first_attempt;
                 whole.durability = whole.durability.strongest(part.durability);
             }
-            Some(_) => return Err(unsupported("an atomic change of several rows")),
+            Some(_) => {
+                return Err(unsupported("an atomic change of several rows in Multi; use MultiRowMutationService"));
+            }
         }
     }
     whole.ok_or_else(|| Error::invalid("an atomic change needs at least one mutation"))
+}
+
+fn pair(exception: Exception) -> wire::Pair {
+    wire::Pair { key: exception.full_class().into(), value: exception.to_string().into() }
 }
 
 fn results(
@@ -126,8 +157,6 @@ fn results(
     outcomes: &Outcomes,
     output: &mut CellWriter,
 ) -> wire::RegionResults {
-    let pair =
-        |exception: Exception| wire::Pair { key: exception.full_class().into(), value: exception.to_string().into() };
     let failed = |exception| wire::RegionResults { thrown: Some(pair(exception)), ..wire::RegionResults::default() };
     let outcomes = match plan.table {
         Ok(table) => outcomes.get(&table).map_or(&[][..], Vec::as_slice),
@@ -148,7 +177,7 @@ fn results(
         // Atomic actions need not be numbered. The client waits for a result at each place, and reads the first.
         let index = if plan.is_atomic { Some(position) } else { action.index };
         if plan.has_old_condition {
-            return wire::ActionResult { index, row: None, thrown: None };
+            return wire::ActionResult { index, ..Default::default() };
         }
         let row = match if plan.is_atomic { any_wants_row } else { wants_row(action) } {
             true => outcomes.next().map_or_else(|| Ok(shared.take().unwrap_or_default()), |it| it.map(|it| it.row)),
@@ -156,8 +185,8 @@ fn results(
         };
         let existence_only = action.get.as_ref().is_some_and(wire::Get::existence_only);
         match row.and_then(|row| Ok(rows::found(&row, existence_only, output)?)) {
-            Ok(row) => wire::ActionResult { index, row: Some(row), thrown: None },
-            Err(exception) => wire::ActionResult { index, row: None, thrown: Some(pair(exception)) },
+            Ok(row) => wire::ActionResult { index, row: Some(row), ..Default::default() },
+            Err(exception) => wire::ActionResult { index, thrown: Some(pair(exception)), ..Default::default() },
         }
     };
     wire::RegionResults { results: (0..).zip(&region.actions).map(result).collect(), thrown: None, applied }

@@ -217,7 +217,7 @@ async fn a_bad_frame_closes_its_connection_alone_and_a_refusal_names_its_cause()
         (&[hello, &call("BulkLoadHFile", 0)], "DoNotRetryIOException: Staffa does not support the call BulkLoadHFile"),
         (&[hello, &call("Multi", 2 << 20)], "1048576"),
         // The connection goes on after a call that was too large.
-        (&[hello, &call("Multi", 2 << 20), &call("ExecService", 0)], "coprocessors"),
+        (&[hello, &call("Multi", 2 << 20), &call("ExecMasterService", 0)], "coprocessors"),
     ] {
         let answer = exchange(rpc, parts).await?;
         assert!(answer.contains(words), "{answer}");
