@@ -8,7 +8,6 @@ mod connection;
 mod endpoints;
 mod frame;
 mod greeting;
-mod meta_view;
 mod multi;
 mod outbox;
 mod recent;
@@ -18,6 +17,7 @@ mod requests;
 mod rows;
 mod scan;
 mod status;
+mod views;
 pub mod zookeeper;
 
 use std::sync::Arc;

@@ -8,7 +8,7 @@ use staffa_hbase::wire;
 use staffa_model::{Error, ErrorKind, MAX_BATCH_ITEMS, Mutation, Operation, Outcome, Row, TableName};
 
 use crate::cells::{CellReader, CellWriter};
-use crate::{HbaseRpc, Request, Result, meta_view, requests, rows};
+use crate::{HbaseRpc, Request, Result, requests, rows, views};
 
 /// What is known of an action, or of a region's atomic actions together: its place in its table's batch, or its fault.
 type ItemIndex = Result<usize>;
@@ -35,7 +35,7 @@ impl HbaseRpc {
         }
         let (mut batches, mut plans) = (BTreeMap::<TableName, Vec<Operation>>::new(), Vec::new());
         for region in &multi.regions {
-            let table = self.named_region(&request.call, &region.region).await.and_then(meta_view::writable);
+            let table = self.named_region(&request.call, &region.region).await.and_then(views::writable);
             let is_atomic = region.atomic() || region.condition.is_some();
             let mut operations: Vec<_> = region
                 .actions

@@ -9,7 +9,7 @@ use staffa_hbase::names::{self, NamedRegion};
 use staffa_hbase::wire::{self, region_name::Form};
 use staffa_model::{ErrorKind, KeyRange, Printable, RegionInfo, RegionLocation, RowTarget, meta};
 
-use crate::{HbaseRpc, Result, meta_view};
+use crate::{HbaseRpc, Result, views};
 
 impl HbaseRpc {
     pub(crate) async fn named_region(&self, call: &Call, name: &wire::RegionName) -> Result<NamedRegion> {
@@ -41,7 +41,7 @@ impl HbaseRpc {
     /// By its full name or its encoded one, whichever form the client calls it.
     pub(crate) async fn find_region(&self, call: &Call, name: &wire::RegionName) -> Result<RegionLocation> {
         let table = NamedRegion::parse(&name.name).ok().map(|named| named.table);
-        let regions = meta_view::regions(&self.backend, call, table.as_ref()).await?;
+        let regions = views::regions(&self.backend, call, table.as_ref()).await?;
         let is_named = |at: &RegionLocation| match table {
             Some(_) => names::region_name(&at.region) == name.name,
             None => names::encoded_name(&at.region) == name.name,

@@ -1,17 +1,23 @@
 //! Get and Mutate.
 
+use staffa_hbase::exception::Exception;
 use staffa_hbase::wire::{self, mutation::Kind};
 use staffa_model::Row;
 
 use crate::cells::CellWriter;
-use crate::{HbaseRpc, Request, Result, meta_view, requests};
+use crate::{HbaseRpc, Request, Result, requests, views};
 
 impl HbaseRpc {
     pub(crate) async fn get(&self, request: &mut Request<'_>) -> Result<wire::RowAnswer> {
         let wire::GetCall { region, get: wanted } = request.decode()?;
+        // From this class, asynchbase learns to find regions with a scan.
+        if wanted.closest_row_before() {
+            let problem = "Staffa does not support closest_row_before; use a reversed scan";
+            return Err(Exception::new("exceptions.UnknownProtocolException", problem));
+        }
         let (region, get) = (self.named_region(&request.call, &region).await?, requests::get(&wanted, &self.backend)?);
-        let row = match region.is_meta() {
-            true => Box::pin(meta_view::get(&self.backend, request, &get)).await?,
+        let row = match region.is_view() {
+            true => Box::pin(views::get(&self.backend, request, region.table, &get)).await?,
             false => self.backend.tables.get(&request.call, &region.table, &get).await?,
         };
         let row = Some(found(&row, wanted.existence_only(), &mut request.output)?);
@@ -22,7 +28,7 @@ impl HbaseRpc {
         let wire::MutateCall { region, mutation: wanted, condition, nonce_group } = request.decode()?;
         let mutation = requests::mutation(&wanted, nonce_group, &mut request.input)?;
         let mutation = requests::conditional(mutation, condition.as_ref(), &self.backend)?;
-        let table = self.named_region(&request.call, &region).await.and_then(meta_view::writable)?;
+        let table = self.named_region(&request.call, &region).await.and_then(views::writable)?;
         let outcome = self.backend.tables.mutate(&request.call, &table, &mutation).await?;
         let row = if requests::wants_result(&wanted) { outcome.row } else { Row::default() };
         // Any other answer has no row, which Java shows as null.

@@ -11,7 +11,7 @@ use staffa_model::{Error, ErrorKind, KeyRange, Row, ScanPosition};
 use staffa_net::{HELD_PER_REQUEST_BYTE, SCANNER_LEASE, Ticket};
 use tokio::time::Instant;
 
-use crate::meta_view::MetaScan;
+use crate::views::ViewScan;
 use crate::{HbaseRpc, MAX_SCANNER_BYTES, Request, Result, requests};
 
 /// A scan that finds nothing for this long says so, and the client asks again.
@@ -36,7 +36,7 @@ pub struct Scanner {
 
 enum Source {
     Table(Box<TableScan>),
-    Meta(Box<MetaScan>),
+    View(Box<ViewScan>),
 }
 
 struct TableScan {
@@ -132,9 +132,9 @@ impl HbaseRpc {
         let bytes = request.message.len() * HELD_PER_REQUEST_BYTE;
         let memory = self.scanners.charge(&self.scanner_memory, bytes).map_err(full)?;
         let (named, mut scan) = (self.named_region(&request.call, region).await?, requests::scan(spec, &self.backend)?);
-        let source = if named.is_meta() {
+        let source = if named.is_view() {
             let (start, stop) = requests::scan_ends(spec);
-            Source::Meta(Box::new(MetaScan::new(scan, start, stop)))
+            Source::View(Box::new(ViewScan::new(named.table, scan, start, stop)))
         } else {
             let region = self.range_of(&request.call, &named).await?;
             let onward = if scan.reversed {
@@ -188,7 +188,7 @@ impl HbaseRpc {
                 }
                 read
             }
-            Source::Meta(scan) => {
+            Source::View(scan) => {
                 let limit = wanted.rows_left.filter(|&rows| rows > 0).map_or(usize::MAX, |rows| rows as usize);
                 let mut rows = scan.next(&self.backend, request, limit.min(most as usize)).await?;
                 let progress =
@@ -292,7 +292,7 @@ impl Scanner {
     fn announce_with_rows(&mut self, progress: ScanState, wanted: &wire::ScanCall) -> ScanState {
         let is_last_region = match &self.source {
             Source::Table(scan) => scan.cursor.scan.range.intersect(&scan.region) == scan.cursor.scan.range,
-            Source::Meta(_) => true,
+            Source::View(_) => true,
         };
         match progress {
             ScanState::Ongoing => progress,

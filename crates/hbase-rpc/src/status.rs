@@ -9,7 +9,7 @@ use staffa_model::{
     ClusterStatus, LogId, RegionInfo, RegionLoad, ServerInfo, ServerLoad, Switch, TableName, TableState,
 };
 
-use crate::{HbaseRpc, Request, Result, meta_view};
+use crate::{HbaseRpc, Request, Result, views};
 
 /// The parts that a client can ask for, of those that cost something.
 const LIVE_SERVERS: i32 = 2;
@@ -52,7 +52,7 @@ impl HbaseRpc {
         let open: BTreeSet<_> =
             cluster.servers.iter().flat_map(|server| &server.regions).map(|load| load.region.id).collect();
         let mut counts = BTreeMap::<TableName, wire::RegionCounts>::new();
-        for region in meta_view::regions(&self.backend, &request.call, None).await?.into_iter().map(|at| at.region) {
+        for region in views::regions(&self.backend, &request.call, None).await?.into_iter().map(|at| at.region) {
             // The status has no regions of a table that the caller may not see, so they would pass for unserved.
             let Some(&state) = states.get(&region.table_id) else { continue };
             let counts = counts.entry(region.table.clone()).or_default();

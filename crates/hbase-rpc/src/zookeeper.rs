@@ -7,15 +7,22 @@
 
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::{Buf, BufMut, Bytes};
 use http::HeaderMap;
 use prost::Message;
+use staffa_api::Call;
 use staffa_hbase::{Backend, ClientView, names, wire};
+use staffa_model::ErrorKind;
 use staffa_net::stream::{Input, malformed, send};
 use staffa_net::{Connection, Listener};
 use tokio_util::sync::CancellationToken;
 
+use crate::views;
+
+/// For reading the catalog. A client gives up on a server that is silent for two thirds of its session's timeout.
+const PATIENCE: Duration = Duration::from_secs(20);
 const MAX_FRAME_BYTES: usize = 1 << 20;
 const EXISTS: i32 = 3;
 const GET_DATA: i32 = 4;
@@ -26,6 +33,8 @@ const GET_CHILDREN_AND_STAT: i32 = 12;
 const AUTHENTICATE: i32 = 100;
 const SET_WATCHES: [i32; 2] = [101, 105];
 const CLOSE: i32 = -11;
+/// The client tries again.
+const CONNECTION_LOSS: i32 = -4;
 const NO_NODE: i32 = -101;
 const NOT_PERMITTED: i32 = -102;
 /// Of a region.
@@ -42,7 +51,7 @@ pub async fn serve(listener: Listener, backend: Arc<Backend>, stop: Cancellation
 
 async fn session(connection: Connection, backend: Arc<Backend>) -> io::Result<()> {
     let client_view = backend.directory.client_view(&connection.peer);
-    let is_admitted = backend.admit(&connection.peer, &HeaderMap::new()).await.is_ok();
+    let admitted = backend.admit(&connection.peer, &HeaderMap::new()).await.ok();
     // The client then tries again, where it would take a missing node for an answer.
     let cluster_id = backend.directory.cluster_id().map_err(io::Error::other)?;
     let (reader, mut writer) = tokio::io::split(connection);
@@ -59,8 +68,13 @@ async fn session(connection: Connection, backend: Arc<Backend>) -> io::Result<()
         if std::mem::replace(&mut has_greeted, true) {
             answer.put_i32(request.try_get_i32().map_err(malformed)?);
             operation = request.try_get_i32().map_err(malformed)?;
-            let nodes = Nodes { backend: &backend, client_view: &client_view, cluster_id: &cluster_id, is_admitted };
-            let body = nodes.answer(operation, request);
+            let nodes = Nodes {
+                backend: &backend,
+                client_view: &client_view,
+                cluster_id: &cluster_id,
+                admitted: admitted.as_ref(),
+            };
+            let body = nodes.answer(operation, request).await;
             answer.put_i64(1);
             answer.put_i32(body.as_ref().err().copied().unwrap_or(0));
             answer.extend(body.unwrap_or_default());
@@ -101,12 +115,12 @@ struct Nodes<'a> {
     client_view: &'a ClientView,
     cluster_id: &'a str,
     /// A stranger gets a session all the same, since a client whose connection is closed tries again for minutes.
-    is_admitted: bool,
+    admitted: Option<&'a Call>,
 }
 
 impl Nodes<'_> {
     /// The body, or ZooKeeper's number for the error.
-    fn answer(&self, operation: i32, mut request: Bytes) -> Result<Vec<u8>, i32> {
+    async fn answer(&self, operation: i32, mut request: Bytes) -> Result<Vec<u8>, i32> {
         if [PING, CLOSE, AUTHENTICATE].contains(&operation) || SET_WATCHES.contains(&operation) {
             return Ok(Vec::new());
         }
@@ -116,10 +130,13 @@ impl Nodes<'_> {
             put_counted(&mut body, path.as_bytes());
             return Ok(body);
         }
-        if !self.is_admitted || ![EXISTS, GET_DATA, GET_CHILDREN, GET_CHILDREN_AND_STAT].contains(&operation) {
-            return Err(NOT_PERMITTED);
-        }
-        let (data, children) = self.node(&path).ok_or(NO_NODE)?;
+        let is_read = [EXISTS, GET_DATA, GET_CHILDREN, GET_CHILDREN_AND_STAT].contains(&operation);
+        let call = self.admitted.filter(|_| is_read).ok_or(NOT_PERMITTED)?.another(PATIENCE);
+        let node = self.node(&call, &path).await.map_err(|error| match error.kind() {
+            ErrorKind::AccessDenied | ErrorKind::Unauthenticated => NOT_PERMITTED,
+            _ => CONNECTION_LOSS,
+        });
+        let (data, children) = node?.ok_or(NO_NODE)?;
         match operation {
             GET_DATA => put_counted(&mut body, &data),
             GET_CHILDREN | GET_CHILDREN_AND_STAT => {
@@ -139,21 +156,32 @@ impl Nodes<'_> {
     }
 
     /// Its data and children. Any first name will do for `/hbase`, since distributions differ in that.
-    fn node(&self, path: &str) -> Option<(Vec<u8>, Vec<String>)> {
+    async fn node(&self, call: &Call, path: &str) -> staffa_model::Result<Option<(Vec<u8>, Vec<String>)>> {
         let directory = &self.backend.directory;
         // A mark, the writer's name after its length, and another mark.
         let leaf = |message: Vec<u8>| ([b"\xFF\0\0\0\x06staffaPBUF", &message[..]].concat(), Vec::new());
         let server =
             |server, state| leaf(wire::OneServer { server: names::server_to_wire(&server), state }.encode_to_vec());
         let folder = |children: &[&str]| (Vec::new(), children.iter().map(|&child| child.into()).collect());
-        Some(match path.split('/').collect::<Vec<_>>()[..] {
+        Ok(Some(match path.split('/').collect::<Vec<_>>()[..] {
             ["", ""] => folder(&["hbase"]),
-            ["", _] => folder(&["backup-masters", "hbaseid", "master", "meta-region-server"]),
+            ["", _] => folder(&["backup-masters", "hbaseid", "master", "meta-region-server", "rs", "table"]),
             ["", _, "backup-masters"] => folder(&[]),
             ["", _, "hbaseid"] => leaf(wire::OneText { text: self.cluster_id.into() }.encode_to_vec()),
             ["", _, "master"] => server(directory.master(self.client_view), None),
             ["", _, "meta-region-server"] => server(directory.meta_server(self.client_view), Some(OPEN)),
-            _ => return None,
-        })
+            ["", _, "rs"] => (Vec::new(), directory.servers(self.client_view).iter().map(names::server_name).collect()),
+            // Clients before 2.0 read tables' states here.
+            ["", _, "table"] => {
+                let tables = views::tables(self.backend, call, None).await?;
+                (Vec::new(), tables.iter().map(|table| table.schema.name().to_string()).collect())
+            }
+            ["", _, "table", name] => {
+                let Ok(name) = name.parse() else { return Ok(None) };
+                let table = views::tables(self.backend, call, Some(&name)).await?.pop();
+                return Ok(table.map(|table| leaf(wire::OneNumber { number: table.state as i64 }.encode_to_vec())));
+            }
+            _ => return Ok(None),
+        }))
     }
 }

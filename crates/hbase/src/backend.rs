@@ -121,6 +121,11 @@ impl Directory {
         client_view.server(active.map(|address| ServerInfo { log: client_view.here.log, address }))
     }
 
+    /// The live region servers. To a client that is sent to one address, they are one.
+    pub fn servers(&self, client_view: &ClientView) -> Vec<ServerInfo> {
+        if client_view.is_direct { self.coordinator.servers().borrow().clone() } else { vec![client_view.here.clone()] }
+    }
+
     pub fn meta_server(&self, client_view: &ClientView) -> ServerInfo {
         client_view.server(self.coordinator.meta_location().borrow().clone())
     }

@@ -11,6 +11,10 @@ use crate::wire;
 
 /// The read-only view of the catalog that HBase's clients find regions in.
 pub const META: &str = "hbase:meta";
+/// Read-only views of the namespaces and the quotas.
+pub const NAMESPACES: &str = "hbase:namespace";
+pub const QUOTAS: &str = "hbase:quota";
+pub const VIEWS: [&str; 3] = [META, NAMESPACES, QUOTAS];
 const META_REGION: &str = "hbase:meta,,1";
 const META_ENCODED: &str = "1588230740";
 
@@ -81,8 +85,8 @@ impl NamedRegion {
         Ok(Self { table: table_from_bytes(table)?, start: name.slice_ref(start), id: RegionId(id) })
     }
 
-    pub fn is_meta(&self) -> bool {
-        self.table.as_str() == META
+    pub fn is_view(&self) -> bool {
+        VIEWS.contains(&self.table.as_str())
     }
 }
 
@@ -117,6 +121,12 @@ pub fn server_to_wire(server: &ServerInfo) -> wire::Server {
     wire::Server { host: host.into(), port: Some(port.into()), run: Some(server.log.0) }
 }
 
+/// `HOST,PORT,RUN`.
+pub fn server_name(server: &ServerInfo) -> String {
+    let (host, port) = host_and_port(&server.address);
+    format!("{host},{port},{}", server.log.0)
+}
+
 /// Its address, as the master knows it.
 pub fn server_from_wire(server: &wire::Server) -> String {
     let wire::Server { host, .. } = server;
@@ -139,7 +149,7 @@ mod tests {
             NamedRegion::parse(&name).unwrap(),
             NamedRegion { table: region.table, start: "a,b.".into(), id: region.id }
         );
-        assert!(NamedRegion::parse(&META_REGION.into()).unwrap().is_meta());
+        assert!(NamedRegion::parse(&META_REGION.into()).unwrap().is_view());
         assert!(NamedRegion::parse(&"t,a,26_0001.x.".into()).is_err(), "a replica");
     }
 

@@ -13,6 +13,8 @@ use crate::{Answer, HbaseRpc, Request};
 /// Simple authentication, and authorization. Grants can be made before authentication is on.
 const CAPABILITIES: [i32; 2] = [0, 2];
 const WHOLE_CLUSTER: i32 = 1;
+/// HBase's number for each unit, and its length.
+pub const TIME_UNITS_MS: [(i32, u64); 5] = [(3, 1), (4, 1000), (5, 60_000), (6, 3_600_000), (7, 86_400_000)];
 
 impl HbaseRpc {
     /// None for a method of another kind.
@@ -142,8 +144,7 @@ fn quota_commands(wanted: wire::QuotaCall) -> Result<Vec<AdminCommand>> {
         _ => return Err(refusal()),
     };
     let rate = |given: wire::ThrottleRate| {
-        let period_ms =
-            [(3, 1), (4, 1000), (5, 60_000), (6, 3_600_000), (7, 86_400_000)].into_iter().find(|it| it.0 == given.unit);
+        let period_ms = TIME_UNITS_MS.into_iter().find(|it| it.0 == given.unit);
         let period_ms = period_ms.filter(|_| given.scope != Some(WHOLE_CLUSTER)).ok_or_else(refusal)?.1;
         Rate::new(given.amount(), Duration::from_millis(period_ms))
     };

@@ -13,6 +13,8 @@ use staffa_hbase::exception::Exception;
 use staffa_hbase::wire;
 use staffa_model::{AdminCommand, Error, ErrorKind};
 
+pub use self::access::TIME_UNITS_MS;
+pub use self::tables::namespace_to_wire;
 use crate::{Answer, HbaseRpc, Request, Result, no_such_method};
 
 const PROCEDURE_NOT_FOUND: i64 = 0;

@@ -2,16 +2,15 @@
 
 use staffa_api::AdminExt;
 use staffa_hbase::exception::unsupported;
-use staffa_hbase::names::{self, META, table_from_wire};
+use staffa_hbase::names::{self, table_from_wire};
 use staffa_hbase::schema::{self, Descriptor, Pairs};
 use staffa_hbase::wire;
 use staffa_model::{
-    AdminCommand, Error, ErrorKind, Namespace, RegionId, SchemaChange, TableId, TableInfo, TableName, TableSchema,
-    TableState,
+    AdminCommand, Error, ErrorKind, Namespace, RegionId, SchemaChange, TableInfo, TableName, TableSchema, TableState,
 };
 
 use crate::requests::nonce;
-use crate::{Answer, HbaseRpc, Request, Result};
+use crate::{Answer, HbaseRpc, Request, Result, views};
 
 impl HbaseRpc {
     /// What a call that starts a procedure asks for, with its nonce.
@@ -154,7 +153,8 @@ impl HbaseRpc {
         let mut tables = self.backend.admin.list_tables(&request.call, namespace).await?;
         tables.retain(|table| !table.schema.name().is_system());
         if with_system && namespace.is_none_or(|name| name == TableName::SYSTEM_NAMESPACE) {
-            tables.insert(tables.partition_point(|table| table.schema.name().as_str() < META), meta_table()?);
+            tables.extend(views::descriptions()?);
+            tables.sort_by(|one, other| one.schema.name().cmp(other.schema.name()));
         }
         Ok(pattern.map_or(Ok(tables.clone()), |pattern| names::matching(tables, pattern))?)
     }
@@ -163,10 +163,9 @@ impl HbaseRpc {
         let mut tables = Vec::new();
         for name in names.iter().map(table_from_wire) {
             let name = name?;
-            let found = if name.as_str() == META {
-                meta_table()
-            } else {
-                self.backend.admin.describe_table(&request.call, &name).await
+            let found = match views::descriptions()?.into_iter().find(|view| *view.schema.name() == name) {
+                Some(view) => Ok(view),
+                None => self.backend.admin.describe_table(&request.call, &name).await,
             };
             match found {
                 Err(error) if error.kind() == ErrorKind::TableNotFound => {}
@@ -175,11 +174,6 @@ impl HbaseRpc {
         }
         Ok(tables)
     }
-}
-
-fn meta_table() -> staffa_model::Result<TableInfo> {
-    let schema = TableSchema::new(META.parse()?).with_family("info", &[])?.with_family("table", &[])?;
-    Ok(TableInfo::new(TableId(1), schema, 1, TableState::Enabled))
 }
 
 fn descriptor(values: &[wire::Pair], configuration: &[wire::Pair]) -> Descriptor {
@@ -227,7 +221,7 @@ fn parse_namespace(wanted: &wire::Namespace) -> staffa_model::Result<Namespace> 
     Namespace::new(&wanted.name, properties.collect::<staffa_model::Result<_>>()?)
 }
 
-fn namespace_to_wire(namespace: Namespace) -> wire::Namespace {
+pub fn namespace_to_wire(namespace: Namespace) -> wire::Namespace {
     let properties = namespace.properties.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
     wire::Namespace { name: namespace.name, properties: pairs(properties) }
 }

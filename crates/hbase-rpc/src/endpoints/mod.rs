@@ -8,7 +8,7 @@ use staffa_hbase::wire;
 use staffa_model::{MultiRowMutation, Mutation, Nonce};
 
 use crate::cells::CellReader;
-use crate::{HbaseRpc, Request, Result, meta_view, requests};
+use crate::{HbaseRpc, Request, Result, requests, views};
 
 impl HbaseRpc {
     pub(crate) async fn exec_service(&self, request: &Request<'_>) -> Result<wire::ExecAnswer> {
@@ -42,7 +42,7 @@ impl HbaseRpc {
         region: &wire::RegionName,
         wanted: wire::MutateRowsCall,
     ) -> Result<wire::OneFlag> {
-        let table = self.named_region(&request.call, region).await.and_then(meta_view::writable)?;
+        let table = self.named_region(&request.call, region).await.and_then(views::writable)?;
         let no_block = &mut CellReader::new(Default::default());
         let changes = wanted.mutations.iter().map(|mutation| requests::mutation(mutation, None, no_block));
         let check = |condition: &wire::Condition| {
