@@ -58,7 +58,7 @@ fn columns(wire::Columns { family, qualifiers }: &wire::Columns) -> impl Iterato
 
 pub fn get(wanted: &wire::Get, backend: &Backend) -> Result<Get> {
     if wanted.closest_row_before() {
-        return Err(unsupported("closest_row_before; use a reversed scan"));
+        return Err(unsupported("closest_row_before in a batch; use a reversed scan"));
     }
     let mut get = Get::new(wanted.row.clone());
     get.select = selection!(wanted, backend);

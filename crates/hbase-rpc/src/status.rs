@@ -22,7 +22,13 @@ impl HbaseRpc {
     pub(crate) async fn cluster_status(&self, request: &Request<'_>) -> Result<wire::StatusAnswer> {
         let parts = request.decode::<wire::Numbers>()?.numbers;
         let wants = |part| parts.is_empty() || parts.contains(&part);
-        let cluster = self.backend.admin.cluster_status(&request.call).await?;
+        let mut cluster = self.backend.admin.cluster_status(&request.call).await?;
+        // A server must have the name that the client finds in its regions' locations.
+        if !request.client_view.is_direct {
+            let (here, regions) = (&request.client_view.here, cluster.servers.drain(..).flat_map(|load| load.regions));
+            cluster.servers = vec![ServerLoad::new(here.clone(), regions.collect(), 0)];
+            (cluster.master, cluster.standby_masters) = (here.address.clone(), Vec::new());
+        }
         let master = |address: &String| server_to_wire(&ServerInfo { log: LogId(1), address: address.clone() });
         let mut status = wire::Status {
             version: Some(wire::OneText { text: staffa_hbase::VERSION.into() }),
@@ -39,6 +45,20 @@ impl HbaseRpc {
             self.add_regions(request, &cluster, &mut status).await?;
         }
         Ok(wire::StatusAnswer { status })
+    }
+
+    /// Of a region or, of a table, the earliest of its regions'. 0 if there has been none.
+    pub(crate) async fn last_major_compaction(&self, method: &str, request: &Request<'_>) -> Result<i64> {
+        let call = &request.call;
+        let (table, region) = if method.ends_with("ForRegion") {
+            let region = self.named_region(call, &request.decode::<wire::RegionCall>()?.region).await?;
+            (region.table, Some(region.id))
+        } else {
+            (names::table_from_wire(&request.decode::<wire::OneTable>()?.table.unwrap_or_default())?, None)
+        };
+        let loads = self.backend.admin.cluster_status(call).await?.servers.into_iter().flat_map(|load| load.regions);
+        let wanted = loads.filter(|load| load.region.table == table && region.is_none_or(|id| id == load.region.id));
+        Ok(wanted.map(|load| load.major_compacted_ms).min().unwrap_or(0))
     }
 
     async fn add_regions(
@@ -95,6 +115,12 @@ pub fn region_load(load: &RegionLoad) -> wire::RegionLoad {
         memstore_mib: mib(load.memstore_bytes),
         reads: Some(load.reads),
         writes: Some(load.writes),
-        compaction: Some(load.compacting.into()),
+        major_compacted_ms: Some(load.major_compacted_ms),
+        compaction: Some(compaction_state(load)),
     }
+}
+
+/// 0 is none, 1 a minor compaction and 2 a major one.
+pub fn compaction_state(load: &RegionLoad) -> i32 {
+    if load.compacting_major { 2 } else { load.compacting.into() }
 }

@@ -5,7 +5,10 @@
 
 mod access;
 mod placement;
+mod procedures;
+mod servers;
 mod snapshots;
+mod switches;
 mod tables;
 
 use staffa_api::AdminExt;
@@ -17,8 +20,6 @@ pub use self::access::TIME_UNITS_MS;
 pub use self::tables::namespace_to_wire;
 use crate::{Answer, HbaseRpc, Request, Result, no_such_method};
 
-const PROCEDURE_NOT_FOUND: i64 = 0;
-const PROCEDURE_FINISHED: i64 = 2;
 /// The answer to a command. Most take it for a procedure's id; that of ExecProcedure or Snapshot is how many
 /// milliseconds to wait.
 const ID_OR_PATIENCE: i64 = 60_000;
@@ -27,13 +28,16 @@ impl HbaseRpc {
     pub(crate) async fn master(&self, method: &str, request: &Request<'_>) -> Result<Answer> {
         let flag = |flag| Ok(wire::OneFlag { flag }.into());
         match method {
-            "IsMasterRunning" => flag(true),
-            "IsProcedureDone" => flag(self.flushed_tables.get(&tables::table_to_flush(request)?).is_some()),
-            "IsSnapshotDone" => self.check_snapshot_exists(request).await.and_then(|()| flag(true)),
-            "IsMasterInMaintenanceMode" | "IsNormalizerEnabled" => flag(false),
-            "getProcedureResult" => {
-                let is_known = request.decode::<wire::OneNumber>()?.number == ID_OR_PATIENCE;
-                Ok(wire::OneNumber { number: if is_known { PROCEDURE_FINISHED } else { PROCEDURE_NOT_FOUND } }.into())
+            "IsMasterRunning" | "IsRestoreSnapshotDone" | "IsRpcThrottleEnabled" => flag(true),
+            "IsMasterInMaintenanceMode" => flag(false),
+            "IsSnapshotDone" => {
+                let name = request.decode::<wire::SnapshotCall>()?.snapshot.name;
+                self.check_snapshot_exists(request, &name).await.and_then(|()| flag(true))
+            }
+            // There are no replication peers, and no quotas of space.
+            "ListReplicationPeers" | "GetQuotaStates" | "GetSpaceQuotaRegionSizes" => Ok(wire::Empty {}.into()),
+            "getLastMajorCompactionTimestamp" | "getLastMajorCompactionTimestampForRegion" => {
+                self.last_major_compaction(method, request).await.map(|number| wire::OneNumber { number }.into())
             }
             "GetClusterStatus" => self.cluster_status(request).await.map(Into::into),
             "GetCompletedSnapshots" => self.completed_snapshots(request).await.map(Into::into),
@@ -41,12 +45,19 @@ impl HbaseRpc {
                 let (admin, call) = (&self.backend.admin, &request.call);
                 if let Some((command, nonce)) = self.command(method, request).await? {
                     admin.execute(call, &command, nonce).await.map_err(|error| thrown_by(&command, error))?;
-                    if let ("ExecProcedure", AdminCommand::Flush { table }) = (method, command) {
+                    if let ("ExecProcedure" | "ExecProcedureWithRet", AdminCommand::Flush { table }) = (method, command)
+                    {
                         self.flushed_tables.insert(table, ());
                     }
                     return Ok(wire::OneNumber { number: ID_OR_PATIENCE }.into());
                 }
                 if let Some(answer) = self.access(method, request).await? {
+                    return Ok(answer);
+                }
+                if let Some(answer) = self.switches(method, request).await? {
+                    return Ok(answer);
+                }
+                if let Some(answer) = self.procedures(method, request).await? {
                     return Ok(answer);
                 }
                 match self.describe(method, request).await? {
@@ -66,6 +77,13 @@ fn thrown_by(command: &AdminCommand, error: Error) -> Exception {
             "InvalidFamilyOperationException"
         }
         (AdminCommand::Merge { .. }, ErrorKind::InvalidArgument) => "exceptions.MergeRegionException",
+        (AdminCommand::DisableTable { table }, ErrorKind::InvalidArgument) if table.is_system() => {
+            "constraint.ConstraintException"
+        }
+        (
+            AdminCommand::Snapshot { .. } | AdminCommand::ExpiringSnapshot { .. },
+            ErrorKind::TableNotFound | ErrorKind::InvalidArgument,
+        ) => "snapshot.SnapshotCreationException",
         (AdminCommand::DropNamespace { .. }, ErrorKind::InvalidArgument) => "constraint.ConstraintException",
         _ => return error.into(),
     };

@@ -36,8 +36,7 @@ impl HbaseRpc {
         Ok((command, nonce(call.nonce_group, call.nonce)))
     }
 
-    pub(super) async fn check_snapshot_exists(&self, request: &Request<'_>) -> Result<()> {
-        let name = request.decode::<wire::SnapshotCall>()?.snapshot.name;
+    pub(super) async fn check_snapshot_exists(&self, request: &Request<'_>, name: &str) -> Result<()> {
         if self.completed_snapshots(request).await?.snapshots.iter().any(|snapshot| snapshot.name == name) {
             return Ok(());
         }

@@ -1,7 +1,6 @@
 //! Tables and namespaces.
 
 use staffa_api::AdminExt;
-use staffa_hbase::exception::unsupported;
 use staffa_hbase::names::{self, table_from_wire};
 use staffa_hbase::schema::{self, Descriptor, Pairs};
 use staffa_hbase::wire;
@@ -9,6 +8,7 @@ use staffa_model::{
     AdminCommand, Error, ErrorKind, Namespace, RegionId, SchemaChange, TableInfo, TableName, TableSchema, TableState,
 };
 
+use super::procedures::named_procedure;
 use crate::requests::nonce;
 use crate::{Answer, HbaseRpc, Request, Result, views};
 
@@ -63,7 +63,10 @@ impl HbaseRpc {
             "FlushTable" => {
                 command!(call: FamilyNamesCall => AdminCommand::Flush { table: table_from_wire(&call.table)? })
             }
-            "ExecProcedure" => (AdminCommand::Flush { table: table_to_flush(request)? }, None),
+            "ExecProcedure" | "ExecProcedureWithRet" => (named_procedure(request)?, None),
+            "TruncateRegion" => command!(call: TruncateRegionCall => {
+                AdminCommand::TruncateRegion { table: table_from_wire(&call.region.table)?, region: RegionId(call.region.id) }
+            }),
             "CreateNamespace" => {
                 command!(call: NamespaceCall => AdminCommand::CreateNamespace(parse_namespace(&call.namespace)?))
             }
@@ -86,6 +89,11 @@ impl HbaseRpc {
                 }
                 AdminCommand::Merge { regions }
             }),
+            "DispatchMergingRegions" => {
+                let wire::MergeTwoCall { one, other } = request.decode()?;
+                let (one, other) = (self.find_region(deadline, &one).await?, self.find_region(deadline, &other).await?);
+                (AdminCommand::Merge { regions: vec![one.region.id, other.region.id] }, None)
+            }
             "Snapshot" | "RestoreSnapshot" | "DeleteSnapshot" => self.snapshot_command(method, request).await?,
             _ => return Ok(None),
         }))
@@ -120,6 +128,13 @@ impl HbaseRpc {
             "GetSchemaAlterStatus" => {
                 let regions = admin.list_regions(call, &one_table()?).await?.len() as u32;
                 return Ok(Some(wire::AlterProgress { regions_left: 0, regions }.into()));
+            }
+            "GetTableState" => {
+                let table = one_table()?;
+                let found = self.existing(request, &[names::table_to_wire(&table)]).await?.pop();
+                let found =
+                    found.ok_or_else(|| ErrorKind::TableNotFound.error(format!("table {table} does not exist")))?;
+                return Ok(Some(wire::StateAnswer { state: wire::OneNumber { number: found.state as i64 } }.into()));
             }
             "GetNamespaceDescriptor" => {
                 let namespace = self.backend.namespace(call, &request.decode::<wire::OneText>()?.text).await?;
@@ -224,12 +239,4 @@ fn parse_namespace(wanted: &wire::Namespace) -> staffa_model::Result<Namespace> 
 pub fn namespace_to_wire(namespace: Namespace) -> wire::Namespace {
     let properties = namespace.properties.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
     wire::Namespace { name: namespace.name, properties: pairs(properties) }
-}
-
-/// Of a call about a named procedure. The flush of a table is the only one.
-pub(super) fn table_to_flush(request: &Request<'_>) -> Result<TableName> {
-    match request.decode::<wire::NamedProcedureCall>()?.procedure {
-        flush if flush.name == "flush-table-proc" => Ok(flush.table().parse()?),
-        other => Err(unsupported(format_args!("the procedure {:.64}", other.name)).into()),
-    }
 }
