@@ -1,7 +1,7 @@
 //! Schemas as HBase's descriptors have them: its own settings and a user's in one list, and configuration in another.
 
 use bytes::Bytes;
-use staffa_model::{Error, Family, Printable, Result, SchemaChange, Settings, TableSchema};
+use staffa_model::{Error, Printable, Result, SchemaChange, SettingList, Settings, TableSchema};
 
 const METADATA: &str = "METADATA.";
 const CONFIGURATION: &str = "CONFIGURATION.";
@@ -40,11 +40,11 @@ impl Descriptor {
     }
 
     pub fn family_settings(&self) -> Result<Settings> {
-        self.settings(Family::has_setting)
+        self.settings(&SettingList::FAMILY)
     }
 
     pub fn table_settings(&self) -> Result<Settings> {
-        let mut settings = self.settings(TableSchema::has_setting)?;
+        let mut settings = self.settings(&SettingList::TABLE)?;
         if let Some(own) = settings.remove(&format!("{METADATA}{OWN_DURABILITY}")) {
             settings.insert(DURABILITY.into(), own);
         }
@@ -52,12 +52,11 @@ impl Descriptor {
     }
 
     /// As in HBase, a name that is no setting is kept as the user's own.
-    fn settings(&self, is_setting: fn(&str) -> bool) -> Result<Settings> {
+    fn settings(&self, known: &SettingList) -> Result<Settings> {
         let values = self.values.iter().map(|pair| (METADATA, pair));
         let entry = |(prefix, (name, value)): (&str, &(Bytes, Bytes))| {
             let (name, value) = (text(name)?, text(value)?);
-
-            let prefix = if prefix == METADATA && is_setting(name) { "" } else { prefix };
+            let prefix = if prefix == METADATA && known.has(name) { "" } else { prefix };
             Ok((format!("{prefix}{name}"), value.to_owned()))
         };
         let entries = values.chain(self.configuration.iter().map(|pair| (CONFIGURATION, pair)));

@@ -48,7 +48,7 @@ pub use quota::{Measure, Quota, QuotaSubject, Rate};
 pub use read::{Column, CountPage, Get, Scan, ScanPage, ScanPosition, Selection, TimeRange, VisibleFamilies};
 pub use row::{Cell, CellKind, Cells, Row, RowBuilder};
 pub use schema::{
-    Codec, CompactionSettings, Family, FamilyId, KeepDeletedCells, SchemaChange, Settings, SplitPolicy,
+    Codec, CompactionSettings, Family, FamilyId, KeepDeletedCells, SchemaChange, SettingList, Settings, SplitPolicy,
     SplitRestriction, TableSchema,
 };
 pub use snapshot::{SnapshotInfo, SnapshotName};

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::Settings;
-use super::value::USERS_OWN;
+use super::settings::USERS_OWN;
+use super::{SettingList, Settings};
 use crate::{Error, ErrorKind, Limits, Result};
 
 /// What HBase counts in a cell's size beside its row, family, qualifier and value.
@@ -29,15 +29,25 @@ const CLASS_KEYS: [&str; 8] = [
     "hbase.hstore.defaultengine.storeflusher.class",
 ];
 
-/// Why a key is refused whatever its value.
-fn refusal(key: &str) -> Option<&'static str> {
-    match key {
-        "ENCRYPTION" | "ENCRYPTION_KEY" => Some("a family's ENCRYPTION; encrypt the bucket"),
-        "OWNER" => Some("a table's OWNER; use grant"),
-        _ if key.to_ascii_lowercase().starts_with("coprocessor$") || key.starts_with("hbase.coprocessor.") => {
-            Some("coprocessors, which need a JVM on the server")
-        }
-        _ => None,
+/// Every table has these, so a schema may name them.
+const STOCK_COPROCESSORS: [&str; 2] = [
+    "org.apache.hadoop.hbase.coprocessor.AggregateImplementation",
+    "org.apache.hadoop.hbase.coprocessor.MultiRowMutationEndpoint",
+];
+
+pub(super) fn no_encryption() -> Error {
+    ErrorKind::Unsupported.error("Staffa does not support a family's ENCRYPTION; encrypt the bucket")
+}
+
+/// The classes that a key loads as coprocessors.
+fn coprocessors<'a>(key: &str, value: &'a str) -> Vec<&'a str> {
+    if key.to_ascii_lowercase().starts_with("coprocessor$") {
+        // A jar, the class, a priority and arguments.
+        vec![value.split('|').nth(1).unwrap_or(value)]
+    } else if key.starts_with("hbase.coprocessor.") && key.ends_with(".classes") {
+        value.split(',').collect()
+    } else {
+        Vec::new()
     }
 }
 
@@ -80,20 +90,37 @@ impl<'a> Reader<'a> {
     }
 
     /// Refuses a standard setting under `METADATA` or `CONFIGURATION`, where HBase would honour it.
-    pub fn refuse_misplaced(&mut self, is_standard: impl Fn(&str) -> bool) {
+    pub fn refuse_misplaced(&mut self, known: &SettingList) {
         for name in self.settings.keys() {
             let key = USERS_OWN.iter().find_map(|prefix| name.strip_prefix(prefix));
-            if let Some(key) = key.filter(|key| is_standard(key) && !READ_ANYWHERE.contains(key)) {
+            if let Some(key) = key.filter(|key| known.is_standard(key) && !READ_ANYWHERE.contains(key)) {
                 self.problem.get_or_insert(Error::invalid(format!("{name} would have no effect; set {key} itself")));
             }
         }
     }
 
+    /// As in HBase, tiering a family's cache by time needs compactions that keep times apart.
+    pub fn check_tiering(&mut self, of_table: &Self) {
+        let text = |key| self.text(key).or(of_table.text(key)).unwrap_or_default();
+        if text("hbase.hstore.datatiering.type") == "TIME_RANGE"
+            && !text("hbase.hstore.engine.class").ends_with(".DateTieredStoreEngine")
+        {
+            self.problem.get_or_insert(Error::invalid("tiering by TIME_RANGE needs DateTieredStoreEngine"));
+        }
+    }
+
     /// Fails if a key that has been read, or any that names code, cannot be honoured.
     pub fn finish(mut self) -> Result<()> {
-        let keys =
-            self.settings.keys().filter_map(|name| USERS_OWN.iter().find_map(|prefix| name.strip_prefix(prefix)));
-        keys.filter_map(refusal).for_each(|what| self.refuse(what));
+        for (name, value) in self.settings {
+            let key = USERS_OWN.iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or_default();
+            if matches!(key, "ENCRYPTION" | "ENCRYPTION_KEY") {
+                return Err(no_encryption());
+            }
+            let mut classes = coprocessors(key, value).into_iter().map(str::trim);
+            if let Some(class) = classes.find(|class| !STOCK_COPROCESSORS.contains(class)) {
+                self.refuse(format_args!("{class:.128}: coprocessors need a JVM on the server"));
+            }
+        }
         for key in CLASS_KEYS {
             if let Some(class) = self.text(key).filter(|class| !class.starts_with(STOCK_PACKAGE)) {
                 self.refuse(format_args!("{key} {class:.128}, which needs a JVM on the server"));
@@ -299,17 +326,20 @@ mod tests {
         for (name, value, named) in [
             ("SPLIT_POLICY", "com.example.Mine", "com.example.Mine"),
             ("SPLIT_POLICY", &format!("{POLICY}KeyPrefixRegionSplitPolicy"), "prefix_length"),
-            ("METADATA.coprocessor$1", "|com.example.Observer|", "coprocessors"),
+            ("METADATA.coprocessor$1", "|com.example.Observer|", "com.example.Observer"),
             ("CONFIGURATION.hbase.coprocessor.region.classes", "com.example.Observer", "coprocessors"),
             ("CONFIGURATION.hbase.hstore.engine.class", "com.example.Engine", "com.example.Engine"),
             ("CONFIGURATION.hbase.server.keyvalue.maxsize", "big", "maxsize"),
-            ("METADATA.OWNER", "bob", "grant"),
             ("METADATA.READONLY", "true", "set READONLY itself"),
         ] {
             let error = table(&[(name, value)]).check().unwrap_err();
             assert!(error.message().contains(named), "{error}");
         }
         assert!(table(&[]).with_family("f", &[("METADATA.ENCRYPTION", "AES")]).unwrap().check().is_err());
+        assert_eq!(
+            table(&[("METADATA.coprocessor$1", &format!("|{}|1001|", super::STOCK_COPROCESSORS[0]))]).check(),
+            Ok(())
+        );
         assert_eq!(table(&[("METADATA.owner", "me"), ("METADATA.encryption.note", "none")]).check(), Ok(()));
     }
 }

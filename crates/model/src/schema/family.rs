@@ -3,12 +3,11 @@
 use bytes::Bytes;
 
 use super::configuration::{CompactionSettings, Reader};
-use super::{Settings, value};
+use super::settings::FOREVER_SECONDS;
+use super::{SettingList, Settings};
 use crate::name::check_family;
 use crate::{Error, Printable, Result};
 
-const FOREVER_SECONDS: u64 = i32::MAX as u64;
-const COMPRESSIONS: &[&str] = &["NONE", "LZ4", "SNAPPY", "LZO", "ZSTD", "GZ", "BZIP2", "LZMA", "BROTLI"];
 const DEFAULTS: &[(&str, &str)] = &[
     ("VERSIONS", "1"),
     ("MIN_VERSIONS", "0"),
@@ -78,7 +77,7 @@ impl Family {
     /// This family with some settings changed.
     pub fn with_settings(&self, changes: &Settings) -> Result<Self> {
         let in_family = |error: Error| error.context(format_args!("family '{}'", Printable(&self.name)));
-        let settings = value::merged("family", &self.settings, changes, standard_value).map_err(in_family)?;
+        let settings = SettingList::FAMILY.merged(&self.settings, changes).map_err(in_family)?;
         let text = |name: &str| settings.get(name).map_or("", String::as_str);
         let number = |name: &str| text(name).parse::<u64>().unwrap_or_default();
         let (versions, min_versions) = (number("VERSIONS") as u32, number("MIN_VERSIONS") as u32);
@@ -113,16 +112,12 @@ impl Family {
         })
     }
 
-    pub(super) fn check(&self) -> Result<()> {
+    pub(super) fn check(&self, of_table: &Settings) -> Result<()> {
         let mut keys = Reader::new(&self.settings);
         CompactionSettings::read(&mut keys);
-        keys.refuse_misplaced(Self::has_setting);
+        keys.refuse_misplaced(&SettingList::FAMILY);
+        keys.check_tiering(&Reader::new(of_table));
         keys.finish().map_err(|error| error.context(format_args!("family '{}'", Printable(&self.name))))
-    }
-
-    /// Whether this is the exact name of one of a family's settings.
-    pub fn has_setting(name: &str) -> bool {
-        standard_value(name, "").is_some()
     }
 
     pub fn name(&self) -> &Bytes {
@@ -190,30 +185,4 @@ impl Family {
     pub fn prefetches(&self) -> bool {
         self.prefetches
     }
-}
-
-fn standard_value(name: &str, text: &str) -> Option<Result<String>> {
-    Some(match name {
-        "VERSIONS" => value::number(name, text, 1..=i32::MAX as u64),
-        "MIN_VERSIONS" => value::number(name, text, 0..=i32::MAX as u64),
-        "TTL" if text.eq_ignore_ascii_case("FOREVER") => Ok(FOREVER_SECONDS.to_string()),
-        "TTL" => value::seconds(name, text, 1..=FOREVER_SECONDS),
-        "KEEP_DELETED_CELLS" => value::one_of(name, text, &["FALSE", "TRUE", "TTL"]),
-        "COMPRESSION" => value::one_of(name, text, COMPRESSIONS),
-        "DATA_BLOCK_ENCODING" => value::one_of(name, text, &["NONE", "PREFIX", "DIFF", "FAST_DIFF", "ROW_INDEX_V1"]),
-        "BLOOMFILTER" => value::one_of(name, text, &["NONE", "ROW", "ROWCOL", "ROWPREFIX_FIXED_LENGTH"]),
-        "BLOCKSIZE" => value::size(name, text, 1 << 10..=16 << 20),
-        "REPLICATION_SCOPE" => value::number(name, text, 0..=1),
-        "MOB_THRESHOLD" => value::size(name, text, 0..=i64::MAX as u64),
-        "NEW_VERSION_BEHAVIOR"
-        | "BLOCKCACHE"
-        | "IN_MEMORY"
-        | "IS_MOB"
-        | "CACHE_DATA_ON_WRITE"
-        | "CACHE_INDEX_ON_WRITE"
-        | "CACHE_BLOOMS_ON_WRITE"
-        | "EVICT_BLOCKS_ON_CLOSE"
-        | "PREFETCH_BLOCKS_ON_OPEN" => value::boolean(name, text),
-        _ => return None,
-    })
 }

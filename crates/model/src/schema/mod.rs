@@ -2,6 +2,7 @@
 
 mod configuration;
 mod family;
+mod settings;
 mod value;
 
 use std::collections::BTreeMap;
@@ -10,12 +11,12 @@ use bytes::Bytes;
 
 pub use configuration::{CompactionSettings, SplitPolicy, SplitRestriction};
 pub use family::{Codec, Family, FamilyId, KeepDeletedCells};
+pub use settings::SettingList;
 
 use self::configuration::{Reader, TableConfiguration};
 use crate::{Durability, Error, ErrorKind, Limits, Printable, Result, TableName};
 
 const MAX_FAMILIES: usize = 1000;
-const DURABILITIES: &[&str] = &["USE_DEFAULT", "SKIP_WAL", "ASYNC_WAL", "SYNC_WAL", "FSYNC_WAL", "BUCKET"];
 
 /// Settings by name. `METADATA.x` and `CONFIGURATION.x` hold HBase's configuration keys, and a user's own entries.
 pub type Settings = BTreeMap<String, String>;
@@ -77,11 +78,6 @@ impl TableSchema {
     /// The same families and settings under another name.
     pub fn renamed(self, name: TableName) -> Self {
         Self { name, ..self }
-    }
-
-    /// Whether this is the exact name of one of a table's settings.
-    pub fn has_setting(name: &str) -> bool {
-        standard_value(name, "").is_some()
     }
 
     pub fn name(&self) -> &TableName {
@@ -179,12 +175,12 @@ impl TableSchema {
                 self.families.remove(index);
             }
             SchemaChange::SetTable { settings } => {
-                self.adopt(value::merged("table", &self.settings, settings, standard_value)?);
+                self.adopt(SettingList::TABLE.merged(&self.settings, settings)?);
             }
             SchemaChange::UnsetTable { names } => {
                 let mut settings = self.settings.clone();
                 for name in names {
-                    if settings.remove(&value::standard_name(name)).is_none() {
+                    if settings.remove(&SettingList::TABLE.stored_name(name)).is_none() {
                         return Err(Error::invalid(format!("table {} has no setting {name}", self.name)));
                     }
                 }
@@ -201,9 +197,9 @@ impl TableSchema {
         }
         let mut keys = Reader::new(&self.settings);
         TableConfiguration::read(&mut keys);
-        keys.refuse_misplaced(|name| standard_value(name, "").is_some());
+        keys.refuse_misplaced(&SettingList::TABLE);
         keys.finish()?;
-        self.families.iter().try_for_each(Family::check)
+        self.families.iter().try_for_each(|family| family.check(&self.settings))
     }
 
     fn adopt(&mut self, settings: Settings) {
@@ -234,20 +230,6 @@ impl TableSchema {
     }
 }
 
-fn standard_value(name: &str, text: &str) -> Option<Result<String>> {
-    Some(match name {
-        "READONLY" | "COMPACTION_ENABLED" | "SPLIT_ENABLED" | "MERGE_ENABLED" | "NORMALIZATION_ENABLED" => {
-            value::boolean(name, text)
-        }
-        "DURABILITY" => value::one_of(name, text, DURABILITIES),
-        "MAX_FILESIZE" => value::size(name, text, 2 << 20..=i64::MAX as u64),
-        "MEMSTORE_FLUSHSIZE" => value::size(name, text, 1 << 20..=i64::MAX as u64),
-        "SPLIT_POLICY" | "FLUSH_POLICY" => Ok(text.into()),
-        "REGION_REPLICATION" => value::number(name, text, 1..=1),
-        _ => return None,
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -270,6 +252,16 @@ mod tests {
         table.apply(&SchemaChange::DeleteFamily { name: "f".into() }).unwrap();
         assert!(table.check().is_err());
         assert_ne!(table.with_family("f", &[]).unwrap().families()[0].id(), first);
+    }
+
+    #[test]
+    fn a_setting_without_effect_is_checked_and_kept_where_older_releases_can_read_it() {
+        let mut table = table().with_family("f", &[("in_memory_compaction", "basic")]).unwrap();
+        assert_eq!(table.families()[0].settings()["METADATA.IN_MEMORY_COMPACTION"], "BASIC");
+        assert!(table.clone().with_family("f", &[("DFS_REPLICATION", "many")]).is_err());
+        table.apply(&SchemaChange::SetTable { settings: [("REGION_REPLICATION".into(), "3".into())].into() }).unwrap();
+        assert_eq!((table.check(), &table.settings()["METADATA.REGION_REPLICATION"][..]), (Ok(()), "3"));
+        table.apply(&SchemaChange::UnsetTable { names: vec!["REGION_REPLICATION".into()] }).unwrap();
     }
 
     #[test]

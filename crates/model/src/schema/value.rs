@@ -2,48 +2,12 @@
 
 use std::ops::RangeInclusive;
 
-use super::Settings;
 use crate::{Error, Result};
-
-const MAX_SETTINGS_BYTES: usize = 64 << 10;
-pub(super) const USERS_OWN: [&str; 2] = ["METADATA.", "CONFIGURATION."];
-
-/// Upper case, up to the first full stop: what follows is a user's own key.
-pub(super) fn standard_name(name: &str) -> String {
-    let (ours, theirs) = name.split_at(name.find('.').unwrap_or(name.len()));
-    ours.to_ascii_uppercase() + theirs
-}
-
-/// `current` with `changes` on top, each checked by `standard_value`, which gives None for an unknown name.
-pub(super) fn merged(
-    owner: &str,
-    current: &Settings,
-    changes: &Settings,
-    standard_value: fn(&str, &str) -> Option<Result<String>>,
-) -> Result<Settings> {
-    let mut settings = current.clone();
-    for (name, text) in changes {
-        let name = standard_name(name);
-        let is_users_own = USERS_OWN.iter().any(|prefix| name.starts_with(prefix));
-        let unknown = || Err(Error::invalid(format!("a {owner} has no setting {name}")));
-        let value =
-            if is_users_own { text.clone() } else { standard_value(&name, text.trim()).unwrap_or_else(unknown)? };
-        settings.insert(name, value);
-    }
-    match settings.iter().map(|(name, value)| name.len() + value.len()).sum() {
-        bytes if bytes > MAX_SETTINGS_BYTES => Err(Error::too_large("the list of settings", bytes, MAX_SETTINGS_BYTES)),
-        _ => Ok(settings),
-    }
-}
 
 pub(super) fn one_of(name: &str, text: &str, choices: &[&str]) -> Result<String> {
     let choice = choices.iter().find(|choice| choice.eq_ignore_ascii_case(text));
     let refusal = || Error::invalid(format!("{name} cannot be '{text}'; it is one of {}", choices.join(", ")));
     choice.map(|choice| choice.to_string()).ok_or_else(refusal)
-}
-
-pub(super) fn boolean(name: &str, text: &str) -> Result<String> {
-    one_of(name, text, &["true", "false"])
 }
 
 pub(super) fn number(name: &str, text: &str, allowed: RangeInclusive<u64>) -> Result<String> {

@@ -1,9 +1,9 @@
 //! A table's schema, in the form that `create` takes.
 
-use staffa_model::{Printable, Settings, TableState};
+use staffa_model::{Printable, SettingList, Settings, TableState};
 
 use super::Command;
-use super::schema::{FAMILY_SETTINGS, USERS_OWN};
+use super::schema::USERS_OWN;
 use crate::arguments::Arguments;
 use crate::failure::Result;
 use crate::session::Session;
@@ -28,23 +28,26 @@ fn describe(session: &mut Session, arguments: Arguments) -> Result {
         TableState::Enabling => "ENABLING",
     };
     out.line(format_args!("Table {name} is {state}"))?;
-    match entries(table.schema.settings()) {
+    match entries(table.schema.settings(), &SettingList::TABLE) {
         none if none.is_empty() => out.line(name)?,
         attributes => out.line(format_args!("{name}, {{TABLE_ATTRIBUTES => {{{attributes}}}}}"))?,
     }
     out.line("COLUMN FAMILIES DESCRIPTION")?;
     for family in table.schema.families() {
-        out.line(format_args!("{{NAME => '{}', {}}}\n", Printable(family.name()), entries(family.settings())))?;
+        let entries = entries(family.settings(), &SettingList::FAMILY);
+        out.line(format_args!("{{NAME => {}, {entries}}}\n", family_name(family.name())))?;
     }
     out.row_count(table.schema.families().len())
 }
 
 /// `NAME => 'value', ...`, in HBase's order, with the user's own entries last.
-fn entries(settings: &Settings) -> String {
+fn entries(settings: &Settings, known: &SettingList) -> String {
+    let settings: Vec<_> = settings.iter().map(|(name, value)| (known.shown_name(name), value)).collect();
     let mut ours: Vec<_> = settings.iter().filter(|(name, _)| !name.contains('.')).collect();
-    ours.sort_by_key(|(name, _)| FAMILY_SETTINGS.split_whitespace().take_while(|known| known != name).count());
+    ours.sort_by_key(|(name, _)| known.names().position(|known| known == *name));
     let shown = |name: &str, value: &str| if name == "TTL" { time_to_live(value) } else { value.into() };
-    let mut entries: Vec<_> = ours.iter().map(|(name, value)| format!("{name} => '{}'", shown(name, value))).collect();
+    let mut entries: Vec<_> =
+        ours.iter().map(|(name, value)| format!("{name} => {}", quoted(&shown(name, value)))).collect();
     for kind in USERS_OWN {
         let own =
             settings.iter().filter_map(|(name, value)| Some((name.strip_prefix(kind)?.strip_prefix('.')?, value)));
@@ -54,6 +57,14 @@ fn entries(settings: &Settings) -> String {
         }
     }
     entries.join(", ")
+}
+
+/// Only double quotes turn `\xHH` back into a byte.
+fn family_name(name: &[u8]) -> String {
+    match Printable(name).to_string() {
+        shown if shown.as_bytes() == name => quoted(&shown),
+        shown => format!("\"{}\"", shown.replace('"', "\\\"").replace('#', "\\#")),
+    }
 }
 
 fn quoted(text: &str) -> String {

@@ -18,7 +18,7 @@ mod tools;
 mod writes;
 
 use regex::Regex;
-use staffa_model::TableName;
+use staffa_model::{SettingList, TableName};
 
 use crate::arguments::Arguments;
 use crate::failure::{Failure, Result};
@@ -51,6 +51,8 @@ pub(crate) struct Command {
     help: &'static str,
     /// The names in its hash of options, in lists separated by spaces.
     options: &'static [&'static str],
+    /// Whether the settings of tables and families are options too.
+    takes_settings: bool,
     /// What Tab offers in its first string, and in later ones.
     pub offers: (Offer, Offer),
     pub run: Run,
@@ -89,19 +91,23 @@ pub(crate) enum Run {
 
 impl Command {
     const fn new(name: &'static str, run: Function, help: &'static str) -> Self {
-        Self { name, help, options: &[], offers: Offer::USUAL, run: Run::Timed(run) }
+        Self { name, help, options: &[], takes_settings: false, offers: Offer::USUAL, run: Run::Timed(run) }
     }
 
     const fn local(name: &'static str, run: Function, help: &'static str) -> Self {
-        Self { name, help, options: &[], offers: Offer::USUAL, run: Run::Local(run) }
+        Self { name, help, options: &[], takes_settings: false, offers: Offer::USUAL, run: Run::Local(run) }
     }
 
     const fn giving_table(name: &'static str, run: Function<TableName>, help: &'static str) -> Self {
-        Self { name, help, options: &[], offers: Offer::USUAL, run: Run::GivingTable(run) }
+        Self { name, help, options: &[], takes_settings: false, offers: Offer::USUAL, run: Run::GivingTable(run) }
     }
 
     const fn with_options(self, options: &'static [&'static str]) -> Self {
         Self { options, ..self }
+    }
+
+    const fn with_settings(self) -> Self {
+        Self { takes_settings: true, ..self }
     }
 
     const fn offering(self, first: Offer, later: Offer) -> Self {
@@ -109,7 +115,8 @@ impl Command {
     }
 
     pub fn option_names(&self) -> impl Iterator<Item = &'static str> {
-        self.options.iter().flat_map(|list| list.split_whitespace())
+        let settings = self.takes_settings.then(|| SettingList::FAMILY.names().chain(SettingList::TABLE.names()));
+        self.options.iter().flat_map(|list| list.split_whitespace()).chain(settings.into_iter().flatten())
     }
 }
 

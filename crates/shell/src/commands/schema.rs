@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 
 use bytes::Bytes;
-use staffa_model::{AdminCommand, SchemaChange, Settings, SplitAlgorithm, TableName, TableSchema};
+use staffa_model::{AdminCommand, SchemaChange, SettingList, Settings, SplitAlgorithm, TableName, TableSchema};
 
 use super::Command;
 use super::regions::split_keys;
@@ -14,12 +14,9 @@ use crate::input::MAX_STATEMENT_BYTES;
 use crate::session::Session;
 use crate::syntax::Value;
 
-/// The common ones, in the order in which HBase describes them.
-pub(super) const FAMILY_SETTINGS: &str = "NAME VERSIONS KEEP_DELETED_CELLS NEW_VERSION_BEHAVIOR DATA_BLOCK_ENCODING \
-    TTL MIN_VERSIONS REPLICATION_SCOPE BLOOMFILTER IN_MEMORY COMPRESSION BLOCKCACHE BLOCKSIZE";
-const TABLE_SETTINGS: &str = "READONLY DURABILITY MEMSTORE_FLUSHSIZE COMPACTION_ENABLED METADATA CONFIGURATION";
 /// The settings that hold a hash of the user's own entries.
 pub(super) const USERS_OWN: [&str; 2] = ["METADATA", "CONFIGURATION"];
+const COPROCESSOR: &str = "METADATA.coprocessor$";
 
 pub(super) const COMMANDS: &[Command] = &[
     Command::giving_table(
@@ -30,7 +27,8 @@ pub(super) const COMMANDS: &[Command] = &[
   create 'events', 'e', SPLITS => ['g', 'n', 't']
   create 'hashed', 'e', {NUMREGIONS => 16, SPLITALGO => 'HexStringSplit'}",
     )
-    .with_options(&[FAMILY_SETTINGS, TABLE_SETTINGS, "SPLITS SPLITS_FILE NUMREGIONS SPLITALGO"]),
+    .with_options(&["NAME SPLITS SPLITS_FILE NUMREGIONS SPLITALGO METADATA CONFIGURATION"])
+    .with_settings(),
     Command::new(
         "alter",
         alter,
@@ -40,7 +38,8 @@ pub(super) const COMMANDS: &[Command] = &[
   alter 'users', READONLY => true
   alter 'users', METHOD => 'table_att_unset', NAME => 'READONLY'",
     )
-    .with_options(&[FAMILY_SETTINGS, TABLE_SETTINGS, "METHOD"]),
+    .with_options(&["NAME METHOD METADATA CONFIGURATION"])
+    .with_settings(),
     Command::new(
         "alter_status",
         |session, arguments| report_altered(session, &arguments.only_table()?),
@@ -60,7 +59,9 @@ fn create(session: &mut Session, mut arguments: Arguments) -> Result<TableName> 
     for value in arguments.rest() {
         let mut entries = entries(value)?;
         split_keys.extend(take_split_keys(&mut entries)?);
-        let change = set_family_or_table(entries)?;
+        // Scripts for HBase 0.94 mark the table's own settings so.
+        entries.0.retain(|(key, value)| key != "METHOD" || *value != Value::Text("table_att".into()));
+        let change = set_family_or_table(entries, &schema)?;
         // A family that is given twice keeps only its last settings.
         if let SchemaChange::SetFamily { name, .. } = &change
             && schema.family(name).is_ok()
@@ -83,15 +84,26 @@ fn entries(value: Value) -> Result<Pairs> {
     }
 }
 
-fn set_family_or_table(mut entries: Pairs) -> Result<SchemaChange> {
-    let name = entries.take("NAME")?;
-    let mut settings = Settings::new();
+fn set_family_or_table(mut entries: Pairs, schema: &TableSchema) -> Result<SchemaChange> {
+    let name: Option<Bytes> = entries.take("NAME")?;
+    // `describe` puts the table's own in a hash of their own.
+    let attributes = entries.take::<Pairs>("TABLE_ATTRIBUTES")?;
+    entries.0.extend(attributes.into_iter().flat_map(|attributes| attributes.0));
+    let (known, mut settings) =
+        (if name.is_some() { SettingList::FAMILY } else { SettingList::TABLE }, Settings::new());
     for kind in USERS_OWN {
         let own = entries.take(kind)?.map(Pairs::into_text).transpose()?.unwrap_or_default();
-        settings.extend(own.into_iter().map(|(key, value)| (format!("{kind}.{key}"), value)));
+        // HBase keeps these with its settings, and describes many a setting among them.
+        let is_setting = |key: &str| known.has(key) && (name.is_none() || kind == "METADATA");
+        let stored = |key: String| if is_setting(&key) { key } else { format!("{kind}.{key}") };
+        settings.extend(own.into_iter().map(|(key, value)| (stored(key), value)));
     }
-    settings.extend(entries.into_text()?);
-    let is_for_family = |key: &&String| FAMILY_SETTINGS.split_whitespace().any(|known| known.eq_ignore_ascii_case(key));
+    if let Some(coprocessor) = entries.take("COPROCESSOR")? {
+        settings.insert(format!("{COPROCESSOR}{}", last_coprocessor(schema) + 1), coprocessor_spec(coprocessor)?);
+    }
+    let stored = |key: String| if key.starts_with("coprocessor$") { format!("METADATA.{key}") } else { key };
+    settings.extend(entries.into_text()?.into_iter().map(|(key, value)| (stored(key), value)));
+    let is_for_family = |key: &&String| SettingList::FAMILY.has(&key.to_ascii_uppercase());
     match (name, settings.keys().find(is_for_family)) {
         (Some(name), _) => Ok(SchemaChange::SetFamily { name, settings }),
         (None, Some(key)) => {
@@ -99,6 +111,19 @@ fn set_family_or_table(mut entries: Pairs) -> Result<SchemaChange> {
         }
         (None, None) => Ok(SchemaChange::SetTable { settings }),
     }
+}
+
+fn last_coprocessor(schema: &TableSchema) -> u64 {
+    let numbers = schema.settings().keys().filter_map(|key| key.strip_prefix(COPROCESSOR)?.parse::<u32>().ok());
+    numbers.max().unwrap_or(0).into()
+}
+
+/// `JAR|CLASS|PRIORITY|ARGUMENTS`, given so or as a hash.
+fn coprocessor_spec(given: Value) -> Result<String> {
+    let Value::Hash(parts) = given else { return String::from_value(given, "the coprocessor") };
+    let mut parts = Pairs(parts);
+    let mut part = |name| parts.take::<String>(name).map(Option::unwrap_or_default);
+    Ok(format!("{}|{}|{}|", part("JAR_PATH")?, part("CLASSNAME")?, part("PRIORITY")?))
 }
 
 fn take_split_keys(entries: &mut Pairs) -> Result<Vec<Bytes>> {
@@ -125,7 +150,7 @@ fn keys_in_file(path: &str) -> io::Result<Vec<Bytes>> {
 }
 
 fn split_algorithm(name: &str) -> Result<SplitAlgorithm> {
-    match name {
+    match name.strip_prefix("org.apache.hadoop.hbase.util.RegionSplitter$").unwrap_or(name) {
         "HexStringSplit" => Ok(SplitAlgorithm::HexString),
         "DecimalStringSplit" => Ok(SplitAlgorithm::DecimalString),
         "UniformSplit" => Ok(SplitAlgorithm::Uniform),
@@ -135,8 +160,12 @@ fn split_algorithm(name: &str) -> Result<SplitAlgorithm> {
 
 fn alter(session: &mut Session, mut arguments: Arguments) -> Result {
     let table = arguments.table()?;
-    let schema = session.describe(&table)?.schema;
-    let changes = arguments.rest().map(|value| change(entries(value)?, &schema)).collect::<Result<Vec<_>>>()?;
+    let (mut schema, mut changes) = (session.describe(&table)?.schema, Vec::new());
+    for value in arguments.rest() {
+        let change = change(entries(value)?, &schema)?;
+        schema.apply(&change)?;
+        changes.push(change);
+    }
     if changes.is_empty() {
         return Err(Failure::usage("the change is missing"));
     }
@@ -146,11 +175,14 @@ fn alter(session: &mut Session, mut arguments: Arguments) -> Result {
 }
 
 fn change(mut entries: Pairs, schema: &TableSchema) -> Result<SchemaChange> {
+    // Regions take a new schema without being opened again.
+    entries.take::<bool>("REOPEN_REGIONS")?;
     let (method, name) = match (entries.take("delete")?, entries.take::<String>("METHOD")?) {
         (Some(family), None) => ("delete".into(), Some(family)),
         (Some(_), Some(_)) => return Err(Failure::usage("give 'delete' or METHOD, not both")),
-        (None, None) => return set_family_or_table(entries),
-        (None, Some(method)) if method == "table_att" => return set_family_or_table(entries),
+        (None, None) => return set_family_or_table(entries, schema),
+        (None, Some(method)) if method == "table_att" => return set_family_or_table(entries, schema),
+        (None, Some(method)) if method == "table_remove_coprocessor" => return remove_coprocessors(entries, schema),
         (None, Some(method)) => (method, entries.take("NAME")?),
     };
     let only_name = || {
@@ -168,8 +200,21 @@ fn change(mut entries: Pairs, schema: &TableSchema) -> Result<SchemaChange> {
             let names = Vec::from_value(only_name()?, "NAME")?;
             Ok(SchemaChange::UnsetTable { names: names.into_iter().map(stored_name).collect() })
         }
-        _ => Err(Failure::usage("METHOD is 'delete', 'table_att', 'table_att_unset' or 'table_conf_unset'")),
+        _ => Err(Failure::usage(
+            "METHOD is 'delete', 'table_att', 'table_att_unset', 'table_conf_unset' or 'table_remove_coprocessor'",
+        )),
     }
+}
+
+fn remove_coprocessors(mut entries: Pairs, schema: &TableSchema) -> Result<SchemaChange> {
+    let classes: Vec<String> = entries.take("CLASSNAME")?.ok_or_else(|| Failure::usage("CLASSNAME is missing"))?;
+    let key_of = |class: &String| {
+        let loads_it =
+            |(key, spec): &(&String, &String)| key.starts_with(COPROCESSOR) && spec.split('|').any(|it| it == class);
+        let found = schema.settings().iter().find(loads_it).map(|(key, _)| key.clone());
+        found.ok_or_else(|| Failure::Other(format!("table {} has no coprocessor {class:.200}", schema.name())))
+    };
+    Ok(SchemaChange::UnsetTable { names: classes.iter().map(key_of).collect::<Result<_>>()? })
 }
 
 fn report_altered(session: &mut Session, table: &TableName) -> Result {
