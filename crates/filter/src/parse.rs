@@ -49,7 +49,7 @@ pub fn parse(text: &[u8]) -> Result<Filter> {
         [] => Ok(filter),
         _ => Err(parser.expected("AND, OR or the end")),
     });
-    parsed.map_err(|error| error.context(format_args!("incorrect filter \"{:.200}\"", Printable(text))))
+    parsed.map_err(|error| error.context(format_args!("incorrect filter \"{:#.200}\"", Printable(text))))
 }
 
 struct Parser<'a> {
@@ -167,7 +167,7 @@ impl<'a> Parser<'a> {
     fn expected(&self, what: &str) -> Error {
         match self.rest.trim_ascii_start() {
             [] => Error::invalid(format!("expected {what} at the end")),
-            rest => Error::invalid(format!("expected {what} at \"{:.32}\"", Printable(rest))),
+            rest => Error::invalid(format!("expected {what} at \"{:#.32}\"", Printable(rest))),
         }
     }
 }
@@ -288,7 +288,7 @@ fn comparison(op: CompareOp, text: &Bytes) -> Result<Comparison> {
         b"substring" => Comparator::Substring(as_text()?),
         _ => {
             return Err(Error::invalid(format!(
-                "'{:.64}' must start with binary:, binaryprefix:, regexstring:, regexstringnocase: or substring:",
+                "'{:#.64}' must start with binary:, binaryprefix:, regexstring:, regexstringnocase: or substring:",
                 Printable(text)
             )));
         }

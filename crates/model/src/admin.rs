@@ -342,7 +342,7 @@ impl AdminCommand {
         let mut keys = keys.to_vec();
         keys.sort();
         match keys.windows(2).find(|pair| pair[0] == pair[1]) {
-            Some(pair) => Err(Error::invalid(format!("the split key '{:.64}' is repeated", Printable(&pair[0])))),
+            Some(pair) => Err(Error::invalid(format!("the split key '{:#.64}' is repeated", Printable(&pair[0])))),
             None => Ok(keys),
         }
     }

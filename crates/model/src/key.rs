@@ -75,17 +75,24 @@ impl KeyRange {
 
 /// Shows bytes as HBase does: printable ASCII as it is, and the backslash and all else as `\xHH`.
 ///
-/// A precision, as in `{:.64}`, cuts the input to that many bytes and marks the cut.
+/// A precision, as in `{:.64}`, cuts the input to that many bytes and marks the cut. `{:#}` is for quoting what a user
+/// typed: it leaves visible characters outside ASCII as they are.
 pub struct Printable<'a>(pub &'a [u8]);
 
 impl fmt::Display for Printable<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let shown = out.precision().unwrap_or(usize::MAX).min(self.0.len());
-        for &byte in &self.0[..shown] {
-            match byte {
-                b' '..=b'~' if byte != b'\\' => out.write_char(byte as char)?,
-                _ => write!(out, "\\x{byte:02X}")?,
+        let escape =
+            |out: &mut fmt::Formatter<'_>, bytes: &[u8]| bytes.iter().try_for_each(|byte| write!(out, "\\x{byte:02X}"));
+        for chunk in self.0[..shown].utf8_chunks() {
+            for letter in chunk.valid().chars() {
+                match letter {
+                    ' '..='~' if letter != '\\' => out.write_char(letter)?,
+                    '\u{80}'.. if out.alternate() && letter.escape_debug().len() == 1 => out.write_char(letter)?,
+                    _ => escape(out, letter.encode_utf8(&mut [0; 4]).as_bytes())?,
+                }
             }
+            escape(out, chunk.invalid())?;
         }
         if shown < self.0.len() { out.write_str("...") } else { Ok(()) }
     }
@@ -138,5 +145,7 @@ mod tests {
     fn bytes_print_as_in_hbase() {
         assert_eq!(Printable(b"a \\\xFF~").to_string(), "a \\x5C\\xFF~");
         assert_eq!(format!("{:.2}", Printable(b"abc")), "ab...");
+        assert_eq!(Printable("é：".as_bytes()).to_string(), r"\xC3\xA9\xEF\xBC\x9A");
+        assert_eq!(format!("{:#.9}", Printable("é：\u{200B}é".as_bytes())), r"é：\xE2\x80\x8B\xC3...");
     }
 }

@@ -105,7 +105,7 @@ pub(crate) fn check_family(name: &[u8]) -> Result<()> {
         }
         _ => return Ok(()),
     };
-    Err(Error::invalid(format!("the family name '{}' {problem}", Printable(name))))
+    Err(Error::invalid(format!("the family name '{:#}' {problem}", Printable(name))))
 }
 
 #[cfg(test)]

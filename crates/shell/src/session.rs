@@ -162,7 +162,7 @@ impl Session {
             }
             ErrorKind::FamilyNotFound => {
                 let table = self.describe(&subject.parse().ok()?).ok()?;
-                let families = table.schema.families().iter().map(|family| format!("{}:*", Printable(family.name())));
+                let families = table.schema.families().iter().map(|family| format!("{:#}:*", Printable(family.name())));
                 let families = families.collect::<Vec<_>>().join(", ");
                 format!("Unknown column family! Valid column names: {families}\n{error}")
             }
@@ -220,7 +220,7 @@ impl Session {
             b"y" | b"yes" => Ok(true),
             b"n" | b"no" => Ok(false),
             other => Err(Failure::Other(format!(
-                "the next line must be y or n, not '{:.64}'; nothing was done",
+                "the next line must be y or n, not '{:#.64}'; nothing was done",
                 Printable(other)
             ))),
         }

@@ -76,7 +76,7 @@ impl Family {
 
     /// This family with some settings changed.
     pub fn with_settings(&self, changes: &Settings) -> Result<Self> {
-        let in_family = |error: Error| error.context(format_args!("family '{}'", Printable(&self.name)));
+        let in_family = |error: Error| error.context(format_args!("family '{:#}'", Printable(&self.name)));
         let settings = SettingList::FAMILY.merged(&self.settings, changes).map_err(in_family)?;
         let text = |name: &str| settings.get(name).map_or("", String::as_str);
         let number = |name: &str| text(name).parse::<u64>().unwrap_or_default();
@@ -117,7 +117,7 @@ impl Family {
         CompactionSettings::read(&mut keys);
         keys.refuse_misplaced(&SettingList::FAMILY);
         keys.check_tiering(&Reader::new(of_table));
-        keys.finish().map_err(|error| error.context(format_args!("family '{}'", Printable(&self.name))))
+        keys.finish().map_err(|error| error.context(format_args!("family '{:#}'", Printable(&self.name))))
     }
 
     pub fn name(&self) -> &Bytes {

@@ -220,9 +220,9 @@ impl TableSchema {
     }
 
     fn no_such_family(&self, name: &[u8]) -> Error {
-        let known: Vec<_> = self.families.iter().map(|family| Printable(family.name()).to_string()).collect();
+        let known: Vec<_> = self.families.iter().map(|family| format!("{:#}", Printable(family.name()))).collect();
         ErrorKind::FamilyNotFound.error(format!(
-            "table {} has no column family '{:.127}'; its families are {}",
+            "table {} has no column family '{:#.127}'; its families are {}",
             self.name,
             Printable(name),
             known.join(", ")
