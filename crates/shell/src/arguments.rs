@@ -6,7 +6,7 @@ use bytes::Bytes;
 use staffa_model::TableName;
 
 use crate::failure::{Failure, Result};
-use crate::syntax::Value;
+use crate::value::Value;
 
 /// HBase's options that it would mislead to ignore.
 const UNAVAILABLE_OPTIONS: [&str; 5] = ["VISIBILITY", "AUTHORIZATIONS", "METRICS", "ALL_METRICS", "REGION_REPLICA_ID"];

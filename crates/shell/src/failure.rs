@@ -28,7 +28,8 @@ impl Failure {
 
     pub fn not_ruby(what: &str) -> Self {
         Self::Other(format!(
-            "this shell is not Ruby, so it cannot run {what}. Pipe commands in from a script, or use a client library."
+            "this shell is not Ruby, only a small part of it, and cannot run {what}. \
+            See help 'scripts', or use a client library."
         ))
     }
 

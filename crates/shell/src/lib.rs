@@ -1,17 +1,20 @@
 //! HBase's shell commands, for Staffa.
 //!
 //! The shell is one blocking loop on a thread of its own: [`input`] gives lines, [`syntax`] makes statements of them,
-//! and [`session`] runs each through the table in [`commands`].
+//! [`eval`] runs each, and [`session`] carries out its commands through the table in [`commands`].
 
 mod arguments;
 mod commands;
+mod eval;
 mod failure;
 mod format;
 mod input;
+mod lookalike;
 mod names;
 mod output;
 mod session;
 mod syntax;
+mod value;
 
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
@@ -46,7 +49,7 @@ pub fn count_statements(script: &[u8]) -> usize {
     let (mut input, mut lexer) = (Script::new("script", io::Cursor::new(script.to_vec())), syntax::Lexer::default());
     let mut count = 0;
     loop {
-        match syntax::next_statement(&mut lexer, &mut input, &syntax::Variables::new()) {
+        match syntax::next_statement(&mut lexer, &mut input, &|_| false) {
             Ok(Some(_)) => count += 1,
             Ok(None) | Err(failure::Failure::Input(_)) => return count,
             Err(_) => {}

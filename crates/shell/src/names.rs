@@ -4,7 +4,7 @@ use staffa_model::{ClusterStatus, LogId, Printable, RegionId, RegionInfo, Server
 
 use crate::arguments::FromValue;
 use crate::failure::{Failure, Result};
-use crate::syntax::Value;
+use crate::value::Value;
 
 const ID_DIGITS: usize = 16;
 

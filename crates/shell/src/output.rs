@@ -6,6 +6,7 @@ use std::io::{self, BufWriter, IsTerminal, StdoutLock, Write};
 use staffa_model::Printable;
 
 use crate::failure::Result;
+use crate::value::Value;
 
 /// Below this width, two columns would be harder to read than none.
 const NARROWEST_TERMINAL: usize = 40;
@@ -32,6 +33,15 @@ impl Output {
             return text.to_string().split('\n').try_for_each(|line| Ok(writeln!(self.writer, "{}", escaped(line))?));
         }
         Ok(writeln!(self.writer, "{text}")?)
+    }
+
+    /// Text from a script, which need not be UTF-8 or end a line.
+    pub fn text(&mut self, text: &[u8]) -> Result {
+        if self.is_terminal {
+            let lines: Vec<_> = String::from_utf8_lossy(text).split('\n').map(escaped).collect();
+            return Ok(write!(self.writer, "{}", lines.join("\n"))?);
+        }
+        Ok(self.writer.write_all(text)?)
     }
 
     pub fn lines(&mut self, lines: impl IntoIterator<Item: Display>) -> Result {
@@ -64,11 +74,17 @@ impl Output {
         self.line(format_args!("{rows} row(s)"))
     }
 
-    /// A heading, a line for each name, and their number.
-    pub fn listing(&mut self, heading: &str, names: &[impl Display]) -> Result {
+    /// A heading, a line for each name, and their number. It gives the names, for a script.
+    pub fn listing(&mut self, heading: &str, names: &[impl Display]) -> Result<Value> {
         self.line(heading)?;
         self.lines(names)?;
-        self.row_count(names.len())
+        self.row_count(names.len())?;
+        Value::list(names.iter().map(Value::text))
+    }
+
+    /// A yes or a no after `label`, which it gives for a script.
+    pub fn flag(&mut self, label: &str, flag: bool) -> Result<Value> {
+        self.line(format_args!("{label}{flag}")).map(|()| flag.into())
     }
 
     pub fn flush(&mut self) -> Result {

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 use std::process::ExitCode;
+use std::time::Duration;
 
 use futures::FutureExt;
 use jiff::tz::TimeZone;
@@ -13,10 +14,13 @@ use tokio::time::Instant;
 
 use crate::arguments::{Arguments, FromValue};
 use crate::commands::{self, Command, Run};
+use crate::eval::{self, Host, Variables};
 use crate::failure::{Failure, Result};
 use crate::input::Input;
+use crate::lookalike;
 use crate::output::Output;
-use crate::syntax::{self, Action, Lexer, Statement, Value, Variables};
+use crate::syntax::{self, Lexer};
+use crate::value::Value;
 
 /// What a Unix shell reports for a program that SIGPIPE ended.
 const BROKEN_PIPE_STATUS: u8 = 141;
@@ -31,7 +35,7 @@ pub(crate) struct Session {
     variables: Variables,
     /// Only on a terminal: Ctrl-C ends a script as it does any program.
     interrupts: Option<Signal>,
-    /// The command of the current statement.
+    /// The command that is being run, or that has just failed.
     running: Option<&'static Command>,
 }
 
@@ -104,41 +108,25 @@ impl Session {
         self.running = None;
         // A Ctrl-C that came too late for the last statement still stops the rest of its line or paste.
         self.check_interrupt()?;
-        let statement = syntax::next_statement(&mut self.lexer, &mut *self.input, &self.variables);
+        let statement =
+            syntax::next_statement(&mut self.lexer, &mut *self.input, &|name| self.variables.contains_key(name));
         self.input.end_statement();
-        let Statement { variable, action } = statement?.ok_or(Failure::Exit(0))?;
-        let value = match action {
-            Action::Command { name, arguments } => self.command(&name, arguments)?,
-            Action::Value(value) if variable.is_none() => return self.out.line(format_args!("=> {value}")),
-            Action::Value(Value::List(_) | Value::Hash(_)) => {
-                return Err(Failure::usage("a variable can hold a table, text or a number"));
-            }
-            Action::Value(value) => value,
-        };
-        self.variables.extend(variable.map(|name| (name, value)));
-        Ok(())
+        let statement = statement?.ok_or(Failure::Exit(0))?;
+        let mut variables = std::mem::take(&mut self.variables);
+        let ended = eval::run(&statement, &mut variables, self);
+        self.variables = variables;
+        ended
     }
 
-    fn command(&mut self, name: &str, values: Vec<Value>) -> Result<Value> {
-        let (_, command) = commands::find(name)?;
-        self.running = Some(command);
-        self.out.fit(self.input.columns());
-        let subject = values.first().and_then(|first| String::from_value(first.clone(), "").ok()).unwrap_or_default();
-        let arguments = Arguments::new(values, command.option_names().collect());
-        let started = Instant::now();
-        let result = match command.run {
-            Run::Local(run) => return run(self, arguments).map(|()| Value::Nil),
-            Run::Timed(run) => run(self, arguments).map(|()| Value::Nil),
-            Run::GivingTable(run) => run(self, arguments).map(Value::Table),
-        };
-        let value = result.map_err(|failure| match failure {
-            Failure::Database(error) => {
-                self.in_hbase_words(&error, name, &subject).map_or(error.into(), Failure::Other)
-            }
-            other => other,
-        })?;
-        self.out.line(format_args!("Took {:.4} seconds", started.elapsed().as_secs_f64()))?;
-        Ok(value)
+    /// Words the error as HBase does, and points out mistyped punctuation in the text that it quotes.
+    fn explained(&mut self, error: Error, command: &str, subject: &str) -> Failure {
+        let quotes_input = matches!(error.kind(), ErrorKind::InvalidArgument | ErrorKind::FamilyNotFound);
+        let hint = lookalike::named_in(error.message()).filter(|_| quotes_input);
+        match (self.in_hbase_words(&error, command, subject), hint) {
+            (None, None) => error.into(),
+            (Some(message), None) => Failure::Other(message),
+            (message, Some(hint)) => Failure::Other(format!("{}\n{hint}", message.unwrap_or_else(|| error.to_string()))),
+        }
     }
 
     /// The errors whose words people and their scripts know. `subject` is the command's first argument.
@@ -170,11 +158,6 @@ impl Session {
         })
     }
 
-    /// Fails if Ctrl-C was pressed since the last look.
-    pub fn check_interrupt(&mut self) -> Result {
-        let pressed = self.interrupts.as_mut().and_then(|interrupts| interrupts.recv().now_or_never());
-        pressed.map_or(Ok(()), |_| Err(Failure::Interrupted))
-    }
 
     /// Waits for the database, or for Ctrl-C. What was printed so far is shown before any real wait.
     pub fn wait<T>(&mut self, answer: impl Future<Output = staffa_model::Result<T>>) -> Result<T> {
@@ -224,5 +207,50 @@ impl Session {
                 Printable(other)
             ))),
         }
+    }
+}
+
+impl Host for Session {
+    fn command(&mut self, name: &str, values: Vec<Value>) -> Result<Value> {
+        let (_, command) = commands::find(name)?;
+        self.running = Some(command);
+        self.out.fit(self.input.columns());
+        let subject = values.first().and_then(|first| String::from_value(first.clone(), "").ok()).unwrap_or_default();
+        let arguments = Arguments::new(values, command.option_names().collect());
+        let started = Instant::now();
+        let result = match command.run {
+            Run::Local(run) | Run::Timed(run) => run(self, arguments).map(|()| Value::NoResult(name.into())),
+            Run::Giving(run) => run(self, arguments),
+        };
+        let value = result.map_err(|failure| match failure {
+            Failure::Database(error) => self.explained(error, name, &subject),
+            other => other,
+        })?;
+        if !matches!(command.run, Run::Local(_)) {
+            self.out.line(format_args!("Took {:.4} seconds", started.elapsed().as_secs_f64()))?;
+        }
+        self.running = None;
+        Ok(value)
+    }
+
+    fn is_command(&self, name: &str) -> bool {
+        commands::is_known(name)
+    }
+
+    fn is_option(&self, name: &str) -> bool {
+        commands::all().flat_map(Command::option_names).any(|option| option.eq_ignore_ascii_case(name))
+    }
+
+    fn print(&mut self, text: &[u8]) -> Result {
+        self.out.text(text)
+    }
+
+    fn sleep(&mut self, duration: Duration) -> Result {
+        self.wait(async { tokio::time::sleep(duration).map(Ok).await })
+    }
+
+    fn check_interrupt(&mut self) -> Result {
+        let pressed = self.interrupts.as_mut().and_then(|interrupts| interrupts.recv().now_or_never());
+        pressed.map_or(Ok(()), |_| Err(Failure::Interrupted))
     }
 }

@@ -7,7 +7,7 @@ use staffa_model::{Cell, CellKind, Column, Printable};
 use crate::arguments::{FromValue, Pairs};
 use crate::failure::{Failure, Result};
 use crate::format::{BYTES_CLASS, Formatter, LocalTime};
-use crate::syntax::Value;
+use crate::value::Value;
 
 /// `family`, `family:qualifier` or `family:qualifier:formatter`.
 pub(super) struct ColumnName {

@@ -8,7 +8,7 @@ use super::{Command, GROUPS, Offer, find};
 use crate::arguments::{Arguments, FromValue};
 use crate::failure::{Failure, Result};
 use crate::session::Session;
-use crate::syntax::Value;
+use crate::value::Value;
 
 pub(super) const COMMANDS: &[Command] = &[
     Command::new("version", version, "Shows the server's release.\n  version"),
@@ -29,7 +29,16 @@ Type help 'scan' for one command, or help 'ddl' for a group.
 Put names in quotes and commas between arguments. Options come last:
   scan 'users', {STARTROW => 'a', LIMIT => 10}
 Binary data needs double quotes, as in "key\x00\xFF". A statement goes on to the next line after a comma or inside
-brackets. Tab completes, and Ctrl-C stops a command. This shell is not Ruby: it has no loops and no Java classes."#;
+brackets. Tab completes, and Ctrl-C stops a command. Type help 'scripts' for variables, loops and Java's classes."#;
+
+const SCRIPTS: &str = r##"This shell runs the small part of Ruby that HBase's scripts use:
+  ttl = 7 * 24 * 3600
+  create 'logs', {NAME => 'f', TTL => ttl}, SPLITS => (1..9).map { |i| "%02d" % (i * 10) } unless exists 'logs'
+  for i in 1..3 do put 'logs', "row#{i}", 'f:n', Bytes.toBytes(i) end
+  list('log.*').each { |name| scan name, FILTER => FirstKeyOnlyFilter.new }
+It has arithmetic, variables, lists, hashes, ranges, if, unless, for, each, map, select, times, upto, step, puts, format,
+sleep and rand; and of Java, Bytes, HConstants and the constructors of HBase's filters and comparators.
+It has no while, def, class or rescue, reads no files, and loads no libraries."##;
 
 const HANDLES: &str =
     "create and get_table give a handle. Any command on a table can then follow it, without the table's name:
@@ -52,6 +61,9 @@ fn help(session: &mut Session, mut arguments: Arguments) -> Result {
         }
         return out.line(SYNTAX);
     };
+    if topic == "scripts" {
+        return out.line(SCRIPTS);
+    }
     let commands = match GROUPS.iter().find(|group| group.name == topic) {
         Some(group) => group.commands().collect(),
         None => vec![find(&topic)?.1],

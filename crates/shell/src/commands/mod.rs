@@ -18,11 +18,12 @@ mod tools;
 mod writes;
 
 use regex::Regex;
-use staffa_model::{SettingList, TableName};
+use staffa_model::SettingList;
 
 use crate::arguments::Arguments;
 use crate::failure::{Failure, Result};
 use crate::session::Session;
+use crate::value::Value;
 
 pub(crate) struct Group {
     pub name: &'static str,
@@ -83,8 +84,8 @@ type Function<T = ()> = fn(&mut Session, Arguments) -> Result<T>;
 pub(crate) enum Run {
     /// Followed by the time that it took.
     Timed(Function),
-    /// Timed, and its result can be kept as a handle.
-    GivingTable(Function<TableName>),
+    /// Timed, and a script can use its result.
+    Giving(Function<Value>),
     /// About the shell itself.
     Local(Function),
 }
@@ -98,8 +99,8 @@ impl Command {
         Self { name, help, options: &[], takes_settings: false, offers: Offer::USUAL, run: Run::Local(run) }
     }
 
-    const fn giving_table(name: &'static str, run: Function<TableName>, help: &'static str) -> Self {
-        Self { name, help, options: &[], takes_settings: false, offers: Offer::USUAL, run: Run::GivingTable(run) }
+    const fn giving(name: &'static str, run: Function<Value>, help: &'static str) -> Self {
+        Self { name, help, options: &[], takes_settings: false, offers: Offer::USUAL, run: Run::Giving(run) }
     }
 
     const fn with_options(self, options: &'static [&'static str]) -> Self {
@@ -132,6 +133,11 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Command> {
     GROUPS.iter().flat_map(Group::commands)
 }
 
+/// Whether HBase or Staffa has a command of this name.
+pub(crate) fn is_known(name: &str) -> bool {
+    !matches!(find(name), Err(Failure::Usage(_)))
+}
+
 pub(crate) fn find(name: &str) -> Result<(&'static Group, &'static Command)> {
     let name = match name {
         "desc" => "describe",
@@ -141,7 +147,6 @@ pub(crate) fn find(name: &str) -> Result<(&'static Group, &'static Command)> {
     };
     let found = GROUPS.iter().find_map(|group| Some((group, group.commands().find(|command| command.name == name)?)));
     found.ok_or_else(|| match name {
-        "puts" | "print" | "p" | "sleep" | "require" | "load" | "include" | "import" => Failure::not_ruby(name),
         _ if NOT_YET.split_whitespace().any(|known| known == name) => Failure::not_available(name),
         _ => Failure::usage(format!("there is no command called {name:.64}; help lists the commands")),
     })

@@ -6,6 +6,7 @@ use super::{Command, name_pattern};
 use crate::arguments::{Arguments, FromValue, Pairs};
 use crate::failure::{Failure, Result};
 use crate::session::Session;
+use crate::value::Value;
 
 pub(super) const COMMANDS: &[Command] = &[
     Command::new(
@@ -22,8 +23,8 @@ pub(super) const COMMANDS: &[Command] = &[
   alter_namespace 'shop', {METHOD => 'unset', NAME => 'tier'}",
     ),
     Command::new("describe_namespace", describe, "Shows a namespace's properties.\n  describe_namespace 'shop'"),
-    Command::new("list_namespace", list, "Lists all namespaces, or those that match.\n  list_namespace 'sh.*'"),
-    Command::new("list_namespace_tables", tables, "Lists a namespace's tables.\n  list_namespace_tables 'shop'"),
+    Command::giving("list_namespace", list, "Lists all namespaces, or those that match.\n  list_namespace 'sh.*'"),
+    Command::giving("list_namespace_tables", tables, "Lists a namespace's tables.\n  list_namespace_tables 'shop'"),
     Command::new("drop_namespace", drop, "Removes a namespace that has no tables.\n  drop_namespace 'shop'"),
 ];
 
@@ -70,7 +71,7 @@ fn describe(session: &mut Session, arguments: Arguments) -> Result {
     session.out.line(format_args!("DESCRIPTION\n{{NAME => '{name}'{properties}}}"))
 }
 
-fn list(session: &mut Session, mut arguments: Arguments) -> Result {
+fn list(session: &mut Session, mut arguments: Arguments) -> Result<Value> {
     let pattern = name_pattern(arguments.optional::<String>("the pattern")?.as_deref())?;
     arguments.end()?;
     let namespaces = session.ask(async |admin| admin.list_namespaces().await)?;
@@ -78,7 +79,7 @@ fn list(session: &mut Session, mut arguments: Arguments) -> Result {
     session.out.listing("NAMESPACE", &names.collect::<Vec<_>>())
 }
 
-fn tables(session: &mut Session, arguments: Arguments) -> Result {
+fn tables(session: &mut Session, arguments: Arguments) -> Result<Value> {
     let name = only_name(arguments)?;
     let tables = session.ask(async |admin| admin.list_tables(Some(&name)).await)?;
     session.out.listing("TABLE", &tables.iter().map(|table| table.schema.name().qualifier()).collect::<Vec<_>>())

@@ -9,6 +9,7 @@ use crate::arguments::{Arguments, FromValue};
 use crate::failure::{Failure, Result};
 use crate::names::Server;
 use crate::session::Session;
+use crate::value::Value;
 
 pub(super) const COMMANDS: &[Command] = &[
     Command::new(
@@ -26,14 +27,14 @@ A server goes by HOST,PORT,RUN as list_liveservers shows it, by HOST,PORT or HOS
         "Moves regions until the servers are balanced, even if the balancer is switched off.\n  balancer",
     )
     .offering(Offer::NOTHING, Offer::NOTHING),
-    Command::new(
+    Command::giving(
         "balance_switch",
         balance_switch,
         "Allows or stops the moves that nobody asks for, and shows whether they were allowed before.
   balance_switch false",
     )
     .offering(Offer::NOTHING, Offer::NOTHING),
-    Command::new(
+    Command::giving(
         "balancer_enabled",
         balancer_enabled,
         "Tells whether the master balances unasked.\n  balancer_enabled",
@@ -55,7 +56,7 @@ A host alone stands for every server on it.
   recommission_regionserver 'SERVER_NAME', ['ENCODED_REGIONNAME']",
     )
     .offering(Offer::DecommissionedServers, Offer::Regions),
-    Command::new(
+    Command::giving(
         "list_decommissioned_regionservers",
         list_decommissioned,
         "Lists the servers that get no regions, whether or not they are running.\n  list_decommissioned_regionservers",
@@ -107,18 +108,18 @@ fn owners(cluster: &ClusterStatus) -> BTreeMap<RegionId, LogId> {
     servers.flat_map(|load| load.regions.iter().map(|open| (open.region.id, load.server.log))).collect()
 }
 
-fn balance_switch(session: &mut Session, mut arguments: Arguments) -> Result {
+fn balance_switch(session: &mut Session, mut arguments: Arguments) -> Result<Value> {
     let on = arguments.next("the setting")?;
     arguments.end()?;
     let was_on = session.is_on(Switch::Balance)?;
     session.execute(AdminCommand::SetSwitch { switch: Switch::Balance, on })?;
-    session.out.line(format_args!("Previous balancer state : {was_on}"))
+    session.out.flag("Previous balancer state : ", was_on)
 }
 
-fn balancer_enabled(session: &mut Session, arguments: Arguments) -> Result {
+fn balancer_enabled(session: &mut Session, arguments: Arguments) -> Result<Value> {
     arguments.end()?;
     let is_on = session.is_on(Switch::Balance)?;
-    session.out.line(is_on)
+    session.out.flag("", is_on)
 }
 
 fn decommission(session: &mut Session, mut arguments: Arguments) -> Result {
@@ -159,7 +160,7 @@ fn recommission(session: &mut Session, mut arguments: Arguments) -> Result {
         .try_for_each(|region| session.execute(AdminCommand::Move { region, server: Some(server.clone()) }))
 }
 
-fn list_decommissioned(session: &mut Session, arguments: Arguments) -> Result {
+fn list_decommissioned(session: &mut Session, arguments: Arguments) -> Result<Value> {
     arguments.end()?;
     let names: Vec<_> = Server::decommissioned(&session.cluster()?).into_iter().map(Server::name).collect();
     session.out.listing("DECOMMISSIONED REGION SERVERS", &names)

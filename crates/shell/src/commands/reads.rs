@@ -8,9 +8,10 @@ use super::Command;
 use super::cells::{CellStyle, ColumnName};
 use super::regions::split_keys;
 use crate::arguments::{Arguments, FromValue, Pairs};
+use crate::eval::Host;
 use crate::failure::{Failure, Result};
 use crate::session::Session;
-use crate::syntax::Value;
+use crate::value::Value;
 
 const SELECTION: &str = "COLUMN COLUMNS FILTER VERSIONS TIMESTAMP TIMERANGE CACHE_BLOCKS";
 const RANGE: &str = "STARTROW STOPROW ENDROW ROWPREFIXFILTER REVERSED LIMIT RAW CACHE MAX_RESULT_SIZE";
@@ -39,7 +40,7 @@ pub(super) const COMMANDS: &[Command] = &[
   scan 'users', {RAW => true, VERSIONS => 10}"#,
     )
     .with_options(&[RANGE, "BATCH", SELECTION, CellStyle::OPTIONS, WITHOUT_EFFECT]),
-    Command::new(
+    Command::giving(
         "count",
         count,
         r#"Has the servers count the rows that a scan would give, and reports about every INTERVAL rows.
@@ -47,8 +48,8 @@ pub(super) const COMMANDS: &[Command] = &[
   count 'users', FILTER => "ValueFilter(=, 'substring:london')""#,
     )
     .with_options(&["INTERVAL", RANGE, SELECTION]),
-    Command::new("get_counter", get_counter, "Reads a counter.\n  get_counter 'users', 'ada', 'info:logins'"),
-    Command::new(
+    Command::giving("get_counter", get_counter, "Reads a counter.\n  get_counter 'users', 'ada', 'info:logins'"),
+    Command::giving(
         "get_splits",
         get_splits,
         "Lists the keys at which a table is cut into regions.\n  get_splits 'events'",
@@ -88,7 +89,7 @@ fn selection(columns: &mut Vec<ColumnName>, options: &mut Pairs) -> Result<Selec
     select.columns = columns.iter().map(|name| name.column.clone()).collect();
     select.versions = options.take("VERSIONS")?.unwrap_or(select.versions);
     select.cache_blocks = options.take("CACHE_BLOCKS")?.unwrap_or(select.cache_blocks);
-    select.filter = options.take::<Bytes>("FILTER")?.map(|text| staffa_filter::parse(&text)).transpose()?;
+    select.filter = options.take("FILTER")?;
     select.time_range = match (options.take::<Vec<i64>>("TIMERANGE")?.as_deref(), options.take("TIMESTAMP")?) {
         (Some(&[min, max]), _) => TimeRange::new(min, max)?,
         (Some(_), _) => return Err(Failure::usage("TIMERANGE must be [from, until]")),
@@ -151,7 +152,7 @@ fn scan(session: &mut Session, mut arguments: Arguments) -> Result {
     session.out.row_count(rows)
 }
 
-fn count(session: &mut Session, mut arguments: Arguments) -> Result {
+fn count(session: &mut Session, mut arguments: Arguments) -> Result<Value> {
     let table = session.client.table(arguments.table()?);
     let interval = arguments.optional("the interval")?;
     let mut options = arguments.options()?;
@@ -171,21 +172,25 @@ fn count(session: &mut Session, mut arguments: Arguments) -> Result {
             session.out.line(format_args!("Current count: {rows}, row: {}", Printable(&page.last_row)))?;
         }
     }
-    session.out.row_count(rows)
+    session.out.row_count(rows).map(|()| Value::Integer(rows.into()))
 }
 
-fn get_counter(session: &mut Session, mut arguments: Arguments) -> Result {
+fn get_counter(session: &mut Session, mut arguments: Arguments) -> Result<Value> {
     let (table, row): (_, Bytes) = (arguments.table()?, arguments.next("the row")?);
     let (family, qualifier) = arguments.next::<ColumnName>("the column")?.single();
     arguments.end()?;
     let row = session.wait(session.client.table(table).get(Get::new(row).column(family, qualifier)))?;
-    let Some(cell) = row.cells().next() else { return session.out.line("No counter found at specified coordinates") };
+    let Some(cell) = row.cells().next() else {
+        return session.out.line("No counter found at specified coordinates").map(|()| Value::Nil);
+    };
     let not_a_counter = || Failure::Other(format!("the cell is {} bytes wide, and a counter is 8", cell.value.len()));
-    session.out.line(format_args!("COUNTER VALUE = {}", cell.counter().ok_or_else(not_a_counter)?))
+    let counter = cell.counter().ok_or_else(not_a_counter)?;
+    session.out.line(format_args!("COUNTER VALUE = {counter}")).map(|()| Value::Integer(counter.into()))
 }
 
-fn get_splits(session: &mut Session, arguments: Arguments) -> Result {
+fn get_splits(session: &mut Session, arguments: Arguments) -> Result<Value> {
     let keys = split_keys(session, &arguments.only_table()?)?;
     session.out.line(format_args!("Total number of splits = {}", keys.len() + 1))?;
-    session.out.lines(keys.iter().map(|key| Printable(key)))
+    session.out.lines(keys.iter().map(|key| Printable(key)))?;
+    Value::list(keys.iter().map(|key| Value::text(Printable(key))))
 }

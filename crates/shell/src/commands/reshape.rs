@@ -8,7 +8,7 @@ use crate::arguments::{Arguments, FromValue};
 use crate::failure::{Failure, Result};
 use crate::names::region_id;
 use crate::session::Session;
-use crate::syntax::Value;
+use crate::value::Value;
 
 const SWITCH_NAMES: Offer = Offer::Words(&["SPLIT", "MERGE"]);
 
@@ -31,7 +31,7 @@ A region goes by its full name, which list_regions shows, or by the encoded name
   merge_region ['FULL_REGIONNAME', 'FULL_REGIONNAME', 'FULL_REGIONNAME']",
     )
     .offering(Offer::Regions, Offer::Regions),
-    Command::new(
+    Command::giving(
         "splitormerge_switch",
         splitormerge_switch,
         "Allows or stops the splits or the merges that nobody asks for, and shows whether they were allowed before.
@@ -39,7 +39,7 @@ A region goes by its full name, which list_regions shows, or by the encoded name
   splitormerge_switch 'MERGE', true",
     )
     .offering(SWITCH_NAMES, Offer::NOTHING),
-    Command::new(
+    Command::giving(
         "splitormerge_enabled",
         splitormerge_enabled,
         "Tells whether the master splits, or merges, unasked.\n  splitormerge_enabled 'SPLIT'",
@@ -94,17 +94,17 @@ fn split_or_merge(arguments: &mut Arguments) -> Result<Switch> {
     }
 }
 
-fn splitormerge_switch(session: &mut Session, mut arguments: Arguments) -> Result {
+fn splitormerge_switch(session: &mut Session, mut arguments: Arguments) -> Result<Value> {
     let (switch, on) = (split_or_merge(&mut arguments)?, arguments.next("the setting")?);
     arguments.end()?;
     let was_on = session.is_on(switch)?;
     session.execute(AdminCommand::SetSwitch { switch, on })?;
-    session.out.line(was_on)
+    session.out.flag("", was_on)
 }
 
-fn splitormerge_enabled(session: &mut Session, mut arguments: Arguments) -> Result {
+fn splitormerge_enabled(session: &mut Session, mut arguments: Arguments) -> Result<Value> {
     let switch = split_or_merge(&mut arguments)?;
     arguments.end()?;
     let is_on = session.is_on(switch)?;
-    session.out.line(is_on)
+    session.out.flag("", is_on)
 }

@@ -12,14 +12,14 @@ use crate::arguments::{Arguments, FromValue, Pairs};
 use crate::failure::{Failure, Result};
 use crate::input::MAX_STATEMENT_BYTES;
 use crate::session::Session;
-use crate::syntax::Value;
+use crate::value::Value;
 
 /// The settings that hold a hash of the user's own entries.
 pub(super) const USERS_OWN: [&str; 2] = ["METADATA", "CONFIGURATION"];
 const COPROCESSOR: &str = "METADATA.coprocessor$";
 
 pub(super) const COMMANDS: &[Command] = &[
-    Command::giving_table(
+    Command::giving(
         "create",
         create,
         "Creates a table. Each family is a name, or a hash with NAME; a hash without NAME is about the whole table.
@@ -53,7 +53,7 @@ pub(super) const COMMANDS: &[Command] = &[
     ),
 ];
 
-fn create(session: &mut Session, mut arguments: Arguments) -> Result<TableName> {
+fn create(session: &mut Session, mut arguments: Arguments) -> Result<Value> {
     let table = arguments.table()?;
     let (mut schema, mut split_keys) = (TableSchema::new(table.clone()), Vec::new());
     for value in arguments.rest() {
@@ -73,7 +73,7 @@ fn create(session: &mut Session, mut arguments: Arguments) -> Result<TableName> 
     schema.check()?;
     session.execute(AdminCommand::CreateTable { schema, split_keys })?;
     session.out.line(format_args!("Created table {table}"))?;
-    Ok(table)
+    Ok(Value::Table(table))
 }
 
 /// A hash, or the one that a family's bare name stands for.

@@ -7,6 +7,7 @@ use super::{Command, Offer, name_pattern};
 use crate::arguments::Arguments;
 use crate::failure::{Failure, Result};
 use crate::session::Session;
+use crate::value::Value;
 
 const ANY: &str = ".*";
 
@@ -20,9 +21,9 @@ pub(super) const COMMANDS: &[Command] = &[
     )
     .with_options(&["TTL SKIP_FLUSH"])
     .offering(Offer::Tables, Offer::NOTHING),
-    Command::new("list_snapshots", list, "Lists all snapshots, or those that match.\n  list_snapshots 'mon.*'")
+    Command::giving("list_snapshots", list, "Lists all snapshots, or those that match.\n  list_snapshots 'mon.*'")
         .offering(Offer::Snapshots, Offer::NOTHING),
-    Command::new(
+    Command::giving(
         "list_table_snapshots",
         list_of_tables,
         "Lists the snapshots of the tables that match.\n  list_table_snapshots 'users'\n  list_table_snapshots 'users', 'mon.*'",
@@ -113,15 +114,19 @@ fn last_pattern(mut arguments: Arguments) -> Result<String> {
     arguments.end().map(|()| pattern.unwrap_or_else(|| ANY.into()))
 }
 
-fn list(session: &mut Session, arguments: Arguments) -> Result {
-    let shown = show(session, ANY, &last_pattern(arguments)?)?;
-    session.out.row_count(shown.len())
+fn list(session: &mut Session, arguments: Arguments) -> Result<Value> {
+    list_matching(session, ANY, &last_pattern(arguments)?)
 }
 
-fn list_of_tables(session: &mut Session, mut arguments: Arguments) -> Result {
+fn list_of_tables(session: &mut Session, mut arguments: Arguments) -> Result<Value> {
     let tables: String = arguments.next("the pattern of tables")?;
-    let shown = show(session, &tables, &last_pattern(arguments)?)?;
-    session.out.row_count(shown.len())
+    list_matching(session, &tables, &last_pattern(arguments)?)
+}
+
+fn list_matching(session: &mut Session, tables: &str, names: &str) -> Result<Value> {
+    let shown = show(session, tables, names)?;
+    session.out.row_count(shown.len())?;
+    Value::list(shown.iter().map(|snapshot| Value::text(&snapshot.name)))
 }
 
 fn delete_all(session: &mut Session, mut arguments: Arguments) -> Result {

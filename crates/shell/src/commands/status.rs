@@ -7,6 +7,7 @@ use crate::arguments::Arguments;
 use crate::failure::{Failure, Result};
 use crate::names::{Server, region_name};
 use crate::session::Session;
+use crate::value::Value;
 
 pub(super) const STATUS: &[Command] = &[Command::new(
     "status",
@@ -18,8 +19,12 @@ pub(super) const STATUS: &[Command] = &[Command::new(
 .offering(Offer::Words(&["summary", "simple", "detailed"]), Offer::NOTHING)];
 
 pub(super) const TOOLS: &[Command] = &[
-    Command::new("list_liveservers", list_liveservers, "Lists the region servers that are alive.\n  list_liveservers"),
-    Command::new(
+    Command::giving(
+        "list_liveservers",
+        list_liveservers,
+        "Lists the region servers that are alive.\n  list_liveservers",
+    ),
+    Command::giving(
         "list_deadservers",
         list_deadservers,
         "Lists the region servers that have stopped or failed, until another comes to the same address.
@@ -139,13 +144,13 @@ fn dead_servers(cluster: &ClusterStatus) -> Vec<String> {
     departed.iter().map(|server| Server::from(server).name()).chain(nameless.map(ToString::to_string)).collect()
 }
 
-fn list_liveservers(session: &mut Session, arguments: Arguments) -> Result {
+fn list_liveservers(session: &mut Session, arguments: Arguments) -> Result<Value> {
     arguments.end()?;
     let names: Vec<_> = Server::live(&session.cluster()?).into_iter().map(Server::name).collect();
     session.out.listing("SERVERNAME", &names)
 }
 
-fn list_deadservers(session: &mut Session, arguments: Arguments) -> Result {
+fn list_deadservers(session: &mut Session, arguments: Arguments) -> Result<Value> {
     arguments.end()?;
     let names = dead_servers(&session.cluster()?);
     session.out.listing("SERVERNAME", &names)

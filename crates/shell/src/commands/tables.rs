@@ -6,25 +6,26 @@ use super::{Command, name_pattern};
 use crate::arguments::Arguments;
 use crate::failure::{Failure, Result};
 use crate::session::Session;
+use crate::value::Value;
 
 pub(super) const COMMANDS: &[Command] = &[
-    Command::new(
+    Command::giving(
         "list",
         |session, arguments| list(session, arguments, None),
         "Lists all tables, or those whose whole name matches a regular expression.\n  list\n  list 'shop:.*'",
     ),
-    Command::new(
+    Command::giving(
         "list_enabled_tables",
         |session, arguments| list(session, arguments, Some(TableState::Enabled)),
         "Lists the tables that are served.\n  list_enabled_tables",
     ),
-    Command::new(
+    Command::giving(
         "list_disabled_tables",
         |session, arguments| list(session, arguments, Some(TableState::Disabled)),
         "Lists the tables that are not served.\n  list_disabled_tables",
     ),
-    Command::new("exists", exists, "Tells whether there is a table of this name.\n  exists 'users'"),
-    Command::giving_table("get_table", get_table, "Gives a handle; see table_help.\n  t = get_table 'users'"),
+    Command::giving("exists", exists, "Tells whether there is a table of this name.\n  exists 'users'"),
+    Command::giving("get_table", get_table, "Gives a handle; see table_help.\n  t = get_table 'users'"),
     Command::new(
         "disable",
         |session, arguments| disable(session, arguments.only_table()?),
@@ -35,12 +36,12 @@ pub(super) const COMMANDS: &[Command] = &[
         |session, arguments| enable(session, arguments.only_table()?),
         "Serves a disabled table again.\n  enable 'users'",
     ),
-    Command::new(
+    Command::giving(
         "is_enabled",
         |session, arguments| is_in_state(session, arguments, TableState::Enabled),
         "Tells whether a table is served.\n  is_enabled 'users'",
     ),
-    Command::new(
+    Command::giving(
         "is_disabled",
         |session, arguments| is_in_state(session, arguments, TableState::Disabled),
         "Tells whether a table is disabled.\n  is_disabled 'users'",
@@ -79,7 +80,7 @@ fn matching(session: &mut Session, pattern: Option<&str>) -> Result<Vec<TableInf
     Ok(tables)
 }
 
-fn list(session: &mut Session, mut arguments: Arguments, state: Option<TableState>) -> Result {
+fn list(session: &mut Session, mut arguments: Arguments, state: Option<TableState>) -> Result<Value> {
     let pattern: Option<String> = arguments.optional("the pattern")?;
     arguments.end()?;
     let tables = matching(session, pattern.as_deref())?;
@@ -87,28 +88,29 @@ fn list(session: &mut Session, mut arguments: Arguments, state: Option<TableStat
     session.out.listing("TABLE", &in_state.map(|table| table.schema.name()).collect::<Vec<_>>())
 }
 
-fn exists(session: &mut Session, arguments: Arguments) -> Result {
+fn exists(session: &mut Session, arguments: Arguments) -> Result<Value> {
     let table = arguments.only_table()?;
-    let verb = match session.describe(&table) {
-        Ok(_) => "does",
+    let is_there = match session.describe(&table) {
+        Ok(_) => true,
         Err(Failure::Database(error))
             if matches!(error.kind(), ErrorKind::TableNotFound | ErrorKind::NamespaceNotFound) =>
         {
-            "does not"
+            false
         }
         Err(failure) => return Err(failure),
     };
-    session.out.line(format_args!("Table {table} {verb} exist"))
+    session.out.line(format_args!("Table {table} does {}exist", if is_there { "" } else { "not " }))?;
+    Ok(is_there.into())
 }
 
-fn get_table(session: &mut Session, arguments: Arguments) -> Result<TableName> {
+fn get_table(session: &mut Session, arguments: Arguments) -> Result<Value> {
     let table = arguments.only_table()?;
-    session.describe(&table).map(|_| table)
+    session.describe(&table).map(|_| Value::Table(table))
 }
 
-fn is_in_state(session: &mut Session, arguments: Arguments, state: TableState) -> Result {
+fn is_in_state(session: &mut Session, arguments: Arguments, state: TableState) -> Result<Value> {
     let table = session.describe(&arguments.only_table()?)?;
-    session.out.line(table.state == state)
+    session.out.flag("", table.state == state)
 }
 
 fn disable(session: &mut Session, table: TableName) -> Result {

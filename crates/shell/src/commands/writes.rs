@@ -11,7 +11,7 @@ use super::cells::ColumnName;
 use crate::arguments::{Arguments, FromValue, Pairs};
 use crate::failure::{Failure, Result};
 use crate::session::Session;
-use crate::syntax::Value;
+use crate::value::Value;
 
 const DELETE_BATCH_ROWS: u32 = 1000;
 

@@ -1,35 +1,14 @@
 //! Cuts input into statements, and each into tokens. It reads another line only when the statement needs one.
 
-use std::fmt;
-
-use super::{Value, literal};
+use super::draft::{Draft, unfinished};
+use super::literal;
+use super::token::{SYMBOLS, Spaced, Token};
 use crate::failure::{Failure, Result};
 use crate::input::{Input, MAX_STATEMENT_BYTES, Prompt};
+use crate::lookalike;
+use crate::value::Value;
 
-const MAX_TOKENS: usize = 1 << 20;
 const BYTE_ORDER_MARK: char = '\u{FEFF}';
-/// Ruby's words that, where a statement or a value starts, open a block that `end` closes.
-const BLOCK_WORDS: [&str; 10] = ["for", "while", "until", "if", "unless", "case", "begin", "def", "class", "module"];
-
-#[derive(Debug, PartialEq)]
-pub(super) enum Token {
-    Word(String),
-    Literal(Value),
-    Arrow,
-    Symbol(char),
-}
-
-impl fmt::Display for Token {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Word(word) => write!(out, "{word:.64}"),
-            Self::Literal(value) => value.fmt(out),
-            Self::Arrow => out.write_str("=>"),
-            Self::Symbol(symbol) if symbol.is_ascii_graphic() => symbol.fmt(out),
-            Self::Symbol(symbol) => write!(out, "{} (U+{:04X})", symbol.escape_debug(), u32::from(*symbol)),
-        }
-    }
-}
 
 #[derive(Default)]
 pub(crate) struct Lexer {
@@ -39,21 +18,6 @@ pub(crate) struct Lexer {
     lines_read: usize,
     first_line: usize,
     statement_bytes: usize,
-}
-
-/// A statement so far. A faulty one is read to its end too, so that no part of it runs as a statement of its own.
-#[derive(Default)]
-struct Draft {
-    tokens: Vec<Token>,
-    open_brackets: usize,
-    open_blocks: usize,
-    /// Where in `tokens` the current line starts.
-    line_start: usize,
-    /// A loop has begun on this line, so a `do` opens no further block.
-    awaits_do: bool,
-    /// Between `=begin` and `=end`.
-    in_comment: bool,
-    fault: Option<Failure>,
 }
 
 impl Lexer {
@@ -74,10 +38,10 @@ impl Lexer {
     }
 
     /// The tokens of the next statement, of which there is at least one, or none at the end of the input.
-    pub(super) fn statement(&mut self, input: &mut dyn Input) -> Result<Option<Vec<Token>>> {
-        let mut draft = Draft::default();
+    pub(super) fn statement(&mut self, input: &mut dyn Input) -> Result<Option<Vec<Spaced>>> {
+        let (mut draft, mut in_comment) = (Draft::default(), false);
         loop {
-            let is_fresh = draft.tokens.is_empty() && !draft.in_comment;
+            let is_fresh = draft.is_empty() && !in_comment;
             if is_fresh {
                 (self.first_line, self.statement_bytes) = (self.lines_read, 0);
             }
@@ -86,38 +50,34 @@ impl Lexer {
                 continue;
             }
             let rest = &self.line[self.at..];
-            let (token, length) = match rest {
-                [] if draft.in_comment => return Err(unfinished("=end")),
-                [b'\n' | b'\r', ..] if draft.in_comment => (None, 1),
-                _ if draft.in_comment || self.line_starts_with(b"=begin") => {
-                    draft.in_comment = !self.line_starts_with(b"=end");
-                    (None, line_length(rest))
+            self.at += match rest {
+                [] if in_comment => return Err(unfinished("=end")),
+                [b'\n' | b'\r', ..] if in_comment => 1,
+                _ if in_comment || self.line_starts_with(b"=begin") => {
+                    in_comment = !self.line_starts_with(b"=end");
+                    line_length(rest)
                 }
                 [] if is_fresh => return Ok(None),
-                [] if draft.is_complete() => return draft.finish(),
-                [] => return Err(draft.fault.unwrap_or_else(|| unfinished("a bracket or an argument"))),
-                [b'\\', b'\n', ..] => (None, 2),
-                [b'#', ..] => (None, line_length(rest)),
-                [b'\n' | b'\r' | b';', ..] if !is_fresh && draft.is_complete() => return draft.finish(),
-                [b'\n' | b'\r' | b';', ..] => {
-                    (draft.line_start, draft.awaits_do) = (draft.tokens.len(), false);
-                    (None, 1)
+                [] if draft.is_complete() => return draft.finish().map(Some),
+                [] => return Err(draft.into_failure()),
+                [b'\\', b'\n', ..] => {
+                    draft.space();
+                    2
                 }
-                [quote @ (b'\'' | b'"'), ..] => (Some(self.string(*quote, input)?), 0),
-                [b'0'..=b'9', ..] | [b'-', b'0'..=b'9', ..] => {
-                    let length = literal::number_length(rest);
-                    (Some(literal::number(&rest[..length]).map(Token::Literal)), length)
+                [b'#', ..] => line_length(rest),
+                [b'\n' | b'\r' | b';', ..] if !is_fresh && draft.is_complete() => return draft.finish().map(Some),
+                [b'\n' | b'\r' | b';', ..] => draft.end_line().map(|()| 1)?,
+                &[quote @ (b'\'' | b'"'), ..] => {
+                    self.string(quote, input, &mut draft)?;
+                    continue;
                 }
-                [b'=', b'>', ..] => (Some(Ok(Token::Arrow)), 2),
-                _ => {
-                    let (token, length) = word_or_symbol(rest);
-                    (token.map(Ok), length)
+                [b'}', ..] if draft.is_in_interpolation() => {
+                    draft.push(Token::Symbol("}"))?;
+                    self.string(b'"', input, &mut draft)?;
+                    continue;
                 }
+                _ => token(rest, &mut draft)?,
             };
-            self.at += length;
-            if let Some(token) = token {
-                draft.push(token, self.line.get(self.at) == Some(&b':'))?;
-            }
         }
     }
 
@@ -142,94 +102,117 @@ impl Lexer {
         Ok(true)
     }
 
-    /// The outer error ends the statement; after the inner one, reading goes on behind the string.
-    fn string(&mut self, quote: u8, input: &mut dyn Input) -> Result<Result<Token>> {
+    /// Reads from the character before a string's text up to its closing quote, or to `#{`.
+    fn string(&mut self, quote: u8, input: &mut dyn Input, draft: &mut Draft) -> Result {
         self.at += 1;
-        let (mut written, mut is_escaped) = (Vec::new(), false);
-        loop {
+        let (mut written, mut is_escaped, mut is_first_line) = (Vec::new(), false, true);
+        let is_interpolated = loop {
             let Some(&byte) = self.line.get(self.at) else {
+                if is_first_line && let Some((curly, after)) = mistyped_closing_quote(&self.line, quote) {
+                    draft.refuse(Failure::Usage(curly));
+                    // The quotes are out of step from here on, but brackets that end the line still count.
+                    self.at = self.line.len() - after;
+                    return draft.push(Token::Literal(Value::Nil));
+                }
+                is_first_line = false;
                 if self.read_line(input, Prompt::More)? {
                     continue;
                 }
                 return Err(unfinished("a closing quote"));
             };
             self.at += 1;
-            if byte == quote && !is_escaped {
-                break;
+            match byte {
+                _ if is_escaped => {}
+                _ if byte == quote => break false,
+                b'#' if quote == b'"' && self.line.get(self.at) == Some(&b'{') => break true,
+                _ => {}
             }
             is_escaped = byte == b'\\' && !is_escaped;
             written.push(byte);
-        }
+        };
         let text = if quote == b'"' { literal::double_quoted(&written) } else { Ok(literal::single_quoted(&written)) };
-        Ok(text.map(|text| Token::Literal(Value::Text(text.into()))))
+        let text = text.map_err(|fault| draft.refuse(fault)).unwrap_or_default().into();
+        self.at += usize::from(is_interpolated);
+        draft.push(if is_interpolated { Token::BeforeInterpolation(text) } else { Token::Literal(Value::Text(text)) })
     }
+}
+
+/// Adds the token that starts `text`, unless that is white space, and gives its length.
+fn token(text: &[u8], draft: &mut Draft) -> Result<usize> {
+    if text[0].is_ascii_digit() {
+        let length = literal::number_length(text);
+        return draft.push_or_refuse(literal::number(&text[..length]).map(Token::Literal)).map(|()| length);
+    }
+    if let Some((words, length)) = literal::words(text) {
+        return draft.push_or_refuse(words.map(Token::Literal)).map(|()| length);
+    }
+    let length = word_length(text);
+    if length > 0 {
+        let word = String::from_utf8_lossy(&text[..length]).into();
+        let is_key = matches!(text[length..], [b':', next, ..] if next != b':');
+        let is_plain = is_key || draft.last() == Some(&Token::Symbol("."));
+        return if is_plain { draft.push(Token::Word(word)) } else { draft.push_word(word) }.map(|()| length);
+    }
+    if let Some(symbol) = symbol(text) {
+        return draft.push(Token::Symbol(symbol)).map(|()| symbol.len());
+    }
+    let Some(letter) = first_letter(text) else {
+        return draft.push(Token::Unknown(char::REPLACEMENT_CHARACTER)).map(|()| 1);
+    };
+    // Web pages space their examples with U+00A0, and joined files have byte order marks inside.
+    if letter.is_whitespace() || letter == BYTE_ORDER_MARK {
+        draft.space();
+        return Ok(letter.len_utf8());
+    }
+    // It is read as what was meant, so that the statement ends where its author thinks it does.
+    if let Some(named) = lookalike::named_in(letter.encode_utf8(&mut [0; 4])) {
+        draft.refuse(Failure::Usage(named));
+    }
+    match lookalike::ascii_for(letter) {
+        Some(quote @ (b'\'' | b'"')) => {
+            draft.push(Token::Literal(Value::Nil))?;
+            Ok(letter.len_utf8() + length_to_quote(&text[letter.len_utf8()..], quote))
+        }
+        meant => {
+            draft.push(meant.and_then(|meant| symbol(&[meant])).map_or(Token::Unknown(letter), Token::Symbol))?;
+            Ok(letter.len_utf8())
+        }
+    }
+}
+
+fn symbol(text: &[u8]) -> Option<&'static str> {
+    SYMBOLS.split(' ').find(|symbol| text.starts_with(symbol.as_bytes()))
+}
+
+fn first_letter(text: &[u8]) -> Option<char> {
+    text[..text.len().min(4)].utf8_chunks().next()?.valid().chars().next()
+}
+
+/// `describe` prints keys such as `coprocessor$1`, and methods that answer yes or no end in `?`.
+fn word_length(text: &[u8]) -> usize {
+    let length = text.iter().take_while(|&&byte| byte.is_ascii_alphanumeric() || b"_$".contains(&byte)).count();
+    length + usize::from(length > 0 && text.get(length) == Some(&b'?'))
 }
 
 fn line_length(text: &[u8]) -> usize {
     text.iter().take_while(|byte| !b"\r\n".contains(byte)).count()
 }
 
-fn unfinished(missing: &str) -> Failure {
-    Failure::usage(format!("the input ends in the middle of a statement: {missing} is missing"))
+/// The length of `text` with its first `quote`, straight or not, or else up to the end of the line.
+fn length_to_quote(text: &[u8], quote: u8) -> usize {
+    let is_quote = |letter: &char| *letter == char::from(quote) || lookalike::ascii_for(*letter) == Some(quote);
+    let length = line_length(text);
+    (0..length).find_map(|at| Some(at + first_letter(&text[at..]).filter(is_quote)?.len_utf8())).unwrap_or(length)
 }
 
-/// The token that starts `text`, or none for white space, and its length.
-fn word_or_symbol(text: &[u8]) -> (Option<Token>, usize) {
-    let length = text.iter().take_while(|&&byte| byte.is_ascii_alphanumeric() || byte == b'_').count();
-    if length > 0 {
-        return (Some(Token::Word(String::from_utf8_lossy(&text[..length]).into())), length);
-    }
-    match text[..text.len().min(4)].utf8_chunks().next().and_then(|chunk| chunk.valid().chars().next()) {
-        // Web pages space their examples with U+00A0, and joined files have byte order marks inside.
-        Some(space) if space.is_whitespace() || space == BYTE_ORDER_MARK => (None, space.len_utf8()),
-        Some(symbol) => (Some(Token::Symbol(symbol)), symbol.len_utf8()),
-        None => (Some(Token::Symbol(char::REPLACEMENT_CHARACTER)), 1),
-    }
-}
-
-impl Draft {
-    fn push(&mut self, token: Result<Token>, is_key: bool) -> Result {
-        if self.tokens.len() == MAX_TOKENS {
-            return Err(Failure::Input(format!("a statement is over the limit of {MAX_TOKENS} words and symbols")));
-        }
-        let token = token.unwrap_or_else(|fault| {
-            self.fault.get_or_insert(fault);
-            Token::Literal(Value::Nil)
-        });
-        match &token {
-            Token::Symbol('(' | '[' | '{') => self.open_brackets += 1,
-            Token::Symbol(')' | ']' | '}') => self.open_brackets = self.open_brackets.saturating_sub(1),
-            Token::Word(_) if is_key => {}
-            Token::Word(word) if word == "do" && self.awaits_do => self.awaits_do = false,
-            Token::Word(word) if self.opens_block(word) => {
-                self.awaits_do = matches!(word.as_str(), "for" | "while" | "until");
-                self.open_blocks += 1;
-                self.fault = Some(Failure::not_ruby("a loop or a block"));
-            }
-            Token::Word(word) if word == "end" => self.open_blocks = self.open_blocks.saturating_sub(1),
-            _ => {}
-        }
-        self.tokens.push(token);
-        Ok(())
-    }
-
-    fn opens_block(&self, word: &str) -> bool {
-        // After a value, `if` and `while` are modifiers, which have no `end`.
-        let starts_value = match self.tokens[self.line_start..].last() {
-            None | Some(Token::Arrow) => true,
-            Some(Token::Symbol(symbol)) => "=([{,|&+-*/<>".contains(*symbol),
-            Some(Token::Word(before)) => matches!(before.as_str(), "do" | "then" | "else" | "begin"),
-            Some(Token::Literal(_)) => false,
-        };
-        word == "do" || starts_value && BLOCK_WORDS.contains(&word)
-    }
-
-    fn is_complete(&self) -> bool {
-        let wants_more = matches!(self.tokens.last(), Some(Token::Arrow | Token::Symbol(',' | '+' | '=')));
-        self.open_brackets == 0 && self.open_blocks == 0 && !wants_more
-    }
-
-    fn finish(self) -> Result<Option<Vec<Token>>> {
-        self.fault.map_or(Ok(Some(self.tokens)), Err)
-    }
+/// For a line that leaves a string open: the curly quote that was meant to close one, and how many bytes follow the
+/// line's last quote. Text in a pair of curly quotes, and an apostrophe within it, are no such mistake.
+fn mistyped_closing_quote(line: &[u8], quote: u8) -> Option<(String, usize)> {
+    let line = str::from_utf8(line).ok()?;
+    let (opening, closing) = if quote == b'"' { ('“', '”') } else { ('‘', '’') };
+    let ends_value = |after: &str| after.trim_start().chars().next().is_none_or(|next| ",)]}".contains(next));
+    let (before, after) = line.split_once(closing)?;
+    let named = lookalike::named_in(closing.encode_utf8(&mut [0; 4]));
+    let last = line.rsplit([char::from(quote), closing]).next()?;
+    named.filter(|_| !before.contains(opening) && ends_value(after)).map(|named| (named, last.len()))
 }

@@ -1,6 +1,6 @@
 //! Strings and numbers, written as in Ruby.
 
-use super::Value;
+use crate::value::Value;
 use crate::failure::{Failure, Result};
 
 /// What stands between single quotes: only `\\` and `\'` are escapes.
@@ -19,7 +19,6 @@ pub(super) fn double_quoted(mut rest: &[u8]) -> Result<Vec<u8>> {
     loop {
         rest = match rest {
             [] => return Ok(text),
-            [b'#', b'{', ..] => return Err(Failure::not_ruby("#{...} in a string")),
             [b'\\', escape @ ..] => unescape(escape, &mut text)?,
             [byte, after @ ..] => {
                 text.push(*byte);
@@ -82,6 +81,18 @@ fn digits(text: &[u8], radix: u32, most: usize) -> Option<(u32, &[u8])> {
     (count > 0).then(|| (number, &text[count..]))
 }
 
+/// The list in a `%w[a b]` that starts `text` and ends on its line, and its length.
+pub(super) fn words(text: &[u8]) -> Option<(Result<Value>, usize)> {
+    let (close, inside) = match text {
+        [b'%', b'w', b'[', inside @ ..] => (b']', inside),
+        [b'%', b'w', b'(', inside @ ..] => (b')', inside),
+        _ => return None,
+    };
+    let inside = &inside[..inside.iter().position(|&byte| byte == close)?];
+    let words = inside.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
+    Some((Value::list(words.map(|word| Value::Text(word.to_vec().into()))), "%w[]".len() + inside.len()))
+}
+
 /// How many bytes at the start of `text` belong to one number.
 pub(super) fn number_length(text: &[u8]) -> usize {
     let continues = |at: usize| {
@@ -98,13 +109,12 @@ pub(super) fn number_length(text: &[u8]) -> usize {
 pub(super) fn number(written: &[u8]) -> Result<Value> {
     let written = String::from_utf8_lossy(written);
     let plain = written.replace('_', "").to_ascii_lowercase();
-    let (sign, size) = plain.strip_prefix('-').map_or((1, &*plain), |size| (-1, size));
-    let integer = |digits, radix| i128::from_str_radix(digits, radix).ok().map(|size| Value::Integer(sign * size));
-    let value = match size.as_bytes() {
-        [b'0', b'x', ..] => integer(&size[2..], 16),
-        _ if size.contains(['.', 'e']) => plain.parse().ok().map(Value::Real),
-        [b'0', ..] => integer(size, 8),
-        _ => integer(size, 10),
+    let integer = |digits, radix| i128::from_str_radix(digits, radix).ok().map(Value::Integer);
+    let value = match plain.as_bytes() {
+        [b'0', b'x', ..] => integer(&plain[2..], 16),
+        _ if plain.contains(['.', 'e']) => plain.parse().ok().map(Value::Real),
+        [b'0', ..] => integer(&plain, 8),
+        _ => integer(&plain, 10),
     };
     value.ok_or_else(|| Failure::usage(format!("{written:.64} is not a number; text needs quotes")))
 }
