@@ -1,5 +1,7 @@
 //! The names of regions and servers, in HBase's shapes. Whatever the shell prints, it takes back.
 
+use std::collections::BTreeSet;
+
 use staffa_model::{ClusterStatus, LogId, Printable, RegionId, RegionInfo, ServerInfo};
 
 use crate::arguments::FromValue;
@@ -90,6 +92,16 @@ impl<'a> Server<'a> {
     fn host_and_port(self) -> (&'a str, &'a str) {
         self.address.rsplit_once(':').unwrap_or((self.address, ""))
     }
+}
+
+/// The addresses of the `kind` of servers that go by `name`: one or more.
+pub(crate) fn addresses(servers: &[Server<'_>], kind: &str, name: &str) -> Result<BTreeSet<String>> {
+    let called = servers.iter().filter(|server| server.is_called(name));
+    let addresses: BTreeSet<String> = called.map(|server| server.address.into()).collect();
+    if addresses.is_empty() {
+        return Err(Failure::Other(format!("no {kind} server is called '{name:.300}'")));
+    }
+    Ok(addresses)
 }
 
 #[cfg(test)]

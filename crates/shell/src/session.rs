@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use jiff::tz::TimeZone;
 use staffa_client::{AdminClient, Client};
-use staffa_model::{AdminCommand, ClusterStatus, Error, ErrorKind, Printable, Switch, TableInfo, TableName, meta};
+use staffa_model::{AdminCommand, ClusterStatus, Error, ErrorKind, Printable, TableInfo, TableName, meta};
 use tokio::runtime::Handle;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::Instant;
@@ -125,7 +125,9 @@ impl Session {
         match (self.in_hbase_words(&error, command, subject), hint) {
             (None, None) => error.into(),
             (Some(message), None) => Failure::Other(message),
-            (message, Some(hint)) => Failure::Other(format!("{}\n{hint}", message.unwrap_or_else(|| error.to_string()))),
+            (message, Some(hint)) => {
+                Failure::Other(format!("{}\n{hint}", message.unwrap_or_else(|| error.to_string())))
+            }
         }
     }
 
@@ -158,7 +160,6 @@ impl Session {
         })
     }
 
-
     /// Waits for the database, or for Ctrl-C. What was printed so far is shown before any real wait.
     pub fn wait<T>(&mut self, answer: impl Future<Output = staffa_model::Result<T>>) -> Result<T> {
         let Self { runtime, interrupts, out, .. } = self;
@@ -189,10 +190,6 @@ impl Session {
 
     pub fn cluster(&mut self) -> Result<ClusterStatus> {
         self.ask(async |admin| admin.cluster_status().await)
-    }
-
-    pub fn is_on(&mut self, switch: Switch) -> Result<bool> {
-        Ok(!self.cluster()?.switched_off.contains(&switch))
     }
 
     /// Asks for y or n, which is the next line of the input.

@@ -82,9 +82,11 @@ async fn an_error_names_its_cause_and_changes_nothing() -> Result<()> {
         ("scan 't', STRATROW => 'a'", "there is no option STRATROW"),
         ("scan 't', FILTER => \"Ripeness()\"", "no filter called Ripeness"),
         ("list '('", "not a regular expression"),
-        ("list_peers", "list_peers is not available in Staffa yet"),
-        ("processlist", "processlist is not available in Staffa yet"),
-        ("for i in 1..3 do\n  put 't', 'in a loop', 'f:q', 'v'\nend", "not Ruby"),
+        ("add_rsgroup 'a'", "add_rsgroup is not available in Staffa: it has no groups"),
+        ("while true do\n  put 't', 'in a loop', 'f:q', 'v'\nend", "not Ruby"),
+        ("put 't', 'r', 'f：q', 'v'", "no column family 'f：q'; its families are f, g\n： (U+FF1A) is a full-width"),
+        ("scan 't', FILTER => \"RowFilter(=，'substring:1')\"", "， (U+FF0C) is a full-width character"),
+        ("deleteall 't', ‘r'", "‘ (U+2018) is a curly quote"),
     ] {
         let Output { stderr, .. } = carry_on(&server, script).await?;
         assert!(stderr.starts_with("ERROR: ") && stderr.contains(cause), "{script:.80}: {stderr}");

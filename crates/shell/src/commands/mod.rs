@@ -1,5 +1,7 @@
 //! The commands, in HBase's groups. Each module lists its own, with their help.
 
+mod absent;
+mod activity;
 mod cells;
 mod describe;
 mod general;
@@ -13,6 +15,7 @@ mod schema;
 mod security;
 mod snapshots;
 mod status;
+mod switches;
 mod tables;
 mod tools;
 mod writes;
@@ -35,16 +38,23 @@ const GROUPS: &[Group] = &[
     Group { name: "ddl", parts: &[schema::COMMANDS, describe::COMMANDS, tables::COMMANDS, regions::COMMANDS] },
     Group { name: Group::NAMESPACE, parts: &[namespaces::COMMANDS] },
     Group { name: "dml", parts: &[reads::COMMANDS, writes::COMMANDS] },
-    Group { name: "tools", parts: &[tools::COMMANDS, reshape::COMMANDS, placement::COMMANDS, status::TOOLS] },
+    Group {
+        name: "tools",
+        parts: &[
+            tools::COMMANDS,
+            reshape::COMMANDS,
+            placement::COMMANDS,
+            switches::COMMANDS,
+            activity::COMMANDS,
+            status::TOOLS,
+        ],
+    },
+    Group { name: "replication", parts: &[status::REPLICATION] },
     Group { name: "snapshots", parts: &[snapshots::COMMANDS] },
     Group { name: "quotas", parts: &[quotas::COMMANDS] },
     Group { name: "security", parts: &[security::COMMANDS] },
     Group { name: "procedures", parts: &[status::PROCEDURES] },
 ];
-
-/// HBase's commands that Staffa lacks, so that they are not taken for typing mistakes.
-const NOT_YET: &str = "processlist compaction_state compaction_switch truncate_region \
-    assign unassign normalize normalizer_switch normalizer_enabled wal_roll clear_deadservers list_locks add_peer list_peers";
 
 pub(crate) struct Command {
     pub name: &'static str,
@@ -146,9 +156,9 @@ pub(crate) fn find(name: &str) -> Result<(&'static Group, &'static Command)> {
         other => other,
     };
     let found = GROUPS.iter().find_map(|group| Some((group, group.commands().find(|command| command.name == name)?)));
-    found.ok_or_else(|| match name {
-        _ if NOT_YET.split_whitespace().any(|known| known == name) => Failure::not_available(name),
-        _ => Failure::usage(format!("there is no command called {name:.64}; help lists the commands")),
+    found.ok_or_else(|| match absent::reason(name) {
+        Some(reason) => Failure::Other(format!("{name} is not available in Staffa: {reason}")),
+        None => Failure::usage(format!("there is no command called {name:.64}; help lists the commands")),
     })
 }
 

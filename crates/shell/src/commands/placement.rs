@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use staffa_model::{AdminCommand, ClusterStatus, LogId, RegionId, Switch};
+use staffa_model::{AdminCommand, ClusterStatus, LogId, RegionId};
 
 use super::{Command, Offer};
 use crate::arguments::{Arguments, FromValue};
 use crate::failure::{Failure, Result};
-use crate::names::Server;
+use crate::names::{Server, addresses};
 use crate::session::Session;
 use crate::value::Value;
 
@@ -27,18 +27,6 @@ A server goes by HOST,PORT,RUN as list_liveservers shows it, by HOST,PORT or HOS
         "Moves regions until the servers are balanced, even if the balancer is switched off.\n  balancer",
     )
     .offering(Offer::NOTHING, Offer::NOTHING),
-    Command::giving(
-        "balance_switch",
-        balance_switch,
-        "Allows or stops the moves that nobody asks for, and shows whether they were allowed before.
-  balance_switch false",
-    )
-    .offering(Offer::NOTHING, Offer::NOTHING),
-    Command::giving(
-        "balancer_enabled",
-        balancer_enabled,
-        "Tells whether the master balances unasked.\n  balancer_enabled",
-    ),
     Command::new(
         "decommission_regionservers",
         decommission,
@@ -62,16 +50,6 @@ A host alone stands for every server on it.
         "Lists the servers that get no regions, whether or not they are running.\n  list_decommissioned_regionservers",
     ),
 ];
-
-/// The addresses of the `kind` of servers that go by `name`: one or more.
-fn addresses(servers: &[Server<'_>], kind: &str, name: &str) -> Result<BTreeSet<String>> {
-    let called = servers.iter().filter(|server| server.is_called(name));
-    let addresses: BTreeSet<String> = called.map(|server| server.address.into()).collect();
-    if addresses.is_empty() {
-        return Err(Failure::Other(format!("no {kind} server is called '{name:.300}'")));
-    }
-    Ok(addresses)
-}
 
 fn only_address(servers: &[Server<'_>], kind: &str, name: &str) -> Result<String> {
     match <[String; 1]>::try_from(Vec::from_iter(addresses(servers, kind, name)?)) {
@@ -106,20 +84,6 @@ fn balancer(session: &mut Session, arguments: Arguments) -> Result {
 fn owners(cluster: &ClusterStatus) -> BTreeMap<RegionId, LogId> {
     let servers = cluster.servers.iter();
     servers.flat_map(|load| load.regions.iter().map(|open| (open.region.id, load.server.log))).collect()
-}
-
-fn balance_switch(session: &mut Session, mut arguments: Arguments) -> Result<Value> {
-    let on = arguments.next("the setting")?;
-    arguments.end()?;
-    let was_on = session.is_on(Switch::Balance)?;
-    session.execute(AdminCommand::SetSwitch { switch: Switch::Balance, on })?;
-    session.out.flag("Previous balancer state : ", was_on)
-}
-
-fn balancer_enabled(session: &mut Session, arguments: Arguments) -> Result<Value> {
-    arguments.end()?;
-    let is_on = session.is_on(Switch::Balance)?;
-    session.out.flag("", is_on)
 }
 
 fn decommission(session: &mut Session, mut arguments: Arguments) -> Result {

@@ -1,7 +1,7 @@
-//! Splitting and merging regions.
+//! Splitting, merging and emptying regions.
 
 use bytes::Bytes;
-use staffa_model::{AdminCommand, ErrorKind, RegionId, Switch, TableName};
+use staffa_model::{AdminCommand, ErrorKind, RegionId, TableName};
 
 use super::{Command, Offer};
 use crate::arguments::{Arguments, FromValue};
@@ -9,8 +9,6 @@ use crate::failure::{Failure, Result};
 use crate::names::region_id;
 use crate::session::Session;
 use crate::value::Value;
-
-const SWITCH_NAMES: Offer = Offer::Words(&["SPLIT", "MERGE"]);
 
 pub(super) const COMMANDS: &[Command] = &[
     Command::new(
@@ -31,20 +29,12 @@ A region goes by its full name, which list_regions shows, or by the encoded name
   merge_region ['FULL_REGIONNAME', 'FULL_REGIONNAME', 'FULL_REGIONNAME']",
     )
     .offering(Offer::Regions, Offer::Regions),
-    Command::giving(
-        "splitormerge_switch",
-        splitormerge_switch,
-        "Allows or stops the splits or the merges that nobody asks for, and shows whether they were allowed before.
-  splitormerge_switch 'SPLIT', false
-  splitormerge_switch 'MERGE', true",
+    Command::new(
+        "truncate_region",
+        truncate_region,
+        "Deletes all the rows of one region, which gets a new name.\n  truncate_region 'ENCODED_REGIONNAME'",
     )
-    .offering(SWITCH_NAMES, Offer::NOTHING),
-    Command::giving(
-        "splitormerge_enabled",
-        splitormerge_enabled,
-        "Tells whether the master splits, or merges, unasked.\n  splitormerge_enabled 'SPLIT'",
-    )
-    .offering(SWITCH_NAMES, Offer::NOTHING),
+    .offering(Offer::Regions, Offer::NOTHING),
 ];
 
 fn split(session: &mut Session, mut arguments: Arguments) -> Result {
@@ -86,25 +76,11 @@ fn merge_region(session: &mut Session, arguments: Arguments) -> Result {
     session.execute(AdminCommand::Merge { regions })
 }
 
-fn split_or_merge(arguments: &mut Arguments) -> Result<Switch> {
-    match arguments.next::<String>("the switch")?.to_ascii_uppercase().as_str() {
-        "SPLIT" => Ok(Switch::Split),
-        "MERGE" => Ok(Switch::Merge),
-        _ => Err(Failure::usage("the switch is 'SPLIT' or 'MERGE'")),
+fn truncate_region(session: &mut Session, mut arguments: Arguments) -> Result {
+    let name = arguments.next("the region")?;
+    arguments.end()?;
+    match table_and_region(session, name)? {
+        (table, Some(region)) => session.execute(AdminCommand::TruncateRegion { table, region }),
+        (name, None) => Err(Failure::usage(format!("{name} is not a region's name, as list_regions shows it"))),
     }
-}
-
-fn splitormerge_switch(session: &mut Session, mut arguments: Arguments) -> Result<Value> {
-    let (switch, on) = (split_or_merge(&mut arguments)?, arguments.next("the setting")?);
-    arguments.end()?;
-    let was_on = session.is_on(switch)?;
-    session.execute(AdminCommand::SetSwitch { switch, on })?;
-    session.out.flag("", was_on)
-}
-
-fn splitormerge_enabled(session: &mut Session, mut arguments: Arguments) -> Result<Value> {
-    let switch = split_or_merge(&mut arguments)?;
-    arguments.end()?;
-    let is_on = session.is_on(switch)?;
-    session.out.flag("", is_on)
 }

@@ -30,6 +30,12 @@ pub(super) const COMMANDS: &[Command] = &[
     )
     .offering(Offer::Tables, Offer::Snapshots),
     Command::new(
+        "list_snapshot_sizes",
+        list_sizes,
+        "Lists the bytes of the files that each snapshot keeps, which it may share with tables and other snapshots.
+  list_snapshot_sizes",
+    ),
+    Command::new(
         "clone_snapshot",
         clone,
         "Makes a new table of a snapshot, copying no data.\n  clone_snapshot 'monday', 'users_on_monday'",
@@ -127,6 +133,14 @@ fn list_matching(session: &mut Session, tables: &str, names: &str) -> Result<Val
     let shown = show(session, tables, names)?;
     session.out.row_count(shown.len())?;
     Value::list(shown.iter().map(|snapshot| Value::text(&snapshot.name)))
+}
+
+fn list_sizes(session: &mut Session, arguments: Arguments) -> Result {
+    arguments.end()?;
+    let snapshots = session.ask(async |admin| admin.list_snapshots().await)?;
+    session.out.heading("SNAPSHOT", "SIZE")?;
+    snapshots.iter().try_for_each(|snapshot| session.out.entry(snapshot.name.as_str(), &snapshot.bytes.to_string()))?;
+    session.out.row_count(snapshots.len())
 }
 
 fn delete_all(session: &mut Session, mut arguments: Arguments) -> Result {

@@ -30,6 +30,11 @@ pub(super) const TOOLS: &[Command] = &[
         "Lists the region servers that have stopped or failed, until another comes to the same address.
   list_deadservers",
     ),
+    Command::giving(
+        "is_in_maintenance_mode",
+        |session, arguments| arguments.end().and_then(|()| session.out.flag("", false)),
+        "Says false: the master has no such mode.\n  is_in_maintenance_mode",
+    ),
     Command::new("rit", rit, "Lists the regions that should be served and are not, each with the cause.\n  rit"),
     Command::new(
         "abandon_wal_tail",
@@ -45,6 +50,12 @@ pub(super) const PROCEDURES: &[Command] = &[Command::new(
     "list_procedures",
     list_procedures,
     "Lists the changes to tables that the master has not finished, with the steps that are left.\n  list_procedures",
+)];
+
+pub(super) const REPLICATION: &[Command] = &[Command::giving(
+    "list_peers",
+    |session, arguments| arguments.end().and_then(|()| session.out.listing("PEER_ID", &[""; 0])),
+    "Lists the clusters that this one replicates to, of which there are none.\n  list_peers",
 )];
 
 fn status(session: &mut Session, mut arguments: Arguments) -> Result {

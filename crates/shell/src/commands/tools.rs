@@ -1,7 +1,7 @@
-//! Flushes and compactions.
+//! Flushes, compactions and the block cache.
 
 use bytes::Bytes;
-use staffa_model::AdminCommand;
+use staffa_model::{AdminCommand, Evicted};
 
 use super::Command;
 use crate::arguments::Arguments;
@@ -21,6 +21,11 @@ pub(super) const COMMANDS: &[Command] = &[
         "Rewrites the StoreFiles of a table, or of one family, without deleted and expired cells, and waits for the end.
   major_compact 'users'",
     ),
+    Command::new(
+        "clear_block_cache",
+        clear_block_cache,
+        "Drops a table's blocks from the servers' memory. Their disks keep theirs.\n  clear_block_cache 'users'",
+    ),
 ];
 
 fn flush(session: &mut Session, mut arguments: Arguments) -> Result {
@@ -38,4 +43,10 @@ fn compact(session: &mut Session, mut arguments: Arguments, major: bool) -> Resu
     let (table, family) = (arguments.table()?, arguments.optional("the family")?);
     arguments.end()?;
     session.execute(AdminCommand::Compact { table, family, major, wait: true })
+}
+
+fn clear_block_cache(session: &mut Session, arguments: Arguments) -> Result {
+    let table = arguments.only_table()?;
+    let Evicted { blocks, bytes } = session.ask(async |admin| admin.clear_block_cache(&table).await)?;
+    session.out.line(format_args!("evictedBlocks: {blocks}, evictedBytes: {bytes}"))
 }
