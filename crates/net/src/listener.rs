@@ -17,6 +17,8 @@ use tokio_util::either::Either;
 
 use crate::authenticator::{Authenticator, Peer};
 
+/// How long calls in flight may take to finish when the server stops.
+pub const GRACE: Duration = Duration::from_secs(5);
 /// For each port. One more is closed at once.
 pub const MAX_CONNECTIONS: usize = 10_000;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
@@ -32,6 +34,7 @@ pub struct Listener {
     permits: Arc<Semaphore>,
     shared_permits: Option<Arc<Semaphore>>,
     is_grpc: bool,
+    grace: Duration,
 }
 
 /// A connection that has not been read from.
@@ -59,6 +62,7 @@ impl Listener {
             permits: Arc::new(Semaphore::new(MAX_CONNECTIONS)),
             shared_permits: None,
             is_grpc: false,
+            grace: GRACE,
         }
     }
 
@@ -74,6 +78,15 @@ impl Listener {
 
     pub fn for_grpc(self) -> Self {
         Self { is_grpc: true, ..self }
+    }
+
+    /// Gives calls in flight another time than [`GRACE`] to finish when the server stops.
+    pub fn with_grace(self, grace: Duration) -> Self {
+        Self { grace, ..self }
+    }
+
+    pub(crate) fn grace(&self) -> Duration {
+        self.grace
     }
 
     pub fn local_addr(&self) -> io::Result<SocketAddr> {

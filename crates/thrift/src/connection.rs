@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::FutureExt;
 use http::HeaderMap;
 use staffa_api::Call;
 use staffa_hbase::ClientView;
@@ -12,7 +13,7 @@ use staffa_model::{ErrorKind, Result};
 use staffa_net::Ticket;
 use staffa_net::stream::{STALL, malformed, send};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::codec::{CallAssembler, Decoder, Envelope, Fault, Writer};
@@ -20,6 +21,12 @@ use crate::exchange::Exchange;
 use crate::failure::Failure;
 use crate::{Server, Version, one, two};
 
+/// How long calls may take to finish when the server stops. Thrift's clients do not retry, so this outlasts a failover.
+pub const GRACE: Duration = Duration::from_secs(30);
+/// Thrift cannot tell a client to leave. When the server stops, a connection is served until it has been silent for
+/// `QUIET`, which is more than a call needs to cross the network; after `DRAIN`, only for the calls that have arrived.
+const QUIET: Duration = Duration::from_millis(250);
+const DRAIN: Duration = Duration::from_secs(3);
 const READ_BYTES: usize = 16 << 10;
 /// How long a connection that is being closed is still read, so that its client can finish sending and learn why.
 const LINGER: Duration = Duration::from_secs(5);
@@ -37,9 +44,8 @@ pub async fn serve(
     let client_view = server.backend.directory.client_view(&connection.peer);
     let admitted = server.backend.admit(&connection.peer, &HeaderMap::new()).await;
     let mut connection = BufReader::with_capacity(READ_BYTES, connection);
-    while !stopping.is_cancelled()
-        && stopping.run_until_cancelled(has_more(&mut connection)).await.transpose()? == Some(true)
-    {
+    let mut stopped = None;
+    while has_next_call(&mut connection, &stopping, &mut stopped).await? {
         let mut assembler = CallAssembler::new(server.backend.limits.max_request_bytes);
         let mut ticket = admitted.clone().and_then(|_| server.backend.budget.admit());
         let received = receive(&mut connection, &mut assembler, &mut ticket).await?;
@@ -63,7 +69,33 @@ pub async fn serve(
         let _it_is_sent_anyway = ticket.as_ref().map(|ticket| ticket.charge(answer.len()));
         send(&mut connection, &answer).await?;
     }
+    if stopped.is_some() {
+        // A call that comes too late must not reset the connection while the last answer is on its way.
+        let _or_it_stays_open = timeout(QUIET, close(&mut connection)).await;
+    }
     Ok(())
+}
+
+/// `stopped` is when this connection learned that the server is stopping.
+async fn has_next_call(
+    connection: &mut Connection,
+    stopping: &CancellationToken,
+    stopped: &mut Option<Instant>,
+) -> io::Result<bool> {
+    if let Some(has_more) = stopping.run_until_cancelled(has_more(connection)).await {
+        return has_more;
+    }
+    let has_more = match stopped.get_or_insert_with(Instant::now).elapsed() < DRAIN {
+        true => timeout(QUIET, has_more(connection)).await.ok(),
+        false => has_more(connection).now_or_never(),
+    };
+    has_more.unwrap_or(Ok(false))
+}
+
+/// Closing with input unread would reset the connection, so it is read to its end.
+async fn close(connection: &mut Connection) -> io::Result<()> {
+    connection.shutdown().await?;
+    tokio::io::copy_buf(connection, &mut tokio::io::sink()).await.map(drop)
 }
 
 /// Waits, for ever if need be, for the next call to begin.
@@ -159,9 +191,7 @@ async fn dismiss(server: &Server, mut connection: Connection, fault: Fault, call
     };
     let _or_it_has_gone = timeout(LINGER, async {
         connection.write_all(&last_words).await?;
-        // Closing with input unread would reset the connection.
-        connection.shutdown().await?;
-        tokio::io::copy_buf(&mut connection, &mut tokio::io::sink()).await
+        close(&mut connection).await
     })
     .await;
     Err(malformed(fault))

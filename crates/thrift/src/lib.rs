@@ -55,6 +55,7 @@ pub async fn serve(
     stop: CancellationToken,
 ) {
     let server = Arc::new(Server { scans: OpenScans::new(&backend), backend, version, other_port });
+    let listener = listener.with_grace(connection::GRACE);
     staffa_net::serve(listener, stop, move |connection, stop| connection::serve(server.clone(), connection, stop))
         .await;
 }

@@ -5,7 +5,9 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use staffa_e2e::{Layout, Server, repository, run, run_within, staffa_binary};
+use staffa_e2e::{Layout, Server, Signal, repository, run, run_within, staffa_binary};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
 
 fn python() -> Result<Command> {
     let mut command = staffa_e2e::python()?;
@@ -33,6 +35,36 @@ async fn happybase_and_generated_clients_work() -> Result<()> {
 async fn bad_messages_and_large_ones_are_refused() -> Result<()> {
     let limits = ["--max-request-size", "1MiB", "--max-row-size", "1MiB", "--max-cell-size", "512KiB"];
     passes(&Server::builder().args(limits).start().await?, &["test_wire", "test_limits"]).await
+}
+
+#[tokio::test]
+async fn a_server_that_stops_answers_every_call_that_was_sent() -> Result<()> {
+    const GET_TABLE_NAMES: &[u8] = b"\x80\x01\0\x01\0\0\0\x0dgetTableNames\0\0\0\x01\0";
+    let mut server = Server::start().await?;
+    server.create_table("answered").await?;
+    let address = server.front_end("Thrift 1")?;
+    let mut connections = vec![TcpStream::connect(&address).await?];
+    connections[0].write_all(GET_TABLE_NAMES).await?;
+    connections[0].readable().await?;
+
+    // The calls reach a connection that is idle, and others that the server has not yet accepted.
+    server.process()?.signal(Signal::STOP)?;
+    for _ in 0..20 {
+        connections.push(TcpStream::connect(&address).await?);
+    }
+    for (index, connection) in connections.iter_mut().enumerate() {
+        connection.write_all(&GET_TABLE_NAMES.repeat(if index == 0 { 2 } else { 3 })).await?;
+    }
+    server.process()?.signal(Signal::TERM)?;
+    server.process()?.signal(Signal::CONT)?;
+
+    for connection in &mut connections {
+        let mut answers = Vec::new();
+        connection.read_to_end(&mut answers).await?;
+        assert_eq!(String::from_utf8_lossy(&answers).matches("answered").count(), 3);
+    }
+    assert!(server.process()?.wait().await?.success());
+    Ok(())
 }
 
 /// With a second Staffa in HBase's place.

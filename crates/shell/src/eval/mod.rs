@@ -44,7 +44,9 @@ pub(crate) trait Host {
 pub(crate) fn run(statement: &Expression, variables: &mut Variables, host: &mut dyn Host) -> Result {
     let mut interpreter = Interpreter { variables, host, rounds: 0, jump: None, is_shown: false };
     let shown = match interpreter.run(statement)? {
-        _ if interpreter.is_shown || matches!(statement, Expression::Assignment(..) | Expression::If(_)) => return Ok(()),
+        _ if interpreter.is_shown || matches!(statement, Expression::Assignment(..) | Expression::If(_)) => {
+            return Ok(());
+        }
         Value::NoResult(_) => return Ok(()),
         value @ (Value::List(_) | Value::Hash(_)) => value.inspect()?,
         value => value.to_string(),
@@ -166,9 +168,12 @@ impl Interpreter<'_> {
             calls.iter().try_for_each(|call| self.change(name, call))?;
             return Ok(Value::NoResult(calls[0].name.clone()));
         }
-        let is_class = |name: &str| name.starts_with(char::is_uppercase) && calls[0].name.starts_with(char::is_alphabetic);
+        let is_class =
+            |name: &str| name.starts_with(char::is_uppercase) && calls[0].name.starts_with(char::is_alphabetic);
         let mut value = match first {
-            Expression::Name(name) if is_class(name) && !self.variables.contains_key(name) => Value::Class(name.clone()),
+            Expression::Name(name) if is_class(name) && !self.variables.contains_key(name) => {
+                Value::Class(name.clone())
+            }
             _ => self.run(first)?,
         };
         for call in calls {
@@ -224,7 +229,9 @@ impl Interpreter<'_> {
             match name {
                 _ if self.jump.take() == Some(Jump::Break) => return Ok(Value::NoResult("a loop".into())),
                 "map" | "collect" => results.push(result)?,
-                "select" | "reject" if result.usable()?.is_true() == (name == "select") => results.push(item)?,
+                "select" | "reject" if result.clone().usable()?.is_true() == (name == "select") => {
+                    results.push(item)?
+                }
                 _ => {}
             }
         }

@@ -51,7 +51,9 @@ pub(super) fn apply(left: Value, operator: &str, right: &Value) -> Result<Value>
         (left, ..) => {
             let result = real(&left).zip(real(right)).and_then(|(left, right)| of_reals(left, operator, right));
             let advice = if matches!(left, Value::Text(_)) { "; a number becomes text by to_s" } else { "" };
-            Value::Real(result.ok_or_else(|| Failure::usage(format!("cannot work out {left} {operator} {right}{advice}")))?)
+            Value::Real(
+                result.ok_or_else(|| Failure::usage(format!("cannot work out {left} {operator} {right}{advice}")))?,
+            )
         }
     })
 }

@@ -23,7 +23,9 @@ pub(super) fn stepped(first: i128, last: i128, step: i128) -> Result<Value> {
         return Err(Failure::usage("a step cannot be 0"));
     }
     let numbers = std::iter::successors(Some(first), |number| number.checked_add(step));
-    Value::list(numbers.take_while(|&number| if step > 0 { number <= last } else { number >= last }).map(Value::Integer))
+    Value::list(
+        numbers.take_while(|&number| if step > 0 { number <= last } else { number >= last }).map(Value::Integer),
+    )
 }
 
 /// Ruby's range of strings, such as `'a'..'z'` or `'00'..'99'`.
@@ -37,7 +39,8 @@ pub(super) fn of_text(first: &[u8], last: &[u8], includes_last: bool) -> Result<
         return Err(Failure::not_ruby("a range of strings that are not letters and digits"));
     }
     let is_number = |text: &[u8]| text.iter().all(u8::is_ascii_digit) && !matches!(text, [b'0', _, ..]);
-    let is_empty = if is_number(first) && is_number(last) { (first.len(), first) > (last.len(), last) } else { first > last };
+    let is_empty =
+        if is_number(first) && is_number(last) { (first.len(), first) > (last.len(), last) } else { first > last };
     let (mut items, mut text) = (Items::default(), first.to_vec());
     while !is_empty && is_wanted(&text) {
         items.push(Value::Text(text.clone().into()))?;

@@ -20,7 +20,8 @@ pub(super) fn format(pattern: &[u8], values: &[Value]) -> Result<Value> {
         done = whole.end();
         match &field[4] {
             b"%" => text.push(b'%'),
-            _ => text.extend(filled(&field, values.next().ok_or_else(|| Failure::usage("a format has too few values"))?)?),
+            _ => text
+                .extend(filled(&field, values.next().ok_or_else(|| Failure::usage("a format has too few values"))?)?),
         }
         check_size(text.len())?;
     }
@@ -42,7 +43,9 @@ fn filled(field: &Captures<'_>, value: &Value) -> Result<Vec<u8>> {
         (b"X", Value::Integer(number @ 0..)) => format!("{number:0least$X}"),
         (b"o", Value::Integer(number @ 0..)) => format!("{number:0least$o}"),
         (b"b", Value::Integer(number @ 0..)) => format!("{number:0least$b}"),
-        (b"f", _) if let Some(number) = operators::real(value) => format!("{:.*}", precision.unwrap_or(6), number.abs()),
+        (b"f", _) if let Some(number) = operators::real(value) => {
+            format!("{:.*}", precision.unwrap_or(6), number.abs())
+        }
         _ => return Err(Failure::not_ruby(&format!("the format {} with {value}", String::from_utf8_lossy(&field[0])))),
     };
     let sign = match operators::real(value) {

@@ -107,7 +107,7 @@ fn expressions_have_rubys_values() {
         ("[-7 / 2, -7 % 2, 7 % -2, -2 ** 2, -2.abs, 1 / 4.0, 2 == 2.0]", "[-4, 1, -1, -4, 2, 0.25, true]"),
         ("1 < 2 && !(2 < 1) ? 'a' : 'b'", r#""a""#),
         ("nil || 'a' * 2", r#""aa""#),
-        (r#""r#{"%03d" % (1 + 1)}-#{[1, 2].map { |i| "#{i}" }.join('}')}""#, r#""r002-1}2""#),
+        (r##""r#{"%03d" % (1 + 1)}-#{[1, 2].map { |i| "#{i}" }.join('}')}""##, r#""r002-1}2""#),
         ("format('%-3s|%5.1f|%+d|%04x|%05d|%%', 'é', 2.26, 1, 255, -42)", r#""é  |  2.3|+1|00ff|-0042|%""#),
         ("(1...7).step(2).map { |i| i.to_s.rjust(2, '0') }", r#"["01", "03", "05"]"#),
         ("[('x'..'z'), ('08'..'10'), ('9'..'11'), ('az'...'bb'), ('b'..'a')].map { |r| r.join }", {
@@ -257,5 +257,8 @@ fn a_block_comment_is_skipped() {
 
 #[test]
 fn a_word_of_ruby_can_be_a_key() {
-    assert_eq!(played("alter 't', {class: 'a', coprocessor$1 => 'b'}"), r#"alter["t", {"class"=>"a", "coprocessor$1"=>"b"}]"#);
+    assert_eq!(
+        played("alter 't', {class: 'a', coprocessor$1 => 'b'}"),
+        r#"alter["t", {"class"=>"a", "coprocessor$1"=>"b"}]"#
+    );
 }

@@ -1,7 +1,7 @@
 //! Strings and numbers, written as in Ruby.
 
-use crate::value::Value;
 use crate::failure::{Failure, Result};
+use crate::value::Value;
 
 /// What stands between single quotes: only `\\` and `\'` are escapes.
 pub(super) fn single_quoted(mut rest: &[u8]) -> Vec<u8> {

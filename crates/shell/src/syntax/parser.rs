@@ -80,8 +80,11 @@ impl<'a> Parser<'a> {
     }
 
     fn expression(&mut self) -> Result<Expression> {
-        if let [(Token::Word(name), _), (Token::Symbol(sign @ ("=" | "+=" | "-=" | "*=" | "/=" | "%=")), _), rest @ ..] =
-            self.rest
+        if let [
+            (Token::Word(name), _),
+            (Token::Symbol(sign @ ("=" | "+=" | "-=" | "*=" | "/=" | "%=")), _),
+            rest @ ..,
+        ] = self.rest
         {
             self.rest = rest;
             let value = match (sign.trim_end_matches('='), self.nested(Self::expression)?) {
@@ -125,7 +128,10 @@ impl<'a> Parser<'a> {
                 self.take("-");
                 applied("-@", self.primary()?)
             }
-            _ if self.take("-") => return Ok(applied("-@", self.operation(POWER)?)),
+            [(Token::Symbol("-"), _), rest @ ..] => {
+                self.rest = rest;
+                return Ok(applied("-@", self.operation(POWER)?));
+            }
             _ => self.primary()?,
         };
         loop {
