@@ -56,6 +56,8 @@ impl HbaseRpc {
         } else {
             (names::table_from_wire(&request.decode::<wire::OneTable>()?.table.unwrap_or_default())?, None)
         };
+        // The status leaves out a table that the caller may not see, which would read as never compacted.
+        self.backend.admin.describe_table(call, &table).await?;
         let loads = self.backend.admin.cluster_status(call).await?.servers.into_iter().flat_map(|load| load.regions);
         let wanted = loads.filter(|load| load.region.table == table && region.is_none_or(|id| id == load.region.id));
         Ok(wanted.map(|load| load.major_compacted_ms).min().unwrap_or(0))
