@@ -340,7 +340,9 @@ impl Pager<'_> {
                 return Ok(End::FilterDone);
             }
             if self.out.is_full() {
-                break;
+                // An end that is known without reading saves the caller an empty page.
+                let is_at_end = !self.reversed && !self.reader.is_pending() && self.reader.next_row().is_none();
+                return Ok(if is_at_end { End::Region } else { End::Full });
             }
             if rows_met == next_look {
                 let elapsed = started.elapsed();
