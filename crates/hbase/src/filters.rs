@@ -133,10 +133,12 @@ fn single_column(filter: wire::ColumnFilter, exclude_column: bool) -> Result<Fil
 
 /// Most releases send a fixed byte as 0xFF and a free one as 0 or 2. The newest send 0 and 1, as users write them.
 ///
-/// A mask of zeros alone could be either. It is taken as fixed, since a pattern that matches everything is of no use.
+/// A mask of zeros alone could be either. An old release that means them as free has zeroed the key too.
 fn fuzzy_keys(filter: wire::FuzzyFilter) -> Vec<FuzzyKey> {
+    let is_new = filter.is_new();
     let pattern = |wire::Pair { key, value: mask }| {
-        let fixed = if mask.iter().any(|&byte| byte > 1) { 0xFF } else { 0 };
+        let is_erased = !is_new && key.iter().chain(&mask).all(|&byte| byte == 0);
+        let fixed = if is_erased || mask.iter().any(|&byte| byte > 1) { 0xFF } else { 0 };
         FuzzyKey { key, mask: mask.iter().map(|&byte| u8::from(byte != fixed)).collect() }
     };
     filter.patterns.into_iter().map(pattern).collect()

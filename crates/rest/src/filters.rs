@@ -76,7 +76,7 @@ fn leaf(class: &str, given: &mut Element) -> Result<Vec<u8>> {
                 let (key, value) = (bytes(&mut it, "key")?, bytes(&mut it, "mask")?);
                 it.finish().map(|()| wire::Pair { key, value })
             })?;
-            wire::FuzzyFilter { patterns }.encode_to_vec()
+            wire::FuzzyFilter { is_new: Some(true), patterns }.encode_to_vec()
         }
         "RowFilter" | "FamilyFilter" | "QualifierFilter" | "ValueFilter" => {
             let (operator, comparator) = (choice(given, OPERATORS)?, needed("comparator", comparator(given)?)?);
