@@ -1,5 +1,6 @@
 //! Tables and namespaces.
 
+use bytes::Bytes;
 use staffa_api::AdminExt;
 use staffa_hbase::names::{self, table_from_wire};
 use staffa_hbase::schema::{self, Descriptor, Pairs};
@@ -11,6 +12,10 @@ use staffa_model::{
 use super::procedures::named_procedure;
 use crate::requests::nonce;
 use crate::{Answer, HbaseRpc, Request, Result, views};
+
+/// HBase's master adds this to every table, so programs that compare descriptors expect it. It is not stored.
+const DEFAULT_FILE_TRACKER: (Bytes, Bytes) =
+    (Bytes::from_static(b"hbase.store.file-tracker.impl"), Bytes::from_static(b"DEFAULT"));
 
 impl HbaseRpc {
     /// What a call that starts a procedure asks for, with its nonce.
@@ -65,7 +70,11 @@ impl HbaseRpc {
             }
             "ExecProcedure" | "ExecProcedureWithRet" => (named_procedure(request)?, None),
             "TruncateRegion" => command!(call: TruncateRegionCall => {
-                AdminCommand::TruncateRegion { table: table_from_wire(&call.region.table)?, region: RegionId(call.region.id) }
+                let table = table_from_wire(&call.region.table)?;
+                if names::VIEWS.contains(&table.as_str()) {
+                    return Err(ErrorKind::ReadOnly.error(format!("{table} is a view, which cannot be truncated")).into());
+                }
+                AdminCommand::TruncateRegion { table, region: RegionId(call.region.id) }
             }),
             "CreateNamespace" => {
                 command!(call: NamespaceCall => AdminCommand::CreateNamespace(parse_namespace(&call.namespace)?))
@@ -203,9 +212,9 @@ fn add_family(family: &wire::FamilySchema) -> staffa_model::Result<SchemaChange>
 
 fn parse_schema(wanted: &wire::TableSchema) -> staffa_model::Result<TableSchema> {
     let mut schema = TableSchema::new(table_from_wire(&wanted.table.clone().unwrap_or_default())?);
-    schema.apply(&SchemaChange::SetTable {
-        settings: descriptor(&wanted.settings, &wanted.configuration).table_settings()?,
-    })?;
+    let mut described = descriptor(&wanted.settings, &wanted.configuration);
+    described.values.retain(|pair| *pair != DEFAULT_FILE_TRACKER);
+    schema.apply(&SchemaChange::SetTable { settings: described.table_settings()? })?;
     wanted.families.iter().try_for_each(|family| schema.apply(&add_family(family)?))?;
     Ok(schema)
 }
@@ -219,10 +228,12 @@ fn schema_to_wire(schema: &TableSchema) -> wire::TableSchema {
         let Descriptor { values, configuration } = Descriptor::of(family.settings());
         wire::FamilySchema { name: family.name().clone(), settings: pairs(values), configuration: pairs(configuration) }
     };
-    let (table, Descriptor { values, configuration }) =
-        (Some(names::table_to_wire(schema.name())), Descriptor::of(schema.settings()));
+    let Descriptor { mut values, configuration } = Descriptor::of(schema.settings());
+    if values.iter().all(|(key, _)| *key != DEFAULT_FILE_TRACKER.0) {
+        values.push(DEFAULT_FILE_TRACKER);
+    }
     wire::TableSchema {
-        table,
+        table: Some(names::table_to_wire(schema.name())),
         settings: pairs(values),
         families: schema.families().iter().map(family).collect(),
         configuration: pairs(configuration),
