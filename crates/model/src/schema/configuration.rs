@@ -138,6 +138,8 @@ pub struct SplitPolicy {
     /// In the place of the cluster's size.
     pub max_region_bytes: Option<u64>,
     pub restriction: SplitRestriction,
+    /// As in HBase, a restriction also moves a key that a user gives, and a policy's prefix does not.
+    pub restricts_given_keys: bool,
 }
 
 /// Rows that must stay in one region.
@@ -200,8 +202,9 @@ impl SplitPolicy {
                 ));
             }
         }
-        match keys.text(&format!("{RESTRICTION}.type")).map(str::to_ascii_lowercase).as_deref() {
-            None | Some("none") => {}
+        let kind = keys.text(&format!("{RESTRICTION}.type")).map(str::to_ascii_lowercase).filter(|kind| kind != "none");
+        match kind.as_deref() {
+            None => {}
             Some("keyprefix") => {
                 restriction = SplitRestriction::key_prefix(keys, &[&format!("{RESTRICTION}.prefix_length")])
             }
@@ -211,7 +214,8 @@ impl SplitPolicy {
             Some(other) => keys.refuse(format_args!("the split restriction {other:.64}")),
         }
         let max_region_bytes = keys.number("MAX_FILESIZE").or_else(|| keys.number("hbase.hregion.max.filesize"));
-        Self { by_size, by_load, max_region_bytes: max_region_bytes.filter(|&bytes| bytes > 0), restriction }
+        let max_region_bytes = max_region_bytes.filter(|&bytes| bytes > 0);
+        Self { by_size, by_load, max_region_bytes, restriction, restricts_given_keys: kind.is_some() }
     }
 }
 

@@ -103,7 +103,8 @@ impl SplitMerge {
             return Err(Error::invalid(format!("table {table} has no region {id}")));
         }
         if let Some(key) = key {
-            let key = &self.restricted(table, key)?;
+            let is_restricted = self.catalog.read().table(table)?.schema.split_policy().restricts_given_keys;
+            let key = &if is_restricted { self.restricted(table, key)? } else { key.clone() };
             AdminCommand::sorted_split_keys(std::slice::from_ref(key))?;
             regions.retain(|location| location.region.range.contains(key) && location.region.range.start != key);
             let parent = regions.pop().ok_or_else(|| {
