@@ -44,10 +44,12 @@ def rules(table):
         "Count": ("count_page", lambda family: reads(table, family)[1]),
         "Mutate": ("mutate", lambda family: {**of_table, "mutation": put(family)}),
         "Batch": ("batch", batch),
+        "MutateRows": ("mutate_rows", lambda family: {**of_table, "mutations": [put(family)]}),
     }
     for name, (kind, request) in data.items():
         yield f"TableService/{name}", Need.FAMILY, request
         yield f"MultiplexService/Multiplex {kind}", Need.FAMILY, multiplexed(kind, request)
+    yield "TableService/Aggregate", Need.FAMILY, lambda family: {**reads(table, family)[1], "type": "NUMBER_TYPE_INT64"}
     yield "TableService/Get of a row", Need.SOME_FAMILY, get_row
     yield "TableService/Scan of rows", Need.SOME_FAMILY, scan_rows
     yield "MultiplexService/Multiplex a row", Need.SOME_FAMILY, {"calls": [{"get": get_row}]}
@@ -75,6 +77,11 @@ def rules(table):
         "DropNamespace": namespace,
         "MergeRegions": {"region_ids": [ID, "00000000000000fe"]},
         "MoveRegion": {"region_id": ID},
+        "TruncateRegion": {**of_table, "region_id": ID},
+        "SetCompactions": {"on": True},
+        "ClearBlockCache": of_table,
+        "ListSlowRequests": {},
+        "ClearSlowLog": {},
         "BalanceRegions": {},
         "SetSwitch": {"switch": "SWITCH_BALANCE", "on": True},
         "DecommissionServer": address,

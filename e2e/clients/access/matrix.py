@@ -38,10 +38,15 @@ def hbase_methods_with_no_rule():
     """Access.java makes the calls."""
     sources = [it for it in REPOSITORY.glob("crates/hbase-rpc/src/**/*.rs") if it.stem in ("lib", "registry")]
     sources += REPOSITORY.glob("crates/hbase-rpc/src/admin/*.rs")
-    served = names_in(r'"([A-Za-z]{3,})"\)?(?: =>| \|| if )', *sources)
-    refused = {"ExecService", "ExecRegionServerService", "ExecMasterService", "BulkLoad"}
+    served = names_in(r'"([A-Za-z]{3,})"(?:, _)?\)?(?: =>| \|| if )', *sources)
+    served |= {name for pair in names_in(r'\(Switch::\w+, "(\w+)", "(\w+)"\)', *sources) for name in pair}
+    services = {"AdminService", "MasterService", "ClientMetaService"}
+    refused = {"ExecRegionServerService", "ExecMasterService", "BulkLoad"}
+    # No client that has TLS makes these. Each asks the master what a newer call does.
+    old = {"DispatchMergingRegions", "GetSlowLogResponses", "GetTableState", "IsRestoreSnapshotDone", "ListProcedures"}
+    served -= services | refused | old
     ruled = " ".join(names_in(r'(?:rule|command)\("([^"]+)"', "e2e/clients/java/Access.java")).split()
-    return [f"HBase's RPC {method} has no rule, or is not served" for method in (served - refused) ^ set(ruled)]
+    return [f"HBase's RPC {method} has no rule, or is not served" for method in served ^ set(ruled)]
 
 
 def main():

@@ -5,6 +5,8 @@ import java.util.regex.Pattern;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.hbase.*;
 import org.apache.hadoop.hbase.client.*;
+import org.apache.hadoop.hbase.client.coprocessor.AggregationClient;
+import org.apache.hadoop.hbase.client.coprocessor.LongColumnInterpreter;
 import org.apache.hadoop.hbase.quotas.QuotaSettingsFactory;
 import org.apache.hadoop.hbase.quotas.ThrottleType;
 import org.apache.hadoop.hbase.security.access.*;
@@ -102,6 +104,20 @@ public final class Access {
     rule("GetCompletedSnapshots", Need.IDENTITY, () -> admin().listSnapshots());
     rule("IsMasterInMaintenanceMode", Need.IDENTITY, () -> admin().isMasterInMaintenanceMode());
     rule("IsNormalizerEnabled", Need.IDENTITY, () -> admin().isNormalizerEnabled());
+    rule("IsCleanerChoreEnabled", Need.IDENTITY, () -> admin().isCleanerChoreEnabled());
+    rule("IsSnapshotCleanupEnabled", Need.IDENTITY, () -> admin().isSnapshotCleanupEnabled());
+    rule("IsCatalogJanitorEnabled", Need.IDENTITY, () -> admin().isCatalogJanitorEnabled());
+    rule("IsRpcThrottleEnabled", Need.IDENTITY, () -> admin().isRpcThrottleEnabled());
+    // These only read a switch.
+    rule("Normalize", Need.IDENTITY, () -> admin().normalize());
+    rule("RunCleanerChore", Need.IDENTITY, () -> admin().runCleanerChore());
+    rule("RunCatalogScan", Need.IDENTITY, () -> admin().runCatalogJanitor());
+    rule("GetProcedures", Need.IDENTITY, () -> admin().getProcedures());
+    rule("GetLocks", Need.IDENTITY, () -> admin().getLocks());
+    rule("AbortProcedure", Need.IDENTITY, () -> admin().abortProcedure(1, true));
+    rule("ListReplicationPeers", Need.IDENTITY, () -> admin().listReplicationPeers());
+    rule("GetQuotaStates", Need.IDENTITY, () -> admin().getCurrentSpaceQuotaSnapshot(NAME));
+    rule("GetSpaceQuotaRegionSizes", Need.IDENTITY, () -> admin().getSpaceQuotaTableSizes());
     rule("IsBalancerEnabled", Need.IDENTITY, () -> admin().isBalancerEnabled());
     rule("IsSplitOrMergeEnabled", Need.IDENTITY, () -> admin().isSplitEnabled());
     rule("ListDecommissionedRegionServers", Need.IDENTITY, () -> admin().listDecommissionedRegionServers());
@@ -115,6 +131,8 @@ public final class Access {
     rule("GetTableDescriptors", Need.SOME_RIGHT, () -> admin().getDescriptor(NAME));
     rule("GetSchemaAlterStatus", Need.SOME_RIGHT, () -> admin().getAlterStatus(NAME));
     rule("GetNamespaceDescriptor", Need.SOME_RIGHT, () -> admin().getNamespaceDescriptor("default"));
+    rule("getLastMajorCompactionTimestamp", Need.SOME_RIGHT, () -> admin().getLastMajorCompactionTimestamp(NAME));
+    rule("getLastMajorCompactionTimestampForRegion", Need.SOME_RIGHT, () -> admin().getLastMajorCompactionTimestampForRegion(region.getRegionName()));
     rule("GetRegionInfo", Need.SOME_RIGHT, () -> admin().getCompactionStateForRegion(region.getRegionName()));
 
     rule("Get", Need.FAMILY, () -> table().get(new Get(ROW).addFamily(family)));
@@ -129,6 +147,8 @@ public final class Access {
     rule("Multi", Need.FAMILY, done(() -> table().put(List.of(put(), put()))));
     rule("Multi", Need.FAMILY, () -> table().mutateRow(RowMutations.of(List.of(put()))));
     rule("Multi", Need.SOME_FAMILY, () -> cells(List.of(table().get(List.of(new Get(ROW), new Get(ROW))))));
+    rule("ExecService", Need.FAMILY, () -> Extensions.call(() -> new AggregationClient(connection()).rowCount(table(), new LongColumnInterpreter(), new Scan().addFamily(family))));
+    rule("ExecService", Need.FAMILY, () -> Extensions.mutateRows(table(), List.of(put())));
 
     command("Mutate", () -> table().delete(new Delete(ROW)));
     command("Grant", () -> admin().grant(new UserPermission("other", reading), false));
@@ -136,17 +156,27 @@ public final class Access {
     command("SetQuota", () -> admin().setQuota(QuotaSettingsFactory.throttleUser("other", ThrottleType.REQUEST_NUMBER, 1, TimeUnit.SECONDS)));
     command("Balance", () -> admin().balance());
     command("SetBalancerRunning", () -> admin().balancerSwitch(true, false));
+    command("SetNormalizerRunning", () -> admin().normalizerSwitch(true));
+    command("SetCleanerChoreRunning", () -> admin().cleanerChoreSwitch(true));
+    command("SwitchSnapshotCleanup", () -> admin().snapshotCleanupSwitch(true, false));
+    command("EnableCatalogJanitor", () -> admin().catalogJanitorSwitch(true));
+    command("CompactionSwitch", () -> admin().compactionSwitch(true, List.of(server.toString())));
+    command("ClearRegionBlockCache", () -> rethrow(admin().clearBlockCache(NAME).getExceptions().values()));
+    command("GetLogEntries", () -> admin().getLogEntries(Set.of(server), "SLOW_LOG", ServerType.REGION_SERVER, 1, Map.of()));
+    command("ClearSlowLogsResponses", () -> admin().clearSlowLogResponses(Set.of(server)));
     command("SetSplitOrMergeEnabled", () -> admin().splitSwitch(true, false));
     ServerName absent = ServerName.valueOf("127.0.0.1", 1, 1);
     command("DecommissionRegionServers", () -> admin().decommissionRegionServers(List.of(absent), false));
     command("RecommissionRegionServer", () -> admin().recommissionRegionServer(absent, List.of()));
     command("FlushTable ExecProcedure IsProcedureDone", () -> admin().flush(NAME));
+    command("ExecProcedureWithRet", () -> admin().execProcedureWithReturn("flush-table-proc", NAME.getNameAsString(), Map.of()));
     command("FlushRegion", () -> admin().flushRegion(region.getRegionName()));
     command("CompactRegion", () -> admin().compactRegion(region.getRegionName()));
     command("MoveRegion", () -> admin().move(region.getEncodedNameAsBytes()));
     byte[][] twice = {region.getEncodedNameAsBytes(), region.getEncodedNameAsBytes()};
     command("MergeTableRegions", () -> admin().mergeRegionsAsync(twice, false).get());
     command("SplitRegion getProcedureResult", () -> admin().splitRegionAsync(region.getRegionName(), ROW).get());
+    command("TruncateRegion", () -> admin().truncateRegion(region.getRegionName()));
     NamespaceDescriptor namespace = NamespaceDescriptor.create("made").build();
     command("CreateNamespace", () -> admin().createNamespace(namespace));
     command("ModifyNamespace", () -> admin().modifyNamespace(NamespaceDescriptor.create("default").build()));
@@ -163,6 +193,12 @@ public final class Access {
     command("DisableTable", () -> admin().disableTable(NAME));
     command("truncateTable", () -> admin().truncateTable(TableName.valueOf("disabled_java"), false));
     command("DeleteTable", () -> admin().deleteTable(NAME));
+  }
+
+  private static void rethrow(Collection<Throwable> failures) throws Exception {
+    if (!failures.isEmpty()) {
+      throw new Exception(failures.iterator().next());
+    }
   }
 
   private static Callable<Object> done(Common.Action action) {
