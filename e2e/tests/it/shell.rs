@@ -271,3 +271,34 @@ async fn every_example_in_the_help_runs() -> Result<()> {
     staffa_e2e::run(shell.arg("-n").env("STAFFA_CLUSTER_SECRET", SECRET), examples.join("\n")).await?.success()?;
     Ok(())
 }
+
+#[tokio::test]
+async fn a_production_schema_is_taken_and_its_description_makes_the_same_table() -> Result<()> {
+    let server = Server::start().await?;
+    let family =
+        "INDEX_BLOCK_ENCODING => 'NONE', TTL => 7*24*3600, COMPRESSION => 'SNAPPY', COMPRESSION_COMPACT => 'GZ',
+        IN_MEMORY_COMPACTION => 'BASIC', STORAGE_POLICY => 'HOT', DFS_REPLICATION => 1, BLOCKSIZE => '131072 B (128KB)',
+        MOB_COMPACT_PARTITION_POLICY => 'weekly', CONFIGURATION => {'hbase.hstore.blockingStoreFiles' => '60'}";
+    let table =
+        "PRIORITY => 1, REGION_REPLICATION => 3, MAX_FILESIZE => 20 * 1024 ** 3, METADATA => {'team' => 'data'},
+        SPLIT_POLICY => 'org.apache.hadoop.hbase.regionserver.ConstantSizeRegionSplitPolicy'";
+    let endpoint = "alter 'a', 'coprocessor' => '|org.apache.hadoop.hbase.coprocessor.AggregateImplementation||'";
+    printed(&server, &format!("create 'a', {{NAME => 'f', {family}}}, 'g', {{{table}}}\n{endpoint}")).await?;
+    let described = async |name: &str| {
+        let shown = printed(&server, &format!("describe '{name}'")).await?;
+        let parts = shown.lines().filter_map(|line| line.find('{').map(|start| &line[start..]));
+        anyhow::Ok(parts.collect::<Vec<_>>().join(",\n"))
+    };
+    let description = described("a").await?;
+    for setting in ["REGION_REPLICATION => '3'", "STORAGE_POLICY => 'HOT'", "604800 SECONDS", "AggregateImplementation"]
+    {
+        assert!(description.contains(setting), "{description}");
+    }
+    printed(&server, &format!("create 'b', {description}")).await?;
+    assert_eq!(described("b").await?, description);
+
+    let own =
+        server.shell("alter 'a', 'coprocessor' => '|org.apache.phoenix.coprocessor.ScanRegionObserver||'").await?;
+    assert!(own.stderr.contains("org.apache.phoenix.coprocessor.ScanRegionObserver"), "{own:?}");
+    Ok(())
+}

@@ -125,3 +125,61 @@ async fn a_refusal_names_its_cause_and_changes_nothing() -> Result<()> {
     assert!(printed(&server, "list_decommissioned_regionservers").await?.ends_with("0 row(s)\n"));
     Ok(())
 }
+
+#[tokio::test]
+async fn a_switch_or_a_policy_stops_a_users_split_and_a_restriction_moves_it() -> Result<()> {
+    let server = Server::start().await?;
+    printed(&server, &format!("create 't', 'f', SPLITS => ['m']; {ROWS}")).await?;
+    let names = column(&server, "REGION_NAME").await?;
+    let policy = |name: &str| format!("alter 't', SPLIT_POLICY => 'org.apache.hadoop.hbase.regionserver.{name}'");
+    for script in [
+        format!("splitormerge_switch 'MERGE', false; merge_region '{}'", names.join("', '")),
+        "splitormerge_switch 'SPLIT', false; split 't', 'c'".into(),
+        format!("splitormerge_switch 'SPLIT', true; {}; split 't', 'c'", policy("DisabledRegionSplitPolicy")),
+    ] {
+        assert!(!server.shell(&script).await?.status.success(), "{script}");
+        assert_eq!(column(&server, "REGION_NAME").await?, names, "{script}");
+    }
+    let key = "hbase.regionserver.region.split_restriction";
+    let restriction = format!("METADATA => {{'{key}.type' => 'KeyPrefix', '{key}.prefix_length' => 2}}");
+    printed(&server, &format!("{}, {restriction}; split 't', 'cat'", policy("SteppingSplitPolicy"))).await?;
+    assert_eq!(column(&server, "START_KEY").await?, ["", "ca", "m"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_truncated_region_stays_empty_and_its_neighbours_whole() -> Result<()> {
+    let mut server = Server::start().await?;
+    printed(&server, &format!("create 't', 'f', SPLITS => ['c', 'q']; {ROWS}; flush 't'; put 't', 'i', 'f:q', 6"))
+        .await?;
+    let names = column(&server, "REGION_NAME").await?;
+    printed(&server, &format!("truncate_region '{}'; put 't', 'd', 'f:q', 7", encoded(&names[1])?)).await?;
+    server.kill().await?;
+    server.restart().await?;
+    let rows = printed(&server, "scan 't'").await?;
+    let keys: Vec<_> = rows.lines().filter_map(|line| line.strip_prefix(' ')?.split(' ').next()).collect();
+    assert_eq!(keys, ["a", "d", "x", r"\xFF\xFF"]);
+    assert_eq!(column(&server, "START_KEY").await?, ["", "c", "q"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_tools_show_what_the_server_has_and_does() -> Result<()> {
+    let server = Server::start().await?;
+    printed(&server, &format!("create 't', 'f'; {ROWS}; major_compact 't'; snapshot 't', 's'; scan 't'")).await?;
+    for (script, wanted) in [
+        ("compaction_state 't'; processlist", r"NONE\nSERVER  TASK\n0 row\(s\)\n"),
+        ("compaction_switch false; compaction_switch true", r"(?s).* true\n1 row.* false\n1 row\(s\)\n"),
+        ("list_snapshot_sizes", r"SNAPSHOT  SIZE\n s [1-9]\d+\n1 row\(s\)\n"),
+        (
+            "clear_block_cache 't'; clear_block_cache 't'",
+            r"evictedBlocks: [1-9].*\nevictedBlocks: 0, evictedBytes: 0\n",
+        ),
+        ("clear_slowlog_responses; get_slowlog_responses '*'", r"Cleared .* 1/1 .*\nSERVER  REQUEST\n0 row\(s\)\n"),
+        ("normalizer_switch false; normalizer_enabled; cleaner_chore_enabled", r"true\nfalse\ntrue\n"),
+    ] {
+        let shown = printed(&server, script).await?;
+        assert!(regex::Regex::new(&format!("^{wanted}$"))?.is_match(&shown), "{script}: {shown}");
+    }
+    Ok(())
+}

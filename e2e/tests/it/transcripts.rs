@@ -138,7 +138,7 @@ async fn hbases_own_shell_gives_the_recorded_answers() -> Result<()> {
     for quorum in [server.front_end("ZooKeeper")?, direct] {
         // The first soaks up what the shell prints as it starts.
         let mut steps = parse([(0, "> version")].into_iter())?;
-        for name in "first-steps counters deletes filters scans schema shell snapshots versions".split(' ') {
+        for name in "first-steps counters deletes filters scans schema scripts shell snapshots versions".split(' ') {
             steps.extend(transcript(&format!("{name}.txt"))?);
         }
         let mut shell = Command::new(repository().join("e2e/hbase/real-hbase"));
