@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::future::try_join_all;
 use serde_json::{Deserializer, Value, json};
-use staffa_client::{Client, Get, Mutation, Scan};
+use staffa_client::{Client, Condition, Get, Mutation, Scan, Table};
 use staffa_e2e::{Output, Server, run, tool};
 
 /// Bytes, as protobuf's JSON has them.
@@ -241,4 +241,62 @@ async fn increments_apply_once_and_a_scan_goes_on_across_crashes() -> Result<()>
     let total = counts.get(Get::new("r")).await?.cell("f", "n").and_then(|cell| cell.counter());
     assert_eq!(total, Some(WRITERS * ROUNDS * PER_ROUND));
     Ok(())
+}
+
+#[tokio::test]
+async fn an_aggregate_spans_regions_and_several_rows_change_only_within_one() -> Result<()> {
+    let server = Server::start().await?;
+    server.shell("create 't', 'f', SPLITS => ['m']").await?.success()?;
+    let change = |rows: &[(&str, i64)]| {
+        let mutations: Vec<_> = rows.iter().map(|(row, number)| put(row, "n", number.to_be_bytes())).collect();
+        json!({"table": "t", "mutations": mutations})
+    };
+    for rows in [&[("a", -3), ("b", 10)][..], &[("x", 5)]] {
+        assert_eq!(call(&server, "TableService/MutateRows", change(rows)).await?, json!({"applied": true}));
+    }
+    let refused = refusal(&server, "TableService/MutateRows", change(&[("a", 100), ("x", 100)])).await?;
+    assert!(refused.starts_with("invalid_argument") && refused.contains("region"), "{refused}");
+
+    let request = json!({"table": "t", "scan": {}, "type": "NUMBER_TYPE_INT64"});
+    let wanted = json!({
+        "rows": "3", "values": "3", "min": {"integer": "-3"}, "max": {"integer": "10"}, "sum": {"integer": "12"}
+    });
+    assert_eq!(call(&server, "TableService/Aggregate", request).await?, wanted);
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn several_rows_change_together_for_readers_and_across_a_crash() -> Result<()> {
+    let mut server = Server::start().await?;
+    let table = server.create_table("t").await?;
+    let write = async |writer: usize| {
+        for round in 0..50 {
+            // Opposite orders would deadlock if rows were locked as they come.
+            let rows = if writer % 2 == 0 { ["a", "b", "c"] } else { ["c", "b", "a"] };
+            table.mutate_rows(rows.map(|row| Mutation::new(row).put("f", "q", format!("{writer}-{round}")))).await?;
+            let seen = values(&table).await?;
+            assert!(seen.len() == 3 && seen.iter().all(|value| *value == seen[0]), "{seen:?}");
+        }
+        anyhow::Ok(())
+    };
+    try_join_all((0..4).map(write)).await?;
+
+    let before = values(&table).await?;
+    let unmet = Mutation::new("a").only_if(Condition::absent("f", "q"));
+    assert!(!table.mutate_rows([Mutation::new("b").delete_row(), unmet]).await?);
+    assert!(
+        table.mutate_rows([Mutation::new("b").delete_row(), Mutation::new("c").put("no", "q", "v")]).await.is_err()
+    );
+    server.kill().await?;
+    server.restart_on_same_port().await?;
+    assert_eq!(values(&table).await?, before);
+    Ok(())
+}
+
+async fn values(table: &Table) -> Result<Vec<Vec<u8>>> {
+    let (mut scanner, mut values) = (table.scan(Scan::all()), Vec::new());
+    while let Some(row) = scanner.next().await? {
+        values.extend(row.cells().map(|cell| cell.value.to_vec()));
+    }
+    Ok(values)
 }
