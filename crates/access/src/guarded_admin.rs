@@ -96,7 +96,7 @@ impl<T: Admin + ?Sized> Admin for Guard<T> {
             AdminRequest::DescribeTable { table } => {
                 service.send(&self.about(call, "describe", table).await?, request).await?
             }
-            AdminRequest::ListRegions { table } => {
+            AdminRequest::DescribeRegion { table, .. } | AdminRequest::ListRegions { table } => {
                 service.send(&self.about(call, "list_regions", table).await?, request).await?
             }
             AdminRequest::ListSnapshots => {

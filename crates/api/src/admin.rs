@@ -2,8 +2,8 @@
 
 use async_trait::async_trait;
 use staffa_model::{
-    AdminCommand, ClusterStatus, ErrorKind, Evicted, Grant, Namespace, Quota, Recognition, RegionId, RegionLocation,
-    Result, SlowLogEntry, SnapshotInfo, TableInfo, TableName, Token,
+    AdminCommand, ClusterStatus, ErrorKind, Evicted, Grant, Namespace, Quota, Recognition, RegionId, RegionInfo,
+    RegionLocation, Result, SlowLogEntry, SnapshotInfo, TableInfo, TableName, Token,
 };
 
 use crate::call::Call;
@@ -24,6 +24,11 @@ pub enum AdminRequest {
     },
     DescribeTable {
         table: TableName,
+    },
+    /// One that the table has, or had.
+    DescribeRegion {
+        table: TableName,
+        region: RegionId,
     },
     ListRegions {
         table: TableName,
@@ -54,6 +59,7 @@ pub enum AdminResponse {
     Namespaces(Vec<Namespace>),
     Tables(Vec<TableInfo>),
     Table(TableInfo),
+    Region(RegionInfo),
     Regions(Vec<RegionLocation>),
     Snapshots(Vec<SnapshotInfo>),
     ClusterStatus(Box<ClusterStatus>),
@@ -99,6 +105,11 @@ pub trait AdminExt: Admin {
 
     async fn describe_table(&self, call: &Call, table: &TableName) -> Result<TableInfo> {
         ask!(self, call, AdminRequest::DescribeTable { table: table.clone() }, AdminResponse::Table(info) => info)
+    }
+
+    async fn describe_region(&self, call: &Call, table: &TableName, region: RegionId) -> Result<RegionInfo> {
+        let request = AdminRequest::DescribeRegion { table: table.clone(), region };
+        ask!(self, call, request, AdminResponse::Region(info) => info)
     }
 
     async fn list_regions(&self, call: &Call, table: &TableName) -> Result<Vec<RegionLocation>> {

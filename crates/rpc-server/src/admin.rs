@@ -199,6 +199,16 @@ impl AdminService for AdminApi {
         respond(tables.map(|tables| wire::ListTablesResponse { tables: list(tables) }))
     }
 
+    async fn describe_region(
+        &self,
+        request: Request<wire::DescribeRegionRequest>,
+    ) -> Reply<wire::DescribeRegionResponse> {
+        let wire::DescribeRegionRequest { table, region_id } = request.get_ref();
+        let (table, id) = (table.parse().map_err(to_status)?, wire::parse_id(region_id).map_err(to_status)?);
+        let region = self.0.describe_region(&requested_or_default(&request), &table, id).await;
+        respond(region.map(|region| wire::DescribeRegionResponse { region: Some(region.into()) }))
+    }
+
     async fn list_regions(&self, request: Request<wire::ListRegionsRequest>) -> Reply<wire::ListRegionsResponse> {
         let name = request.get_ref().table.parse().map_err(to_status)?;
         let regions = self.0.list_regions(&requested_or_default(&request), &name).await;

@@ -23,7 +23,7 @@ def reads(table, family):
     return {"table": table, "get": {"row": b"r", "select": select}}, {"table": table, "scan": {"select": select}}
 
 
-def rules(table):
+def rules(table, region):
     """Each request is fields, or makes them of a family."""
     of_table, snapshot, namespace = {"table": table}, {"snapshot": "kept"}, {"namespace": "made"}
     grant = {"grant": {"principal": "other", "table": table, "family": b"f", "rights": "R"}}
@@ -59,6 +59,7 @@ def rules(table):
 
     for name in "DescribeTable", "ListRegions":
         yield f"AdminService/{name}", Need.SOME_RIGHT, of_table
+    yield "AdminService/DescribeRegion", Need.SOME_RIGHT, {**of_table, "region_id": region}
     for name in "ListTables", "ListNamespaces", "ListSnapshots", "GetClusterStatus":
         yield f"AdminService/{name}", Need.IDENTITY, {}
     for name in "DrainServer", "ReportServerExit":
@@ -130,8 +131,10 @@ def send(address, caller, name, fields):
     return Outcome.DONE, answer
 
 
-def calls(address, table):
+def calls(address, table, owner):
     def call(name, request):
         return lambda caller, family: send(address, caller, name, request(family) if callable(request) else request)
 
-    return METHODS, {name: (need, call(name.split()[0], request)) for name, need, request in rules(table)}
+    listed = send(address, owner, "AdminService/ListRegions", {"table": table})[1]
+    region = GetMessageClass(METHODS["AdminService/ListRegions"].output_type).FromString(listed).regions[0].region.id
+    return METHODS, {name: (need, call(name.split()[0], request)) for name, need, request in rules(table, region)}

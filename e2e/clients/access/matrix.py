@@ -66,7 +66,7 @@ def main():
     ]
     by_token = [by_certificate[0], *tokens, *known]
 
-    served, calls = grpc_calls.calls(given.grpc, "grpc")
+    served, calls = grpc_calls.calls(given.grpc, "grpc", known[-1])
     calls.pop(given.forget, None)
     verdicts = list(check("gRPC", served, calls, by_token))
     if not given.forget:

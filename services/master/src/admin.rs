@@ -8,6 +8,7 @@ use futures::future::try_join_all;
 use staffa_api::{Admin, AdminRequest, AdminResponse, Call, RegionHost};
 use staffa_model::report::Inquiry;
 use staffa_model::{AdminCommand, Error, ErrorKind, RegionLocation, Result, SlowLogEntry, TableInfo, TableName, meta};
+use staffa_storage::StoredManifest;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::timeout_at;
 
@@ -125,6 +126,14 @@ impl Admin for Master {
                 AdminResponse::Tables(tables_in(&catalog.read(), namespace.as_deref())?)
             }
             AdminRequest::DescribeTable { table } => AdminResponse::Table(catalog.read().table(table)?.clone()),
+            AdminRequest::DescribeRegion { table, region } => {
+                // The catalog forgets a retired region, but its manifest stays.
+                let stored = StoredManifest::read(&self.assigner.bucket, *region).await?.manifest.ok();
+                let found = stored.and_then(|manifest| manifest.region()).filter(|found| found.table == *table);
+                AdminResponse::Region(
+                    found.ok_or_else(|| Error::invalid(format!("table {table} never had region {region}")))?,
+                )
+            }
             AdminRequest::ListRegions { table } => AdminResponse::Regions(self.regions_of(table)?),
             AdminRequest::ListSnapshots => {
                 AdminResponse::Snapshots(catalog.read().snapshots.values().cloned().collect())

@@ -171,6 +171,11 @@ impl Admin for Remote {
                     ask!(self, call, describe_table, wire::DescribeTableRequest { table: table.to_string() })?;
                 AdminResponse::Table(required(response.table, "the answer's table")?.try_into()?)
             }
+            AdminRequest::DescribeRegion { table, region } => {
+                let (table, region_id) = (table.to_string(), region.to_string());
+                let response = ask!(self, call, describe_region, wire::DescribeRegionRequest { table, region_id })?;
+                AdminResponse::Region(wire::parse_region(response.region)?)
+            }
             AdminRequest::ListRegions { table } => {
                 let response = ask!(self, call, list_regions, wire::ListRegionsRequest { table: table.to_string() })?;
                 AdminResponse::Regions(each(response.regions)?)

@@ -19,7 +19,7 @@ pub use admin::CommandRequest;
 pub use error::{from_status, to_status};
 pub use generated::*;
 pub use internal::unpack;
-pub use region::parse_id;
+pub use region::{parse_id, parse_region};
 pub use row::Row;
 
 #[allow(clippy::all, dead_code, reason = "generated")]

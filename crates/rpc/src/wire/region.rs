@@ -21,7 +21,7 @@ impl From<RegionInfo> for wire::Region {
     }
 }
 
-pub(super) fn parse_region(region: Option<wire::Region>) -> Result<RegionInfo> {
+pub fn parse_region(region: Option<wire::Region>) -> Result<RegionInfo> {
     let wire::Region { id, table, table_id, range } = required(region, "the region")?;
     let range = range.unwrap_or_default().into();
     Ok(RegionInfo { id: parse_id(&id)?, table: table.parse()?, table_id: parse_id(&table_id)?, range })
