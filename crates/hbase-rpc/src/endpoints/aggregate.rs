@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use prost::Message;
 use staffa_aggregate::{Aggregates, Aggregator, Number, NumberType};
-use staffa_api::{Call, ScanCursor};
+use staffa_api::{AdminExt, Call, ScanCursor};
 use staffa_hbase::exception::unsupported;
 use staffa_hbase::wire;
 use staffa_model::{ErrorKind, Scan};
@@ -23,7 +23,13 @@ impl HbaseRpc {
     ) -> Result<wire::AggregateAnswer> {
         let call = &request.call;
         let (named, mut scan) = (self.named_region(call, region).await?, requests::scan(&wanted.scan, &self.backend)?);
-        scan.range = scan.range.intersect(&self.range_of(call, &named).await?);
+        let range = match self.range_of(call, &named).await {
+            Err(exception) if exception.class == "NotServingRegionException" => {
+                self.backend.admin.describe_region(call, &named.table, named.id).await?.range
+            }
+            range => range?,
+        };
+        scan.range = scan.range.intersect(&range);
         // As in HBase, a batch does not make a row count twice.
         scan.batch = None;
         let has_weights = scan.select.columns.iter().filter(|column| column.qualifier.is_some()).count() > 1;
