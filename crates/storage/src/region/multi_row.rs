@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
 
 use bytes::Bytes;
+use futures::future::join_all;
 use parking_lot::MutexGuard;
 use staffa_model::{Durability, Error, MultiRowMutation, Mutation, Outcome, Printable, Result, Row};
 
@@ -15,6 +16,9 @@ use super::write::Pending;
 use super::{Region, nonce};
 use crate::query::{Moment, View};
 use crate::storefile::hash_row;
+
+/// How many rows are read at once to warm the cache.
+const PARALLEL_READS: usize = 64;
 
 impl Region {
     /// Returns whether the conditions held. It is never answered before it is durable.
@@ -36,6 +40,7 @@ impl Region {
         if let Some(answer) = self.earlier_answer(&keeper, lookup.as_mut(), false).await? {
             return Ok((answer.outcome.applied, answer.pending));
         }
+        self.warm_cache(&by_row).await?;
         let hashes: Vec<u64> = by_row.keys().map(|row| hash_row(row) ^ self.info.id.0).collect();
         let lock = || self.context.row_locks.lock_all(hashes.iter().copied());
         let _rows = self.lock_with_room(lock, || rows.size_bytes()).await?;
@@ -71,6 +76,21 @@ impl Region {
         plans.iter().for_each(|(_, plan)| state.clock.note(&plan.request, sequence));
         let answer_at = stamps.iter().filter_map(|stamp| stamp.answer_at).max();
         Ok((applied, Pending { sequence, needs_bucket, answer_at }))
+    }
+
+    /// Row locks are shared with other regions, so many must not be held while rows come from the bucket one by one.
+    async fn warm_cache(&self, by_row: &BTreeMap<&Bytes, Vec<&Mutation>>) -> Result<()> {
+        let (view, queries) = (self.writable_view()?, &self.context.queries);
+        let moment = Moment { sequence: self.applied.load(Ordering::Acquire), now_ms: self.context.env().now_ms() };
+        for rows in Vec::from_iter(by_row).chunks(PARALLEL_READS) {
+            let mut reads = Vec::new();
+            for (row, mutations) in rows {
+                reads.push(WritePlan::join(queries, &view, row, mutations.iter().copied(), moment));
+            }
+            // The plans that count are made under the locks, and meet any error again.
+            join_all(reads).await;
+        }
+        Ok(())
     }
 
     /// None if a condition does not hold.
