@@ -5,6 +5,7 @@ use staffa_bucket::envelope::Format;
 use staffa_bucket::{Attempt, Bucket, Path, Version};
 use staffa_model::{Error, ErrorKind, FileId, KeyRange, LogId, RegionId, RegionInfo, Result, TableId};
 
+use crate::format::entry::NONCE_FAMILY;
 use crate::format::file_ref::FileRef;
 use crate::format::layout;
 use crate::format::validation;
@@ -46,6 +47,9 @@ pub struct Manifest {
     /// A manifest that was stored without one gets it when its region next opens.
     #[prost(message, optional, tag = "11")]
     descriptor: Option<RegionDescriptor>,
+    /// A truncation leaves no delete markers, so only this shows that rows have changed since an earlier read point.
+    #[prost(uint64, tag = "12")]
+    pub(crate) truncated_sequence: u64,
 }
 
 /// Which region a manifest is of, so that it can be understood without meta.
@@ -132,9 +136,11 @@ impl Manifest {
         Self::create_from(bucket, RegionDescriptor { parents: ids, ..RegionDescriptor::of(region) }, &manifests).await
     }
 
-    /// For a successor that is to be empty, and to go on from this one's sequence numbers and timestamps.
+    /// For a successor that is to be empty, and to go on from this one's sequence numbers, timestamps and nonces.
     pub fn forget_files(&mut self) {
-        self.files.clear();
+        self.files.retain(|file| file.family == NONCE_FAMILY);
+        self.flushed_sequence += 1;
+        self.truncated_sequence = self.flushed_sequence;
     }
 
     /// Makes a region with these files, unless the region exists.
@@ -156,6 +162,7 @@ impl Manifest {
             flushed_sequence: parents.iter().map(|parent| parent.flushed_sequence).max().unwrap_or(0),
             clock_ms: parents.iter().map(|parent| parent.clock_ms).max().unwrap_or(0),
             purged_ms: parents.iter().map(|parent| parent.purged_ms).max().unwrap_or(0),
+            truncated_sequence: parents.iter().map(|parent| parent.truncated_sequence).max().unwrap_or(0),
             last_retry_ms: parents.iter().filter_map(|parent| parent.last_retry_ms).max(),
             files: parents.iter().flat_map(|parent| &parent.files).filter_map(|file| file.narrowed(range)).collect(),
             ..Self::default()

@@ -37,6 +37,8 @@ pub trait ScanTarget {
     /// The sequence number at which a new scan reads.
     fn read_point(&self) -> u64;
     fn read_points(&self) -> &ReadPoints;
+    /// The sequence number at which its rows were last truncated, or 0.
+    fn truncated_sequence(&self) -> u64;
     fn serving_view(&self) -> Result<Arc<View>>;
 }
 
@@ -90,11 +92,18 @@ pub fn close_scan(scanners: &ScannerRegistry, scan: &Scan, position: &ScanPositi
 }
 
 /// Fails if the row at which a scan goes on has been written after `read_point`.
-async fn check_unchanged(context: &QueryContext, view: &View, scan: &Scan, from: &ScanPosition) -> Result<()> {
+async fn check_unchanged(
+    context: &QueryContext,
+    view: &View,
+    truncated_sequence: u64,
+    scan: &Scan,
+    from: &ScanPosition,
+) -> Result<()> {
     let (KeyRange { start, stop }, read_point) = (&from.remaining, from.unchanged_since);
     let row = if scan.reversed { stop.strip_suffix(&[0]).unwrap_or(stop) } else { start };
     let matters = |file: &FileRef| file.max_sequence > read_point;
-    if highest_in_row(context, view, row, matters, |key| Some(key.sequence)).await? > Some(read_point) {
+    let written = highest_in_row(context, view, row, matters, |key| Some(key.sequence)).await?;
+    if written.unwrap_or(0).max(truncated_sequence) > read_point {
         let row = Printable(row);
         let problem = format!("the scan lost its read point in the middle of row '{row:.64}', which has changed");
         return Err(Error::invalid(format!("{problem}; read it again")));
@@ -125,7 +134,7 @@ pub async fn scan_page(
     // The view is taken after the read point, so it holds every cell that the read point sees.
     let view = region.serving_view()?;
     if from.unchanged_since != 0 {
-        Box::pin(check_unchanged(context, &view, scan, from)).await?;
+        Box::pin(check_unchanged(context, &view, region.truncated_sequence(), scan, from)).await?;
     }
     let query = match query {
         Some(query) => query,

@@ -79,6 +79,11 @@ impl ScanTarget for RegionReader {
         &self.read_points
     }
 
+    /// Its files never change, and no scan comes to it from another region.
+    fn truncated_sequence(&self) -> u64 {
+        0
+    }
+
     fn serving_view(&self) -> Result<Arc<View>> {
         Ok(self.view.clone())
     }

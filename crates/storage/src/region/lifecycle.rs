@@ -65,6 +65,7 @@ impl Region {
             inherited: manifest.flushed_sequence.into(),
             answered_early: 0.into(),
             inherited_nonces_until_ms: 0.into(),
+            truncated_sequence: manifest.truncated_sequence,
             read_points: ReadPoints::default(),
             compacting: Default::default(),
             is_compacting_major: Default::default(),

@@ -51,6 +51,7 @@ pub struct Region {
     answered_early: AtomicU64,
     /// Until this time, a retry that an earlier owner saw can still be followed by its first attempt.
     inherited_nonces_until_ms: AtomicU64,
+    truncated_sequence: u64,
     read_points: ReadPoints,
 
     // Taken in this order.
@@ -268,6 +269,10 @@ impl ScanTarget for Region {
 
     fn read_points(&self) -> &ReadPoints {
         &self.read_points
+    }
+
+    fn truncated_sequence(&self) -> u64 {
+        self.truncated_sequence
     }
 
     fn serving_view(&self) -> Result<Arc<View>> {

@@ -2,9 +2,12 @@
 
 use std::time::Duration;
 
-use staffa_api::{AdminExt, Call};
+use staffa_api::{AdminExt, Call, Tables};
 use staffa_bucket::faults::Faults;
-use staffa_model::{AdminCommand, ErrorKind, Mutation, Namespace, Scan, SchemaChange, Settings, TableState, meta};
+use staffa_model::{
+    AdminCommand, Error, ErrorKind, KeyRange, Mutation, Namespace, Nonce, Scan, ScanPosition, SchemaChange, Settings,
+    TableState, meta,
+};
 use staffa_storage::{Manifest, layout};
 
 use crate::harness::{World, create, name, pass, put};
@@ -180,4 +183,34 @@ async fn a_manifest_names_its_table_range_and_parents_and_does_not_open_as_anoth
     world.bucket.put(&layout::manifest(regions[2].id), own).await.unwrap();
     world.crash().await;
     assert_eq!(world.table("t").get(staffa_model::Get::new("k")).await.unwrap().value("f", "q"), Some(&b"v"[..]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_truncated_region_applies_no_write_again_and_ends_a_row_that_was_half_read() {
+    let world = World::new().await;
+    world.three_regions().await;
+    let (gateway, table, call) = (world.database.gateway(), name("t"), || Call::within(Duration::from_secs(60)));
+    let mut write = put("k").put("f", "other", "v");
+    write.nonce = Some(Nonce { id: 1, first_attempt: false });
+    gateway.mutate(&call(), &table, &write).await.unwrap();
+    let mut by_cell = Scan::all();
+    (by_cell.range, by_cell.batch, by_cell.page_rows) = (KeyRange::row("k"), Some(1), Some(1));
+    let resumed = async || {
+        let ScanPosition { remaining, read_point, .. } =
+            gateway.scan(&call(), &table, &by_cell, None).await?.next.unwrap();
+        Ok::<_, Error>(ScanPosition { remaining, unchanged_since: read_point, ..ScanPosition::default() })
+    };
+    let before = resumed().await.unwrap();
+
+    let region = gateway.list_regions(&call(), &table).await.unwrap()[1].region.clone();
+    world.run(AdminCommand::TruncateRegion { table: table.clone(), region: region.id }).await.unwrap();
+    gateway.mutate(&call(), &table, &write).await.unwrap();
+    assert_eq!(world.keys("t", Scan::all()).await.unwrap(), "a z");
+    assert!(
+        gateway.scan(&call(), &table, &by_cell, Some(&before)).await.unwrap_err().message().contains("has changed")
+    );
+    assert_eq!(gateway.describe_region(&call(), &table, region.id).await.unwrap(), region);
+
+    world.table("t").mutate(put("k").put("f", "other", "v")).await.unwrap();
+    gateway.scan(&call(), &table, &by_cell, Some(&resumed().await.unwrap())).await.unwrap();
 }
