@@ -272,7 +272,7 @@ async fn several_rows_change_together_for_readers_and_across_a_crash() -> Result
     let write = async |writer: usize| {
         for round in 0..50 {
             // Opposite orders would deadlock if rows were locked as they come.
-            let rows = if writer % 2 == 0 { ["a", "b", "c"] } else { ["c", "b", "a"] };
+            let rows = if writer.is_multiple_of(2) { ["a", "b", "c"] } else { ["c", "b", "a"] };
             table.mutate_rows(rows.map(|row| Mutation::new(row).put("f", "q", format!("{writer}-{round}")))).await?;
             let seen = values(&table).await?;
             assert!(seen.len() == 3 && seen.iter().all(|value| *value == seen[0]), "{seen:?}");

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use staffa_api::{AdminExt, Call};
 use staffa_bucket::faults::Faults;
-use staffa_model::{AdminCommand, ErrorKind, Mutation, Row, Scan, SnapshotName};
+use staffa_model::{AdminCommand, ErrorKind, Mutation, Row, Scan, SnapshotName, Switch};
 
 use crate::harness::{World, create, name, pass, put};
 
@@ -187,4 +187,23 @@ async fn a_command_cut_off_at_any_point_happens_whole_or_not_at_all_and_once() {
             }
         }
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_snapshot_is_of_no_use_after_its_ttl_and_goes_unless_that_is_switched_off() {
+    let mut world = World::new().await;
+    world.three_regions().await;
+    let switch = |on| AdminCommand::SetSwitch { switch: Switch::ExpireSnapshots, on };
+    let clone = |table| AdminCommand::CloneSnapshot { name: "s".parse().unwrap(), table: name(table) };
+    world.run(switch(false)).await.unwrap();
+    world.run(AdminCommand::snapshot(name("t"), "s".parse().unwrap(), 600)).await.unwrap();
+    world.crash().await;
+    world.run(clone("early")).await.unwrap();
+    pass(700).await;
+    assert!(world.run(clone("late")).await.unwrap_err().message().contains("has expired"));
+
+    world.run(switch(true)).await.unwrap();
+    pass(60).await;
+    assert_eq!(world.run(clone("late")).await.unwrap_err().kind(), ErrorKind::SnapshotNotFound);
+    assert_eq!(world.keys("early", Scan::all()).await.unwrap(), "a k z");
 }
