@@ -5,7 +5,6 @@ pub(crate) fn ascii_for(typed: char) -> Option<u8> {
     match typed {
         '‘' | '’' => Some(b'\''),
         '“' | '”' => Some(b'"'),
-        '。' => Some(b'.'),
         '、' => Some(b','),
         '【' => Some(b'['),
         '】' => Some(b']'),

@@ -1,5 +1,6 @@
 //! What an expression or an argument can be.
 
+use std::collections::BTreeMap;
 use std::fmt::{self, Write};
 use std::ops::Deref;
 use std::rc::Rc;
@@ -92,7 +93,10 @@ impl Value {
         Ok(Self::List(Rc::new(Items::new(values)?)))
     }
 
-    pub fn hash(pairs: Vec<(String, Self)>) -> Result<Self> {
+    /// A key that is repeated keeps its first place and its last value.
+    pub fn hash(written: Vec<(String, Self)>) -> Result<Self> {
+        let mut last = BTreeMap::from_iter(written.clone());
+        let pairs = written.iter().filter_map(|(key, _)| last.remove_entry(key)).collect();
         let hash = Self::Hash(pairs);
         let (bytes, depth) = hash.extent();
         check_extent(bytes, depth).map(|()| hash)

@@ -28,6 +28,11 @@ pub(super) fn call(receiver: Value, name: &str, arguments: &[Value]) -> Result<V
         (&Value::Range(first, last), "step", &[Value::Integer(step @ 0..)]) => {
             Some(ranges::stepped(first, last, step)?)
         }
+        (&Value::Range(first, last), "include?", &[Value::Integer(number)]) => {
+            Some((first..=last).contains(&number).into())
+        }
+        // In Ruby these depend on whether it was written with two dots or three.
+        (Value::Range(..), "include?" | "last", _) => None,
         (Value::Range(..), ..) => of_list(&Value::list(ranges::items(&receiver)?)?.into_items(), name, arguments)?,
         (Value::Hash(pairs), ..) => of_hash(pairs, name, arguments)?,
         _ => None,
@@ -67,6 +72,7 @@ fn of_real(number: f64, name: &str, arguments: &[Value]) -> Option<Value> {
 fn of_text(bytes: &Bytes, name: &str, arguments: &[Value]) -> Result<Option<Value>> {
     Ok(Some(match (name, arguments) {
         ("to_java_bytes" | "getBytes", []) => Value::Text(bytes.clone()),
+        ("bytesize", []) => bytes.len().into(),
         ("empty?", []) => bytes.is_empty().into(),
         ("start_with?", [Value::Text(start)]) => bytes.starts_with(start).into(),
         ("end_with?", [Value::Text(end)]) => bytes.ends_with(end).into(),
@@ -143,10 +149,7 @@ fn of_hash(pairs: &[(String, Value)], name: &str, arguments: &[Value]) -> Result
         }
         ("keys", []) => Value::list(pairs.iter().map(|(key, _)| Value::text(key)))?,
         ("values", []) => Value::list(pairs.iter().map(|(_, value)| value.clone()))?,
-        ("merge", [Value::Hash(newer)]) => {
-            let kept = pairs.iter().filter(|(key, _)| newer.iter().all(|(other, _)| other != key));
-            Value::hash(kept.chain(newer).cloned().collect())?
-        }
+        ("merge", [Value::Hash(newer)]) => Value::hash([pairs, newer].concat())?,
         _ => return Ok(None),
     }))
 }

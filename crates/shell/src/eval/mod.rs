@@ -80,7 +80,7 @@ impl Interpreter<'_> {
             Expression::Hash(pairs) => self.hash(pairs),
             Expression::Name(name) => self.named(name),
             Expression::Key(word) => match self.variables.get(word) {
-                Some(value) if !self.host.is_option(word) => Ok(value.clone()),
+                Some(value) if word.starts_with(char::is_lowercase) || !self.host.is_option(word) => Ok(value.clone()),
                 _ => Ok(Value::text(word)),
             },
             Expression::Assignment(name, value) => {
@@ -132,7 +132,10 @@ impl Interpreter<'_> {
     fn hash(&mut self, written: &[(Expression, Expression)]) -> Result<Value> {
         let mut pairs = Vec::new();
         for (key, value) in written {
-            pairs.push((String::from_utf8_lossy(&self.value(key)?.to_text()?).into(), self.value(value)?));
+            match self.value(key)? {
+                Value::Text(key) => pairs.push((String::from_utf8_lossy(&key).into(), self.value(value)?)),
+                other => return Err(Failure::usage(format!("a key before => must be text, not {other}"))),
+            }
         }
         Value::hash(pairs)
     }
@@ -219,6 +222,7 @@ impl Interpreter<'_> {
     fn with_block(&mut self, receiver: Value, name: &str, arguments: &[Value], block: &Block) -> Result<Value> {
         let items = match name {
             "times" | "upto" | "downto" | "step" => methods::call(receiver, name, arguments)?,
+            "select" | "reject" if matches!(receiver, Value::Hash(_)) => return Err(methods::missing(&receiver, name)),
             "each" | "each_with_index" | "map" | "collect" | "select" | "reject" if arguments.is_empty() => receiver,
             _ => return Err(no_block(name)),
         };
@@ -250,10 +254,12 @@ impl Interpreter<'_> {
         if block.parameters.len() > 1 && given.len() == 1 {
             given = given.into_iter().flat_map(Value::into_items).collect();
         }
-        let bound = block.parameters.iter().zip(given.into_iter().chain(std::iter::repeat(Value::Nil)));
-        let hidden: Vec<_> = bound.map(|(name, value)| (name, self.variables.insert(name.clone(), value))).collect();
+        let hidden: Vec<_> =
+            block.locals.iter().map(|name| (name, self.variables.insert(name.clone(), Value::Nil))).collect();
+        self.variables
+            .extend(block.parameters.iter().cloned().zip(given.into_iter().chain(std::iter::repeat(Value::Nil))));
         let result = self.run(&block.body);
-        for (name, outer) in hidden.into_iter().rev().filter(|_| block.is_scope) {
+        for (name, outer) in hidden.into_iter().rev() {
             match outer {
                 Some(value) => self.variables.insert(name.clone(), value),
                 None => self.variables.remove(name),

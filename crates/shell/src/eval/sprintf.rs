@@ -61,7 +61,13 @@ fn filled(field: &Captures<'_>, value: &Value) -> Result<Vec<u8>> {
 
 /// `text` with enough of `filler` before it, or after it, to be `width` characters long.
 pub(super) fn padded(text: &[u8], width: usize, filler: &[u8], is_right: bool) -> Vec<u8> {
-    let missing = width.saturating_sub(String::from_utf8_lossy(text).chars().count());
-    let padding: String = String::from_utf8_lossy(filler).chars().cycle().take(missing).collect();
-    if is_right { [padding.as_bytes(), text].concat() } else { [text, padding.as_bytes()].concat() }
+    let missing = width.saturating_sub(characters(text).count());
+    let padding: Vec<u8> = characters(filler).cycle().take(missing).flatten().copied().collect();
+    if is_right { [&padding, text].concat() } else { [text, &padding].concat() }
+}
+
+/// A byte that is not UTF-8 is a character of its own.
+fn characters(text: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
+    text.utf8_chunks()
+        .flat_map(|chunk| chunk.valid().split_inclusive(|_| true).map(str::as_bytes).chain(chunk.invalid().chunks(1)))
 }

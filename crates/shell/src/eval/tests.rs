@@ -64,7 +64,10 @@ fn record(script: &[u8]) -> Recorder {
             Err(Failure::Usage(cause) | Failure::Other(cause)) => {
                 format!("ERROR: {cause}\n")
             }
-            Err(other) => format!("ERROR: {other:?}\n"),
+            Err(fatal) => {
+                host.lines += &format!("ERROR: {fatal:?}");
+                return host;
+            }
         };
     }
 }
@@ -117,6 +120,8 @@ fn expressions_have_rubys_values() {
         ("['a,b,,'.split(','), [1, 2][-1], [1][5], {'k' => 1}['k']]", r#"[["a", "b"], 2, nil, 1]"#),
         ("Bytes.toBytes(7) + Bytes.toBytesBinary('\\xFF')", r#""\x00\x00\x00\x00\x00\x00\x00\x07\xFF""#),
         ("org.apache.hadoop.hbase.util.Bytes.toLong(Bytes.toBytes(-7))", "-7"),
+        (r#"'é'.ljust(3, "\xFF")"#, r#""é\xFF\xFF""#),
+        ("%w[x].map { |limit| {limit => 1, :class => 2, 'x' => 3} }", r#"[{"x"=>3, "class"=>2}]"#),
         ("[HConstants::FOREVER, java.lang.Long::MAX_VALUE]", "[2147483647, 9223372036854775807]"),
     ] {
         assert_eq!(played(format!("p({expression})")), value, "{expression}");
@@ -131,7 +136,10 @@ fn loops_and_conditions_run_their_commands() {
         "(1..9).each { |i|\n next if i > 2\n drop 't' + i.to_s\n}",
         "1.upto(9) do |i|\n if i == 3 then break elsif i == 1\n drop 't1'\n else drop 't2' end\nend",
         "n = 0; 2.times { n += 1; drop \"t#{n}\" unless n > 5 }",
-        "all = []\n{1 => 't', 2 => 't'}.each { |k, v| all << v + k; all }\nall.each_with_index { |t, i| drop t }",
+        "all = []\n{'1' => 't', '2' => 't'}.each { |k, v| all << v + k; all }\nall.each_with_index { |t, i| drop t }",
+        "for i in [1,\n 2] do\n drop \"t#{i}\"\nend",
+        "drop 't' if false and\n drop 't'\ndrop 't' if\n false\n(drop 't1'; drop 't2') unless 1 >\n 2\n__END__\ndrop 't'",
+        "[1, 2].each do |i|\n seen = 't1' if i == 1\n drop seen ||\n 'T2'\n .downcase\nend",
         "require 'java'; include Java; import org.apache.hadoop.hbase.util.Bytes\ndrop 't1'; drop 't2'",
     ] {
         assert_eq!(played(script), "drop[\"t1\"]\ndrop[\"t2\"]", "{script}");
@@ -166,6 +174,7 @@ fn ruby_past_the_edge_is_refused_whole() {
         "x = begin\n y = case 1\n when 2 then if a\n list\n end\n end\n drop 't'\nend",
         "for i in 1..3 do\n drop 't'\n drop 'u' until i\nend",
         "drop 't' rescue nil",
+        "puts(<<~TEXT)\n drop 't'\n TEXT",
         "loop { drop 't' }",
         "import com.example.PrefixFilter",
         "scan 't', FILTER => MyFilter.new(1)",
@@ -187,6 +196,9 @@ fn pasted_punctuation_is_named_and_swallows_no_line() {
         ("deleteall 't', '1’", "’ (U+2019) is a curly quote"),
         ("put('t’, 'r', 'f:q', 'v')", "’ (U+2019)"),
         ("get 't'，'r'", "， (U+FF0C) is a full-width character; type , in its place"),
+        ("get('t', 'r’）", "U+2019"),
+        ("exists 't” # why", "U+201D"),
+        ("get ‘t’, 'r’;", "U+2018"),
         ("get('t'）", "U+FF09"),
         ("create 't',\n {NAME => ‘f’},\n {NAME => 'g'}", "curly"),
         ("2.times do\n put ‘t'\n drop 't'\nend", "curly"),
@@ -223,6 +235,7 @@ fn a_mistake_is_named() {
         ("scan 't', {LIMIT => 1\nlist", "a bracket or an argument is missing"),
         ("scan 't\nlist", "closing quote"),
         ("=begin\nlist", "=end is missing"),
+        ("names = ['a']\n  .select { |name| name == 'b' }", "cannot start with a dot"),
         ("if true\nlist", "an end is missing"),
         ("drop 'u' if flush 't'", "flush gives no result"),
     ] {

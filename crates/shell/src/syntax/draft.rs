@@ -43,6 +43,11 @@ impl Draft {
         self.tokens.last().map(|(token, _)| token)
     }
 
+    /// Whether a word that comes now is a method's or a symbol's name, and so none of Ruby's own.
+    pub fn is_at_name(&self) -> bool {
+        self.last() == Some(&Token::Symbol(".")) || self.last() == Some(&Token::Symbol(":")) && !self.is_after_space
+    }
+
     pub fn space(&mut self) {
         self.is_after_space = true;
     }
@@ -53,7 +58,6 @@ impl Draft {
     }
 
     pub fn end_line(&mut self) -> Result {
-        self.awaits_do = false;
         if matches!(self.open.last(), Some(Opener::Brace | Opener::Word)) && !self.wants_more() {
             self.push(Token::Separator)?;
         }
@@ -74,6 +78,11 @@ impl Draft {
             return Err(Failure::Input(format!("a statement is over the limit of {MAX_TOKENS} words and symbols")));
         }
         match (&token, self.last()) {
+            (Token::Separator, _) => self.awaits_do = false,
+            // These go on from the line before.
+            (Token::Symbol("." | "=>"), Some(Token::Separator)) => {
+                while self.tokens.pop_if(|(token, _)| *token == Token::Separator).is_some() {}
+            }
             (Token::Symbol("{"), Some(Token::Word(_) | Token::Symbol(")"))) => self.open.push(Opener::Brace),
             (Token::Symbol("(" | "[" | "{"), _) => self.open.push(Opener::Bracket),
             (Token::BeforeInterpolation(_), _) => self.open.push(Opener::Interpolation),
@@ -87,10 +96,7 @@ impl Draft {
     /// A word that is neither a key nor a method, and so may be one of Ruby's own.
     pub fn push_word(&mut self, word: String) -> Result {
         match word.as_str() {
-            "do" if self.awaits_do => {
-                self.awaits_do = false;
-                return self.push(Token::Separator);
-            }
+            "do" if self.awaits_do => return self.push(Token::Separator),
             "do" => self.open.push(Opener::Word),
             // A bracket that was left open inside the block ends with it.
             "end" => self.open.truncate(self.open.iter().rposition(|&open| open == Opener::Word).unwrap_or(usize::MAX)),
@@ -117,7 +123,12 @@ impl Draft {
     }
 
     fn wants_more(&self) -> bool {
-        matches!(self.last(), Some(Token::Symbol("=>" | "," | "+" | "=" | "&&" | "||")))
+        match self.last() {
+            // A bar ends a block's parameters, and a slash a regular expression.
+            Some(Token::Symbol(symbol)) => !matches!(*symbol, ")" | "]" | "}" | "|" | "/"),
+            Some(Token::Word(word)) => matches!(word.as_str(), "and" | "or" | "not" | "if" | "unless"),
+            _ => false,
+        }
     }
 
     pub fn is_complete(&self) -> bool {

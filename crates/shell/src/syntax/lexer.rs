@@ -1,5 +1,9 @@
 //! Cuts input into statements, and each into tokens. It reads another line only when the statement needs one.
 
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
+
 use super::draft::{Draft, unfinished};
 use super::literal;
 use super::token::{SYMBOLS, Spaced, Token};
@@ -58,6 +62,11 @@ impl Lexer {
                     line_length(rest)
                 }
                 [] if is_fresh => return Ok(None),
+                _ if is_fresh && self.line_starts_with(b"__END__") => return Ok(None),
+                // The statement before has run without it, so later ones would work on the wrong value.
+                [b'.', ..] if is_fresh && input.script_name().is_some() => {
+                    return Err(Failure::Input("a line cannot start with a dot; end the line before with it".into()));
+                }
                 [] if draft.is_complete() => return draft.finish().map(Some),
                 [] => return Err(draft.into_failure()),
                 [b'\\', b'\n', ..] => {
@@ -66,7 +75,12 @@ impl Lexer {
                 }
                 [b'#', ..] => line_length(rest),
                 [b'\n' | b'\r' | b';', ..] if !is_fresh && draft.is_complete() => return draft.finish().map(Some),
+                [b';', ..] if !is_fresh => draft.push(Token::Separator).map(|()| 1)?,
                 [b'\n' | b'\r' | b';', ..] => draft.end_line().map(|()| 1)?,
+                _ if let Some((terminator, length)) = here_document(rest) => {
+                    draft.push_or_refuse(Err(Failure::not_ruby("a here document")))?;
+                    self.skip_lines_through(&terminator, input).map(|()| length)?
+                }
                 &[quote @ (b'\'' | b'"'), ..] => {
                     self.string(quote, input, &mut draft)?;
                     continue;
@@ -102,13 +116,22 @@ impl Lexer {
         Ok(true)
     }
 
+    /// Drops later lines up to one that is `last`, and stays where it is in this one.
+    fn skip_lines_through(&mut self, last: &[u8], input: &mut dyn Input) -> Result {
+        let place = (std::mem::take(&mut self.line), self.at);
+        self.at = 0;
+        while self.read_line(input, Prompt::More)? && self.line.trim_ascii() != last {}
+        (self.line, self.at) = place;
+        Ok(())
+    }
+
     /// Reads from the character before a string's text up to its closing quote, or to `#{`.
     fn string(&mut self, quote: u8, input: &mut dyn Input, draft: &mut Draft) -> Result {
         self.at += 1;
         let (mut written, mut is_escaped, mut is_first_line) = (Vec::new(), false, true);
         let is_interpolated = loop {
             let Some(&byte) = self.line.get(self.at) else {
-                if is_first_line && let Some((curly, after)) = mistyped_closing_quote(&self.line, quote) {
+                if is_first_line && let Some((curly, after)) = mistyped_closing_quote(&self.line) {
                     draft.refuse(Failure::Usage(curly));
                     // The quotes are out of step from here on, but brackets that end the line still count.
                     self.at = self.line.len() - after;
@@ -150,7 +173,7 @@ fn token(text: &[u8], draft: &mut Draft) -> Result<usize> {
     if length > 0 {
         let word = String::from_utf8_lossy(&text[..length]).into();
         let is_key = matches!(text[length..], [b':', next, ..] if next != b':');
-        let is_plain = is_key || draft.last() == Some(&Token::Symbol("."));
+        let is_plain = is_key || draft.is_at_name();
         return if is_plain { draft.push(Token::Word(word)) } else { draft.push_word(word) }.map(|()| length);
     }
     if let Some(symbol) = symbol(text) {
@@ -205,14 +228,26 @@ fn length_to_quote(text: &[u8], quote: u8) -> usize {
     (0..length).find_map(|at| Some(at + first_letter(&text[at..]).filter(is_quote)?.len_utf8())).unwrap_or(length)
 }
 
+/// The word that ends the here document which `text` opens, and the length of the opening.
+fn here_document(text: &[u8]) -> Option<(Vec<u8>, usize)> {
+    static OPENING: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#"^<<[-~]?['"]?([A-Z_][A-Z_0-9]*)['"]?"#).expect("it is valid"));
+    let opening = text.starts_with(b"<<").then(|| OPENING.captures(text))??;
+    Some((opening[1].into(), opening[0].len()))
+}
+
 /// For a line that leaves a string open: the curly quote that was meant to close one, and how many bytes follow the
-/// line's last quote. Text in a pair of curly quotes, and an apostrophe within it, are no such mistake.
-fn mistyped_closing_quote(line: &[u8], quote: u8) -> Option<(String, usize)> {
+/// line's last quote. An apostrophe, and the second of a pair of curly quotes, are no such mistake.
+fn mistyped_closing_quote(line: &[u8]) -> Option<(String, usize)> {
     let line = str::from_utf8(line).ok()?;
-    let (opening, closing) = if quote == b'"' { ('“', '”') } else { ('‘', '’') };
-    let ends_value = |after: &str| after.trim_start().chars().next().is_none_or(|next| ",)]}".contains(next));
-    let (before, after) = line.split_once(closing)?;
-    let named = lookalike::named_in(closing.encode_utf8(&mut [0; 4]));
-    let last = line.rsplit([char::from(quote), closing]).next()?;
-    named.filter(|_| !before.contains(opening) && ends_value(after)).map(|named| (named, last.len()))
+    let meant = |letter: char| lookalike::ascii_for(letter).map_or(letter, char::from);
+    let is_quote = |letter: char| matches!(meant(letter), '\'' | '"');
+    let ends_value = |after: &str| after.trim_start().chars().next().is_none_or(|next| ",;#)]}".contains(meant(next)));
+    let mut before = "";
+    let (_, curly) =
+        line.match_indices(|letter: char| !letter.is_ascii() && is_quote(letter)).find(|&(at, curly)| {
+            let closes_pair = matches!((std::mem::replace(&mut before, curly), curly), ("‘", "’") | ("“", "”"));
+            !closes_pair && ends_value(&line[at + curly.len()..])
+        })?;
+    Some((lookalike::named_in(curly)?, line.rsplit(is_quote).next()?.len()))
 }

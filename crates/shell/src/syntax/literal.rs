@@ -36,6 +36,9 @@ fn unescape<'a>(escape: &'a [u8], text: &mut Vec<u8>) -> Result<&'a [u8]> {
         [b'x', rest @ ..] => digits(rest, 16, 2)
             .map(|(code, rest)| (code as u8, rest))
             .ok_or_else(|| Failure::usage("\\x must be followed by one or two hexadecimal digits"))?,
+        [b'c', _, ..] | [b'C' | b'M', b'-', ..] => {
+            return Err(Failure::usage("write a control character as \\xHH, and a backslash as \\\\"));
+        }
         [b'u', rest @ ..] => {
             let (letter, rest) =
                 unicode(rest).ok_or_else(|| Failure::usage("\\u must name a character, as in \\u00e9"))?;

@@ -1,6 +1,6 @@
 //! Makes a tree of a statement's tokens. The grammar is in the parent module.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use super::token::{Spaced, Token};
 use super::tree::{Block, Call, Expression, Jump};
@@ -28,7 +28,7 @@ const ENDING_WORDS: [&str; 13] =
 const PACKAGES: [&str; 2] = ["org.apache.hadoop.", "java."];
 
 pub(super) fn parse(tokens: &[Spaced], is_variable: &dyn Fn(&str) -> bool) -> Result<Expression> {
-    let mut parser = Parser { rest: tokens, is_variable, declared: BTreeSet::new(), nesting: 0, loops: 0 };
+    let mut parser = Parser { rest: tokens, is_variable, declared: BTreeMap::new(), nesting: 0, loops: 0 };
     let statement = parser.statement()?;
     if parser.rest.is_empty() { Ok(statement) } else { Err(parser.expected("a comma or the end")) }
 }
@@ -36,8 +36,8 @@ pub(super) fn parse(tokens: &[Spaced], is_variable: &dyn Fn(&str) -> bool) -> Re
 struct Parser<'a> {
     rest: &'a [Spaced],
     is_variable: &'a dyn Fn(&str) -> bool,
-    /// The variables that this statement has introduced.
-    declared: BTreeSet<&'a str>,
+    /// The variables that this statement has introduced, each with how many tokens were left then.
+    declared: BTreeMap<&'a str, usize>,
     nesting: usize,
     loops: usize,
 }
@@ -91,7 +91,7 @@ impl<'a> Parser<'a> {
                 ("", value) => value,
                 (operator, value) => chained(Expression::Name(name.clone()), Call::new(operator, vec![value])),
             };
-            self.declared.insert(name);
+            self.declare(name);
             return Ok(Expression::Assignment(name.clone(), Box::new(value)));
         }
         let operation = self.operation(0)?;
@@ -187,13 +187,13 @@ impl<'a> Parser<'a> {
 
     /// What starts with `word`, which has been taken.
     fn named(&mut self, word: &'a str) -> Result<Expression> {
-        let is_variable = self.declared.contains(word) || (self.is_variable)(word);
+        let is_variable = self.declared.contains_key(word) || (self.is_variable)(word);
         Ok(match word {
             "for" => self.for_loop()?,
             "next" | "break" if self.loops == 0 => return Err(Failure::usage(format!("{word} is outside a loop"))),
             "next" => Expression::Jump(Jump::Next),
             "break" => Expression::Jump(Jump::Break),
-            "import" | "java_import" => {
+            "import" | "java_import" if !is_variable => {
                 let name = match self.primary_text() {
                     Some(name) => name,
                     None => self.word("a class").map(|first| self.qualified_name(first))?,
@@ -247,7 +247,7 @@ impl<'a> Parser<'a> {
     fn for_loop(&mut self) -> Result<Expression> {
         let parameters = self.parameters("in")?;
         let items = self.expression()?;
-        let block = Block { parameters, is_scope: false, body: self.loop_body("end")? };
+        let block = Block { parameters, locals: Vec::new(), body: self.loop_body("end")? };
         Ok(chained(items, Call { block: Some(Box::new(block)), ..Call::new("each", Vec::new()) }))
     }
 
@@ -256,7 +256,7 @@ impl<'a> Parser<'a> {
         while self.take(",") {
             names.push(self.word("a variable")?);
         }
-        self.declared.extend(&names);
+        names.iter().for_each(|name| self.declare(name));
         self.require(end).map(|()| names.into_iter().map(Into::into).collect())
     }
 
@@ -287,9 +287,12 @@ impl<'a> Parser<'a> {
             Some("{") => "}",
             Some(_) => "end",
         };
+        let start = self.rest.len();
         self.skip_separators();
         let parameters = if self.take("|") { self.parameters("|")? } else { Vec::new() };
-        let block = Block { parameters, is_scope: true, body: self.loop_body(end)? };
+        let body = self.loop_body(end)?;
+        let own = self.declared.extract_if(.., |_, left| *left < start).map(|(name, _)| name.into());
+        let block = Block { locals: own.chain(parameters.clone()).collect(), parameters, body };
         Ok(Call { block: Some(Box::new(block)), ..Call::new(name, arguments) })
     }
 
@@ -356,6 +359,12 @@ impl<'a> Parser<'a> {
         };
         self.rest = rest;
         Ok((Some(key), self.expression()?))
+    }
+
+    fn declare(&mut self, name: &'a str) {
+        if !(self.is_variable)(name) {
+            self.declared.entry(name).or_insert(self.rest.len());
+        }
     }
 
     fn nested(&mut self, parse: impl FnOnce(&mut Self) -> Result<Expression>) -> Result<Expression> {

@@ -40,8 +40,8 @@ impl Call {
 #[derive(Debug)]
 pub(crate) struct Block {
     pub parameters: Vec<String>,
-    /// The variables of a `for` outlive the loop, unlike those of a block.
-    pub is_scope: bool,
+    /// The variables that last for one round: its parameters, and those that it is the first to set. A `for` has none.
+    pub locals: Vec<String>,
     pub body: Expression,
 }
 
