@@ -18,7 +18,7 @@ lint: tools
 	@# Nothing is linked, so libFuzzer need not be compiled.
 	CUSTOM_LIBFUZZER_PATH=unused/libunused.a cargo clippy --locked --workspace --all-targets --features staffa-fuzz/libfuzzer -- -D warnings
 	cargo deny --locked check --hide-inclusion-graph licenses bans
-	shellcheck .ci/run scripts/* e2e/hbase/real-hbase examples/hadoop/run
+	shellcheck .ci/run scripts/* e2e/hbase/real-hbase e2e/hbase/suite/run examples/hadoop/run
 	scripts/lint-examples
 	git apply --check simulation/bugs/*.patch
 
@@ -78,9 +78,11 @@ e2e-kubernetes: tools image
 e2e-clients: tools
 	scripts/tools-clients all
 	scripts/tools-hadoop
+	scripts/tools-applications
 	$(BUILD_TESTS)
 	scripts/with-real-hbase cargo test --locked --workspace --test it -- --include-ignored --test-threads 1 \
-		hbase_clients:: hbases_own_shell thrift:: rest:: hadoop::
+		hbase_clients:: hbase_suite:: applications:: hbases_own_shell thrift:: rest:: hadoop:: --skip sparks_connector
+	RELEASE=2.4 scripts/with-real-hbase cargo test --locked --workspace --test it -- --ignored sparks_connector
 
 # It builds the last release, so it needs the repository's history.
 e2e-upgrade: tools

@@ -1,4 +1,4 @@
-// A tour with gohbase. Usage: gohbase QUORUM
+// A tour with gohbase. Usage: gohbase QUORUM [CODEC]
 package main
 
 import (
@@ -41,7 +41,11 @@ func keys(scanner hrpc.Scanner) (keys []string) {
 }
 
 func main() {
-	ctx, admin, client := context.Background(), gohbase.NewAdminClient(os.Args[1]), gohbase.NewClient(os.Args[1])
+	var options []gohbase.Option
+	for _, codec := range os.Args[2:] {
+		options = append(options, gohbase.CompressionCodec(codec))
+	}
+	ctx, admin, client := context.Background(), gohbase.NewAdminClient(os.Args[1]), gohbase.NewClient(os.Args[1], options...)
 	defer client.Close()
 	families := map[string]map[string]string{"f": nil}
 	check(admin.CreateTable(hrpc.NewCreateTable(ctx, []byte(table), families, hrpc.SplitKeys([][]byte{[]byte("b")}))))

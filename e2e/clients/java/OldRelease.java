@@ -5,11 +5,14 @@ import org.apache.hadoop.hbase.*;
 import org.apache.hadoop.hbase.client.*;
 import org.apache.hadoop.hbase.filter.*;
 import org.apache.hadoop.hbase.util.Bytes;
+import org.apache.hadoop.hbase.util.VersionInfo;
 
-/** Reads and writes in the API of every release from 1.1, and prints what it gets. Usage: OldRelease QUORUM TABLE */
+/** A tour in the API of every release from 1.1, which prints what it gets. Usage: OldRelease QUORUM NAMESPACE */
 public final class OldRelease {
   private static final byte[] F = {'f'};
   private static final byte[] Q = {'q'};
+  /** HBase 2 refuses the calls with which 1.x splits a region and clones a snapshot. */
+  private static final boolean IS_TWO = !VersionInfo.getVersion().startsWith("1.");
 
   private OldRelease() {}
 
@@ -25,7 +28,6 @@ public final class OldRelease {
     System.out.println(name + ": " + value);
   }
 
-  /** The table has the family f, is split at d and h, and is empty. */
   public static void main(String[] arguments) throws Exception {
     // Some 1.x releases cannot parse a later Java's version.
     System.setProperty("java.version", "1.8.0");
@@ -33,12 +35,110 @@ public final class OldRelease {
     String[] quorum = arguments[0].split(":");
     configuration.set("hbase.zookeeper.quorum", quorum[0]);
     configuration.set("hbase.zookeeper.property.clientPort", quorum[1]);
+    TableName name = TableName.valueOf(arguments[1], "t");
     try (Connection connection = ConnectionFactory.createConnection(configuration);
-        Table table = connection.getTable(TableName.valueOf(arguments[1]))) {
+        Admin admin = connection.getAdmin();
+        Table table = connection.getTable(name)) {
+      schemas(admin, name);
       rows(table);
       scans(table);
       checks(table);
+      snapshots(connection, admin, table);
+      regions(connection, admin, table);
+      lifeCycle(admin, table);
     }
+  }
+
+  private interface Call {
+    Object run() throws Exception;
+  }
+
+  private static void refused(String name, Call call) {
+    try {
+      show(name, call.run());
+    } catch (Exception thrown) {
+      show(name, thrown.getClass().getSimpleName());
+    }
+  }
+
+  /** Some releases return from a command before it is done. */
+  private static void eventually(String name, Call call, Object wanted) throws Exception {
+    for (int tries = 0; tries < 600 && !wanted.equals(call.run()); tries++) {
+      Thread.sleep(100);
+    }
+    show(name, call.run());
+  }
+
+  private static void schemas(Admin admin, TableName name) throws Exception {
+    String namespace = name.getNamespaceAsString();
+    admin.createNamespace(NamespaceDescriptor.create(namespace).addConfiguration("team", "data").build());
+    eventually("has namespace", () -> List.of(admin.listNamespaceDescriptors()).toString().contains(namespace), true);
+    show("namespace", admin.getNamespaceDescriptor(namespace).getConfiguration());
+    HTableDescriptor schema = new HTableDescriptor(name);
+    schema.addFamily(new HColumnDescriptor(F));
+    admin.createTable(schema, new byte[][] {b("d"), b("h")});
+    show("state", List.of(admin.tableExists(name), admin.isTableEnabled(name), admin.isTableDisabled(name), admin.isTableAvailable(name)));
+    show("tables", List.of(admin.listTableNamesByNamespace(namespace)));
+    refused("create again", () -> {
+      admin.createTable(schema);
+      return "";
+    });
+    refused("state of none", () -> admin.isTableEnabled(TableName.valueOf(namespace, "none")));
+
+    HColumnDescriptor family = new HColumnDescriptor("g");
+    admin.addColumn(name, family);
+    eventually("families", () -> admin.getTableDescriptor(name).getColumnFamilies().length, 2);
+    family.setTimeToLive(3600);
+    admin.modifyColumn(name, family);
+    eventually("ttl", () -> admin.getTableDescriptor(name).getFamily(b("g")).getTimeToLive(), 3600);
+    admin.deleteColumn(name, b("g"));
+    eventually("families", () -> admin.getTableDescriptor(name).getColumnFamilies().length, 1);
+    eventually("regions to alter", () -> admin.getAlterStatus(name).getFirst(), 0);
+  }
+
+  private static void regions(Connection connection, Admin admin, Table table) throws Exception {
+    TableName name = table.getName();
+    admin.flush(name);
+    if (IS_TWO) {
+      admin.split(name, b("j"));
+    }
+    eventually("regions", () -> admin.getTableRegions(name).size(), IS_TWO ? 4 : 3);
+    show("after a split", keys(table.getScanner(new Scan())));
+    show("located", Bytes.toString(connection.getRegionLocator(name).getRegionLocation(b("k"), true).getRegionInfo().getStartKey()));
+    admin.majorCompact(name);
+    eventually("compaction", () -> String.valueOf(admin.getCompactionState(name)), "NONE");
+    show("balancer", List.of(admin.setBalancerRunning(false, true), admin.setBalancerRunning(true, true)));
+    show("has servers", admin.getClusterStatus().getServersSize() > 0);
+  }
+
+  private static void snapshots(Connection connection, Admin admin, Table table) throws Exception {
+    String snapshot = table.getName().getNamespaceAsString();
+    TableName clone = TableName.valueOf(snapshot, "clone");
+    admin.snapshot(snapshot, table.getName());
+    show("snapshots", admin.listSnapshots(snapshot).size());
+    if (IS_TWO) {
+      admin.cloneSnapshot(snapshot, clone);
+      show("clone", keys(connection.getTable(clone).getScanner(new Scan())));
+      admin.disableTable(clone);
+      admin.deleteTable(clone);
+    }
+    admin.deleteSnapshot(snapshot);
+  }
+
+  private static void lifeCycle(Admin admin, Table table) throws Exception {
+    TableName name = table.getName();
+    admin.disableTable(name);
+    show("disabled", List.of(admin.isTableEnabled(name), admin.isTableDisabled(name)));
+    admin.enableTable(name);
+    show("enabled", List.of(admin.isTableEnabled(name), admin.isTableDisabled(name)));
+    admin.disableTable(name);
+    admin.truncateTable(name, false);
+    eventually("truncated", () -> admin.isTableAvailable(name), true);
+    show("rows left", keys(table.getScanner(new Scan())));
+    admin.disableTable(name);
+    admin.deleteTable(name);
+    admin.deleteNamespace(name.getNamespaceAsString());
+    show("exists", admin.tableExists(name));
   }
 
   private static void rows(Table table) throws Exception {

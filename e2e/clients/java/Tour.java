@@ -151,7 +151,8 @@ public final class Tour {
     Common.refused(IOException.class, "none", () -> admin.isProcedureFinished("none", "none", Map.of()));
     Common.same(admin.isProcedureFinished("flush-table-proc", ABSENT.getNameAsString(), Map.of()), false);
     Common.refused(UnknownSnapshotException.class, "none", () -> admin.isSnapshotFinished(new SnapshotDescription("none", NAME)));
-    Common.refused(DoNotRetryIOException.class, "ListReplicationPeers", admin::listReplicationPeers);
+    Common.refused(DoNotRetryIOException.class, "RemoveReplicationPeer", () -> admin.removeReplicationPeer("none"));
+    Common.same(admin.listReplicationPeers(), List.of());
   }
 
   private static void regions(Connection connection, Admin admin, Table table) throws Exception {

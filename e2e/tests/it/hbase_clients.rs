@@ -69,9 +69,13 @@ async fn every_release_and_gohbase_work_alone_through_a_gateway_and_directly() -
         tour("3.0", &["127.0.0.1:1", &bootstrap]).await?;
         // With no codec, cells travel inside the messages.
         tour("2.6", &["127.0.0.1:1", RPC_REGISTRY, &bootstrap, "hbase.client.default.rpc.codec="]).await?;
-        let printed =
-            run(Command::new(repository().join(".tools/clients/gohbase")).arg(quorum), "").await?.success()?;
-        assert_eq!(printed, "in b\n5\ntrue\n[a b c]\n[c]\n[c a]\n");
+        for codec in [None, Some("snappy")] {
+            let mut gohbase = Command::new(repository().join(".tools/clients/gohbase"));
+            assert_eq!(
+                run(gohbase.arg(quorum).args(codec), "").await?.success()?,
+                "in b\n5\ntrue\n[a b c]\n[c]\n[c a]\n"
+            );
+        }
     }
     through.discard();
     direct.discard();
@@ -90,22 +94,70 @@ async fn one_clients_work_does_not_change_anothers_answers() -> Result<()> {
 #[tokio::test]
 #[ignore = "make e2e-clients"]
 async fn releases_from_1_1_get_the_answers_of_real_hbase() -> Result<()> {
-    let (real, server, (cluster, direct)) = (real_hbase()?, Server::start().await?, cluster(true).await?);
-    let (lines, quorums) = (["1.1", "1.2", "1.3", "1.4", "2.1"], [real, server.front_end("ZooKeeper")?, direct]);
-    for quorum in &quorums {
-        let creates = lines.map(|line| format!("create 'old_{line}', 'f', SPLITS => ['d', 'h']\n"));
-        hbase_shell(quorum, &creates.concat()).await?;
-    }
-    for line in lines {
-        let mut printed = Vec::new();
-        for quorum in &quorums {
-            printed.push(run(java(line, "OldRelease")?.args([quorum, &format!("old_{line}")]), "").await?.success()?);
-        }
-        assert!(printed[0].contains("get: va\n") && printed[0].contains("scan by 4: abcdefghijkl\n"), "{printed:?}");
-        assert_eq!([&printed[1], &printed[2]], [&printed[0]; 2], "the client {line}");
-    }
+    let lines = ["1.1", "1.2", "1.3", "1.4", "1.7", "2.0", "2.1", "2.2"];
+    let printed = same_as_real_hbase(&lines, "OldRelease").await?;
+    assert!(printed.contains("get: va\n") && printed.contains("clone: abcdefghijkl\n"), "{printed}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_aggregate_counts_each_row_once_whatever_regions_the_client_remembers() -> Result<()> {
+    let (cluster, quorum) = cluster(false).await?;
+    assert_eq!(run(java("2.6", "StaleAggregate")?.arg(quorum), "").await?.success()?, "26\n");
     cluster.discard();
     Ok(())
+}
+
+/// What `Extensions` prints on real HBase.
+const EXTENSIONS: &str = include_str!("../../clients/java/Extensions.txt");
+
+#[tokio::test]
+async fn the_stock_extensions_give_the_recorded_answers() -> Result<()> {
+    let server = Server::start().await?;
+    let printed = run(java("2.6", "Extensions")?.arg(server.front_end("ZooKeeper")?), "").await?.success()?;
+    assert_eq!(printed, EXTENSIONS);
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "make e2e-clients"]
+async fn the_stock_extensions_give_the_answers_of_real_hbase() -> Result<()> {
+    assert_eq!(same_as_real_hbase(&["2.6"], "Extensions").await?, EXTENSIONS);
+    Ok(())
+}
+
+/// Runs a program with each release, standalone and in both kinds of cluster. Returns what it prints last.
+async fn same_as_real_hbase(lines: &[&str], class: &str) -> Result<String> {
+    let (server, (through, gateway), (direct, servers)) =
+        (Server::start().await?, cluster(false).await?, cluster(true).await?);
+    let mut wanted = String::new();
+    for line in lines {
+        let namespace = format!("old_{}", line.replace('.', "_"));
+        let printed = async |quorum: &str| {
+            let output = run_within(Duration::from_secs(300), java(line, class)?.args([quorum, &namespace]), "").await;
+            output?.success().with_context(|| format!("the client {line} at {quorum}"))
+        };
+        wanted = printed(&real_hbase()?).await?;
+        for quorum in [&server.front_end("ZooKeeper")?, &gateway, &servers] {
+            assert_eq!(printed(quorum).await?, wanted, "the client {line}");
+        }
+    }
+    through.discard();
+    direct.discard();
+    Ok(wanted)
+}
+
+#[tokio::test]
+#[ignore = "make e2e-clients"]
+async fn nodes_client_works() -> Result<()> {
+    crate::applications::everywhere("create 'node', 'f', SPLITS => ['m']\n", async |quorum| {
+        let mut node = Command::new("node");
+        node.env("NODE_PATH", repository().join(".tools/clients/node/node_modules"));
+        node.arg(repository().join("e2e/clients/node/tour.js")).args([quorum, "node"]);
+        assert_eq!(run(&mut node, "").await?.success()?, "in a\ntrue\nabx\nx\n");
+        Ok(())
+    })
+    .await
 }
 
 #[tokio::test]

@@ -2,6 +2,7 @@
 
 mod access;
 mod api;
+mod applications;
 mod backup;
 mod bucket;
 mod cluster_faults;
@@ -15,6 +16,7 @@ mod exposure;
 mod faults;
 mod hadoop;
 mod hbase_clients;
+mod hbase_suite;
 mod import;
 mod journal;
 mod limits;
