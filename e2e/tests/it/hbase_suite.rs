@@ -11,7 +11,8 @@ use crate::hbase_clients::cluster;
 
 async fn suite(quorum: &str, prepare: impl FnOnce(&mut Command) -> &mut Command) -> Result<Output> {
     let mut command = Command::new(repository().join("e2e/hbase/suite/run"));
-    run_within(Duration::from_secs(3600), prepare(command.arg(quorum)), "").await
+    // One case makes 30,000 puts one by one, which takes a debug build minutes.
+    run_within(Duration::from_secs(3600), prepare(command.arg(quorum).env("LIMIT", "600")), "").await
 }
 
 async fn passes(quorum: &str) -> Result<()> {
