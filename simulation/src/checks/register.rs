@@ -10,6 +10,8 @@ use super::{Span, Verdict};
 /// None is a row that does not exist.
 pub type Value = Option<u64>;
 
+const UNOBSERVED: Value = Some(u64::MAX);
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
     Write(Value),
@@ -37,6 +39,28 @@ impl Action {
     fn only_reads(self) -> bool {
         matches!(self, Self::Read(_) | Self::Mismatch(_))
     }
+
+    /// The value that it compares the row with.
+    fn compared(self) -> Option<Value> {
+        match self {
+            Self::Write(_) => None,
+            Self::Read(value) | Self::Mismatch(value) | Self::Swap { expected: value, .. } => Some(value),
+        }
+    }
+}
+
+/// Gives one value to all the unanswered writes whose own nothing is compared with, since no check can tell them apart.
+fn merge_unobserved(history: &[(Action, Span)]) -> Vec<(Action, Span)> {
+    let observed: BTreeSet<Value> = history.iter().filter_map(|(action, _)| action.compared()).collect();
+    let mut history = history.to_vec();
+    for (action, _) in history.iter_mut().filter(|(_, span)| span.end.is_none()) {
+        if let Action::Write(new) | Action::Swap { new, .. } = action
+            && !observed.contains(new)
+        {
+            *new = UNOBSERVED;
+        }
+    }
+    history
 }
 
 /// Operations are named by their places in the history.
@@ -49,16 +73,25 @@ struct State {
     spent: BTreeSet<usize>,
 }
 
-/// Adds a state unless one that is there can do all that it can.
+impl State {
+    /// Whether it can go on in every way that `other` can.
+    fn covers(&self, other: &Self) -> bool {
+        self.value == other.value && self.early == other.early && self.spent.is_subset(&other.spent)
+    }
+}
+
+/// Adds a state unless it is covered, and drops those that it covers.
 fn add(states: &mut Vec<State>, state: &State) -> bool {
-    let covers =
-        |known: &State| known.value == state.value && known.early == state.early && known.spent.is_subset(&state.spent);
-    let is_new = !states.iter().any(covers);
-    states.extend(is_new.then(|| state.clone()));
+    let is_new = !states.iter().any(|known| known.covers(state));
+    if is_new {
+        states.retain(|known| !state.covers(known));
+        states.push(state.clone());
+    }
     is_new
 }
 
 pub fn check(history: &[(Action, Span)]) -> Verdict {
+    let history = &merge_unobserved(history);
     let starts = history.iter().enumerate().map(|(index, (_, span))| (span.start, false, index));
     let ends = history.iter().enumerate().filter_map(|(index, (_, span))| Some((span.end?, true, index)));
     let (mut states, mut open) = (vec![State::default()], BTreeSet::new());
@@ -89,8 +122,16 @@ fn answer(history: &[(Action, Span)], open: &BTreeSet<usize>, states: &[State], 
         if state.early.remove(&due) {
             add(&mut answered, &state);
         } else if add(&mut seen, &state) {
+            let mut unanswered = Vec::new();
             for &index in open.iter().filter(|index| !state.early.contains(index) && !state.spent.contains(index)) {
                 let (action, span) = history[index];
+                if span.end.is_none() {
+                    // Equal ones can stand in for each other from now on, so only the first is tried.
+                    if unanswered.contains(&action) {
+                        continue;
+                    }
+                    unanswered.push(action);
+                }
                 let Some(value) = action.apply(state.value) else { continue };
                 let mut next = State { value, ..state.clone() };
                 if span.end.is_some() { &mut next.early } else { &mut next.spent }.insert(index);
@@ -151,5 +192,16 @@ mod tests {
         assert!(check(&history).is_ok());
         history.push((Read(Some(30)), span(300, 301)));
         assert!(check(&history).is_err());
+    }
+
+    #[test]
+    fn each_failed_write_that_nobody_reads_explains_one_mismatch() {
+        let rounds = |count: u64| {
+            let failed = (0..40).map(|id| (Write(Some(10 + id)), span(id, None)));
+            let round = |at| [(Write(ONE), span(at, at + 1)), (Mismatch(ONE), span(at + 2, at + 3))];
+            check(&failed.chain((0..count).flat_map(|number| round(100 + 4 * number))).collect::<Vec<_>>())
+        };
+        assert!(rounds(40).is_ok());
+        assert!(rounds(41).is_err());
     }
 }
