@@ -10,7 +10,7 @@ use staffa_model::{Durability, Error, MultiRowMutation, Mutation, Outcome, Print
 
 use super::clock::Stamp;
 use super::nonce::Lookup;
-use super::plan::WritePlan;
+use super::plan::{WritePlan, reads};
 use super::state::WriteState;
 use super::write::Pending;
 use super::{Region, nonce};
@@ -82,13 +82,14 @@ impl Region {
     async fn warm_cache(&self, by_row: &BTreeMap<&Bytes, Vec<&Mutation>>) -> Result<()> {
         let (view, queries) = (self.writable_view()?, &self.context.queries);
         let moment = Moment { sequence: self.applied.load(Ordering::Acquire), now_ms: self.context.env().now_ms() };
-        for rows in Vec::from_iter(by_row).chunks(PARALLEL_READS) {
-            let mut reads = Vec::new();
+        let read_rows: Vec<_> = by_row.iter().filter(|(_, mutations)| mutations.iter().copied().any(reads)).collect();
+        for rows in read_rows.chunks(PARALLEL_READS) {
+            let mut plans = Vec::new();
             for (row, mutations) in rows {
-                reads.push(WritePlan::join(queries, &view, row, mutations.iter().copied(), moment));
+                plans.push(WritePlan::join(queries, &view, row, mutations.iter().copied(), moment));
             }
             // The plans that count are made under the locks, and meet any error again.
-            join_all(reads).await;
+            join_all(plans).await;
         }
         Ok(())
     }

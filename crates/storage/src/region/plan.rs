@@ -296,6 +296,16 @@ impl<'a> WritePlan<'a> {
     }
 }
 
+/// Whether planning the mutation reads its row.
+pub fn reads(mutation: &Mutation) -> bool {
+    let reads = |edit: &Edit| match edit {
+        Edit::Delete { target: DeleteTarget::Version { .. }, timestamp } => given(*timestamp).is_none(),
+        Edit::Put { .. } | Edit::Delete { .. } => false,
+        _ => true,
+    };
+    mutation.condition.is_some() || mutation.edits.iter().any(reads)
+}
+
 fn edits_of(mutation: &Mutation) -> &[Edit] {
     &mutation.edits
 }
