@@ -24,7 +24,7 @@ pub async fn requests() -> Result<Vec<Figure>> {
     let mut cluster = start(journaled()).await?;
     let table = create(&cluster, "t", 3).await?;
     cluster.delay.set(S3_DELAY);
-    let mut writers = Writers::start(&table, 100, Duration::from_millis(14), random_row);
+    let mut writers = Writers::start(&table, 120, Duration::from_millis(14), random_row);
     writers.run_for(WARM_UP).await?;
     let (before, rate) = (costly_requests(&mut cluster).await?, writers.rate(BUSY_TIME).await?);
     let busy = (costly_requests(&mut cluster).await? - before) as f64 / BUSY_TIME.as_secs_f64();
