@@ -71,10 +71,14 @@ pub async fn on_s3() -> Result<Vec<Figure>> {
     ensure!(wide.get(Get::new(rows::key(1000))).await?.cells().count() == 30, "a cell is missing");
     let get_ms = started.elapsed().as_secs_f64() * 1e3;
 
-    let (table, started) = (cold_table(&mut cluster, "t").await?, Instant::now());
+    let table = cold_table(&mut cluster, "t").await?;
+    let (reads_before, minio_before) = (ranged_reads(&mut cluster).await?, cluster.minio.usage()?.cpu);
+    let started = Instant::now();
     let increments = (0..600).map(|number| Mutation::new(rows::key(number)).increment("f", "n", 1));
     table.batch(increments).await?.into_iter().collect::<Result<Vec<_>, _>>()?;
     let increments_ms = started.elapsed().as_secs_f64() * 1e3;
+    let minio_ms = (cluster.minio.usage()?.cpu - minio_before).as_secs_f64() * 1e3;
+    let reads = ranged_reads(&mut cluster).await? - reads_before;
 
     let forward = rows_per_second(&cold_table(&mut cluster, "t").await?, Scan::all()).await?;
     let reversed = rows_per_second(&cold_table(&mut cluster, "t").await?, Scan::all().reversed()).await?;
@@ -82,6 +86,8 @@ pub async fn on_s3() -> Result<Vec<Figure>> {
     Ok(vec![
         ("On S3, a cold get over 10 families of 3 files", "ms", get_ms),
         ("On S3, a cold batch of 600 increments", "ms", increments_ms),
+        ("On S3, a cold batch of 600 increments", "GETs", reads as f64),
+        ("On S3, a cold batch of 600 increments", "MinIO's CPU, ms", minio_ms),
         ("On S3, a cold scan", "rows a second", forward),
         ("On S3, a cold reversed scan", "rows a second", reversed),
     ])
