@@ -36,6 +36,7 @@ pub struct Bucket {
     pub(crate) unquotes_etags: Arc<AtomicBool>,
     hedger: Arc<Hedger>,
     env: Env,
+    url: Arc<str>,
     exclusive: bool,
 }
 
@@ -50,6 +51,7 @@ impl Bucket {
             unquotes_etags,
             hedger: Hedger::new().into(),
             env,
+            url: Arc::default(),
             exclusive: false,
         }
     }
@@ -62,10 +64,11 @@ impl Bucket {
     /// Opens `s3://BUCKET/PREFIX`, or a directory, which is created if missing and locked until the last clone drops.
     pub async fn open(url: &str, options: &Options, env: Env) -> Result<Self> {
         match url.split_once("://") {
-            Some(("s3", location)) => Ok(Self::new(s3::open(location, options)?, env)),
+            Some(("s3", location)) => Ok(Self { url: url.into(), ..Self::new(s3::open(location, options)?, env) }),
             None if !url.is_empty() => {
                 let bucket = Self::new(Arc::new(Directory::open(url.into()).await?), env);
-                Ok(Self { part_bytes: DIRECTORY_PART_BYTES, ..bucket.assume_exclusive() })
+                let url = std::path::absolute(url).unwrap_or_else(|_| url.into()).to_string_lossy().into();
+                Ok(Self { url, part_bytes: DIRECTORY_PART_BYTES, ..bucket.assume_exclusive() })
             }
             _ => Err(not_a_bucket(url)),
         }
@@ -91,6 +94,11 @@ impl Bucket {
     /// The same bucket, on the caller's word that no other live server can reach its store.
     pub fn assume_exclusive(self) -> Self {
         Self { exclusive: true, ..self }
+    }
+
+    /// What [`Self::open`] was given, with a directory's path made absolute. Otherwise it is empty.
+    pub fn url(&self) -> &str {
+        &self.url
     }
 
     pub fn env(&self) -> &Env {

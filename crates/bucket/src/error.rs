@@ -5,7 +5,7 @@ use object_store::path::Path;
 use staffa_model::{Error, ErrorKind};
 
 /// Whether the store said that the object does not exist.
-pub(crate) fn is_absent(error: &StoreError) -> bool {
+pub fn is_absent(error: &StoreError) -> bool {
     // S3 also answers 404 when the whole bucket is gone, which must never be read as "no data".
     matches!(error, StoreError::NotFound { source, .. } if !source.to_string().contains("<Code>NoSuchBucket</Code>"))
 }
@@ -37,7 +37,7 @@ pub(crate) fn failed(verb: &str, path: &Path, error: &StoreError) -> Error {
 }
 
 /// The error with its deepest cause, such as "Connection refused", which HTTP errors leave out of their own text.
-fn describe(error: &StoreError) -> String {
+pub fn describe(error: &StoreError) -> String {
     let text = match error {
         StoreError::Generic { source, .. } | StoreError::NotFound { source, .. } => source.to_string(),
         other => other.to_string(),

@@ -207,7 +207,7 @@ pub enum AdminCommand {
     DeleteSnapshot {
         name: SnapshotName,
     },
-    /// Reserves a snapshot whose files a restore from a backup is about to put in the bucket.
+    /// Reserves a snapshot whose files a restore or an import is about to put in the bucket.
     BeginSnapshotImport {
         name: SnapshotName,
         table: TableName,
@@ -389,6 +389,8 @@ impl SplitAlgorithm {
 #[non_exhaustive]
 pub struct ClusterStatus {
     pub cluster_id: String,
+    /// Where the data is kept: `s3://BUCKET/PREFIX`, or a directory. It is empty to all but administrators.
+    pub data: String,
     /// The master's release.
     pub version: String,
     /// The active master's address.

@@ -199,7 +199,9 @@ impl ClusterVersion {
     pub const NONCE_REFERENCES: Self = Self(1);
     /// A WAL may have journal nodes as members.
     pub const JOURNAL: Self = Self(2);
-    pub const LATEST: Self = Self::JOURNAL;
+    /// A manifest may list bulk-loaded files.
+    pub const BULK_LOADS: Self = Self(3);
+    pub const LATEST: Self = Self::BULK_LOADS;
 }
 
 /// A live region server and its open regions.

@@ -1,6 +1,7 @@
 //! Staffa's data model and errors. Nothing here does I/O.
 
 mod admin;
+mod bulk_load;
 mod caller;
 mod cluster;
 mod error;
@@ -28,6 +29,7 @@ pub use admin::{
     AdminCommand, ClusterStatus, Evicted, Namespace, ProcedureInfo, SlowLogEntry, SplitAlgorithm, Switch, TableInfo,
     TableState,
 };
+pub use bulk_load::{BulkLoadPart, BulkLoadProgress};
 pub use caller::{Caller, Identity, Recognition, TokenDigest};
 pub use cluster::{
     BlockId, ClusterVersion, FileId, JournalId, JournalNode, JournalUse, LogId, RegionId, RegionInfo, RegionLoad,
@@ -38,8 +40,8 @@ pub use filter::Filter;
 pub use grant::{Grant, Rights, Scope, Token};
 pub use key::{KeyRange, Printable, from_printable, key_after};
 pub use limits::{
-    Limits, MAX_ATOMIC_MUTATIONS, MAX_BATCH_ITEMS, MAX_QUALIFIER_BYTES, MAX_ROW_KEY_BYTES, MAX_SPLIT_KEYS,
-    NONCE_LIFETIME,
+    Limits, MAX_ATOMIC_MUTATIONS, MAX_BATCH_ITEMS, MAX_ORIGINS, MAX_QUALIFIER_BYTES, MAX_ROW_KEY_BYTES, MAX_SPLIT_KEYS,
+    NONCE_LIFETIME, check_row_key,
 };
 pub use multi_row::MultiRowMutation;
 pub use mutation::{Condition, DeleteTarget, Durability, Edit, Mutation, Nonce, Operation, Outcome};

@@ -10,6 +10,8 @@ pub const MAX_BATCH_ITEMS: usize = 100_000;
 /// In one [`MultiRowMutation`](crate::MultiRowMutation).
 pub const MAX_ATOMIC_MUTATIONS: usize = 10_000;
 pub const MAX_SPLIT_KEYS: usize = 10_000;
+/// Of one [`Mutation`](crate::Mutation).
+pub const MAX_ORIGINS: usize = 1000;
 
 /// How long a write's nonce is remembered, as in HBase, whose clients retry for 20 minutes.
 pub const NONCE_LIFETIME: Duration = Duration::from_secs(30 * 60);
@@ -45,7 +47,8 @@ impl Limits {
     }
 }
 
-pub(crate) fn check_row_key(key: &[u8]) -> Result<()> {
+/// Refuses a key that is empty or too long.
+pub fn check_row_key(key: &[u8]) -> Result<()> {
     match key.len() {
         0 => Err(Error::invalid("a row key cannot be empty")),
         bytes if bytes > MAX_ROW_KEY_BYTES => Err(Error::too_large("the row key", bytes, MAX_ROW_KEY_BYTES)),

@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use crate::filter::CompareOp;
 use crate::limits::check_row_key;
-use crate::{Error, Filter, Get, Limits, Result, Row, TimeRange, VisibleFamilies};
+use crate::{Error, ErrorKind, Filter, Get, Limits, MAX_ORIGINS, Result, Row, TimeRange, VisibleFamilies};
 
 /// What a delete removes. A missing timestamp is the server's clock, except in `Version`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -143,6 +143,8 @@ pub struct Mutation {
     pub nonce: Option<Nonce>,
     /// No attempt with this nonce is marked as the first, so the server need not guard against one that comes late.
     pub never_first_attempt: bool,
+    /// For a replicated write, the ids of the clusters that it has passed. They are logged with it.
+    pub origins: Box<[u128]>,
     /// To a condition's filter.
     #[doc(hidden)]
     pub visible: VisibleFamilies,
@@ -158,6 +160,7 @@ impl Mutation {
             durability: Durability::UseDefault,
             nonce: None,
             never_first_attempt: false,
+            origins: Box::default(),
             visible: None,
         }
     }
@@ -242,6 +245,9 @@ impl Mutation {
         check_row_key(&self.row)?;
         if self.edits.is_empty() {
             return Err(Error::invalid("a mutation needs at least one edit"));
+        }
+        if self.origins.len() > MAX_ORIGINS {
+            return Err(ErrorKind::TooLarge.error(format!("a mutation has at most {MAX_ORIGINS} origins")));
         }
         for edit in &self.edits {
             let (family, qualifier, value_bytes) = edit.column();

@@ -47,7 +47,7 @@ pub struct SnapshotInfo {
     pub created_ms: i64,
     /// Of the files that it keeps, which it may share with tables and other snapshots.
     pub bytes: u64,
-    /// Its files are still being copied in from a backup, so it cannot be used yet.
+    /// Its files are still being copied in from a backup or from HBase, so it cannot be used yet.
     pub is_importing: bool,
     /// For how long after it was taken it can be used. 0 is for ever.
     pub ttl_seconds: u64,
@@ -67,7 +67,7 @@ impl SnapshotInfo {
     pub fn check_usable(&self, now_ms: i64) -> Result<()> {
         let Self { name, ttl_seconds, .. } = self;
         if self.is_importing {
-            return Err(Error::invalid(format!("snapshot {name} is still being copied in from a backup")));
+            return Err(Error::invalid(format!("snapshot {name} is still being copied in")));
         }
         if self.has_expired(now_ms) {
             return Err(Error::invalid(format!("snapshot {name} has expired: its TTL was {ttl_seconds} s")));

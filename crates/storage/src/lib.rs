@@ -9,8 +9,8 @@
 //! | `query` | Merges those, and gives HBase's answers. |
 //! | `wal` | Writing, trimming, reading and taking over a write-ahead log. |
 //! | `cluster`, `pin` | The objects at the top of the bucket, and readers' pins. |
-//! | `reader`, `verify` | Reading a snapshot, or checking a whole database, with no server. |
-//! | `compaction`, `region` | One open region: its writes, flushes and compactions. |
+//! | `reader`, `import`, `verify` | Reading or making a snapshot, or checking a whole database, with no server. |
+//! | `compaction`, `region` | One open region: its writes, bulk loads, flushes and compactions. |
 //! | `engine` | The regions of one server. The region server decides when they flush and compact. |
 
 pub mod cluster;
@@ -20,6 +20,7 @@ mod format;
 #[cfg(feature = "fuzzing")]
 pub mod fuzzing;
 mod heat;
+mod import;
 mod memstore;
 mod metrics;
 pub mod pin;
@@ -36,14 +37,16 @@ pub use format::file_ref::FileRef;
 pub use format::layout;
 pub use format::manifest::{Manifest, StoredManifest};
 pub use format::snapshot_manifest::{SnapshotManifest, SnapshotRegion};
+pub use import::SnapshotImport;
 pub use query::FamilyLoad;
 pub use reader::TableReader;
 pub use region::Region;
+pub use region::bulk_load::BulkLoad;
 pub use region::compact::Compaction;
 pub use region::context::Options;
 pub use region::flush::Backlog;
 pub use region::write::{Applied, Pending};
-pub use storefile::{DiskCache, FileLocation, FileProperties};
+pub use storefile::{DiskCache, FileLocation, FileProperties, SortedWriter};
 pub use verify::{Damage, Impact, Verdict, verify};
 pub use wal::journal::JournalClient;
 pub use wal::{LeaseTerms, WalListing, WalState, takeover};

@@ -111,6 +111,7 @@ pub struct RegionMetrics {
     pub held_writes: IntCounter,
     pub flushes: IntCounter,
     pub flushed_bytes: IntCounter,
+    pub bulk_loaded_bytes: IntCounter,
     pub compactions: IntCounter,
     pub compacted_bytes: IntCounter,
 }
@@ -122,14 +123,21 @@ impl RegionMetrics {
             held_writes: counter("staffa_held_writes_total", "Writes that waited for memory or a compaction")?,
             flushes: counter("staffa_flushes_total", "Flushes that finished")?,
             flushed_bytes: counter("staffa_flushed_bytes_total", "StoreFile bytes written by flushes")?,
+            bulk_loaded_bytes: counter("staffa_bulk_loaded_bytes_total", "StoreFile bytes written by bulk loads")?,
             compactions: counter("staffa_compactions_total", "Compactions that finished")?,
             compacted_bytes: counter("staffa_compacted_bytes_total", "StoreFile bytes written by compactions")?,
         })
     }
 
     pub fn collectors(&self) -> Vec<Box<dyn Collector>> {
-        let counters =
-            [&self.held_writes, &self.flushes, &self.flushed_bytes, &self.compactions, &self.compacted_bytes];
+        let counters = [
+            &self.held_writes,
+            &self.flushes,
+            &self.flushed_bytes,
+            &self.bulk_loaded_bytes,
+            &self.compactions,
+            &self.compacted_bytes,
+        ];
         counters.into_iter().map(boxed).chain([boxed(&self.memstore_bytes)]).collect()
     }
 }

@@ -160,7 +160,7 @@ fn snapshots_section(page_request: &PageRequest, snapshots: &[SnapshotInfo]) -> 
         @for snapshot in shown {
             tr {
                 th scope="row" { (snapshot.name) }
-                td { @if snapshot.is_importing { "Being restored from a backup" } @else { (show::ago(snapshot.created_ms, page_request.now_ms())) } }
+                td { @if snapshot.is_importing { "Being copied in" } @else { (show::ago(snapshot.created_ms, page_request.now_ms())) } }
                 td.number { (size(snapshot.bytes)) }
             }
         }

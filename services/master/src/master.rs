@@ -257,6 +257,7 @@ impl Master {
         };
         let mut status = ClusterStatus::default();
         status.cluster_id.clone_from(&self.cluster_id);
+        status.data = self.assigner.bucket.url().into();
         status.version = env!("CARGO_PKG_VERSION").into();
         status.master.clone_from(&self.address);
         status.console.clone_from(&self.config.console);

@@ -39,6 +39,7 @@ rows:
         queries:
           WAL: sum(rate(staffa_log_written_bytes_total{SCOPE}[$__rate_interval]))
           flushes: sum(rate(staffa_flushed_bytes_total{SCOPE}[$__rate_interval]))
+          bulk loads: sum(rate(staffa_bulk_loaded_bytes_total{SCOPE}[$__rate_interval]))
           compactions: sum(rate(staffa_compacted_bytes_total{SCOPE}[$__rate_interval]))
       - title: Blocks that reads ask for
         description: What neither cache has comes from the bucket.

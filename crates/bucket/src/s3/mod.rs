@@ -39,10 +39,29 @@ impl Options {
             std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
         Self { variables: text.filter(|(name, _)| name.starts_with("AWS_")).collect(), instance_credentials: false }
     }
+
+    /// For a second bucket: each variable that also has a form with `prefix` before it takes that one's value.
+    pub fn from_env_with(prefix: &str) -> Self {
+        let text =
+            std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        let own = text.filter_map(|(name, value)| Some((name.strip_prefix(prefix)?.to_owned(), value)));
+        Self { variables: overlaid(Self::from_env().variables, own.collect()), instance_credentials: false }
+    }
+}
+
+/// Keys and endpoints each go together: the database's session token must not be sent with another bucket's keys.
+fn overlaid(mut shared: BTreeMap<String, String>, own: BTreeMap<String, String>) -> BTreeMap<String, String> {
+    let groups: [fn(&str) -> bool; 2] =
+        [|name| name.contains("ACCESS_KEY") || name.ends_with("_TOKEN"), |name| name.starts_with("AWS_ENDPOINT")];
+    for is_in_group in groups.into_iter().filter(|is_in_group| own.keys().any(|name| is_in_group(name))) {
+        shared.retain(|name, _| !is_in_group(name));
+    }
+    shared.extend(own);
+    shared
 }
 
 /// Opens `BUCKET/PREFIX`, sending no request.
-pub(crate) fn open(location: &str, options: &Options) -> Result<Arc<dyn ObjectStore>> {
+pub fn open(location: &str, options: &Options) -> Result<Arc<dyn ObjectStore>> {
     let invalid = |problem: String| Error::invalid(format!("cannot open s3://{location}: {problem}"));
     let (bucket, prefix) = location.split_once('/').unwrap_or((location, ""));
     if !is_host_label(bucket) {
@@ -140,4 +159,18 @@ fn is_http_url(text: &str) -> bool {
     (text.starts_with("http://") || text.starts_with("https://"))
         && text.parse::<http::Uri>().is_ok()
         && reqwest::Url::parse(text).is_ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_second_buckets_own_keys_displace_all_of_the_databases() {
+        let set = |names: &[&str], value: &str| names.iter().map(|&name| (name.into(), value.into())).collect();
+        let shared = set(&["AWS_ACCESS_KEY_ID", "AWS_SESSION_TOKEN", "AWS_ENDPOINT_URL", "AWS_REGION"], "shared");
+        let merged = overlaid(shared, set(&["AWS_ACCESS_KEY_ID", "AWS_ENDPOINT"], "own"));
+        let merged: Vec<_> = merged.iter().map(|(name, value)| format!("{name}={value}")).collect();
+        assert_eq!(merged, ["AWS_ACCESS_KEY_ID=own", "AWS_ENDPOINT=own", "AWS_REGION=shared"]);
+    }
 }

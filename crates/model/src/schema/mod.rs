@@ -50,10 +50,14 @@ pub struct TableSchema {
     read_only: bool,
     durability: Durability,
     compaction_enabled: bool,
+    keeps_markers: bool,
     configuration: Box<TableConfiguration>,
 }
 
 impl TableSchema {
+    /// While this setting is `true`, no compaction drops a delete marker.
+    pub const KEEP_MARKERS: &str = "METADATA.staffa.keep_markers";
+
     /// A table with no family yet.
     pub fn new(name: TableName) -> Self {
         Self {
@@ -64,6 +68,7 @@ impl TableSchema {
             read_only: false,
             durability: Durability::Sync,
             compaction_enabled: true,
+            keeps_markers: false,
             configuration: TableConfiguration::read(&mut Reader::new(&Settings::new())).into(),
         }
     }
@@ -124,7 +129,8 @@ impl TableSchema {
 
     /// Those of one of its families, with the table's own where that has none.
     pub fn compaction_settings(&self, family: &Family) -> CompactionSettings {
-        family.compaction.or(self.configuration.compaction)
+        let settings = family.compaction.or(self.configuration.compaction);
+        if self.keeps_markers { CompactionSettings { keep_markers_ms: Some(i64::MAX), ..settings } } else { settings }
     }
 
     /// How far ahead of the server's clock a put's timestamp may be.
@@ -206,6 +212,7 @@ impl TableSchema {
         let setting = |name: &str| settings.get(name).map(String::as_str);
         self.read_only = setting("READONLY") == Some("true");
         self.compaction_enabled = setting("COMPACTION_ENABLED") != Some("false");
+        self.keeps_markers = setting(Self::KEEP_MARKERS) == Some("true");
         *self.configuration = TableConfiguration::read(&mut Reader::new(&settings));
         self.durability = match setting("DURABILITY") {
             Some("SKIP_WAL" | "ASYNC_WAL") => Durability::Async,

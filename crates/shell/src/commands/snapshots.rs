@@ -106,7 +106,7 @@ fn show(session: &mut Session, tables: &str, names: &str) -> Result<Vec<Snapshot
     session.out.heading("SNAPSHOT", "TABLE + CREATION TIME")?;
     for snapshot in &snapshots {
         let time = match Timestamp::from_millisecond(snapshot.created_ms) {
-            _ if snapshot.is_importing => "being copied in from a backup".into(),
+            _ if snapshot.is_importing => "being copied in".into(),
             Ok(time) => time.to_zoned_datetime(session.zone.clone()).strftime("%F %T %z").to_string(),
             Err(_) => snapshot.created_ms.to_string(),
         };

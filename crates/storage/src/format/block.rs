@@ -94,12 +94,18 @@ pub struct Block {
     bytes: Bytes,
     groups: usize,
     offsets_at: usize,
+    /// See [`crate::format::file_ref::FileRef::base_sequence`].
+    base_sequence: u64,
 }
 
 impl Block {
     pub fn new(bytes: Bytes) -> Self {
         let groups = u32_at(&bytes, bytes.len() - 4) as usize;
-        Self { groups, offsets_at: bytes.len() - 4 - 4 * groups, bytes }
+        Self { groups, offsets_at: bytes.len() - 4 - 4 * groups, bytes, base_sequence: 0 }
+    }
+
+    pub fn with_base_sequence(self, base_sequence: u64) -> Self {
+        Self { base_sequence, ..self }
     }
 
     pub fn groups(&self) -> usize {
@@ -152,7 +158,7 @@ pub struct BlockCursor {
 
 impl BlockCursor {
     pub fn new(block: Block) -> Self {
-        let mut cursor = Self { block, ..Self::default() };
+        let mut cursor = Self { cell: CellDecoder::with_base(block.base_sequence), block, ..Self::default() };
         cursor.enter(0);
         cursor
     }
@@ -160,7 +166,7 @@ impl BlockCursor {
     /// At the first cell at or after `target`.
     pub fn at(block: Block, target: &Key<'_>) -> Self {
         let group = block.partition_point(0, |group| block.row(group) < target.row);
-        let mut cursor = Self { block, ..Self::default() };
+        let mut cursor = Self { cell: CellDecoder::with_base(block.base_sequence), block, ..Self::default() };
         cursor.enter(group);
         cursor.seek_in_row(target);
         cursor

@@ -94,6 +94,8 @@ impl CellEncoder {
 /// The cell last read from a run, as places in its bytes.
 #[derive(Clone, Copy)]
 pub struct CellDecoder {
+    /// Added to each stored sequence number.
+    base_sequence: u64,
     timestamp: i64,
     sequence: u64,
     ttl_ms: Option<i64>,
@@ -105,11 +107,16 @@ pub struct CellDecoder {
 
 impl Default for CellDecoder {
     fn default() -> Self {
-        Self { timestamp: 0, sequence: 0, ttl_ms: None, kind: CellKind::Put, qualifier_at: 0, value_at: 0, end: 0 }
+        Self::with_base(0)
     }
 }
 
 impl CellDecoder {
+    pub fn with_base(base_sequence: u64) -> Self {
+        let (timestamp, sequence, ttl_ms, qualifier_at, value_at, end) = Default::default();
+        Self { base_sequence, timestamp, sequence, ttl_ms, kind: CellKind::Put, qualifier_at, value_at, end }
+    }
+
     /// Whether the cell that starts at `at` can be read without the one before.
     pub fn has_stamp(bytes: &[u8], at: usize) -> bool {
         bytes[at] & SAME_WRITE == 0
@@ -124,7 +131,7 @@ impl CellDecoder {
         let value_bytes = take_varint(bytes, &mut at) as usize;
         if flags & SAME_WRITE == 0 {
             self.timestamp = take_varint(bytes, &mut at) as i64;
-            self.sequence = take_varint(bytes, &mut at);
+            self.sequence = take_varint(bytes, &mut at).wrapping_add(self.base_sequence);
         }
         self.ttl_ms = (flags & HAS_TTL != 0).then(|| take_varint(bytes, &mut at) as i64);
         self.kind = CellKind::from_code(flags & KIND).unwrap_or(CellKind::Put);

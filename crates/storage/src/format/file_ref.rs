@@ -54,6 +54,9 @@ pub struct FileRef {
     /// Whether a major compaction wrote it, which was then at `unswept_since_ms`.
     #[prost(bool, tag = "17")]
     pub is_major: bool,
+    /// Added to the sequence number of each cell. A bulk load's files are written before their number is known.
+    #[prost(uint64, tag = "18")]
+    pub(crate) base_sequence: u64,
 }
 
 impl FileRef {

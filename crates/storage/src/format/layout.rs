@@ -83,7 +83,7 @@ pub fn pinned_at(path: &Path) -> Option<SnapshotId> {
     path.filename()?.split_once('-')?.0.parse().ok()
 }
 
-/// What stands for the writer's WAL in the ids of files that came from a backup.
+/// What stands for the writer's WAL in the ids of files that came from a backup, or from a snapshot of HBase's.
 pub fn import_wal(snapshot: SnapshotId) -> LogId {
     LogId(IMPORTED | snapshot.0)
 }

@@ -148,6 +148,13 @@ impl Manifest {
         Self::create_from(bucket, RegionDescriptor::of(region), &[self]).await
     }
 
+    /// Of a region that has only these files.
+    pub(crate) fn of_files(files: Vec<FileRef>) -> Self {
+        // A scan that resumes takes 0 for no read point.
+        let flushed_sequence = files.iter().map(|file| file.max_sequence).fold(1, u64::max);
+        Self { flushed_sequence, files, ..Self::default() }
+    }
+
     /// What a snapshot keeps of it.
     pub(crate) fn into_snapshot(self) -> Self {
         let Self { flushed_sequence, clock_ms, purged_ms, files, .. } = self;

@@ -59,6 +59,13 @@ pub fn append(out: &mut Vec<u8>, region: RegionId, sequence: u64, clock_ms: i64,
     out[start..start + 4].copy_from_slice(&length.to_le_bytes());
 }
 
+/// The value of the cell that holds a write's origins, if it has any. That cell is among the nonces, with no qualifier.
+///
+/// It starts with a nonce's flags, all clear, since a write's last cell there is read for those.
+pub fn encode_origins(origins: &[u128]) -> Option<Vec<u8>> {
+    (!origins.is_empty()).then(|| [0].into_iter().chain(origins.iter().flat_map(|id| id.to_be_bytes())).collect())
+}
+
 pub struct Record<'a> {
     pub region: RegionId,
     pub sequence: u64,

@@ -86,7 +86,7 @@ async fn find(bucket: &Bucket, name: &SnapshotName) -> Result<SnapshotInfo> {
     let absent = || ErrorKind::SnapshotNotFound.error(format!("snapshot {name} does not exist"));
     let snapshot = meta::parse_snapshot(rows.first().ok_or_else(absent)?)?;
     if snapshot.is_importing {
-        return Err(Error::invalid(format!("snapshot {name} is still being copied in from a backup")));
+        return Err(Error::invalid(format!("snapshot {name} is still being copied in")));
     }
     Ok(snapshot)
 }

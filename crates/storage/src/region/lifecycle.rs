@@ -20,8 +20,8 @@ use crate::query::{ReadPoints, ScanTarget, View};
 use crate::storefile::StoreFile;
 use crate::wal::reader::recovered_edits;
 
-const FLUSHES_BEFORE_CLOSING: usize = 6;
-const SMALL_BACKLOG_BYTES: usize = 1 << 20;
+const FLUSHES_WHILE_SERVING: usize = 6;
+pub(super) const SMALL_BACKLOG_BYTES: usize = 1 << 20;
 const REPLAY_READ_AHEAD: usize = 2;
 
 impl Region {
@@ -59,8 +59,15 @@ impl Region {
             heat: context.heat.samplers(info.table_id),
             info,
             view: RwLock::new(view.into()),
-            state: Mutex::new(WriteState { clock, last_retry_ms: manifest.last_retry_ms, active, frozen: None }),
+            state: Mutex::new(WriteState {
+                clock,
+                last_retry_ms: manifest.last_retry_ms,
+                attached_sequence: 0,
+                active,
+                frozen: None,
+            }),
             closed: false.into(),
+            is_attaching: false.into(),
             applied: manifest.flushed_sequence.into(),
             inherited: manifest.flushed_sequence.into(),
             answered_early: 0.into(),
@@ -131,15 +138,20 @@ impl Region {
         Ok(())
     }
 
-    /// Stops serving, flushes and gives up the manifest.
-    pub(crate) async fn close(&self) -> Result<()> {
-        // The backlog goes while the region still serves, until what is left is quick to flush.
-        for _ in 0..FLUSHES_BEFORE_CLOSING {
+    /// Flushes while the region still serves, until what is left is quick to flush.
+    pub(super) async fn shrink_backlog(&self) -> Result<()> {
+        for _ in 0..FLUSHES_WHILE_SERVING {
             self.flush_through_now().await?;
             if self.backlog().active_bytes < SMALL_BACKLOG_BYTES {
                 break;
             }
         }
+        Ok(())
+    }
+
+    /// Stops serving, flushes and gives up the manifest.
+    pub(crate) async fn close(&self) -> Result<()> {
+        self.shrink_backlog().await?;
         {
             let _no_write_in_progress = self.state.lock();
             self.closed.store(true, Ordering::Release);
@@ -159,6 +171,11 @@ impl Region {
     /// Whether a close has stopped it serving.
     pub fn is_closed(&self) -> bool {
         self.closed.load(Ordering::Acquire)
+    }
+
+    /// Returns once [`Self::is_closed`].
+    pub async fn until_closed(&self) {
+        self.closing.cancelled().await;
     }
 
     /// Gives up the manifest of a region that is not open, if this server has it.

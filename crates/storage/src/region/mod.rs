@@ -1,5 +1,6 @@
 //! A stretch of one table's rows, open on this server.
 
+pub mod bulk_load;
 mod clock;
 pub mod compact;
 pub mod context;
@@ -42,10 +43,13 @@ pub struct Region {
     state: Mutex<WriteState>,
     /// Set under `state`'s lock.
     closed: AtomicBool,
+    /// Whether writes must wait for a bulk load. Set under `state`'s lock.
+    is_attaching: AtomicBool,
 
     /// The last edit that is whole in the MemStores.
     applied: AtomicU64,
-    /// The last edit of earlier owners. All of those are durable, whatever this server's WAL has acknowledged.
+    /// The last edit of earlier owners, or the last bulk load. All up to it are durable, whatever this server's WAL has
+    /// acknowledged.
     inherited: AtomicU64,
     /// The last write that was answered before it was durable. Readers wait for it, since its sender expects to see it.
     answered_early: AtomicU64,

@@ -1,7 +1,6 @@
 //! Applying a mutation of several rows. It is one WAL record with one sequence number, so it is atomic as a row's is.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::Ordering;
 
 use bytes::Bytes;
 use futures::future::join_all;
@@ -14,6 +13,7 @@ use super::plan::{WritePlan, reads};
 use super::state::WriteState;
 use super::write::Pending;
 use super::{Region, nonce};
+use crate::format::wal_record;
 use crate::query::{Moment, View};
 use crate::storefile::hash_row;
 
@@ -44,8 +44,7 @@ impl Region {
         let hashes: Vec<u64> = by_row.keys().map(|row| hash_row(row) ^ self.info.id.0).collect();
         let lock = || self.context.row_locks.lock_all(hashes.iter().copied());
         let _rows = self.lock_with_room(lock, || rows.size_bytes()).await?;
-        let view = self.writable_view()?;
-        let moment = Moment { sequence: self.applied.load(Ordering::Acquire), now_ms: self.context.env().now_ms() };
+        let (moment, view) = self.view_for_planning()?;
         if let Some(answer) = self.earlier_answer(&keeper, lookup.as_mut(), true).await? {
             return Ok((answer.outcome.applied, answer.pending));
         }
@@ -65,12 +64,14 @@ impl Region {
             return Ok((false, Pending { sequence: moment.sequence, needs_bucket, answer_at: None }));
         }
         let plans = plans.unwrap_or_default();
-        let (mut state, stamps) = self.stamp_rows(&view, &plans).await?;
+        let (mut state, stamps) = self.stamp_rows(&view, &plans, moment).await?;
         let remembered = rows.nonce.map(|nonce| {
             let outcome = Outcome::new(applied, Row::default());
             (nonce.id.to_be_bytes(), nonce::encode_answer(&keeper, &outcome, schema, self.context.cluster_version()))
         });
         let mut edits: Vec<_> = plans.iter().zip(&stamps).flat_map(|((_, plan), stamp)| plan.edits(stamp.ms)).collect();
+        let origins = rows.mutations.iter().find_map(|mutation| wal_record::encode_origins(&mutation.origins));
+        edits.extend(origins.as_ref().map(|origins| nonce::edit(&keeper.row, &[], moment.now_ms, origins)));
         edits.extend(remembered.as_ref().map(|(id, answer)| nonce::edit(&keeper.row, id, moment.now_ms, answer)));
         let sequence = self.log_and_insert(&mut state, &edits);
         plans.iter().for_each(|(_, plan)| state.clock.note(&plan.request, sequence));
@@ -80,8 +81,7 @@ impl Region {
 
     /// Row locks are shared with other regions, so many must not be held while rows come from the bucket one by one.
     async fn warm_cache(&self, by_row: &BTreeMap<&Bytes, Vec<&Mutation>>) -> Result<()> {
-        let (view, queries) = (self.writable_view()?, &self.context.queries);
-        let moment = Moment { sequence: self.applied.load(Ordering::Acquire), now_ms: self.context.env().now_ms() };
+        let ((moment, view), queries) = (self.view_for_planning()?, &self.context.queries);
         let read_rows: Vec<_> = by_row.iter().filter(|(_, mutations)| mutations.iter().copied().any(reads)).collect();
         for rows in read_rows.chunks(PARALLEL_READS) {
             let mut plans = Vec::new();
@@ -126,6 +126,7 @@ impl Region {
         &self,
         view: &View,
         plans: &[(&Bytes, WritePlan<'_>)],
+        planned: Moment,
     ) -> Result<(MutexGuard<'_, WriteState>, Vec<Stamp>)> {
         // The rows are locked, so what is learnt of them stays true even if the clock forgets it.
         let mut learnt = Vec::new();
@@ -133,7 +134,7 @@ impl Region {
             let mut unknown = Vec::new();
             {
                 let mut state = self.state.lock();
-                self.check_serving()?;
+                self.check_plan(&state, planned)?;
                 learnt.iter().for_each(|&(row_hash, ms)| state.clock.learn(row_hash, ms));
                 let now_ms = self.context.env().now_ms();
                 for (row, plan) in plans {

@@ -14,6 +14,8 @@ pub struct WriteState {
     pub clock: RegionClock,
     /// See [`Manifest::last_retry_ms`].
     pub last_retry_ms: Option<i64>,
+    /// Of the last bulk load since the region opened.
+    pub attached_sequence: u64,
     pub active: Unflushed,
     pub frozen: Option<Frozen>,
 }

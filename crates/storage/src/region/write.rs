@@ -16,7 +16,7 @@ use super::write_stall::WriteStall;
 use super::{Region, nonce};
 use crate::format::entry::{Key, NONCE_FAMILY};
 use crate::format::file_ref::FileRef;
-use crate::format::wal_record::Edit;
+use crate::format::wal_record::{self, Edit};
 use crate::query::{self, Moment, ScanTarget, View};
 use crate::storefile::hash_row;
 
@@ -69,11 +69,9 @@ impl Region {
         }
         let lock = || self.context.row_locks.lock(row_hash ^ self.info.id.0);
         let _row = self.lock_with_room(lock, || mutation.size_bytes()).await?;
-        let view = self.writable_view()?;
+        let (moment, view) = self.view_for_planning()?;
         let schema = &view.table.schema;
         let durability = mutation.durability.in_table(schema.durability());
-        // The row's earlier writes are seen here though they may be unacknowledged; the answer waits for them.
-        let moment = Moment { sequence: self.applied.load(Ordering::Acquire), now_ms: self.context.env().now_ms() };
         if let Some(answer) = self.earlier_answer(mutation, lookup.as_mut(), true).await? {
             return Ok(answer);
         }
@@ -85,12 +83,14 @@ impl Region {
 
         let mut request = plan.request;
         request.row_hash = row_hash;
-        let (mut state, Stamp { ms: server_ms, answer_at }) = self.stamp(&view, &mutation.row, &request).await?;
+        let (mut state, Stamp { ms: server_ms, answer_at }) =
+            self.stamp(&view, &mutation.row, &request, moment).await?;
         let outcome = Outcome::new(plan.applies, plan.answer(server_ms));
         let remembered = mutation.nonce.map(|nonce| {
             (nonce.id.to_be_bytes(), nonce::encode_answer(mutation, &outcome, schema, self.context.cluster_version()))
         });
-        let mut edits = plan.edits(server_ms);
+        let (origins, mut edits) = (wal_record::encode_origins(&mutation.origins), plan.edits(server_ms));
+        edits.extend(origins.as_ref().map(|origins| nonce::edit(&mutation.row, &[], server_ms, origins)));
         edits.extend(remembered.as_ref().map(|(id, answer)| nonce::edit(&mutation.row, id, server_ms, answer)));
         let mut sequence = self.log_and_insert(&mut state, &edits);
 
@@ -120,6 +120,23 @@ impl Region {
             drop(locked);
             allowed = Box::pin(self.wait_for_room(bytes())).await?;
         }
+    }
+
+    /// The rows' earlier writes are seen here though they may be unacknowledged; the answer waits for them.
+    ///
+    /// The view is taken second, so it has every bulk load up to the moment.
+    pub(super) fn view_for_planning(&self) -> Result<(Moment, Arc<View>)> {
+        let moment = Moment { sequence: self.applied.load(Ordering::Acquire), now_ms: self.context.env().now_ms() };
+        Ok((moment, self.writable_view()?))
+    }
+
+    /// Whether a write that was planned at `moment` can still be made.
+    pub(super) fn check_plan(&self, state: &WriteState, moment: Moment) -> Result<()> {
+        self.check_serving()?;
+        if self.is_attaching.load(Ordering::Acquire) || state.attached_sequence > moment.sequence {
+            return Err(ErrorKind::Busy.error(format!("a bulk load into {self} has overtaken the write")));
+        }
+        Ok(())
     }
 
     pub(super) fn writable_view(&self) -> Result<Arc<View>> {
@@ -162,12 +179,13 @@ impl Region {
         view: &View,
         row: &Bytes,
         request: &StampRequest,
+        planned: Moment,
     ) -> Result<(MutexGuard<'_, WriteState>, Stamp)> {
         let mut last_ms = None;
         loop {
             let times = {
                 let mut state = self.state.lock();
-                self.check_serving()?;
+                self.check_plan(&state, planned)?;
                 last_ms.into_iter().for_each(|ms| state.clock.learn(request.row_hash, ms));
                 // Read under the lock, or a write that raced with a later one would take the clock to have stepped back.
                 let now_ms = self.context.env().now_ms();

@@ -31,6 +31,8 @@ impl Region {
             (WriteStall::Stopped, MEMORY)
         } else if self.context.wal.unstored_bytes() > memory.wal_limit() {
             (WriteStall::Stopped, "the WAL to catch up")
+        } else if self.is_attaching.load(Ordering::Relaxed) {
+            (WriteStall::Stopped, "a bulk load to attach its files")
         } else if extra_files >= BLOCKING_STORE_FILES {
             (if extra_files >= 2 * BLOCKING_STORE_FILES { WriteStall::Stopped } else { WriteStall::Slowed }, FILES)
         } else {

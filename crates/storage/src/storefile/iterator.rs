@@ -41,6 +41,7 @@ impl<'a> FileIterator<'a> {
 
     /// Whether a reader that has passed the last block need pass no other to come to `key`.
     pub fn has_reached(&self, key: &Key<'_>) -> bool {
+        let key = &self.as_stored(key);
         self.section
             .as_ref()
             .is_some_and(|(_, section)| *key < section.index.bound((self.block + 1).min(section.index.len() - 1)))
@@ -48,7 +49,7 @@ impl<'a> FileIterator<'a> {
 
     /// The first block that can hold a cell at or after `key`.
     pub async fn block_at(&mut self, key: &Key<'_>) -> Result<Option<Block>> {
-        let only_row = self.options.only_row;
+        let (key, only_row) = (&self.as_stored(key), self.options.only_row);
         let number = self.chunks.file.top(self.chunks.source).await?.find(key);
         match self.enter(number).await? {
             Some(section) if only_row.is_none_or(|hash| bloom::may_hold(&section.bloom, hash)) => {
@@ -109,6 +110,12 @@ impl<'a> FileIterator<'a> {
         Ok(marks)
     }
 
+    /// For comparing with the keys of the indexes.
+    #[inline]
+    fn as_stored<'k>(&self, key: &Key<'k>) -> Key<'k> {
+        Key { sequence: key.sequence.saturating_sub(self.info().base_sequence), ..*key }
+    }
+
     async fn enter(&mut self, number: usize) -> Result<Option<&Section>> {
         if self.section.as_ref().is_none_or(|(current, _)| *current != number) {
             self.section = None;
@@ -123,6 +130,7 @@ impl<'a> FileIterator<'a> {
     async fn read_block(&mut self) -> Result<Option<Block>> {
         let Some((_, section)) = &self.section else { return Ok(None) };
         let place = section.index.place(self.block);
-        Ok(Some(Block::new(self.chunks.block(place, self.options).await?)))
+        let block = Block::new(self.chunks.block(place, self.options).await?);
+        Ok(Some(block.with_base_sequence(self.info().base_sequence)))
     }
 }
