@@ -143,6 +143,7 @@ fn trim_status(status: &mut ClusterStatus, permissions: &EffectivePermissions<'_
     }
     status.procedures.retain(|procedure| permissions.sees(&procedure.table));
     if !permissions.rights_on(&Scope::Global).has_any(Rights::ADMIN) {
+        status.data.clear();
         status.regions_in_transition.fill("a region is not being served".into());
         status.recovery_failures.fill("a server's recovery is failing".into());
         let failures = status.servers.iter_mut().flat_map(|server| &mut server.bucket_failure);

@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use async_trait::async_trait;
 use staffa_api::{Call, Tables};
 use staffa_model::{
-    Condition, CountPage, Get, KeyRange, MultiRowMutation, Mutation, Operation, Outcome, Result, Rights, Row, Scan,
-    ScanPage, ScanPosition, Scope, TableName, VisibleFamilies,
+    BulkLoadPart, BulkLoadProgress, Condition, CountPage, Get, KeyRange, MultiRowMutation, Mutation, Operation,
+    Outcome, Result, Rights, Row, Scan, ScanPage, ScanPosition, Scope, TableName, VisibleFamilies,
 };
 
 use crate::catalog::regions_of_one_table;
@@ -149,6 +149,14 @@ impl<T: Tables + ?Sized> Tables for Guard<T> {
         outcomes.iter_mut().flatten().for_each(|outcome| withhold(outcome, &visible));
         admitted.count_bytes(table, || outcomes.iter().flatten().map(|outcome| outcome.row.size_bytes()).sum());
         Ok(outcomes)
+    }
+
+    async fn bulk_load(&self, call: &Call, table: &TableName, part: &BulkLoadPart) -> Result<BulkLoadProgress> {
+        let judge = |permissions: &EffectivePermissions<'_>| permissions.check_bulk_load(table, &part.families);
+        let (admitted, ()) = self.authorizer.admit(call, "bulk_load", judge).await?;
+        admitted.start(table, 1)?;
+        admitted.count_bytes(table, || part.size_bytes());
+        self.service.bulk_load(&admitted.call, table, part).await
     }
 
     async fn scan(&self, call: &Call, table: &TableName, scan: &Scan, from: Option<&ScanPosition>) -> Result<ScanPage> {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use staffa_api::Call;
 use staffa_model::{
     Caller, Condition, Edit, Error, ErrorKind, Identity, KeyRange, Mutation, Result, Rights, Scope, Selection,
@@ -170,6 +171,13 @@ impl<'a> EffectivePermissions<'a> {
             }
         }
         mutation.condition.as_deref().map_or(Ok(()), |condition| self.check_condition(table, condition))
+    }
+
+    pub fn check_bulk_load(&self, table: &TableName, families: &[Bytes]) -> Result<()> {
+        if families.is_empty() {
+            self.require_on_family(Rights::WRITE, table, None)?;
+        }
+        families.iter().try_for_each(|family| self.require_on_family(Rights::WRITE, table, Some(family)))
     }
 
     pub fn check_condition(&self, table: &TableName, condition: &Condition) -> Result<()> {

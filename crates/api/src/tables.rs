@@ -2,8 +2,8 @@
 
 use async_trait::async_trait;
 use staffa_model::{
-    CountPage, Get, MultiRowMutation, Mutation, Operation, Outcome, RegionLocation, Result, Row, RowTarget, Scan,
-    ScanPage, ScanPosition, TableName,
+    BulkLoadPart, BulkLoadProgress, CountPage, Get, MultiRowMutation, Mutation, Operation, Outcome, RegionLocation,
+    Result, Row, RowTarget, Scan, ScanPage, ScanPosition, TableName,
 };
 
 use crate::call::Call;
@@ -26,6 +26,9 @@ pub trait Tables: Send + Sync {
     ///
     /// Items that would make the answer too large get `Busy`, and are to be sent again.
     async fn batch(&self, call: &Call, table: &TableName, items: &[Operation]) -> Result<Vec<Result<Outcome>>>;
+
+    /// Adds a part to a bulk load, whose cells nobody sees until its last.
+    async fn bulk_load(&self, call: &Call, table: &TableName, part: &BulkLoadPart) -> Result<BulkLoadProgress>;
 
     /// The first page of a scan, or the page at `from`. Asking for a page again is safe.
     async fn scan(&self, call: &Call, table: &TableName, scan: &Scan, from: Option<&ScanPosition>) -> Result<ScanPage>;

@@ -125,8 +125,7 @@ impl ClientBuilder {
     /// Connects to `HOST:PORT`. Fails at once if no server is there.
     pub async fn connect(self, address: &str) -> Result<Client> {
         let env = Env::system().map_err(|error| ErrorKind::Internal.error(format!("no random numbers: {error}")))?;
-        let gateway = Arc::new(Remote::new(address, self.connect_timeout).with_credentials(self.credentials.clone()));
-        gateway.connect().await?;
+        let gateway = self.connect_remote(address).await?;
         let router = if self.direct {
             let servers = Mutex::new(BTreeMap::from([(address.to_owned(), gateway.clone())]));
             let locator = gateway.clone();
@@ -138,6 +137,13 @@ impl ClientBuilder {
             Router::through(env.clone(), gateway.clone())
         };
         Ok(self.finish(env, router, gateway))
+    }
+
+    /// The server itself, with no routing and no retries.
+    #[doc(hidden)]
+    pub async fn connect_remote(&self, address: &str) -> Result<Arc<Remote>> {
+        let server = Arc::new(Remote::new(address, self.connect_timeout).with_credentials(self.credentials.clone()));
+        server.connect().await.map(|()| server)
     }
 
     fn finish(self, env: Env, router: Router, master: Arc<dyn Admin>) -> Client {

@@ -3,6 +3,7 @@
 mod admin;
 #[cfg(feature = "clap")]
 mod args;
+mod bulk_load;
 mod client;
 #[doc(hidden)]
 pub mod routing;
@@ -13,6 +14,7 @@ mod writer;
 pub use admin::AdminClient;
 #[cfg(feature = "clap")]
 pub use args::CredentialArgs;
+pub use bulk_load::{BulkSource, RegionLoader};
 pub use bytes::Bytes;
 pub use client::{Client, ClientBuilder};
 pub use scanner::{CountPages, Piece, Scanner};

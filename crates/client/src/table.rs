@@ -3,15 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use staffa_api::{Call, ScanCursor, Tables};
 use staffa_env::Env;
 use staffa_model::{
-    CountPage, ErrorKind, Get, MultiRowMutation, Mutation, Operation, Outcome, Result, Row, Scan, ScanPage,
-    ScanPosition, TableName,
+    BulkLoadPart, BulkLoadProgress, CountPage, ErrorKind, Get, MultiRowMutation, Mutation, Operation, Outcome, Result,
+    Row, Scan, ScanPage, ScanPosition, TableName,
 };
 
 use crate::routing::{AdminRouter, Router, mint_nonce};
-use crate::{Client, CountPages, Scanner, Writer};
+use crate::{BulkSource, Client, CountPages, Scanner, Writer, bulk_load};
 
 const QUOTA_PAUSE: Duration = Duration::from_millis(100);
 
@@ -91,6 +92,36 @@ impl Table {
     /// Writes many rows in batches. Each write carries a `T`, which names it if it fails.
     pub fn writer<T>(&self) -> Writer<T> {
         Writer::new(self.clone())
+    }
+
+    /// Writes sorted cells straight into StoreFiles. Each region takes its share atomically, after all earlier writes.
+    ///
+    /// After a failure, some regions may have their share. Loading it again is safe.
+    pub async fn bulk_load(&self, source: &impl BulkSource) -> Result<()> {
+        bulk_load::run(self, source).await
+    }
+
+    /// Fails as a [bulk load](Self::bulk_load) of these families would, for lack of a right, the table or a family.
+    pub async fn check_bulk_load(&self, start: Bytes, families: Vec<Bytes>) -> Result<()> {
+        let part = BulkLoadPart { id: self.unique_id(), start, families, is_last: true, ..BulkLoadPart::default() };
+        self.send_bulk_load_part(&part).await.map(drop)
+    }
+
+    pub(crate) fn unique_id(&self) -> u128 {
+        self.client.env.unique_id()
+    }
+
+    /// Giving up at a quota would waste the earlier parts, so it is waited out.
+    pub(crate) async fn send_bulk_load_part(&self, part: &BulkLoadPart) -> Result<BulkLoadProgress> {
+        let call = self.call();
+        loop {
+            match self.client.router.bulk_load(&call, &self.name, part).await {
+                Err(error) if error.kind() == ErrorKind::Throttled && call.time_left() > QUOTA_PAUSE => {
+                    tokio::time::sleep(QUOTA_PAUSE).await;
+                }
+                progress => return progress,
+            }
+        }
     }
 
     pub(crate) fn cursor(&self, scan: Scan) -> ScanCursor {

@@ -8,8 +8,8 @@ use staffa_bucket::{Bucket, Options};
 use staffa_client::Table;
 use staffa_env::Env;
 use staffa_model::{
-    CountPage, Error, ErrorKind, Get, KeyRange, MultiRowMutation, Mutation, Operation, Outcome, Result, Row, Scan,
-    ScanPage, ScanPosition, SnapshotName, TableName, TableSchema,
+    BulkLoadPart, BulkLoadProgress, CountPage, Error, ErrorKind, Get, KeyRange, MultiRowMutation, Mutation, Operation,
+    Outcome, Result, Row, Scan, ScanPage, ScanPosition, SnapshotName, TableName, TableSchema,
 };
 use staffa_storage::TableReader;
 
@@ -89,6 +89,10 @@ impl Tables for SnapshotTables {
     }
 
     async fn batch(&self, _: &Call, _: &TableName, _: &[Operation]) -> Result<Vec<Result<Outcome>>> {
+        Err(read_only())
+    }
+
+    async fn bulk_load(&self, _: &Call, _: &TableName, _: &BulkLoadPart) -> Result<BulkLoadProgress> {
         Err(read_only())
     }
 

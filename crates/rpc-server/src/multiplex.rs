@@ -171,6 +171,10 @@ async fn run(
         call::Request::MutateRows(rows) => {
             (answer::Result::MutateRows(Box::pin(api.run_mutate_rows(call, rows)).await?), None)
         }
+        call::Request::BulkLoad(part) => {
+            let (table, part) = part.parse()?;
+            (answer::Result::BulkLoad(api.tables.bulk_load(call, &table, &part).await?.into()), None)
+        }
         call::Request::ScanPage(page) => {
             wrap(answer::Result::ScanPage, Box::pin(api.run_scan_page(account, call, page)).await?)
         }

@@ -1,6 +1,7 @@
 """Every method of proto/staffa/v1."""
 
 import importlib
+import os
 from pathlib import Path
 
 import grpc
@@ -35,6 +36,9 @@ def rules(table, region):
     def batch(family):
         return {**of_table, "operations": [{"get": get_row["get"]}, {"mutation": put(family)}]}
 
+    def bulk_load(family):
+        return {**of_table, "id": os.urandom(16), "start": b"r", "families": [family], "is_last": True}
+
     def multiplexed(kind, request):
         return lambda family: {"calls": [{"id": 1, kind: request(family)}]}
 
@@ -49,6 +53,7 @@ def rules(table, region):
     for name, (kind, request) in data.items():
         yield f"TableService/{name}", Need.FAMILY, request
         yield f"MultiplexService/Multiplex {kind}", Need.FAMILY, multiplexed(kind, request)
+    yield "MultiplexService/Multiplex bulk_load", Need.FAMILY, multiplexed("bulk_load", bulk_load)
     yield "TableService/Aggregate", Need.FAMILY, lambda family: {**reads(table, family)[1], "type": "NUMBER_TYPE_INT64"}
     yield "TableService/Get of a row", Need.SOME_FAMILY, get_row
     yield "TableService/Scan of rows", Need.SOME_FAMILY, scan_rows

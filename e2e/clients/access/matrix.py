@@ -41,10 +41,12 @@ def hbase_methods_with_no_rule():
     served = names_in(r'"([A-Za-z]{3,})"(?:, _)?\)?(?: =>| \|| if )', *sources)
     served |= {name for pair in names_in(r'\(Switch::\w+, "(\w+)", "(\w+)"\)', *sources) for name in pair}
     services = {"AdminService", "MasterService", "ClientMetaService"}
-    refused = {"ExecRegionServerService", "ExecMasterService", "BulkLoad"}
+    refused = {"ExecRegionServerService", "ExecMasterService"}
+    # Only the second does anything, and it starts with the empty bulk load that gRPC's rules have.
+    bulk_loads = {"PrepareBulkLoad", "BulkLoadHFile", "CleanupBulkLoad"}
     # No client that has TLS makes these. Each asks the master what a newer call does.
     old = {"DispatchMergingRegions", "GetSlowLogResponses", "GetTableState", "IsRestoreSnapshotDone", "ListProcedures"}
-    served -= services | refused | old
+    served -= services | refused | bulk_loads | old
     ruled = " ".join(names_in(r'(?:rule|command)\("([^"]+)"', "e2e/clients/java/Access.java")).split()
     return [f"HBase's RPC {method} has no rule, or is not served" for method in served ^ set(ruled)]
 

@@ -13,8 +13,8 @@ use staffa_client::routing::{AdminRouter, Router};
 use staffa_coordination::Coordinator;
 use staffa_env::Env;
 use staffa_model::{
-    CountPage, ErrorKind, Get, MultiRowMutation, Mutation, Operation, Outcome, RegionLocation, Result, Row, RowTarget,
-    Scan, ScanPage, ScanPosition, TableName,
+    BulkLoadPart, BulkLoadProgress, CountPage, ErrorKind, Get, MultiRowMutation, Mutation, Operation, Outcome,
+    RegionLocation, Result, Row, RowTarget, Scan, ScanPage, ScanPosition, TableName,
 };
 
 use locator::MetaLocator;
@@ -76,6 +76,10 @@ impl Tables for Gateway {
         let results = self.metrics.observe(&self.metrics.batch, self.tables.batch(call, table, items)).await?;
         results.iter().filter_map(|result| result.as_ref().err()).for_each(|error| self.metrics.count_failure(error));
         Ok(results)
+    }
+
+    async fn bulk_load(&self, call: &Call, table: &TableName, part: &BulkLoadPart) -> Result<BulkLoadProgress> {
+        self.metrics.observe(&self.metrics.bulk_load, self.tables.bulk_load(call, table, part)).await
     }
 
     async fn scan(&self, call: &Call, table: &TableName, scan: &Scan, from: Option<&ScanPosition>) -> Result<ScanPage> {

@@ -20,6 +20,7 @@ pub struct Metrics {
     pub get: Histogram,
     pub mutate: Histogram,
     pub batch: Histogram,
+    pub bulk_load: Histogram,
     pub scan: Histogram,
     pub count: Histogram,
 }
@@ -35,9 +36,9 @@ impl Metrics {
         for kind in SERVICE_FAILURES {
             failures.with_label_values(&[format!("{kind:?}")]);
         }
-        let [get, mutate, batch, scan, count] =
-            ["get", "mutate", "batch", "scan", "count"].map(|operation| seconds.with_label_values(&[operation]));
-        Self { seconds, failures, get, mutate, batch, scan, count }
+        let [get, mutate, batch, bulk_load, scan, count] = ["get", "mutate", "batch", "bulk_load", "scan", "count"]
+            .map(|operation| seconds.with_label_values(&[operation]));
+        Self { seconds, failures, get, mutate, batch, bulk_load, scan, count }
     }
 
     pub fn register(&self, registry: &Registry) -> prometheus::Result<()> {

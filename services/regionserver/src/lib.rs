@@ -1,6 +1,7 @@
 //! The region server: hosts regions, answers reads and writes, and schedules flushes and compactions.
 
 mod batch;
+mod bulk_loads;
 mod config;
 mod hosted;
 mod lease;
@@ -28,6 +29,7 @@ use tokio::sync::{Mutex, Semaphore, oneshot};
 pub use config::Config;
 pub use staffa_storage::DiskCache;
 
+use self::bulk_loads::BulkLoads;
 use self::hosted::Hosted;
 use self::lease::Leases;
 use self::locks::RegionLocks;
@@ -49,6 +51,7 @@ pub struct RegionServer {
     engine: Arc<Engine>,
     leases: Leases,
     hosted: Hosted,
+    bulk_loads: BulkLoads,
     scheduler: Scheduler,
     metrics: Metrics,
     slow_requests: SlowRequests,
@@ -91,6 +94,7 @@ impl RegionServer {
             info,
             started_ms: bucket.env().now_ms(),
             slow_requests: SlowRequests::default(),
+            bulk_loads: BulkLoads::new(engine.clone(), memory_bytes),
             bucket,
             engine,
             leases,

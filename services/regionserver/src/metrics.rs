@@ -19,6 +19,7 @@ pub struct Metrics {
     pub get: Meter,
     pub mutate: Meter,
     pub batch: Meter,
+    pub bulk_load: Meter,
     pub scan: Meter,
     pub count: Meter,
     pub regions: IntGauge,
@@ -36,7 +37,8 @@ impl Metrics {
         let seconds = HistogramVec::new(options.buckets(exponential_buckets(0.000_025, 2.5, 15)?), &["operation"])?;
         let options = Opts::new("staffa_request_failures_total", "Requests that the region server failed or refused");
         let failures = IntCounterVec::new(options, &["operation"])?;
-        let [get, mutate, batch, scan, count] = ["get", "mutate", "batch", "scan", "count"].map(|operation| Meter {
+        let operations = ["get", "mutate", "batch", "bulk_load", "scan", "count"];
+        let [get, mutate, batch, bulk_load, scan, count] = operations.map(|operation| Meter {
             operation,
             seconds: seconds.with_label_values(&[operation]),
             failures: failures.with_label_values(&[operation]),
@@ -54,6 +56,7 @@ impl Metrics {
             get,
             mutate,
             batch,
+            bulk_load,
             scan,
             count,
             regions,

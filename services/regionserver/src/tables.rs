@@ -6,8 +6,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use staffa_api::{Call, Tables};
 use staffa_model::{
-    CountPage, Error, ErrorKind, Get, MultiRowMutation, Mutation, Operation, Outcome, Result, Row, RowTarget, Scan,
-    ScanPage, ScanPosition, TableName, meta,
+    BulkLoadPart, BulkLoadProgress, CountPage, Error, ErrorKind, Get, MultiRowMutation, Mutation, Operation, Outcome,
+    Result, Row, RowTarget, Scan, ScanPage, ScanPosition, TableName, meta,
 };
 use staffa_storage::Region;
 use tokio::sync::SemaphorePermit;
@@ -88,6 +88,11 @@ impl Tables for RegionServer {
     async fn batch(&self, call: &Call, table: &TableName, items: &[Operation]) -> Result<Vec<Result<Outcome>>> {
         let row = items.first().map_or(&[][..], |item| item.row());
         self.answer(call, &self.metrics.batch, (table, row), pin!(crate::batch::run(self, table, items))).await
+    }
+
+    async fn bulk_load(&self, call: &Call, table: &TableName, part: &BulkLoadPart) -> Result<BulkLoadProgress> {
+        let work = pin!(async { self.bulk_loads.take(self.writable_region(table, &part.start)?, part).await });
+        self.answer(call, &self.metrics.bulk_load, (table, &part.start), work).await
     }
 
     async fn scan(&self, call: &Call, table: &TableName, scan: &Scan, from: Option<&ScanPosition>) -> Result<ScanPage> {

@@ -15,8 +15,8 @@ use async_trait::async_trait;
 use staffa_api::{Call, Locator, Tables};
 use staffa_env::Env;
 use staffa_model::{
-    CountPage, Error, ErrorKind, Get, MultiRowMutation, Mutation, Nonce, Operation, Outcome, Printable, Result, Row,
-    RowTarget, Scan, ScanPage, ScanPosition, TableName,
+    BulkLoadPart, BulkLoadProgress, CountPage, Error, ErrorKind, Get, MultiRowMutation, Mutation, Nonce, Operation,
+    Outcome, Printable, Result, Row, RowTarget, Scan, ScanPage, ScanPosition, TableName,
 };
 
 pub use admin::AdminRouter;
@@ -197,6 +197,11 @@ impl Tables for Router {
 
     async fn batch(&self, call: &Call, table: &TableName, items: &[Operation]) -> Result<Vec<Result<Outcome>>> {
         batch::run(self, &write_call(call), table, items).await
+    }
+
+    async fn bulk_load(&self, call: &Call, table: &TableName, part: &BulkLoadPart) -> Result<BulkLoadProgress> {
+        let send = |route: Arc<Route>| async move { route.server.bulk_load(call, table, part).await };
+        self.send(call, table, RowTarget::At(&part.start), send).await
     }
 
     async fn scan(&self, call: &Call, table: &TableName, scan: &Scan, from: Option<&ScanPosition>) -> Result<ScanPage> {

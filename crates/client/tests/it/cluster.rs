@@ -1,6 +1,6 @@
 //! One table of counters, in regions that can move between servers.
 
-use staffa_model::MultiRowMutation;
+use staffa_model::{BulkLoadPart, BulkLoadProgress, MultiRowMutation};
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
@@ -196,6 +196,10 @@ impl Tables for Server {
             };
             Ok(items.iter().enumerate().map(result).collect())
         })
+    }
+
+    async fn bulk_load(&self, _: &Call, _: &TableName, _: &BulkLoadPart) -> Result<BulkLoadProgress> {
+        unimplemented!("bulk loads are tested on a whole database")
     }
 
     async fn scan(&self, _: &Call, _: &TableName, scan: &Scan, from: Option<&ScanPosition>) -> Result<ScanPage> {

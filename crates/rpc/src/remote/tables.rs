@@ -3,8 +3,8 @@
 use async_trait::async_trait;
 use staffa_api::{Call, Tables};
 use staffa_model::{
-    CountPage, Error, ErrorKind, Get, MultiRowMutation, Mutation, Operation, Outcome, Result, Row, Scan, ScanPage,
-    ScanPosition, TableName,
+    BulkLoadPart, BulkLoadProgress, CountPage, Error, ErrorKind, Get, MultiRowMutation, Mutation, Operation, Outcome,
+    Result, Row, Scan, ScanPage, ScanPosition, TableName,
 };
 
 use super::Remote;
@@ -41,6 +41,14 @@ impl Tables for Remote {
         let request = Request::Batch(wire::BatchRequest { table: table.as_str().into(), operations: each(items)? });
         let Answer::Batch(response) = self.multiplexed(call, table, request).await? else { return Err(wrong_answer()) };
         Ok(response.results.into_iter().map(TryInto::try_into).collect())
+    }
+
+    async fn bulk_load(&self, call: &Call, table: &TableName, part: &BulkLoadPart) -> Result<BulkLoadProgress> {
+        let request = Request::BulkLoad(wire::BulkLoadRequest::new(table, part));
+        let Answer::BulkLoad(response) = self.multiplexed(call, table, request).await? else {
+            return Err(wrong_answer());
+        };
+        Ok(response.into())
     }
 
     async fn scan(&self, call: &Call, table: &TableName, scan: &Scan, from: Option<&ScanPosition>) -> Result<ScanPage> {

@@ -2,6 +2,7 @@
 
 mod access;
 mod admin;
+mod bulk_load;
 mod error;
 mod filters;
 mod internal;

@@ -159,6 +159,7 @@ impl TryFrom<ClusterStatus> for wire::GetClusterStatusResponse {
     fn try_from(status: ClusterStatus) -> Result<Self> {
         Ok(Self {
             cluster_id: status.cluster_id,
+            data: status.data,
             version: status.version,
             master: status.master,
             standby_masters: status.standby_masters,
@@ -185,6 +186,7 @@ impl TryFrom<wire::GetClusterStatusResponse> for ClusterStatus {
         // This leaves out the switches of a newer release.
         status.switched_off = wire.switched_off().filter_map(|switch| switch.try_into().ok()).collect();
         status.cluster_id = wire.cluster_id;
+        status.data = wire.data;
         status.version = wire.version;
         status.master = wire.master;
         status.standby_masters = wire.standby_masters;

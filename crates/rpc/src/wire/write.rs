@@ -27,6 +27,7 @@ impl TryFrom<wire::Mutation> for Mutation {
         };
         mutation.nonce = parse_nonce(&wire.nonce)?.map(|id| Nonce { id, first_attempt: wire.first_attempt });
         mutation.never_first_attempt = wire.never_first_attempt;
+        mutation.origins = wire.origins.iter().map(|id| parse_origin(id)).collect::<Result<_>>()?;
         Ok(mutation)
     }
 }
@@ -49,8 +50,15 @@ impl TryFrom<&Mutation> for wire::Mutation {
             nonce: nonce_bytes(mutation.nonce.map(|nonce| nonce.id)),
             first_attempt: mutation.nonce.is_some_and(|nonce| nonce.first_attempt),
             never_first_attempt: mutation.never_first_attempt,
+            origins: mutation.origins.iter().map(|id| Bytes::copy_from_slice(&id.to_be_bytes())).collect(),
         })
     }
+}
+
+fn parse_origin(id: &[u8]) -> Result<u128> {
+    id.try_into()
+        .map(u128::from_be_bytes)
+        .map_err(|_| Error::invalid(format!("an origin is 16 bytes, not {}", id.len())))
 }
 
 impl wire::MutateRowsRequest {

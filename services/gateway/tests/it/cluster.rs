@@ -1,6 +1,6 @@
 //! A gateway in front of pretend servers, which share one meta table and answer with their own addresses.
 
-use staffa_model::MultiRowMutation;
+use staffa_model::{BulkLoadPart, BulkLoadProgress, MultiRowMutation};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -142,6 +142,10 @@ impl Tables for Server {
     }
 
     /// The last row of meta in the range, after an empty page.
+    async fn bulk_load(&self, _: &Call, _: &TableName, _: &BulkLoadPart) -> Result<BulkLoadProgress> {
+        unimplemented!("no test of the gateway makes one")
+    }
+
     async fn scan(&self, _: &Call, _: &TableName, scan: &Scan, from: Option<&ScanPosition>) -> Result<ScanPage> {
         assert_eq!((scan.reversed, scan.limit), (true, Some(1)));
         let (state, mut page) = (self.state.lock(), ScanPage::default());

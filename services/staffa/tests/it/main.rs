@@ -4,6 +4,7 @@
 
 mod access;
 mod admin;
+mod bulk_loads;
 mod damage;
 mod formats;
 mod harness;

@@ -10,8 +10,9 @@ use staffa_journal::Node;
 use staffa_model::journal::{Append, Seal, SealedPage};
 use staffa_model::report::{Inquiry, ServerReport};
 use staffa_model::{
-    BlockId, ClusterVersion, CountPage, ErrorKind, Evicted, FileId, Get, LogId, MultiRowMutation, Mutation, Operation,
-    Outcome, RegionId, Result, Row, Scan, ScanPage, ScanPosition, ServerLoad, TableName,
+    BlockId, BulkLoadPart, BulkLoadProgress, ClusterVersion, CountPage, ErrorKind, Evicted, FileId, Get, LogId,
+    MultiRowMutation, Mutation, Operation, Outcome, RegionId, Result, Row, Scan, ScanPage, ScanPosition, ServerLoad,
+    TableName,
 };
 use staffa_regionserver::RegionServer;
 
@@ -69,6 +70,10 @@ impl Tables for Current<RegionServer> {
 
     async fn batch(&self, call: &Call, table: &TableName, items: &[Operation]) -> Result<Vec<Result<Outcome>>> {
         self.run()?.batch(call, table, items).await
+    }
+
+    async fn bulk_load(&self, call: &Call, table: &TableName, part: &BulkLoadPart) -> Result<BulkLoadProgress> {
+        self.run()?.bulk_load(call, table, part).await
     }
 
     async fn scan(&self, call: &Call, table: &TableName, scan: &Scan, from: Option<&ScanPosition>) -> Result<ScanPage> {
