@@ -1,6 +1,7 @@
 //! Compiles `proto/hbase` with protox, so that building needs no `protoc`.
 
-const FILES: [&str; 8] = ["access", "admin", "cluster", "common", "endpoints", "envelope", "filters", "rows"];
+const FILES: [&str; 10] =
+    ["access", "admin", "cluster", "common", "endpoints", "envelope", "files", "filters", "replication", "rows"];
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=../../proto/hbase");

@@ -1,16 +1,9 @@
-//! Compressed cell blocks, as Hadoop's codecs write them.
-//!
-//! ```text
-//! Snappy, LZ4   block...
-//! block         its plain length (4) | (compressed length (4) | chunk)...
-//! ```
+//! Compressed cell blocks, in the forms that [`staffa_hbase::compression`] describes.
 
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 
-use bytes::Buf;
-use flate2::Compression;
-use flate2::read::{MultiGzDecoder, ZlibDecoder};
 use flate2::write::{GzEncoder, ZlibEncoder};
+use staffa_hbase::compression::Compression;
 use staffa_model::{Error, ErrorKind, Result};
 
 /// Hadoop's readers have buffers of 256 KiB, which must hold a chunk whether or not it has shrunk.
@@ -41,32 +34,34 @@ impl Compressor {
             Self::Snappy => write_blocks(plain, |chunk| Ok(snap::raw::Encoder::new().compress_vec(chunk)?)),
             Self::Lz4 => write_blocks(plain, |chunk| Ok(lz4_flex::block::compress(chunk))),
             Self::Gzip => {
-                let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+                let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::fast());
                 encoder.write_all(plain).and_then(|()| encoder.finish())
             }
             Self::Zlib => {
-                let mut encoder = ZlibEncoder::new(Vec::new(), Compression::fast());
+                let mut encoder = ZlibEncoder::new(Vec::new(), flate2::Compression::fast());
                 encoder.write_all(plain).and_then(|()| encoder.finish())
             }
         };
         compressed.map_err(|error| ErrorKind::Internal.error(format!("cannot compress the answer: {error}")))
     }
 
-    /// `admit` is told of each growth before the memory is taken, and can refuse it.
-    pub fn decompress(self, block: &[u8], admit: impl FnMut(usize) -> Result<()>) -> Result<Vec<u8>> {
-        match self {
-            Self::Snappy => {
-                read_blocks(block, admit, |chunk, out| snap::raw::Decoder::new().decompress(chunk, out).ok())
+    /// Refuses a block that grows past `limit`. `admit` is told of each growth, and can refuse it too.
+    pub fn decompress(self, block: &[u8], limit: usize, mut admit: impl FnMut(usize) -> Result<()>) -> Result<Vec<u8>> {
+        let compression = match self {
+            Self::Snappy => Compression::Snappy,
+            Self::Lz4 => Compression::Lz4,
+            Self::Gzip => Compression::Gzip,
+            Self::Zlib => Compression::Zlib,
+        };
+        let mut plain_bytes = 0;
+        compression.decompress(block, |bytes| {
+            plain_bytes += bytes;
+            match plain_bytes > limit {
+                true => Err(Error::too_large("the request, as far as it was decompressed,", plain_bytes, limit)),
+                false => admit(bytes),
             }
-            Self::Lz4 => read_blocks(block, admit, |chunk, out| lz4_flex::block::decompress_into(chunk, out).ok()),
-            Self::Gzip => read_stream(MultiGzDecoder::new(block), admit),
-            Self::Zlib => read_stream(ZlibDecoder::new(block), admit),
-        }
+        })
     }
-}
-
-fn damaged() -> Error {
-    Error::invalid("the call's block of cells cannot be decompressed")
 }
 
 fn write_blocks(plain: &[u8], compress: impl Fn(&[u8]) -> io::Result<Vec<u8>>) -> io::Result<Vec<u8>> {
@@ -77,36 +72,6 @@ fn write_blocks(plain: &[u8], compress: impl Fn(&[u8]) -> io::Result<Vec<u8>>) -
         out.extend(compressed);
     }
     Ok(out)
-}
-
-fn read_blocks(
-    mut rest: &[u8],
-    mut admit: impl FnMut(usize) -> Result<()>,
-    decompress: impl Fn(&[u8], &mut [u8]) -> Option<usize>,
-) -> Result<Vec<u8>> {
-    let length = |rest: &mut &[u8]| rest.try_get_u32().map(|length| length as usize).map_err(|_| damaged());
-    let mut plain = Vec::new();
-    while !rest.is_empty() {
-        let (mut filled, block_bytes) = (plain.len(), length(&mut rest)?);
-        admit(block_bytes)?;
-        plain.resize(filled + block_bytes, 0);
-        while filled < plain.len() {
-            let chunk_bytes = length(&mut rest)?;
-            let chunk = rest.split_off(..chunk_bytes).ok_or_else(damaged)?;
-            filled += decompress(chunk, &mut plain[filled..]).ok_or_else(damaged)?;
-        }
-    }
-    Ok(plain)
-}
-
-fn read_stream(mut stream: impl Read, mut admit: impl FnMut(usize) -> Result<()>) -> Result<Vec<u8>> {
-    let mut plain = Vec::new();
-    loop {
-        match stream.by_ref().take(CHUNK_BYTES as u64).read_to_end(&mut plain).map_err(|_| damaged())? {
-            0 => return Ok(plain),
-            read => admit(read)?,
-        }
-    }
 }
 
 #[cfg(test)]
@@ -122,10 +87,15 @@ mod tests {
                 admitted += bytes;
                 Ok(())
             };
-            assert_eq!(compressor.decompress(&block, count).unwrap(), plain);
+            assert_eq!(compressor.decompress(&block, plain.len(), count).unwrap(), plain);
             assert_eq!(admitted, plain.len());
-            assert!(compressor.decompress(&block[..block.len() - 20], |_| Ok(())).is_err(), "{compressor:?}");
-            assert_eq!(compressor.decompress(&block, |_| Err(Error::invalid("full"))), Err(Error::invalid("full")));
+            assert!(
+                compressor.decompress(&block[..block.len() - 20], usize::MAX, |_| Ok(())).is_err(),
+                "{compressor:?}"
+            );
+            assert_eq!(compressor.decompress(&block, 1000, |_| Ok(())).unwrap_err().kind(), ErrorKind::TooLarge);
+            let full = || Error::invalid("full");
+            assert_eq!(compressor.decompress(&block, usize::MAX, |_| Err(full())), Err(full()));
         }
     }
 }

@@ -104,7 +104,8 @@ fn full_name(region: &RegionInfo) -> wire::RegionName {
 fn live_server(load: &ServerLoad) -> wire::LiveServer {
     let requests = Some(load.regions.iter().map(|region| region.reads + region.writes).sum());
     let regions = load.regions.iter().map(region_load).collect();
-    wire::LiveServer { server: server_to_wire(&load.server), load: wire::ServerLoad { requests, regions } }
+    let server = server_to_wire(&load.server);
+    wire::LiveServer { server, load: wire::ServerLoad { requests, regions, ..wire::ServerLoad::default() } }
 }
 
 pub fn region_load(load: &RegionLoad) -> wire::RegionLoad {

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use md5::{Digest, Md5};
 use staffa_model::filter::{Comparator, CompareOp, Comparison};
 use staffa_model::{
-    Error, Filter, KeyRange, Printable, RegionId, RegionInfo, Result, ServerInfo, TableInfo, TableName, meta,
+    Error, Filter, KeyRange, Printable, RegionId, RegionInfo, Result, ServerInfo, TableId, TableInfo, TableName, meta,
 };
 
 use crate::wire;
@@ -108,6 +108,11 @@ pub fn region_to_wire(region: &RegionInfo) -> wire::Region {
     };
     let (offline, split, replica) = (Some(false), Some(false), Some(0));
     wire::Region { id: region.id.0, table, start: Some(start), stop: Some(stop), offline, split, replica }
+}
+
+pub fn region_from_wire(region: &wire::Region) -> Result<RegionInfo> {
+    let range = KeyRange::new(region.start.clone().unwrap_or_default(), region.stop.clone().unwrap_or_default());
+    Ok(RegionInfo { id: RegionId(region.id), table: table_from_wire(&region.table)?, table_id: TableId(0), range })
 }
 
 /// The host has no brackets, even if it is an IPv6 address.

@@ -1,7 +1,9 @@
 //! Schemas as HBase's descriptors have them: its own settings and a user's in one list, and configuration in another.
 
 use bytes::Bytes;
-use staffa_model::{Error, Printable, Result, SchemaChange, SettingList, Settings, TableSchema};
+use staffa_model::{Error, Printable, Result, SchemaChange, SettingList, Settings, TableName, TableSchema};
+
+use crate::wire;
 
 const METADATA: &str = "METADATA.";
 const CONFIGURATION: &str = "CONFIGURATION.";
@@ -10,6 +12,8 @@ const CONFIGURATION: &str = "CONFIGURATION.";
 /// beside `FSYNC_WAL`, or as a mutation's attribute.
 pub const OWN_DURABILITY: &str = "staffa.durability";
 const DURABILITY: &str = "DURABILITY";
+/// HBase's master sets this on every table. It says how HBase lists its own files.
+pub const FILE_TRACKER: &str = "hbase.store.file-tracker.impl";
 
 pub type Pairs = Vec<(Bytes, Bytes)>;
 
@@ -37,6 +41,18 @@ impl Descriptor {
             descriptor.values.push((OWN_DURABILITY.into(), own));
         }
         descriptor
+    }
+
+    pub fn from_wire(values: &[wire::Pair], configuration: &[wire::Pair]) -> Self {
+        let pairs = |list: &[wire::Pair]| list.iter().map(|pair| (pair.key.clone(), pair.value.clone())).collect();
+        Self { values: pairs(values), configuration: pairs(configuration) }
+    }
+
+    /// One descriptor for each entry, with the entry's name.
+    fn entries(self) -> impl Iterator<Item = (Bytes, Self)> {
+        let value = |pair: (Bytes, Bytes)| (pair.0.clone(), Self { values: vec![pair], ..Self::default() });
+        let key = |pair: (Bytes, Bytes)| (pair.0.clone(), Self { configuration: vec![pair], ..Self::default() });
+        self.values.into_iter().map(value).chain(self.configuration.into_iter().map(key))
     }
 
     pub fn family_settings(&self) -> Result<Settings> {
@@ -68,6 +84,44 @@ fn text(bytes: &[u8]) -> Result<&str> {
     str::from_utf8(bytes).map_err(|_| Error::invalid(format!("the setting '{:.64}' is not UTF-8", Printable(bytes))))
 }
 
+/// As much of a table's schema as Staffa takes, under `name`. Also gives a sentence for each setting that is left out.
+pub fn adopt(theirs: &wire::TableSchema, name: TableName) -> Result<(TableSchema, Vec<String>)> {
+    let (mut schema, mut pending) = (TableSchema::new(name), Vec::new());
+    for wire::FamilySchema { name, settings, configuration } in &theirs.families {
+        schema = schema.with_family(name.clone(), &[])?;
+        pending.extend(Descriptor::from_wire(settings, configuration).entries().map(|entry| (Some(name), entry)));
+    }
+    pending.extend(Descriptor::from_wire(&theirs.settings, &theirs.configuration).entries().map(|entry| (None, entry)));
+    pending.retain(|(_, (name, _))| name != FILE_TRACKER);
+    schema.check()?;
+    // One setting can need another, so those that are refused are tried again until no more are taken.
+    loop {
+        let (before, mut left_out) = (pending.len(), Vec::new());
+        pending.retain(|(family, (name, entry))| match with_entry(&schema, *family, entry) {
+            Ok(changed) => {
+                schema = changed;
+                false
+            }
+            Err(error) => {
+                left_out.push(format!("the setting {:.128} is left out: {error}", Printable(name)));
+                true
+            }
+        });
+        if pending.len() == before {
+            return Ok((schema, left_out));
+        }
+    }
+}
+
+fn with_entry(schema: &TableSchema, family: Option<&Bytes>, entry: &Descriptor) -> Result<TableSchema> {
+    let mut schema = schema.clone();
+    schema.apply(&match family {
+        Some(name) => SchemaChange::SetFamily { name: name.clone(), settings: entry.family_settings()? },
+        None => SchemaChange::SetTable { settings: entry.table_settings()? },
+    })?;
+    schema.check().map(|()| schema)
+}
+
 /// The changes that make a table's schema `wanted`. Families that both have keep their data.
 pub fn changes(current: &TableSchema, wanted: &TableSchema) -> Vec<SchemaChange> {
     let dropped = current.families().iter().filter(|family| wanted.family(family.name()).is_err());
@@ -88,6 +142,27 @@ pub fn changes(current: &TableSchema, wanted: &TableSchema) -> Vec<SchemaChange>
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_adopted_schema_keeps_settings_that_need_each_other_and_names_the_rest() {
+        let pairs = |list: &[(&'static str, &'static str)]| {
+            list.iter().map(|&(key, value)| wire::Pair { key: key.into(), value: value.into() }).collect()
+        };
+        let settings = pairs(&[("MIN_VERSIONS", "2"), ("VERSIONS", "3")]);
+        let theirs = wire::TableSchema {
+            families: vec![wire::FamilySchema { name: "f".into(), settings, configuration: Vec::new() }],
+            settings: pairs(&[
+                ("coprocessor$1", "|com.example.Index|1|"),
+                (FILE_TRACKER, "FILE"),
+                ("READONLY", "true"),
+            ]),
+            ..wire::TableSchema::default()
+        };
+        let (schema, left_out) = adopt(&theirs, "t".parse().unwrap()).unwrap();
+        assert_eq!((schema.families()[0].min_versions(), schema.families()[0].versions()), (2, 3));
+        assert_eq!(Vec::from_iter(schema.settings().keys()), ["READONLY"]);
+        assert!(matches!(&left_out[..], [only] if only.contains("com.example.Index")), "{left_out:?}");
+    }
 
     #[test]
     fn the_buckets_durability_goes_as_one_that_hbase_knows_and_comes_back() {

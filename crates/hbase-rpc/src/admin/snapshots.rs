@@ -48,6 +48,7 @@ impl HbaseRpc {
             name: snapshot.name.to_string(),
             table: Some(snapshot.table.to_string()),
             created: Some(snapshot.created_ms),
+            version: None,
             ttl: snapshot.ttl_seconds.try_into().ok(),
         };
         let all = self.backend.admin.list_snapshots(&request.call).await?.into_iter();

@@ -15,7 +15,7 @@ use crate::{Answer, HbaseRpc, Request, Result, views};
 
 /// HBase's master adds this to every table, so programs that compare descriptors expect it. It is not stored.
 const DEFAULT_FILE_TRACKER: (Bytes, Bytes) =
-    (Bytes::from_static(b"hbase.store.file-tracker.impl"), Bytes::from_static(b"DEFAULT"));
+    (Bytes::from_static(schema::FILE_TRACKER.as_bytes()), Bytes::from_static(b"DEFAULT"));
 
 impl HbaseRpc {
     /// What a call that starts a procedure asks for, with its nonce.
@@ -59,7 +59,7 @@ impl HbaseRpc {
             }),
             "AddColumn" => command!(call: FamilyCall => alter(&call.table, add_family(&call.family)?)?),
             "ModifyColumn" => command!(call: FamilyCall => {
-                let settings = descriptor(&call.family.settings, &call.family.configuration).family_settings()?;
+                let settings = Descriptor::from_wire(&call.family.settings, &call.family.configuration).family_settings()?;
                 alter(&call.table, SchemaChange::ReplaceFamily { name: call.family.name.clone(), settings })?
             }),
             "DeleteColumn" => command!(call: FamilyNamesCall => {
@@ -200,19 +200,14 @@ impl HbaseRpc {
     }
 }
 
-fn descriptor(values: &[wire::Pair], configuration: &[wire::Pair]) -> Descriptor {
-    let pairs = |list: &[wire::Pair]| list.iter().map(|pair| (pair.key.clone(), pair.value.clone())).collect();
-    Descriptor { values: pairs(values), configuration: pairs(configuration) }
-}
-
 fn add_family(family: &wire::FamilySchema) -> staffa_model::Result<SchemaChange> {
-    let settings = descriptor(&family.settings, &family.configuration).family_settings()?;
+    let settings = Descriptor::from_wire(&family.settings, &family.configuration).family_settings()?;
     Ok(SchemaChange::AddFamily { name: family.name.clone(), settings })
 }
 
 fn parse_schema(wanted: &wire::TableSchema) -> staffa_model::Result<TableSchema> {
     let mut schema = TableSchema::new(table_from_wire(&wanted.table.clone().unwrap_or_default())?);
-    let mut described = descriptor(&wanted.settings, &wanted.configuration);
+    let mut described = Descriptor::from_wire(&wanted.settings, &wanted.configuration);
     described.values.retain(|pair| *pair != DEFAULT_FILE_TRACKER);
     schema.apply(&SchemaChange::SetTable { settings: described.table_settings()? })?;
     wanted.families.iter().try_for_each(|family| schema.apply(&add_family(family)?))?;
