@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    staffa.dev/digest: xxh3-5ca3c501e363ae62
+    staffa.dev/digest: xxh3-a7ec32162def631f
     staffa.dev/release: "0.2.0"
   name: staffaclusters.staffa.dev
 spec:
@@ -407,6 +407,13 @@ spec:
                 default: {}
                 description: Settings of `staffad`. A change restarts only the roles that take the setting.
                 properties:
+                  bulkLoadFrom:
+                    description: >-
+                      The `hdfs://` and `s3://` folders from which HBase's clients may bulk load,
+                      with commas between them.
+                    nullable: true
+                    pattern: ^(hdfs|s3a?)://[^,]+(,(hdfs|s3a?)://[^,]+)*$
+                    type: string
                   cacheSize:
                     description: |-
                       Each region server's cache of blocks; here by default `1GiB`. It is on an `emptyDir`, and is requested as

@@ -18,11 +18,12 @@ const MAX_ROW_BYTES: usize = i16::MAX as usize;
 /// In one call.
 const MAX_CELLS: usize = 1_000_000;
 /// About what a cell takes on its way to the WAL, besides its bytes.
-const DECODED_CELL_BYTES: usize = 300;
+pub const DECODED_CELL_BYTES: usize = 300;
 /// A block has a row's key in every cell, so it can be far larger than the rows that were read.
 const MAX_ANSWER_BYTES: usize = 256 << 20;
 
 const ACL_TAG: u8 = 1;
+const VISIBILITY_TAGS: [u8; 3] = [2, 4, 7];
 const TTL_TAG: u8 = 8;
 
 /// How a client wants cells packed.
@@ -46,12 +47,21 @@ impl Codec {
 }
 
 /// The TTL among a cell's tags. Permissions on a cell can only let more users in, so they are dropped safely.
-pub fn ttl_in(mut tags: &[u8]) -> Result<Option<i64>> {
+pub fn ttl_in(tags: &[u8]) -> Result<Option<i64>> {
+    ttl_among(tags, |kind| kind == ACL_TAG)
+}
+
+/// As [`ttl_in`], for a cell that HBase has stored. It can have a coprocessor's tags, and a TTL below 0.
+pub fn stored_ttl_in(tags: &[u8]) -> Result<Option<i64>> {
+    Ok(ttl_among(tags, |kind| !VISIBILITY_TAGS.contains(&kind))?.map(|ttl_ms| ttl_ms.max(0)))
+}
+
+fn ttl_among(mut tags: &[u8], is_dropped: fn(u8) -> bool) -> Result<Option<i64>> {
     let mut ttl_ms = None;
     while !tags.is_empty() {
         match tags.try_get_u16().ok().and_then(|length| tags.split_off(..length.into())) {
             Some([TTL_TAG, ttl @ ..]) if ttl.len() == 8 => ttl_ms = ttl.try_into().ok().map(i64::from_be_bytes),
-            Some([ACL_TAG, ..]) => {}
+            Some([kind, ..]) if is_dropped(*kind) => {}
             Some([kind, ..]) => return Err(unsupported(format_args!("a tag of type {kind} on a cell"))),
             _ => return Err(Error::invalid("a cell's tags are damaged")),
         }
@@ -88,31 +98,35 @@ impl CellReader {
     }
 
     fn next(&mut self) -> Option<wire::Cell> {
-        // Only what is kept becomes a `Bytes`, each of which counts a reference.
         let mut rest = &self.0[..];
         let length = rest.try_get_u32().ok()? as usize;
-        let mut cell = rest.get(..length)?;
-        let (key_length, value_length) = (cell.try_get_u32().ok()?, cell.try_get_u32().ok()?);
-        let (mut key, value) = (cell.split_off(..key_length as usize)?, cell.split_off(..value_length as usize)?);
-        let tags = match cell.is_empty() {
-            true => None,
-            false => Some(
-                cell.try_get_u16()
-                    .ok()
-                    .filter(|&length| cell.len() == length.into())
-                    .map(|_| self.0.slice_ref(cell))?,
-            ),
-        };
-        let row_length = key.try_get_u16().ok()?;
-        let row = key.split_off(..row_length.into())?;
-        let family_length = key.try_get_u8().ok()?;
-        let family = key.split_off(..family_length.into())?;
-        let qualifier = key.split_off(..key.len().checked_sub(9)?)?;
-        let (timestamp, kind) = (key.get_u64(), key.get_u8().into());
-        let [row, family, qualifier, value] = [row, family, qualifier, value].map(|part| self.0.slice_ref(part));
-        self.0.advance(4 + length);
-        Some(wire::Cell { row, family, qualifier, timestamp, kind, value, tags })
+        decode(&self.0, rest.get(..length)?).inspect(|_| self.0.advance(4 + length))
     }
+}
+
+/// Takes apart a `cell`, without its length, that lies in `block`.
+#[inline]
+pub fn decode(block: &Bytes, mut cell: &[u8]) -> Option<wire::Cell> {
+    let (key_length, value_length) = (cell.try_get_u32().ok()?, cell.try_get_u32().ok()?);
+    let (mut key, value) = (cell.split_off(..key_length as usize)?, cell.split_off(..value_length as usize)?);
+    let tags = match cell.is_empty() {
+        true => None,
+        false => Some(
+            cell.try_get_u16()
+                .ok()
+                .filter(|&length| cell.len() == usize::from(length))
+                .map(|_| block.slice_ref(cell))?,
+        ),
+    };
+    let row_length = key.try_get_u16().ok()?;
+    let row = key.split_off(..row_length.into())?;
+    let family_length = key.try_get_u8().ok()?;
+    let family = key.split_off(..family_length.into())?;
+    let qualifier = key.split_off(..key.len().checked_sub(9)?)?;
+    let (timestamp, kind) = (key.get_u64(), key.get_u8().into());
+    // Only what is kept becomes a `Bytes`, each of which counts a reference.
+    let [row, family, qualifier, value] = [row, family, qualifier, value].map(|part| block.slice_ref(part));
+    Some(wire::Cell { row, family, qualifier, timestamp, kind, value, tags })
 }
 
 /// Takes an answer's rows. Where the client expects no block, the cells go inside the message.
@@ -269,6 +283,8 @@ mod tests {
         let cell = CellReader::new(writer.finish().into()).take(1).unwrap().remove(0);
         assert_eq!((ttl_in(cell.tags()), &cell.value[..]), (Ok(Some(7)), &b"v"[..]));
         assert_eq!(ttl_in(b"\0\x02\x02x").unwrap_err().kind(), ErrorKind::Unsupported);
+        assert_eq!(stored_ttl_in(b"\0\x02\x02x").unwrap_err().kind(), ErrorKind::Unsupported);
+        assert_eq!(stored_ttl_in(&[&b"\0\x02\x50x\0\x09\x08"[..], &(-5i64).to_be_bytes()].concat()), Ok(Some(0)));
         assert_eq!(ttl_in(b"\0\x09\x08").unwrap_err().kind(), ErrorKind::InvalidArgument);
     }
 

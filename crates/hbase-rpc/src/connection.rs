@@ -23,7 +23,8 @@ use crate::cells::{CellReader, CellWriter, Codec};
 use crate::frame::{MAX_HEADER_BYTES, delimited, head};
 use crate::greeting::{Terms, greet};
 use crate::outbox::{Outbox, Outgoing};
-use crate::{Answer, HbaseRpc, Request, Result};
+use crate::{Answer, HbaseRpc, Request, Result, replication};
+
 /// Past this many unanswered calls, the connection is not read.
 const MAX_CALLS: usize = 1024;
 /// A larger frame is no call, and is not read to its end.
@@ -36,6 +37,12 @@ struct Session {
     client_view: ClientView,
     /// What its calls are made of, or why each is refused. The user that the greeting claims to be is not even read.
     admitted: staffa_model::Result<Call>,
+}
+
+enum Next {
+    Call(Incoming),
+    /// A call that was carried out while it was being read.
+    Answer(Outgoing),
 }
 
 struct Incoming {
@@ -83,7 +90,10 @@ async fn answer_calls(
             biased;
             Some(answer) = running.next() => outbox.push(answer?),
             call = calls.next(), if !has_ended && running.len() + outbox.len() < MAX_CALLS => match call {
-                Some(call) => running.push(session.run(call?)),
+                Some(next) => match next? {
+                    Next::Call(call) => running.push(session.run(call)),
+                    Next::Answer(answer) => outbox.push(answer),
+                },
                 None => has_ended = true,
             },
             written = outbox.write(), if outbox.has_work() => written?,
@@ -92,16 +102,19 @@ async fn answer_calls(
     }
 }
 
-async fn read_call(
-    Session { rpc, admitted, .. }: &Session,
-    input: &mut Input<ReadHalf<Connection>>,
-) -> io::Result<Option<Incoming>> {
+async fn read_call(session: &Session, input: &mut Input<ReadHalf<Connection>>) -> io::Result<Option<Next>> {
+    let Session { rpc, admitted, terms, .. } = session;
     if !input.has_more().await? {
         return Ok(None);
     }
     let (length, limit) = (input.length().await?, rpc.backend.limits.max_request_bytes);
     if length > MAX_FRAME_BYTES {
         return Err(malformed(format_args!("a call claims {length} bytes")));
+    }
+    if terms.service == "AdminService"
+        && let Some(answer) = Box::pin(session.replicate(input, length)).await?
+    {
+        return Ok(Some(Next::Answer(answer)));
     }
     let mut ticket = match admitted {
         Err(refusal) => Err(refusal.clone()),
@@ -123,10 +136,31 @@ async fn read_call(
     if ticket.is_ok() && frame.len() != header.cells.map_or(0, |cells| cells.bytes as usize) {
         return Err(malformed("a call's cells are not as long as its header says"));
     }
-    Ok(Some(Incoming { header, ticket, message, cells: frame }))
+    Ok(Some(Next::Call(Incoming { header, ticket, message, cells: frame })))
+}
+
+fn timeout_of(header: &wire::CallHeader) -> Duration {
+    header.timeout_ms.filter(|&ms| ms > 0).map_or(DEFAULT_TIMEOUT, |ms| Duration::from_millis(ms.into()))
 }
 
 impl Session {
+    /// None, with nothing read, unless the next `length` bytes are a batch of replicated edits that may be let in.
+    async fn replicate(&self, input: &mut Input<ReadHalf<Connection>>, length: usize) -> io::Result<Option<Outgoing>> {
+        let start = input.peek(length.min(MAX_HEADER_BYTES)).await?;
+        let mut rest = start;
+        let header = wire::CallHeader::decode_length_delimited(&mut rest).map_err(malformed)?;
+        let header_bytes = start.len() - rest.len();
+        let Some(origin) = self.admitted.as_ref().ok().filter(|_| header.method() == replication::METHOD) else {
+            return Ok(None);
+        };
+        input.take(header_bytes).await?;
+        // The source gives a slow batch more time only if its own timeout has run out.
+        let (call, compressor) = (origin.another(timeout_of(&header) * 21 / 20), self.terms.compressor);
+        let applied = replication::receive(&self.rpc, &call, compressor, input, length - header_bytes).await?;
+        let answer = applied.map(|()| wire::Empty {}.into()).map_err(Into::into);
+        Ok(Some(Outgoing::new(head(header.id(), answer, 0), Vec::new(), None)))
+    }
+
     async fn run(self: &Arc<Self>, call: Incoming) -> io::Result<Outgoing> {
         let (session, is_short) = (self.clone(), crate::is_short(call.header.method(), &call.message));
         Ok(staffa_net::run_call(is_short, async move { session.answer(call).await }).await?)
@@ -138,10 +172,8 @@ impl Session {
                 Ok(admitted) => admitted,
                 Err(refusal) => return Outgoing::new(head(header.id(), Err(refusal.into()), 0), Vec::new(), None),
             };
-        let patience =
-            header.timeout_ms.filter(|&ms| ms > 0).map_or(DEFAULT_TIMEOUT, |ms| Duration::from_millis(ms.into()));
-        // In time for the client to learn the cause.
-        let call = origin.another(patience - patience / 20);
+        // It ends in time for the client to learn the cause.
+        let call = origin.another(timeout_of(&header) * 19 / 20);
         let (answer, cells) = match self.run_method(header.method(), call, &ticket, message, cells).await {
             Ok((answer, cells)) => (Ok(answer), cells),
             Err(exception) => (Err(exception), Vec::new()),
@@ -172,14 +204,8 @@ impl Session {
 
     fn decompress(&self, cells: Bytes, ticket: &Ticket) -> staffa_model::Result<Bytes> {
         let Some(compressor) = self.terms.compressor.filter(|_| !cells.is_empty()) else { return Ok(cells) };
-        let (limit, mut plain_bytes) = (self.rpc.backend.limits.max_request_bytes, 0);
-        let admit = |bytes| {
-            plain_bytes += bytes;
-            match plain_bytes > limit {
-                true => Err(Error::too_large("the request, as far as it was decompressed,", plain_bytes, limit)),
-                false => ticket.charge(bytes),
-            }
-        };
-        compressor.decompress(&cells, admit).map(Bytes::from)
+        compressor
+            .decompress(&cells, self.rpc.backend.limits.max_request_bytes, |bytes| ticket.charge(bytes))
+            .map(Bytes::from)
     }
 }

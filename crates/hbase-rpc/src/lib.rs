@@ -1,6 +1,7 @@
 //! HBase's own RPC, and the ZooKeeper look-ups that lead a client to it.
 
 mod admin;
+mod bulk_load;
 mod cells;
 mod client;
 mod compression;
@@ -13,6 +14,7 @@ mod outbox;
 mod recent;
 mod regions;
 mod registry;
+mod replication;
 mod requests;
 mod rows;
 mod scan;
@@ -28,10 +30,12 @@ use prost::Message;
 use staffa_api::Call;
 use staffa_hbase::exception::{Exception, unsupported};
 use staffa_hbase::{Backend, ClientView, wire};
-use staffa_model::{RegionId, RegionInfo, TableName};
+use staffa_hfile::AllowedFolders;
+use staffa_model::{ErrorKind, RegionId, RegionInfo, TableName};
 use staffa_net::{Budget, Connection, Scanners, Ticket};
 use tokio_util::sync::CancellationToken;
 
+use self::bulk_load::BulkLoads;
 use self::cells::{CellReader, CellWriter};
 use self::client::ClientVersion;
 use self::recent::Recent;
@@ -48,9 +52,19 @@ const SMALL_ANSWER_BYTES: usize = 64 << 10;
 
 type Result<T, E = Exception> = std::result::Result<T, E>;
 
-/// Serves every service of HBase's on the port that gRPC has.
+/// Which calls are answered.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Calls {
+    All,
+    /// Replicated edits, and the look-ups that their source makes first.
+    OfReplication,
+}
+
+/// Serves HBase's services, as a rule on the port that gRPC has.
 pub struct HbaseRpc {
     backend: Arc<Backend>,
+    calls: Calls,
+    bulk_loads: Arc<BulkLoads>,
     scanners: Scanners<Scanner>,
     scanner_memory: Arc<Budget>,
     /// The number of each one's next call. Old clients make that call although they were told of the end.
@@ -101,8 +115,10 @@ impl<M: Message> From<M> for Answer {
 }
 
 impl HbaseRpc {
-    pub fn new(backend: Arc<Backend>) -> Arc<Self> {
+    pub fn new(backend: Arc<Backend>, calls: Calls, bulk_load_folders: AllowedFolders) -> Arc<Self> {
         Arc::new(Self {
+            calls,
+            bulk_loads: BulkLoads::new(bulk_load_folders),
             scanners: Scanners::new(backend.env.clone(), MAX_SCANNERS),
             scanner_memory: Budget::new(MAX_SCANNER_BYTES),
             ended_scanners: Recent::new(MAX_REMEMBERED),
@@ -113,12 +129,19 @@ impl HbaseRpc {
     }
 
     async fn answer(&self, service: &str, method: &str, request: &mut Request<'_>) -> Result<Answer> {
+        let is_look_up = || service == "ClientMetaService" || matches!(method, "IsMasterRunning" | "GetClusterStatus");
+        if self.calls == Calls::OfReplication && !is_look_up() {
+            return Err(ErrorKind::AccessDenied.error("this address takes only replicated edits").into());
+        }
         match (service, method) {
             ("ClientService", "Get") => self.get(request).await.map(Into::into),
             ("ClientService", "Mutate") => self.mutate(request).await.map(Into::into),
             ("ClientService", "Multi") => Box::pin(self.multi(request)).await.map(Into::into),
             ("ClientService", "Scan") => Box::pin(self.scan(request)).await.map(Into::into),
             ("ClientService", "ExecService") => Box::pin(self.exec_service(request)).await.map(Into::into),
+            ("ClientService", "PrepareBulkLoad") => Ok(self.prepare_bulk_load().into()),
+            ("ClientService", "BulkLoadHFile") => Box::pin(self.bulk_load(request)).await.map(Into::into),
+            ("ClientService", "CleanupBulkLoad") => Ok(wire::Empty {}.into()),
             (_, "ExecRegionServerService" | "ExecMasterService") => {
                 let wire::ExecCall { call, .. } = request.decode()?;
                 Err(endpoints::no_such_endpoint(&call.service, &call.method))
@@ -141,11 +164,7 @@ fn is_short(method: &str, message: &Bytes) -> bool {
 }
 
 fn no_such_method(method: &str) -> Exception {
-    let why = match method.contains("BulkLoad") {
-        true => ": it does not read HFiles; write the rows, with CopyTable or ImportTsv",
-        false => "",
-    };
-    unsupported(format_args!("the call {method:.64}{why}")).into()
+    unsupported(format_args!("the call {method:.64}")).into()
 }
 
 #[async_trait]

@@ -122,6 +122,11 @@ pub fn mutation(wanted: &wire::Mutation, nonce_group: Option<u64>, block: &mut C
         WireDurability::Skip | WireDurability::Async => Durability::Async,
         WireDurability::Sync | WireDurability::Fsync => Durability::Sync,
     };
+    if let Some(origins) = attribute(&wanted.attributes, "_cs.id") {
+        // Their count, and then each one's sixteen bytes.
+        let ids = origins.get(4..).unwrap_or_default().as_chunks().0;
+        mutation.origins = ids.iter().copied().map(u128::from_be_bytes).collect();
+    }
     // Nothing tells a retry from a first attempt.
     mutation.nonce = nonce(nonce_group, wanted.nonce).map(|id| Nonce { id, first_attempt: false });
     mutation.never_first_attempt = mutation.nonce.is_some();
@@ -152,7 +157,7 @@ fn inline_cell(mutation: &wire::Mutation, row: &Bytes, family: &Bytes, edit: &wi
     wire::Cell { row, family, qualifier, timestamp, kind: kind as u32, value, tags }
 }
 
-fn edit(of: Kind, cell: wire::Cell, time_range: TimeRange, ttl_ms: Option<i64>) -> Result<Edit> {
+pub fn edit(of: Kind, cell: wire::Cell, time_range: TimeRange, ttl_ms: Option<i64>) -> Result<Edit> {
     let ttl_ms = cell.tags.as_deref().map_or(Ok(None), ttl_in)?.or(ttl_ms);
     let (timestamp, wire::Cell { family, qualifier, value, kind, .. }) = (given(cell.timestamp), cell);
     let delete = |target| Edit::Delete { target, timestamp };

@@ -53,6 +53,12 @@ impl Ticket {
         }
         Ok(())
     }
+
+    /// For a call that is done with a part of what it has been charged for.
+    pub fn give_back(&self, bytes: usize) {
+        self.bytes.fetch_sub(bytes, Relaxed);
+        self.budget.bytes.fetch_sub(bytes, Relaxed);
+    }
 }
 
 impl Drop for Ticket {

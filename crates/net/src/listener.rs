@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use ipnet::IpNet;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpListener, TcpStream};
@@ -35,6 +36,8 @@ pub struct Listener {
     shared_permits: Option<Arc<Semaphore>>,
     is_grpc: bool,
     grace: Duration,
+    /// None lets any address in.
+    allowed: Option<Arc<[IpNet]>>,
 }
 
 /// A connection that has not been read from.
@@ -63,6 +66,7 @@ impl Listener {
             shared_permits: None,
             is_grpc: false,
             grace: GRACE,
+            allowed: None,
         }
     }
 
@@ -74,6 +78,15 @@ impl Listener {
     fn take_permit(&self) -> Result<Permits, TryAcquireError> {
         let shared = self.shared_permits.clone().map(Semaphore::try_acquire_owned).transpose()?;
         Ok((self.permits.clone().try_acquire_owned()?, shared))
+    }
+
+    /// Closes at once any connection from outside these networks.
+    pub fn only_from(self, networks: &[IpNet]) -> Self {
+        Self { allowed: Some(networks.into()), ..self }
+    }
+
+    fn allows(&self, remote: SocketAddr) -> bool {
+        self.allowed.as_ref().is_none_or(|networks| networks.iter().any(|it| it.contains(&remote.ip().to_canonical())))
     }
 
     pub fn for_grpc(self) -> Self {
@@ -97,6 +110,9 @@ impl Listener {
     pub async fn accept(&self) -> Accepted {
         loop {
             match self.socket.accept().await {
+                Ok((_, remote)) if !self.allows(remote) => {
+                    tracing::info!(%remote, "closed a connection from an address that is not allowed");
+                }
                 Ok((socket, remote)) => {
                     if let (Ok(local), Ok(permit)) = (configure(&socket), self.take_permit()) {
                         let peer = Peer {

@@ -49,6 +49,12 @@ impl<R: AsyncRead + Unpin> Input<R> {
         Ok(self.buffer.split_to(count).freeze())
     }
 
+    /// As `take`, but the bytes stay unread.
+    pub async fn peek(&mut self, count: usize) -> io::Result<&[u8]> {
+        self.fill(count, |_| true).await?;
+        Ok(&self.buffer[..count])
+    }
+
     /// The four bytes of a frame's length.
     pub async fn length(&mut self) -> io::Result<usize> {
         self.fill(4, |_| true).await?;

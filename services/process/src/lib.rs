@@ -16,6 +16,7 @@ use clap::ArgMatches;
 use rustix::fs::Mode;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit, umask};
 use staffa_model::{Error, ErrorKind, Result};
+use tracing_subscriber::filter::Targets;
 
 pub use http::Monitor;
 pub use ports::{GrpcServer, Ports, Services};
@@ -48,12 +49,22 @@ pub fn run_server<S: Settings>(
         Ok(settings) => settings,
         Err(error) => return fail(BAD_USAGE.into(), error),
     };
-    log::start(settings.process().log.clone());
+    let log = settings.process().log.clone();
+    run_with_log(log, async |signals| serve(settings, signals).await)
+}
+
+/// As [`run_server`], for one that has none of the usual settings.
+pub fn run_tool_server(serve: impl AsyncFnOnce(StopSignals) -> Result<()>) -> ExitCode {
+    run_with_log(Targets::new().with_default(tracing::Level::INFO), serve)
+}
+
+fn run_with_log(filter: Targets, serve: impl AsyncFnOnce(StopSignals) -> Result<()>) -> ExitCode {
+    log::start(filter);
     create_files_private();
     // The usual soft limit of 1,024 would let that many idle connections shut every other client out.
     let most = getrlimit(Resource::Nofile).maximum;
     let _or_it_stays_as_it_is = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
-    let run = async { serve(settings, StopSignals::listen().map_err(internal)?).await };
+    let run = async { serve(StopSignals::listen().map_err(internal)?).await };
     block_on(async { run.await.map_or_else(|error| fail(ExitCode::FAILURE, error), |()| ExitCode::SUCCESS) })
 }
 

@@ -1,5 +1,6 @@
 //! The ports of a process: one for gRPC and HBase's RPC, one for HTTP, and a gateway's for HBase's other protocols.
 
+use staffa_hfile::AllowedFolders;
 use std::io::{self, Write};
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -11,7 +12,7 @@ use staffa_credentials::Secret;
 use staffa_env::Env;
 use staffa_gateway::Gateway;
 use staffa_hbase::{Backend, Directory};
-use staffa_hbase_rpc::HbaseRpc;
+use staffa_hbase_rpc::{Calls, HbaseRpc};
 use staffa_model::{Error, Result};
 use staffa_net::{Authenticator, Listener};
 use staffa_rpc_server::{Handlers, ServerLimits};
@@ -57,6 +58,7 @@ pub struct Ports {
     authorizer: Arc<Authorizer>,
     binder: Binder,
     front_ends: FrontEnds,
+    bulk_load_folders: AllowedFolders,
     /// Whether the user left the choice of ports to the system.
     has_any_port: bool,
 }
@@ -130,6 +132,7 @@ impl Ports {
             authorizer,
             binder,
             front_ends: FrontEnds::default(),
+            bulk_load_folders: settings.bulk_load.folders()?,
             has_any_port: settings.listen.ends_with(":0"),
         })
     }
@@ -192,10 +195,11 @@ impl Ports {
         backend.tables = self.authorizer.guard(hbase_tables);
         let (stop, backend) = (CancellationToken::new(), Arc::new(backend));
 
+        let hbase_rpc = HbaseRpc::new(backend.clone(), Calls::All, self.bulk_load_folders);
         let handlers = Handlers::new(self.authorizer.guard(grpc_tables), self.authorizer.guard(grpc_admin), guarded);
         let handlers = region_host.into_iter().fold(handlers, Handlers::with_region_host);
         let handlers = journal.into_iter().fold(handlers, Handlers::with_journal);
-        let handlers = handlers.in_cluster(cluster_id).with_protocol(HbaseRpc::new(backend.clone()));
+        let handlers = handlers.in_cluster(cluster_id).with_protocol(hbase_rpc);
         let grpc = staffa_rpc_server::serve(self.listener, handlers, self.limits, stop.clone().cancelled_owned());
         let front_ends = self.front_ends.serve(backend, stop.clone());
         let task = tokio::spawn(async {

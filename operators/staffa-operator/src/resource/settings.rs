@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Role::{self, Journal, Master, RegionServer};
+use crate::Role::{self, Gateway, Journal, Master, RegionServer};
 
 const SIZE: &str = r"^[0-9]+(\.[0-9]+)? ?([KMGT]i?B?|B)?$";
 const TIME: &str = "^(0|([0-9]+ ?(ms|s|sec|m|min|h|hours?|d|days?|w|weeks?) ?)+)$";
@@ -33,6 +33,10 @@ pub struct Settings {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(regex(pattern = SIZE))]
     max_request_size: Option<String>,
+    /// The `hdfs://` and `s3://` folders from which HBase's clients may bulk load, with commas between them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(regex(pattern = "^(hdfs|s3a?)://[^,]+(,(hdfs|s3a?)://[^,]+)*$"))]
+    bulk_load_from: Option<String>,
 
     /// Each region server's cache of blocks; here by default `1GiB`. It is on an `emptyDir`, and is requested as
     /// `ephemeral-storage`, unless a Pod template has a volume named `cache`.
@@ -101,6 +105,7 @@ impl Settings {
             ("STAFFA_MAX_CELL_SIZE", all, self.max_cell_size.clone()),
             ("STAFFA_MAX_ROW_SIZE", all, self.max_row_size.clone()),
             ("STAFFA_MAX_REQUEST_SIZE", all, self.max_request_size.clone()),
+            ("STAFFA_BULK_LOAD_FROM", &[RegionServer, Gateway][..], self.bulk_load_from.clone()),
             ("STAFFA_CACHE_SIZE", server, self.cache_size.clone()),
             ("STAFFA_FLUSH_SIZE", server, self.flush_size.clone()),
             ("STAFFA_FLUSH_AGE", server, self.flush_age.clone()),

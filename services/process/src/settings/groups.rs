@@ -13,8 +13,8 @@ use staffa_regionserver::DiskCache;
 use staffa_rpc_server::ServerLimits;
 use tracing_subscriber::filter::Targets;
 
-use super::SecuritySettings;
 use super::values::{GIB, KIB, MIB, TIB, size, time};
+use super::{BulkLoadSettings, SecuritySettings};
 use crate::disk_cache::FoyerCache;
 use crate::log;
 
@@ -61,6 +61,8 @@ pub struct ProcessSettings {
     #[arg(help_heading = LIMITS)]
     max_request_size: Option<usize>,
 
+    #[command(flatten)]
+    pub(crate) bulk_load: BulkLoadSettings,
     #[command(flatten)]
     pub security: SecuritySettings,
 }

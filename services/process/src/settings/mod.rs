@@ -18,7 +18,7 @@ use staffa_client::CredentialArgs;
 use staffa_model::{Error, Result};
 
 pub use groups::{DataSettings, ProcessSettings, REGIONS, RegionSettings, StorageSettings};
-pub use hbase::HbaseSettings;
+pub use hbase::{BulkLoadSettings, HbaseSettings};
 pub use security::{SECURITY, SecuritySettings};
 pub use values::{GIB, MIB, host_and_port, reachable_address, size, time};
 
