@@ -1,5 +1,7 @@
 //! The command line.
 
+use staffa_env::Env;
+use staffa_files::Cluster;
 use staffa_model::{SnapshotName, TableName};
 
 /// Copies tables to another bucket, and restores them into any cluster.
@@ -46,6 +48,13 @@ pub struct Database {
     pub data: String,
     #[command(flatten)]
     pub credentials: staffa_client::CredentialArgs,
+}
+
+impl Database {
+    pub async fn open(&self, location: &BackupLocation, env: Env) -> staffa_model::Result<Cluster> {
+        let admin = self.credentials.connect(&self.connect).await?.admin();
+        Cluster::open(admin, Some(&self.data), location.instance_credentials, env).await
+    }
 }
 
 #[derive(Debug, clap::Args)]

@@ -1,5 +1,6 @@
 //! Making a backup, and removing old ones.
 
+use staffa_files::Cluster;
 use std::collections::BTreeSet;
 
 use bytesize::ByteSize;
@@ -8,13 +9,13 @@ use staffa_model::{AdminCommand, Error, ErrorKind, Result, TableName};
 use staffa_storage::{FileLocation, SnapshotManifest, layout};
 
 use crate::args::{Create, backup_name};
-use crate::cluster::Cluster;
+
 use crate::copy::{Transfer, copy_missing};
 use crate::say;
 use crate::store::{Backup, Part, Plan, Store};
 
 pub async fn run(args: &Create, env: Env) -> Result<()> {
-    let cluster = Cluster::connect(&args.database, &args.location, env.clone()).await?;
+    let cluster = args.database.open(&args.location, env.clone()).await?;
     let url = &args.location.url;
     let (store, now_ms) = (Store::create(&args.location, env.clone()).await?, env.now_ms());
     let name = match (&args.name, &args.snapshot) {

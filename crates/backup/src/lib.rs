@@ -3,17 +3,16 @@
 //! The files go from bucket to bucket through this program, so the servers do none of the work.
 
 mod args;
-mod cluster;
 mod copy;
 mod create;
 mod restore;
 mod store;
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use bytesize::ByteSize;
 use staffa_env::Env;
+use staffa_files::say;
 use staffa_model::{ErrorKind, Result};
 
 use self::args::Action;
@@ -58,9 +57,4 @@ fn describe(Backup { name, plan, bytes }: &Backup) -> String {
     let size = bytes.map_or("unfinished".into(), |bytes| ByteSize(bytes).to_string());
     let tables: Vec<&str> = plan.tables().map(|(_, part)| part.table.as_str()).collect();
     format!("{name}\t{time:.0}\t{size}\t{}", tables.join(" "))
-}
-
-/// The work is done whether or not anyone still reads the output.
-fn say(line: &str) {
-    let _ = writeln!(io::stdout(), "{line}");
 }

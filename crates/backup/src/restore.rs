@@ -2,11 +2,12 @@
 
 use bytesize::ByteSize;
 use staffa_env::Env;
+use staffa_files::Cluster;
 use staffa_model::{AdminCommand, Error, ErrorKind, Namespace, Result, SnapshotName, TableName};
 use staffa_storage::{FileLocation, layout};
 
 use crate::args::Restore;
-use crate::cluster::Cluster;
+
 use crate::copy::{Transfer, copy_missing};
 use crate::store::{Backup, Plan, Store, image_path};
 use crate::{describe, say};
@@ -30,7 +31,7 @@ pub async fn run(args: &Restore, env: Env) -> Result<()> {
     }
     let chosen = choose(&backup, args)?;
     staffa_bucket::check_owner(&args.database.data)?;
-    let cluster = Cluster::connect(&args.database, &args.location, env).await?;
+    let cluster = args.database.open(&args.location, env).await?;
 
     // A snapshot is complete only just before its clone, and they are all deleted last. So a table whose snapshot is
     // complete is taken for the work of an earlier attempt, and any other is never touched.

@@ -220,33 +220,5 @@ pub fn image_path(backup: &Backup, part: usize) -> Path {
 }
 
 fn options(location: &BackupLocation) -> Options {
-    let text = std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-    let own = text.filter_map(|(name, value)| Some((name.strip_prefix(OWN_VARIABLES)?.to_owned(), value)));
-    let variables = overlaid(Options::from_env().variables, own.collect());
-    Options { variables, instance_credentials: location.instance_credentials }
-}
-
-/// Keys and endpoints each go together: the database's session token must not be sent with the backups' keys.
-fn overlaid(mut shared: BTreeMap<String, String>, own: BTreeMap<String, String>) -> BTreeMap<String, String> {
-    let groups: [fn(&str) -> bool; 2] =
-        [|name| name.contains("ACCESS_KEY") || name.ends_with("_TOKEN"), |name| name.starts_with("AWS_ENDPOINT")];
-    for is_in_group in groups.into_iter().filter(|is_in_group| own.keys().any(|name| is_in_group(name))) {
-        shared.retain(|name, _| !is_in_group(name));
-    }
-    shared.extend(own);
-    shared
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_backups_own_keys_displace_all_of_the_databases() {
-        let set = |names: &[&str], value: &str| names.iter().map(|&name| (name.into(), value.into())).collect();
-        let shared = set(&["AWS_ACCESS_KEY_ID", "AWS_SESSION_TOKEN", "AWS_ENDPOINT_URL", "AWS_REGION"], "shared");
-        let merged = overlaid(shared, set(&["AWS_ACCESS_KEY_ID", "AWS_ENDPOINT"], "own"));
-        let merged: Vec<_> = merged.iter().map(|(name, value)| format!("{name}={value}")).collect();
-        assert_eq!(merged, ["AWS_ACCESS_KEY_ID=own", "AWS_ENDPOINT=own", "AWS_REGION=shared"]);
-    }
+    Options { instance_credentials: location.instance_credentials, ..Options::from_env_with(OWN_VARIABLES) }
 }

@@ -3,39 +3,32 @@
 use staffa_bucket::{Bucket, Options};
 use staffa_client::AdminClient;
 use staffa_env::Env;
-use staffa_model::{AdminCommand, Error, ErrorKind, Result, SnapshotInfo, SnapshotName};
-
-use crate::args::{BackupLocation, Database};
+use staffa_model::{AdminCommand, ClusterStatus, Error, ErrorKind, Result, SnapshotInfo, SnapshotName};
 
 pub struct Cluster {
     pub id: String,
+    /// The bucket's.
+    pub url: String,
     pub admin: AdminClient,
     pub bucket: Bucket,
 }
 
 impl Cluster {
-    /// Refuses a bucket that is not that server's.
-    pub async fn connect(
-        Database { connect, data, credentials }: &Database,
-        location: &BackupLocation,
-        env: Env,
-    ) -> Result<Self> {
-        let admin = credentials.connect(connect).await?.admin();
-        let id = admin.cluster_status().await?.cluster_id;
-        // Listing quotas needs the same right as the last step of a backup, which would otherwise fail with the work done.
+    /// Without `data`, the bucket is where the server says. One that is not that server's is refused.
+    pub async fn open(admin: AdminClient, data: Option<&str>, instance_credentials: bool, env: Env) -> Result<Self> {
+        let ClusterStatus { cluster_id: id, data: said, .. } = admin.cluster_status().await?;
+        // Listing quotas needs the same right as the last step of a backup or an import, which would otherwise fail with the work done.
         if let Err(error) = admin.list_quotas().await
             && error.kind() == ErrorKind::AccessDenied
         {
             return Err(error);
         }
-        let options = Options { instance_credentials: location.instance_credentials, ..Options::from_env() };
+        let (data, options) = (data.unwrap_or(&said), Options { instance_credentials, ..Options::from_env() });
         let bucket = Bucket::open_beside(data, &options, env).map_err(|error| error.context("--data"))?;
         if staffa_storage::cluster::read_cluster(&bucket).await?.as_ref() != Some(&id) {
-            return Err(Error::invalid(format!(
-                "the server at {connect} does not keep its data in {data}; give --data"
-            )));
+            return Err(Error::invalid(format!("the server does not keep its data in {data}; give --data")));
         }
-        Ok(Self { id, admin, bucket })
+        Ok(Self { id, url: data.into(), admin, bucket })
     }
 
     pub async fn snapshot(&self, name: &SnapshotName) -> Result<SnapshotInfo> {

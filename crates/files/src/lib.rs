@@ -1,6 +1,7 @@
-//! What `staffa import`, `export` and `backup` share: formats, places to read and write, and progress.
+//! What `staffa import`, `export`, `backup` and `migrate` share: formats, places to read and write, and progress.
 
 pub mod cells;
+mod cluster;
 pub mod delimited;
 mod format;
 mod location;
@@ -14,11 +15,17 @@ use std::process::ExitCode;
 use staffa_model::{Error, ErrorKind, Result};
 use tokio::runtime::Handle;
 
+pub use cluster::Cluster;
 pub use format::Format;
 pub use location::Location;
 pub use progress::Progress;
 pub use sink::Sink;
 pub use source::Source;
+
+/// The work is done whether or not anyone still reads the output.
+pub fn say(line: &str) {
+    let _ = writeln!(io::stdout(), "{line}");
+}
 
 pub fn fail(error: &Error) -> ExitCode {
     let _ = writeln!(io::stderr(), "ERROR: {error}");

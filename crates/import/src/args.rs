@@ -10,15 +10,32 @@ use staffa_model::TableName;
 
 use crate::header::DELIMITERS;
 use crate::records::Dialect;
+use crate::snapshot::Shard;
 
 const TEXT: &str = "Text files";
+const HBASE: &str = "HBase's files";
+/// The flags that say how a file's lines become rows.
+const OF_LINES: [&str; 12] = [
+    "format",
+    "family",
+    "key",
+    "key_separator",
+    "cells",
+    "regions",
+    "salt",
+    "columns",
+    "delimiter",
+    "encoding",
+    "no_quotes",
+    "keep_spaces",
+];
 
 /// Loads a file into a table.
 #[derive(Clone, Debug, clap::Args)]
 pub struct Args {
     /// The table to write to; it is created if it is missing
     pub(crate) table: TableName,
-    /// A path, s3://BUCKET/KEY, or - for standard input
+    /// A path, s3://BUCKET/KEY, or - for standard input. A folder of HBase's can also be hdfs://HOST:PORT/PATH
     pub file: PathBuf,
     /// [default: as the file's name ends, or else CSV or TSV]
     #[arg(long)]
@@ -28,7 +45,7 @@ pub struct Args {
     pub(crate) family: Option<String>,
     /// The columns whose values, joined, make the row key
     #[arg(long, value_name = "COL[,COL...]", value_delimiter = ',')]
-    #[arg(required_unless_present_any = ["columns", "cells"], conflicts_with_all = ["columns", "cells"])]
+    #[arg(required_unless_present_any = ["columns", "cells", "snapshot", "hfiles"], conflicts_with_all = ["columns", "cells"])]
     pub(crate) key: Vec<String>,
     /// What joins the parts of a row key, and follows a salt
     #[arg(long, value_name = "TEXT", default_value = "#")]
@@ -64,6 +81,22 @@ pub struct Args {
     /// Keep the spaces around values that are not in quotes
     #[arg(long, help_heading = TEXT)]
     keep_spaces: bool,
+
+    /// Make the table of this snapshot; FILE is HBase's root folder, or the one that it was exported to
+    #[arg(long, value_name = "NAME", conflicts_with_all = OF_LINES, help_heading = HBASE)]
+    pub(crate) snapshot: Option<String>,
+    /// Be worker I, from 0, of N that share the snapshot's regions
+    #[arg(long, value_name = "I/N", requires = "snapshot", help_heading = HBASE)]
+    pub(crate) shard: Option<Shard>,
+    /// Let no compaction drop a delete marker, since older edits are still to be replicated
+    #[arg(long, requires = "snapshot", help_heading = HBASE)]
+    pub(crate) keep_markers: bool,
+    /// Where the server keeps its data, into which the snapshot is converted [default: where it says]
+    #[arg(long, value_name = "DIR | s3://BUCKET/PREFIX", requires = "snapshot", help_heading = HBASE)]
+    pub(crate) data: Option<String>,
+    /// Bulk load the HFiles in FILE, which has a folder for each family
+    #[arg(long, conflicts_with = "snapshot", conflicts_with_all = OF_LINES, help_heading = HBASE)]
+    pub(crate) hfiles: bool,
     #[command(flatten)]
     pub(crate) credentials: staffa_client::CredentialArgs,
 }

@@ -2,14 +2,15 @@
 
 use std::io;
 
-use staffa_client::{AdminClient, Table, WriteError};
+use staffa_client::AdminClient;
 use staffa_files::{Format, Location, Progress, Source, unusable};
 use staffa_model::{Error, ErrorKind, Printable, Result};
 
 use crate::Args;
-use crate::lines::{self, Line, Lines, Span};
+use crate::lines::{self, Line, Lines};
 use crate::report::Report;
 use crate::shared_keys::Keys;
+use crate::sink::Sink;
 use crate::table::{Survey, Wanted, region_count};
 
 /// Returns how many lines were refused. It blocks on the file, so it needs a thread of its own.
@@ -40,7 +41,10 @@ pub async fn load(args: &Args) -> Result<u64> {
     notes.iter().for_each(|note| report.note(note));
 
     let mut keys = Keys::new();
-    let ending = write(&mut *lines, length, &client.table(args.table.clone()), args, &mut keys, &mut report).await?;
+    // The order of an export's cells and markers can matter.
+    let schema = Some(admin.describe_table(&args.table).await?.schema).filter(|_| !args.cells);
+    let sink = Sink::new(&client, &args.table, schema);
+    let ending = write(&mut *lines, length, sink, args, &mut keys, &mut report).await?;
     let refused = report.finish(&args.table, &keys.finish().map_err(no_scratch_space)?);
     ending.map_err(in_file)?;
     if let Some(command) = last_step {
@@ -67,12 +71,12 @@ async fn table_exists(admin: &AdminClient, args: &Args) -> Result<bool> {
 async fn write(
     lines: &mut dyn Lines,
     file_bytes: Option<u64>,
-    table: &Table,
+    mut sink: Sink,
     args: &Args,
     keys: &mut Keys,
     report: &mut Report,
 ) -> Result<Result<()>> {
-    let (mut writer, mut last) = (table.writer(), None);
+    let mut last = None;
     let ending = loop {
         let Line { span, row } = match lines.next() {
             Ok(Some(line)) => line,
@@ -92,29 +96,14 @@ async fn write(
             report.note_span(span);
         }
         row.row = args.salted(row.row);
-        settle(writer.write(row, span).await, report)?;
+        sink.write(row, span, report).await?;
     };
-    settle(writer.flush().await, report)?;
+    sink.flush(report).await?;
     if let Some((line, key)) = last.filter(|(_, key)| looks_like_totals(key)) {
         let key = Printable(&args.salted(key)).to_string();
         report.note(&format!("line {line} is stored as the row '{key}'; delete it if it holds totals"));
     }
     Ok(ending)
-}
-
-/// A write that fails for what it holds is a refused line. Any other failure would meet every later line too.
-fn settle(written: Result<(), WriteError<Span>>, report: &mut Report) -> Result<()> {
-    for (span, error) in written.err().into_iter().flat_map(|error| error.failures) {
-        match error.kind() {
-            ErrorKind::InvalidArgument | ErrorKind::TooLarge => report.refuse(span, error.message()),
-            _ => {
-                return Err(
-                    error.context(format_args!("stopped at line {}; importing the file again is safe", span.first))
-                );
-            }
-        }
-    }
-    Ok(())
 }
 
 /// Spreadsheets end with such a line, but it could as well be data.
