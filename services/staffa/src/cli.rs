@@ -7,7 +7,7 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 use staffa_process::{block_on, create_files_private, run_server};
 
 use crate::settings::Settings;
-use crate::{server, verify};
+use crate::{relay, server, verify};
 
 /// Apache HBase rebuilt in Rust on object storage.
 #[derive(Parser)]
@@ -17,12 +17,16 @@ enum Command {
     Standalone(Box<Settings>),
     /// Run HBase's shell commands
     Shell(staffa_shell::Args),
-    /// Load a CSV, TSV, JSON Lines or Parquet file into a table
+    /// Load a CSV, TSV, JSON Lines or Parquet file, HFiles or a snapshot of HBase's into a table
     Import(staffa_import::Args),
     /// Write a table as CSV, TSV, JSON Lines or Parquet
     Export(staffa_export::Args),
     /// Copy tables to another bucket, and restore them into any cluster
     Backup(staffa_backup::Args),
+    /// Move tables in from a running HBase, while its programs go on writing
+    Migrate(staffa_migrate::Args),
+    /// Let an HBase that has no TLS replicate to a secured Staffa
+    Relay(relay::Args),
     /// Read all of a database's objects, change none, and report those that are damaged or missing
     Verify(verify::Args),
     /// Print the script that lets a shell complete this program's arguments
@@ -35,7 +39,15 @@ pub fn main() -> ExitCode {
     match Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()) {
         Command::Standalone(settings) => run_server(*settings, matches.subcommand_matches("standalone"), server::run),
         Command::Shell(args) => block_on(staffa_shell::run(args)),
-        Command::Import(args) => block_on(staffa_import::run(args)),
+        Command::Import(args) => {
+            create_files_private();
+            block_on(staffa_import::run(args))
+        }
+        Command::Migrate(args) => {
+            create_files_private();
+            block_on(staffa_migrate::run(args))
+        }
+        Command::Relay(args) => relay::run(args),
         Command::Export(args) => block_on(staffa_export::run(args)),
         Command::Backup(args) => {
             create_files_private();

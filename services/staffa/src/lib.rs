@@ -4,6 +4,7 @@
 
 mod cli;
 mod network;
+mod relay;
 mod server;
 mod settings;
 mod shortcut;

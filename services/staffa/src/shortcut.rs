@@ -8,8 +8,8 @@ use async_trait::async_trait;
 use staffa_api::{Call, Tables};
 use staffa_gateway::Gateway;
 use staffa_model::{
-    CountPage, DeleteTarget, Edit, ErrorKind, Get, MultiRowMutation, Mutation, Operation, Outcome, Result, Row, Scan,
-    ScanPage, ScanPosition, TableName,
+    BulkLoadPart, BulkLoadProgress, CountPage, DeleteTarget, Edit, ErrorKind, Get, MultiRowMutation, Mutation,
+    Operation, Outcome, Result, Row, Scan, ScanPage, ScanPosition, TableName,
 };
 use staffa_regionserver::RegionServer;
 
@@ -67,6 +67,10 @@ impl Tables for Shortcut {
             }
         }
         Ok(results)
+    }
+
+    async fn bulk_load(&self, call: &Call, table: &TableName, part: &BulkLoadPart) -> Result<BulkLoadProgress> {
+        self.gateway.bulk_load(call, table, part).await
     }
 
     async fn scan(&self, call: &Call, table: &TableName, scan: &Scan, from: Option<&ScanPosition>) -> Result<ScanPage> {
