@@ -40,6 +40,7 @@ pub struct Plan {
     pub chore_gap_ms: u64,
     pub has_side_tables: bool,
     pub has_snapshots: bool,
+    pub has_bulk_loads: bool,
 }
 
 #[derive(Debug)]
@@ -138,6 +139,7 @@ impl Plan {
             chore_gap_ms: world.pick(&[500, 2000, 10_000]),
             has_side_tables: world.chance(0.4),
             has_snapshots: world.chance(0.4),
+            has_bulk_loads: world.chance(0.3),
         }
     }
 }

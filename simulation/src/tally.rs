@@ -11,6 +11,7 @@ impl Tally {
     const EXPECTED: &[&str] = &[
         "acknowledged writes",
         "bad disks",
+        "bulk loads",
         "checks of versions",
         "clock steps",
         "clones",

@@ -10,8 +10,9 @@ use staffa_api::{Admin, AdminRequest, AdminResponse, Call, Journal, Locator, Net
 use staffa_model::journal::{Append, Seal, SealedPage};
 use staffa_model::report::{Inquiry, ServerReport};
 use staffa_model::{
-    BlockId, ClusterVersion, CountPage, ErrorKind, Evicted, FileId, Get, LogId, MultiRowMutation, Mutation, Operation,
-    Outcome, RegionId, RegionLocation, Result, Row, RowTarget, Scan, ScanPage, ScanPosition, ServerLoad, TableName,
+    BlockId, BulkLoadPart, BulkLoadProgress, ClusterVersion, CountPage, ErrorKind, Evicted, FileId, Get, LogId,
+    MultiRowMutation, Mutation, Operation, Outcome, RegionId, RegionLocation, Result, Row, RowTarget, Scan, ScanPage,
+    ScanPosition, ServerLoad, TableName,
 };
 use tokio::time::timeout_at;
 
@@ -156,6 +157,10 @@ impl Tables for Peer {
     async fn batch(&self, call: &Call, table: &TableName, items: &[Operation]) -> Result<Vec<Result<Outcome>>> {
         let _under_way = self.network.directory.write_token(table);
         forward!(self, [table, items, _under_way], tables.batch(call, &table, &items))
+    }
+
+    async fn bulk_load(&self, call: &Call, table: &TableName, part: &BulkLoadPart) -> Result<BulkLoadProgress> {
+        forward!(self, [table, part], tables.bulk_load(call, &table, &part))
     }
 
     async fn scan(&self, call: &Call, table: &TableName, scan: &Scan, from: Option<&ScanPosition>) -> Result<ScanPage> {

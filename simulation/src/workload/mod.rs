@@ -1,5 +1,6 @@
 //! What users do meanwhile.
 
+mod bulk_loads;
 mod chores;
 mod history;
 mod requests;
@@ -35,6 +36,9 @@ pub async fn create_tables(cluster: &Cluster) -> Result<()> {
     if cluster.plan.checks_versions() {
         versions::create_table(cluster).await?;
     }
+    if cluster.plan.has_bulk_loads {
+        bulk_loads::create_table(cluster).await?;
+    }
     let settings = [("BLOCKSIZE", "1024"), ("COMPRESSION", cluster.world.pick(&["NONE", "LZ4"]))];
     let schema = TableSchema::new(main_table()).with_family("a", &settings)?.with_family("b", &settings)?;
     let regions = cluster.plan.first_regions;
@@ -61,6 +65,9 @@ pub async fn run_until(cluster: &Arc<Cluster>, history: &Arc<History>, end: Inst
     }
     if cluster.plan.checks_versions() {
         users.spawn(versions::run_until(cluster.clone(), end));
+    }
+    if cluster.plan.has_bulk_loads {
+        users.spawn(bulk_loads::run_until(cluster.clone(), end));
     }
     users.join_all().await;
 }
