@@ -3,9 +3,9 @@
 use async_trait::async_trait;
 use staffa_api::{Admin, AdminRequest, AdminResponse, Call, Locator, Tables};
 use staffa_model::{
-    Cell, CellKind, Condition, CountPage, Filter, Get, KeyRange, Limits, MultiRowMutation, Mutation, Namespace,
-    Operation, Outcome, RegionId, RegionInfo, RegionLocation, Result, Row, RowBuilder, RowTarget, Scan, ScanPage,
-    ScanPosition, TableId, TableInfo, TableName, TableSchema, TableState,
+    BulkLoadPart, BulkLoadProgress, Cell, CellKind, Condition, CountPage, Filter, Get, KeyRange, Limits,
+    MultiRowMutation, Mutation, Namespace, Operation, Outcome, RegionId, RegionInfo, RegionLocation, Result, Row,
+    RowBuilder, RowTarget, Scan, ScanPage, ScanPosition, TableId, TableInfo, TableName, TableSchema, TableState,
 };
 
 use crate::run_filter;
@@ -66,6 +66,10 @@ impl Tables for Canned {
             });
         }
         Ok(outcomes)
+    }
+
+    async fn bulk_load(&self, _: &Call, _: &TableName, _: &BulkLoadPart) -> Result<BulkLoadProgress> {
+        Ok(BulkLoadProgress::Taken { stop: Default::default() })
     }
 
     async fn scan(&self, _: &Call, table: &TableName, scan: &Scan, _: Option<&ScanPosition>) -> Result<ScanPage> {

@@ -3,6 +3,7 @@
 //! `seeds/TARGET.txt` has one input on each line, with `\xNN` for other bytes. Add each finding to `findings/TARGET.txt`.
 
 mod canned;
+mod hfile;
 mod ports;
 
 use staffa_filter::CompiledFilter;
@@ -12,7 +13,7 @@ use self::ports::{Port, exchange};
 
 pub type Target = fn(&[u8]) -> bool;
 
-pub const TARGETS: [(&str, Target); 9] = [
+pub const TARGETS: [(&str, Target); 10] = [
     ("filter", filter),
     ("shell", |script| staffa_shell::count_statements(script) > 0),
     ("hbase_rpc", |input| !exchange(Port::HbaseRpc, input).is_empty()),
@@ -21,6 +22,7 @@ pub const TARGETS: [(&str, Target); 9] = [
     ("rest", |input| exchange(Port::Rest, input).starts_with(b"HTTP/1.1 ")),
     ("log", staffa_storage::fuzzing::wal),
     ("storefile", staffa_storage::fuzzing::storefile),
+    ("hfile", hfile::read),
     ("manifest", staffa_storage::fuzzing::manifest),
 ];
 

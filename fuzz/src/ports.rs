@@ -56,7 +56,7 @@ async fn serve(port: Port, listener: Listener, backend: Arc<Backend>) {
     let never = CancellationToken::new();
     match port {
         Port::HbaseRpc => {
-            let rpc = HbaseRpc::new(backend);
+            let rpc = HbaseRpc::new(backend, staffa_hbase_rpc::Calls::All, Default::default());
             let serve = move |connection, stop| {
                 let served = rpc.clone().serve(connection, stop);
                 async {
