@@ -7,7 +7,7 @@ BUILD := cargo build --locked --release -p staffa -p staffad -p staffa-operator 
 BUILD_TESTS := cargo build --locked --workspace --bins --tests
 
 .PHONY: test lint tools bench bench-hbase soak release cluster simulate image e2e-kubernetes e2e-clients e2e-console \
-	e2e-upgrade screenshot dist e2e-install generate chaos fuzz planted-bugs
+	e2e-upgrade screenshot dist e2e-install generate chaos fuzz planted-bugs e2e-move bench-import
 
 test: tools
 	$(BUILD_TESTS)
@@ -34,6 +34,11 @@ bench: release
 bench-hbase: release
 	$(BUILD) --bin staffa-bench
 	target/release/staffa-bench versus-hbase $(ARGS)
+
+bench-import: release
+	scripts/tools-hadoop
+	$(BUILD) --bin staffa-bench
+	scripts/with-hbase-on-hdfs target/release/staffa-bench snapshot-import $(ARGS)
 
 soak: release
 	$(BUILD) --bin staffa-soak
@@ -83,6 +88,13 @@ e2e-clients: tools
 	scripts/with-real-hbase cargo test --locked --workspace --test it -- --include-ignored --test-threads 1 \
 		hbase_clients:: hbase_suite:: applications:: hbases_own_shell thrift:: rest:: hadoop:: --skip sparks_connector
 	RELEASE=2.4 scripts/with-real-hbase cargo test --locked --workspace --test it -- --ignored sparks_connector
+
+# Snapshots, replication and `staffa migrate`, with real HBase on HDFS as the source. MEGABYTES sizes the largest table.
+e2e-move: release
+	scripts/tools-hadoop
+	$(BUILD_TESTS)
+	PROGRAMS=$(CURDIR)/target/release scripts/with-hbase-on-hdfs \
+		cargo test --locked --workspace --test it -- --ignored --test-threads 1 --nocapture move_in::
 
 # It builds the last release, so it needs the repository's history.
 e2e-upgrade: tools

@@ -3,6 +3,7 @@
 mod cluster;
 mod delay;
 mod etcd;
+pub mod hbase;
 mod java;
 mod metrics;
 mod minio;

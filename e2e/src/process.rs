@@ -72,6 +72,18 @@ impl Process {
         self.wait_within(PATIENCE).await
     }
 
+    /// Waits until the file to which the program prints has `text`, and returns all of it.
+    pub async fn wait_for_text(&mut self, file: &Path, text: &str) -> Result<String> {
+        loop {
+            let (ended, printed) = (self.exit_status()?, fs::read_to_string(file)?);
+            match ended {
+                _ if printed.contains(text) => return Ok(printed),
+                Some(status) => bail!("{} ended with {status}, and without '{text}':\n{printed}", self.name),
+                None => sleep(POLL_PERIOD).await,
+            }
+        }
+    }
+
     async fn wait_within(&mut self, patience: Duration) -> Result<ExitStatus> {
         let deadline = Instant::now() + patience;
         loop {

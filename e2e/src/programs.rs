@@ -12,11 +12,11 @@ pub fn repository() -> &'static Path {
     package.parent().unwrap_or(package)
 }
 
-/// The `staffa` program of the profile that the running test or benchmark was built with.
+/// The `staffa` program of the profile that the running test or benchmark was built with, or that in `PROGRAMS`.
 pub fn staffa_binary() -> Result<PathBuf> {
     let running = env::current_exe()?;
     let profile = running.ancestors().skip(1).find(|folder| !folder.ends_with("deps")).context("no target folder")?;
-    let binary = profile.join("staffa");
+    let binary = env::var_os("PROGRAMS").map_or(profile.into(), PathBuf::from).join("staffa");
     ensure!(binary.is_file(), "{} is missing: build it with `cargo build`, or use `make test`", binary.display());
     Ok(binary)
 }

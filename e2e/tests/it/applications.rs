@@ -1,5 +1,6 @@
 //! Applications that are built on HBase, unchanged. Each runs on real HBase, a standalone server and a cluster.
 
+use staffa_e2e::hbase::real_hbase;
 use std::fs::{self, File};
 use std::net::TcpListener;
 use std::os::unix::fs::symlink;
@@ -15,7 +16,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::sleep;
 
-use crate::hbase_clients::{cluster, hbase_shell, real_hbase};
+use crate::hbase_clients::{cluster, hbase_shell};
 
 const PATIENCE: Duration = Duration::from_secs(300);
 

@@ -4,17 +4,14 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 use std::process::Command;
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use regex::Regex;
-use staffa_e2e::{Output, Server, repository, run, run_within, staffa};
+use staffa_e2e::hbase::{hadoop, real_hbase};
+use staffa_e2e::{Server, repository, run, staffa};
 use tempfile::TempDir;
 
-use crate::hbase_clients::{hbase_shell, real_hbase};
-
-/// Enough for a debug build to take in the flights.
-const PATIENCE: Duration = Duration::from_secs(900);
+use crate::hbase_clients::hbase_shell;
 
 type Counts = BTreeMap<String, u64>;
 
@@ -44,15 +41,6 @@ async fn alone_and_in_a_cluster(check: impl AsyncFn(&Database) -> Result<()>) ->
     check(&Database { quorum, address: cluster.gateway()?.into() }).await.context("in a cluster")?;
     cluster.discard();
     Ok(())
-}
-
-async fn hadoop(quorum: &str, arguments: &[&str]) -> Result<Output> {
-    let (examples, scratch) = (repository().join("examples/hadoop"), TempDir::new()?);
-    let mut command = Command::new(examples.join("run"));
-    command.args(arguments).current_dir(examples).env("QUORUM", quorum).env("TMPDIR", scratch.path());
-    let output = run_within(PATIENCE, &mut command, "").await.with_context(|| format!("{arguments:?}"))?;
-    ensure!(output.status.success(), "{arguments:?} failed:\n{}{}", output.stdout, output.stderr);
-    Ok(output)
 }
 
 fn counts_in(printed: &str, pattern: &str) -> Result<Counts> {
@@ -161,7 +149,36 @@ async fn the_flights_are_copied_from_real_hbase_and_counted_by_mapreduce_spark_a
     .await
 }
 
-/// The steps of "Moving a table over" in `docs/hbase.md`, and then HBase's tools the other way.
+#[tokio::test]
+#[ignore = "make e2e-clients"]
+async fn the_flights_are_bulk_loaded_by_hbases_own_tools() -> Result<()> {
+    let folder = TempDir::new()?;
+    let path = |name: &str| folder.path().join(name).to_string_lossy().into_owned();
+    let (columns, _) = flights_as_tsv(Path::new(&path("flights.tsv"))).await?;
+    let server = Server::builder().args(["--bulk-load-from", &path("allowed")]).start().await?;
+    let quorum = server.front_end("ZooKeeper")?;
+    server.shell("create 'flights', 'f', SPLITS => ['DL', 'UA']").await?.success()?;
+    let (columns, output) =
+        (format!("-Dimporttsv.columns=HBASE_ROW_KEY,{columns}"), format!("-Dimporttsv.bulk.output={}", path("out")));
+    let staging = format!("-Dhbase.fs.tmp.dir={}", path("staging"));
+    hadoop(&quorum, &["mapreduce", "ImportTsv", &columns, &output, &staging, "flights", &path("flights.tsv")]).await?;
+
+    let load = async |name| {
+        hadoop(&quorum, &["mapreduce", "org.apache.hadoop.hbase.tool.BulkLoadHFilesTool", &path(name), "flights"]).await
+    };
+    let refusal = load("out").await.err().context("a folder that is not allowed was read")?.to_string();
+    assert!(refusal.contains("--bulk-load-from"), "{refusal}");
+    fs::rename(path("out"), path("allowed"))?;
+    // One file then lies across two regions, so the client cuts it.
+    server.shell("split 'flights', 'B6'").await?.success()?;
+    load("allowed").await?;
+    let counted = server.shell("count 'flights', INTERVAL => 1000000").await?.success()?;
+    assert!(counted.contains("336776 row(s)"), "{counted}");
+    server.discard();
+    Ok(())
+}
+
+/// A copy with HBase's own tools, which needs no access to its files, and then those tools the other way.
 #[tokio::test]
 #[ignore = "make e2e-clients"]
 async fn a_table_that_changes_during_its_copy_is_synced_and_can_be_copied_back() -> Result<()> {

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use staffa_client::{AdminCommand, TableName};
+use staffa_e2e::hbase::real_hbase;
 use staffa_e2e::{Cluster, Layout, Server, java, repository, run, run_within};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -21,11 +22,6 @@ pub async fn cluster(is_direct: bool) -> Result<(Cluster, String)> {
     let gateway = cluster.gateway()?.to_owned();
     let quorum = cluster.node(&gateway)?.front_end("ZooKeeper")?;
     Ok((cluster, quorum))
-}
-
-/// Its quorum.
-pub fn real_hbase() -> Result<String> {
-    std::env::var("REAL_HBASE").context("REAL_HBASE must be the quorum of a real HBase")
 }
 
 /// HBase's own shell.
@@ -162,24 +158,6 @@ async fn nodes_client_works() -> Result<()> {
 
 #[tokio::test]
 #[ignore = "make e2e-clients"]
-async fn real_hbase_survives_having_staffa_as_its_replication_peer() -> Result<()> {
-    let (real, server) = (real_hbase()?, Server::start().await?);
-    let script = format!(
-        "create 'replicated', {{NAME => 'f', REPLICATION_SCOPE => 1}}
-        add_peer 'staffa', CLUSTER_KEY => '{}:/hbase'
-        put 'replicated', 'r', 'f:q', 'v'
-        sleep 15
-        count 'replicated'
-        remove_peer 'staffa'\n",
-        server.front_end("ZooKeeper")?
-    );
-    let printed = hbase_shell(&real, &script).await?;
-    assert!(printed.contains("1 row(s)"), "{printed}");
-    Ok(())
-}
-
-#[tokio::test]
-#[ignore = "make e2e-clients"]
 async fn random_calls_get_the_answers_of_real_hbase() -> Result<()> {
     let real = real_hbase()?;
     let (server, (cluster, direct)) = (Server::start().await?, cluster(true).await?);
@@ -266,7 +244,7 @@ async fn a_bad_frame_closes_its_connection_alone_and_a_refusal_names_its_cause()
         // It is told to go on without SASL, and its first token is passed over.
         (&[b"Securi", b"HBas\0\x51\0\0\0\x01t", &hello[6..], &call("Shutdown", 0)], "the call Shutdown"),
         (&[b"HBas\0\x50\0\0\0\x06\x22\x04gzip"], "hbase.client.rpc.compressor"),
-        (&[hello, &call("BulkLoadHFile", 0)], "DoNotRetryIOException: Staffa does not support the call BulkLoadHFile"),
+        (&[hello, &call("StopServer", 0)], "DoNotRetryIOException: Staffa does not support the call StopServer"),
         (&[hello, &call("Multi", 2 << 20)], "1048576"),
         // The connection goes on after a call that was too large.
         (&[hello, &call("Multi", 2 << 20), &call("ExecMasterService", 0)], "coprocessors"),

@@ -2,6 +2,7 @@
 
 mod cluster;
 mod growth;
+mod snapshot_import;
 mod versus;
 mod ycsb;
 
@@ -37,6 +38,12 @@ enum Part {
 enum Comparison {
     /// Gives real HBase and Staffa the same work through HBase's Java client, and prints one table
     VersusHbase(versus::VersusOptions),
+    /// Imports snapshots of the HBase that scripts/with-hbase-on-hdfs runs, and copies one table with CopyTable
+    SnapshotImport {
+        /// The size of the larger table's values; the smaller has a tenth
+        #[arg(long, default_value_t = 2000, value_parser = clap::value_parser!(u64).range(10..))]
+        megabytes: u64,
+    },
 }
 
 /// Runs benchmarks on real processes. All but the first two use a cluster on etcd and MinIO.
@@ -60,8 +67,10 @@ struct Options {
 #[tokio::main]
 async fn main() -> Result<()> {
     let options = Options::parse();
-    if let Some(Comparison::VersusHbase(options)) = &options.comparison {
-        return versus::run(options).await;
+    match &options.comparison {
+        Some(Comparison::VersusHbase(options)) => return versus::run(options).await,
+        Some(Comparison::SnapshotImport { megabytes }) => return snapshot_import::run(*megabytes).await,
+        None => {}
     }
     for part in if options.parts.is_empty() { Part::value_variants() } else { &options.parts } {
         let outcome = match part {
