@@ -24,6 +24,7 @@ pub struct Query {
     /// The family being read.
     family: usize,
     cache_blocks: bool,
+    pub is_later_page: bool,
 }
 
 impl Query {
@@ -47,13 +48,14 @@ impl Query {
             filter: select.filter.as_ref().map(|filter| CompiledFilter::compile(filter, reversed)).transpose()?,
             family: 0,
             cache_blocks: select.cache_blocks,
+            is_later_page: false,
         })
     }
 
     /// A query of one column, in a family that need not be in the schema.
     pub fn of_column(family: &Family, qualifier: Bytes, select: &Selection, moment: Moment) -> Self {
         let matchers = vec![Matcher::new(family, vec![qualifier], select, false, moment)];
-        Self { matchers, filter: None, family: 0, cache_blocks: true }
+        Self { matchers, filter: None, family: 0, cache_blocks: true, is_later_page: false }
     }
 
     /// About how much memory it takes.
@@ -132,7 +134,8 @@ impl<'a> RowReader<'a> {
         range: &KeyRange,
         only_row: Option<u64>,
     ) -> Self {
-        let options = ReadOptions { cache_blocks: query.cache_blocks, is_in_memory: false, only_row };
+        let Query { cache_blocks, is_later_page, .. } = query;
+        let options = ReadOptions { cache_blocks, is_in_memory: false, only_row, is_later_page };
         let merge = |matcher: &Matcher| {
             let store = view.store(matcher.family);
             store.map(|store| store.merge(&context.source, range, matcher, options)).unwrap_or_default()

@@ -137,7 +137,10 @@ pub async fn scan_page(
         Box::pin(check_unchanged(context, &view, region.truncated_sequence(), scan, from)).await?;
     }
     let query = match query {
-        Some(query) => query,
+        Some(mut query) => {
+            query.is_later_page = true;
+            query
+        }
         None => {
             let moment = Moment { sequence: read_point.sequence, now_ms: context.source.bucket.env().now_ms() };
             let mut query = Query::new(&view.table.schema, &scan.select, scan.raw, scan.reversed, moment)?;

@@ -31,14 +31,16 @@ pub struct ReadOptions {
     pub is_in_memory: bool,
     /// For a read of one row, its hash.
     pub only_row: Option<u64>,
+    /// Whether the reader goes on from a scan's last page.
+    pub is_later_page: bool,
 }
 
 impl ReadOptions {
     /// For background work, which leaves the caches as they are.
-    pub const UNCACHED: Self = Self { cache_blocks: false, is_in_memory: false, only_row: None };
+    pub const UNCACHED: Self = Self { cache_blocks: false, is_in_memory: false, only_row: None, is_later_page: false };
 
     pub fn of_row(hash: u64) -> Self {
-        Self { cache_blocks: true, is_in_memory: false, only_row: Some(hash) }
+        Self { cache_blocks: true, only_row: Some(hash), ..Self::UNCACHED }
     }
 }
 
@@ -110,6 +112,7 @@ impl<'a> ChunkReader<'a> {
     }
 
     async fn fetch_block(&mut self, id: BlockId, options: ReadOptions) -> Result<Bytes> {
+        let is_first_miss = self.missed.is_none();
         let (source, missed) = (self.source, self.missed.get_or_insert_default());
         if let Some((_, block)) = missed.recent.iter().flatten().find(|(offset, _)| *offset == id.offset) {
             return Ok(block.clone());
@@ -118,7 +121,13 @@ impl<'a> ChunkReader<'a> {
         missed.stream = missed.stream.take().filter(|stream| stream.is_near(&place_of(id)));
         if missed.stream.is_none() && options.only_row.is_none() {
             let direction = if self.is_reversed { Direction::Backward } else { Direction::Forward };
-            missed.stream = source.read_ahead.resume(id.file, direction, &place_of(id));
+            // Pages of a few rows never go far enough to start one, and would each fetch their block again.
+            let start = || {
+                let edge = if self.is_reversed { place_of(id).end } else { id.offset };
+                (options.is_later_page && is_first_miss)
+                    .then(|| source.read_ahead.start(id.file, direction, edge..edge))
+            };
+            missed.stream = source.read_ahead.resume(id.file, direction, &place_of(id)).or_else(start);
         }
         let is_long = missed.stream.as_ref().is_some_and(|stream| stream.bytes_read() > LONG_READ_BYTES);
         if options.cache_blocks && (!is_long || source.cache.has_room()) {
