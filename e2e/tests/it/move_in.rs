@@ -79,7 +79,9 @@ async fn an_exported_snapshot_that_lacks_a_file_makes_no_table_until_it_is_back(
     let (real, server) = (real_hbase()?, Server::start().await?);
     let (root, aside) = (server.scratch_dir().join("exported"), server.scratch_dir().join("aside"));
     let (tool, to) = ("org.apache.hadoop.hbase.snapshot.ExportSnapshot", format!("file://{}", root.display()));
-    hadoop(&real, &["mapreduce", tool, "--snapshot", "split_of_clone", "--copy-from", ROOT, "--copy-to", &to]).await?;
+    // A folder has no checksums to compare with those of HDFS.
+    let flags = ["--snapshot", "split_of_clone", "--copy-from", ROOT, "--copy-to", &to, "--no-checksum-verify"];
+    hadoop(&real, &[&["mapreduce", tool], &flags[..]].concat()).await?;
     let linked = root.join("archive/data/ns/split");
     fs::rename(&linked, &aside)?;
     let refused = server.import("split_of_clone", &root, &["--snapshot", "split_of_clone"]).await?.stderr;
@@ -257,8 +259,9 @@ async fn three_tables_move_under_writes_and_crashes_and_end_equal() -> Result<()
     );
     for table in ["large", "ns:scoped", "plain"] {
         let tool = "org.apache.hadoop.hbase.mapreduce.replication.VerifyReplication";
-        let logged =
-            hadoop(&real, &["mapreduce", tool, "--versions=3", &format!("{quorum}:/hbase"), table]).await?.stderr;
+        // By default it asks for one row a call.
+        let (caching, peer) = ("-Dhbase.mapreduce.scan.cachedrows=1000", format!("{quorum}:/hbase"));
+        let logged = hadoop(&real, &["mapreduce", tool, caching, "--versions=3", &peer, table]).await?.stderr;
         ensure!(logged.contains("GOODROWS=") && !logged.contains("BADROWS="), "{logged}");
     }
     cluster.discard();
