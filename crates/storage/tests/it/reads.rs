@@ -39,7 +39,9 @@ async fn row_filters_seek_and_scans_read_ahead() {
     let (cells, requests) = cost(&rig, Scan::prefix("10").reversed()).await;
     assert!(cells == 1000 && requests < 150, "{requests} requests for some 100 blocks");
     for reversed in [false, true] {
-        let (cells, requests) = cost(&rig, Scan { page_rows: Some(1), reversed, ..Scan::prefix("10") }).await;
+        let mut scan = Scan::prefix("10");
+        (scan.page_rows, scan.reversed) = (Some(1), reversed);
+        let (cells, requests) = cost(&rig, scan).await;
         assert!(cells == 1000 && requests < 50, "{requests} requests for 1,000 pages");
     }
     let backwards = rig.scan(&Scan::new(KeyRange::new("01000", "07000")).reversed()).await.unwrap();
