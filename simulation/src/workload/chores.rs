@@ -118,7 +118,11 @@ async fn run(cluster: &Cluster, client: &Client, chore: Chore) -> Result<()> {
 
 pub async fn execute(admin: &AdminClient, command: AdminCommand) -> Result<()> {
     tracing::info!("command: {command:?}");
-    admin.execute(command).await
+    match admin.execute(command).await {
+        // A chore can turn splits and merges off at any time, and no workload needs one to happen.
+        Err(error) if error.message().ends_with("switch is off") => Ok(()),
+        ended => ended,
+    }
 }
 
 async fn read_meta(cluster: &Cluster, client: &Client) -> Result<()> {
