@@ -77,6 +77,8 @@ pub async fn run_until(cluster: Arc<Cluster>, end: Instant) {
 
 async fn write_and_read(cluster: &Cluster, table: &Table, column: String) -> Result<()> {
     let world = &cluster.world;
+    // Puts also go to a column that no load overwrites, so that one that is lost shows.
+    let (other_column, mut last_puts) = (format!("{column} put"), vec![String::new(); ROWS]);
     for round in 0_u64.. {
         let load = Load { column: column.clone(), value: round.to_string() };
         table.bulk_load(&load).await?;
@@ -84,15 +86,21 @@ async fn write_and_read(cluster: &Cluster, table: &Table, column: String) -> Res
         let mut expected = vec![load.value; ROWS];
         while world.chance(0.5) {
             let (row, value) = (world.below(ROWS), format!("{round} put"));
-            let put = |mutation: Mutation, family| mutation.put_at(family, column.clone(), TIMESTAMP, value.clone());
+            let put = |mutation: Mutation, family| {
+                let mutation = mutation.put_at(family, column.clone(), TIMESTAMP, value.clone());
+                mutation.put_at(family, other_column.clone(), TIMESTAMP, value.clone())
+            };
             table.mutate(FAMILIES.into_iter().fold(Mutation::new(key(row)), put)).await?;
-            expected[row] = value;
+            (expected[row], last_puts[row]) = (value.clone(), value);
         }
         world.wait(0..=4000).await;
-        let value = |row: &Row| row.value("a", &column).unwrap_or_default().escape_ascii().to_string();
-        let found: Vec<_> = read(cluster, table).await?.iter().map(value).collect();
-        if found != expected && !cluster.plan.has_false_leases {
-            world.violate(format!("after a bulk load, column {column} has {found:?} in place of {expected:?}"));
+        let rows = read(cluster, table).await?;
+        for (column, expected) in [(&column, &expected), (&other_column, &last_puts)] {
+            let value = |row: &Row| row.value("a", column).unwrap_or_default().escape_ascii().to_string();
+            let found: Vec<_> = rows.iter().map(value).collect();
+            if found != *expected && !cluster.plan.has_false_leases {
+                world.violate(format!("after a bulk load, column {column} has {found:?} in place of {expected:?}"));
+            }
         }
     }
     Ok(())
