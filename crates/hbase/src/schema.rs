@@ -12,6 +12,10 @@ const CONFIGURATION: &str = "CONFIGURATION.";
 /// beside `FSYNC_WAL`, or as a mutation's attribute.
 pub const OWN_DURABILITY: &str = "staffa.durability";
 const DURABILITY: &str = "DURABILITY";
+/// Marks a family whose LZ4 was asked for in a descriptor, since the default is stored as LZ4 too.
+const CHOSEN_CODEC: &str = "METADATA.staffa.compression.chosen";
+const COMPRESSION: &str = "COMPRESSION";
+const DEFAULT_CODEC: &str = "LZ4";
 /// HBase's master sets this on every table. It says how HBase lists its own files.
 pub const FILE_TRACKER: &str = "hbase.store.file-tracker.impl";
 
@@ -27,7 +31,7 @@ pub struct Descriptor {
 impl Descriptor {
     pub fn of(settings: &Settings) -> Self {
         let mut descriptor = Self::default();
-        for (name, value) in settings {
+        for (name, value) in settings.iter().filter(|(name, _)| *name != CHOSEN_CODEC) {
             let (list, name) = match name.strip_prefix(CONFIGURATION) {
                 Some(name) => (&mut descriptor.configuration, name),
                 None => (&mut descriptor.values, name.strip_prefix(METADATA).unwrap_or(name)),
@@ -39,6 +43,16 @@ impl Descriptor {
         {
             let own = std::mem::replace(value, "FSYNC_WAL".into());
             descriptor.values.push((OWN_DURABILITY.into(), own));
+        }
+        descriptor
+    }
+
+    /// A family's, for HBase's RPC. Bulk output is written in the codec that this names, and Hadoop lacks LZ4 as it
+    /// comes. So the default is left out: clients read that as `NONE`, and if they send it back, the default stays.
+    pub fn of_family(settings: &Settings) -> Self {
+        let mut descriptor = Self::of(settings);
+        if !settings.contains_key(CHOSEN_CODEC) {
+            descriptor.values.retain(|(name, value)| name != COMPRESSION || value != DEFAULT_CODEC);
         }
         descriptor
     }
@@ -56,7 +70,11 @@ impl Descriptor {
     }
 
     pub fn family_settings(&self) -> Result<Settings> {
-        self.settings(&SettingList::FAMILY)
+        let mut settings = self.settings(&SettingList::FAMILY)?;
+        if settings.get(COMPRESSION).is_some_and(|codec| codec.eq_ignore_ascii_case(DEFAULT_CODEC)) {
+            settings.insert(CHOSEN_CODEC.into(), "true".into());
+        }
+        Ok(settings)
     }
 
     pub fn table_settings(&self) -> Result<Settings> {
@@ -162,6 +180,24 @@ mod tests {
         assert_eq!((schema.families()[0].min_versions(), schema.families()[0].versions()), (2, 3));
         assert_eq!(Vec::from_iter(schema.settings().keys()), ["READONLY"]);
         assert!(matches!(&left_out[..], [only] if only.contains("com.example.Index")), "{left_out:?}");
+    }
+
+    #[test]
+    fn a_family_names_a_codec_only_if_one_was_chosen_and_keeps_its_own_when_sent_back() {
+        use staffa_model::{Codec, Family};
+        let family = |descriptor: &Descriptor| {
+            Family::new("f".into(), 1).unwrap().with_settings(&descriptor.family_settings().unwrap()).unwrap()
+        };
+        let cases =
+            [(None, Codec::Lz4), (Some("LZ4"), Codec::Lz4), (Some("NONE"), Codec::None), (Some("GZ"), Codec::Zstd)];
+        for (chosen, codec) in cases {
+            let values = Vec::from_iter(chosen.map(|chosen| (COMPRESSION.into(), chosen.into())));
+            let created = family(&Descriptor { values: values.clone(), ..Descriptor::default() });
+            let mut shown = Descriptor::of_family(created.settings());
+            assert_eq!((created.codec(), &family(&shown)), (codec, &created));
+            shown.values.retain(|(name, _)| name == COMPRESSION || name.starts_with(b"staffa"));
+            assert_eq!(shown.values, values);
+        }
     }
 
     #[test]

@@ -220,7 +220,7 @@ fn pairs(list: Pairs) -> Vec<wire::Pair> {
 
 fn schema_to_wire(schema: &TableSchema) -> wire::TableSchema {
     let family = |family: &staffa_model::Family| {
-        let Descriptor { values, configuration } = Descriptor::of(family.settings());
+        let Descriptor { values, configuration } = Descriptor::of_family(family.settings());
         wire::FamilySchema { name: family.name().clone(), settings: pairs(values), configuration: pairs(configuration) }
     };
     let Descriptor { mut values, configuration } = Descriptor::of(schema.settings());
