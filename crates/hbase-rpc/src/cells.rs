@@ -8,7 +8,7 @@
 
 use bytes::{Buf, Bytes};
 use staffa_hbase::exception::unsupported;
-use staffa_hbase::wire;
+use staffa_hbase::{tags, wire};
 use staffa_model::{Cell, Error, ErrorKind, Printable, Result, Row};
 
 /// The parts of a key that have a fixed size.
@@ -21,10 +21,6 @@ const MAX_CELLS: usize = 1_000_000;
 pub const DECODED_CELL_BYTES: usize = 300;
 /// A block has a row's key in every cell, so it can be far larger than the rows that were read.
 const MAX_ANSWER_BYTES: usize = 256 << 20;
-
-const ACL_TAG: u8 = 1;
-const VISIBILITY_TAGS: [u8; 3] = [2, 4, 7];
-const TTL_TAG: u8 = 8;
 
 /// How a client wants cells packed.
 #[derive(Clone, Copy, PartialEq)]
@@ -48,19 +44,19 @@ impl Codec {
 
 /// The TTL among a cell's tags. Permissions on a cell can only let more users in, so they are dropped safely.
 pub fn ttl_in(tags: &[u8]) -> Result<Option<i64>> {
-    ttl_among(tags, |kind| kind == ACL_TAG)
+    ttl_among(tags, |kind| kind == tags::PERMISSIONS)
 }
 
 /// As [`ttl_in`], for a cell that HBase has stored. It can have a coprocessor's tags, and a TTL below 0.
 pub fn stored_ttl_in(tags: &[u8]) -> Result<Option<i64>> {
-    Ok(ttl_among(tags, |kind| !VISIBILITY_TAGS.contains(&kind))?.map(|ttl_ms| ttl_ms.max(0)))
+    Ok(ttl_among(tags, |kind| !tags::VISIBILITY.contains(&kind))?.map(|ttl_ms| ttl_ms.max(0)))
 }
 
 fn ttl_among(mut tags: &[u8], is_dropped: fn(u8) -> bool) -> Result<Option<i64>> {
     let mut ttl_ms = None;
     while !tags.is_empty() {
         match tags.try_get_u16().ok().and_then(|length| tags.split_off(..length.into())) {
-            Some([TTL_TAG, ttl @ ..]) if ttl.len() == 8 => ttl_ms = ttl.try_into().ok().map(i64::from_be_bytes),
+            Some([tags::TTL, ttl @ ..]) if ttl.len() == 8 => ttl_ms = ttl.try_into().ok().map(i64::from_be_bytes),
             Some([kind, ..]) if is_dropped(*kind) => {}
             Some([kind, ..]) => return Err(unsupported(format_args!("a tag of type {kind} on a cell"))),
             _ => return Err(Error::invalid("a cell's tags are damaged")),
@@ -221,7 +217,7 @@ fn put_cell_with_tags(block: &mut Vec<u8>, row: &[u8], cell: &Cell<'_>) {
     let start = block.len();
     put_cell(block, row, cell);
     if let Some(ttl_ms) = cell.ttl_ms {
-        block.extend([0, 11, 0, 9, TTL_TAG].into_iter().chain(ttl_ms.to_be_bytes()));
+        block.extend([0, 11, 0, 9, tags::TTL].into_iter().chain(ttl_ms.to_be_bytes()));
         let length = (block.len() - start - 4) as u32;
         block[start..start + 4].copy_from_slice(&length.to_be_bytes());
     }

@@ -8,6 +8,7 @@ pub mod names;
 pub mod reads;
 pub mod schema;
 mod spark;
+pub mod tags;
 
 /// The messages of `proto/hbase`.
 #[allow(clippy::large_enum_variant, reason = "generated")]

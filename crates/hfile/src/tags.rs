@@ -8,14 +8,10 @@
 use std::ops::Range;
 
 use bytes::Buf;
+use staffa_hbase::tags::{MOB_REFERENCE, MOB_TABLE, PERMISSIONS, TTL, VISIBILITY};
 
 use crate::numbers::{counted, varint};
 
-const PERMISSIONS: u8 = 1;
-const VISIBILITY: [u8; 3] = [2, 4, 7];
-const MOB_REFERENCE: u8 = 5;
-const MOB_TABLE: u8 = 6;
-const TTL: u8 = 8;
 const NEW_TAG: u8 = 0xFF;
 const DICTIONARY_TAGS: usize = 127;
 
