@@ -15,6 +15,8 @@ use crate::routing::{AdminRouter, Router, mint_nonce};
 use crate::{BulkSource, Client, CountPages, Scanner, Writer, bulk_load};
 
 const QUOTA_PAUSE: Duration = Duration::from_millis(100);
+/// It outlasts a failover, and a wait for other loads to end.
+const BULK_LOAD_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// One table. Cheap to clone.
 #[derive(Clone)]
@@ -96,9 +98,11 @@ impl Table {
 
     /// Writes sorted cells straight into StoreFiles. Each region takes its share atomically, after all earlier writes.
     ///
+    /// Each part may take ten minutes, or the client's timeout if that is longer.
     /// After a failure, some regions may have their share. Loading it again is safe.
     pub async fn bulk_load(&self, source: &impl BulkSource) -> Result<()> {
-        bulk_load::run(self, source).await
+        let patient = self.client.with_timeout(self.client.timeout.max(BULK_LOAD_TIMEOUT));
+        bulk_load::run(&patient.table(self.name.clone()), source).await
     }
 
     /// Fails as a [bulk load](Self::bulk_load) of these families would, for lack of a right, the table or a family.

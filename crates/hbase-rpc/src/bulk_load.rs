@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -20,8 +19,6 @@ use crate::{HbaseRpc, Request};
 /// Each holds about 16 MiB.
 const MAX_RUNNING: usize = 16;
 const MAX_REMEMBERED: usize = 1000;
-/// For each part of a load. It outlasts a failover, and a wait for other loads to end.
-const PATIENCE: Duration = Duration::from_secs(600);
 
 type Outcome = watch::Receiver<Option<Result<()>>>;
 
@@ -77,7 +74,7 @@ impl BulkLoads {
         };
         let files = files.into_iter().map(locate).collect::<Result<_>>()?;
         // A copy, so that the key does not keep the call's buffer alive.
-        let (key, table) = (Bytes::copy_from_slice(&key), client.with_timeout(PATIENCE).table(table));
+        let (key, table) = (Bytes::copy_from_slice(&key), client.table(table));
         let Some(mut outcome) = self.start(key, is_unique, table, files)? else { return Ok(()) };
         match timeout_at(call.deadline, outcome.wait_for(Option::is_some)).await {
             Ok(Ok(outcome)) => outcome.clone().unwrap_or(Ok(())),

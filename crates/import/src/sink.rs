@@ -1,7 +1,5 @@
 //! Where a file's rows go. The first are written as any client's are, and the rest are sorted and bulk loaded.
 
-use std::time::Duration;
-
 use staffa_client::{Client, Table, WriteError, Writer};
 use staffa_model::{
     BulkLoadPart, Cell, CellKind, Edit, ErrorKind, Limits, Mutation, Result, Row, RowBuilder, TableName, TableSchema,
@@ -16,15 +14,18 @@ const WRITTEN_BYTES: usize = 32 << 20;
 const RUN_BYTES: usize = 32 << 20;
 /// Once the temporary file has this many runs, they are loaded.
 const MAX_RUNS: usize = 128;
-/// For a part of a load, which can have to wait for other loads to end.
-const LOAD_PATIENCE: Duration = Duration::from_secs(600);
+
+/// How the next rows are stored.
+enum Route {
+    /// Puts, until the file proves large.
+    PutsAtFirst(TableSchema),
+    BulkLoad(TableSchema),
+    Puts,
+}
 
 pub struct Sink {
     table: Table,
-    patient_table: Table,
-    can_bulk_load: bool,
-    /// None if every row is to be written.
-    schema: Option<TableSchema>,
+    route: Route,
     writer: Writer<Span>,
     written_bytes: usize,
     sorter: Sorter,
@@ -38,20 +39,23 @@ pub fn put<'a>(family: &'a [u8], qualifier: &'a [u8], value: &'a [u8]) -> Cell<'
 impl Sink {
     /// Without the table's schema, nothing is bulk loaded.
     pub fn new(client: &Client, name: &TableName, schema: Option<TableSchema>) -> Self {
-        let (table, patient_table) =
-            (client.table(name.clone()), client.with_timeout(LOAD_PATIENCE).table(name.clone()));
-        let (writer, sorter) = (table.writer(), Sorter::default());
-        Self { table, patient_table, can_bulk_load: false, schema, writer, written_bytes: 0, sorter }
+        let (table, route) = (client.table(name.clone()), schema.map_or(Route::Puts, Route::PutsAtFirst));
+        Self { writer: table.writer(), table, route, written_bytes: 0, sorter: Sorter::default() }
     }
 
     pub async fn write(&mut self, mutation: Mutation, span: Span, report: &mut Report) -> Result<()> {
-        if self.written_bytes >= WRITTEN_BYTES && !self.can_bulk_load && self.schema.is_some() {
-            // A cluster that is being upgraded, or is busy with other loads, still takes puts.
-            self.can_bulk_load = self.table.check_bulk_load(mutation.row.clone(), Vec::new()).await.is_ok();
-            self.schema.take_if(|_| !self.can_bulk_load);
+        if let Route::PutsAtFirst(schema) = &self.route
+            && self.written_bytes >= WRITTEN_BYTES
+        {
+            self.route = match self.table.check_bulk_load(mutation.row.clone(), Vec::new()).await {
+                Ok(()) => Route::BulkLoad(schema.clone()),
+                // A cluster that is being upgraded, or is busy with other loads, still takes puts.
+                Err(_) => Route::Puts,
+            };
         }
-        let schema = self.schema.as_ref().filter(|_| self.can_bulk_load);
-        if let Some(row) = schema.and_then(|schema| plain_row(&mutation, schema)) {
+        if let Route::BulkLoad(schema) = &self.route
+            && let Some(row) = plain_row(&mutation, schema)
+        {
             self.sorter.add(row);
             let is_full = self.sorter.memory_bytes() >= RUN_BYTES
                 && (self.sorter.runs() >= MAX_RUNS || self.sorter.spill().is_err());
@@ -70,10 +74,7 @@ impl Sink {
         settle(self.writer.flush().await, report)?;
         let mut sorter = std::mem::take(&mut self.sorter);
         sorter.sort();
-        self.patient_table
-            .bulk_load(&sorter)
-            .await
-            .map_err(|error| error.context("stopped; importing the file again is safe"))
+        self.table.bulk_load(&sorter).await.map_err(|error| error.context("stopped; importing the file again is safe"))
     }
 
     fn has_sorted_rows(&self) -> bool {
