@@ -22,8 +22,6 @@ use crate::{Args, cleanup, grants};
 
 /// For each request to Staffa. It outlasts a failover.
 const PATIENCE: Duration = Duration::from_secs(300);
-/// For the region servers to start new WALs.
-const ROLL_TIME: Duration = Duration::from_secs(2);
 const WARN_EVERY: Duration = Duration::from_secs(300);
 const ROWS_NAMED: usize = 10;
 
@@ -83,12 +81,9 @@ impl<'a> Migration<'a> {
         for namespace in plan.namespaces {
             cluster.ensure(AdminCommand::CreateNamespace(namespace), ErrorKind::NamespaceExists).await?;
         }
-        // A new peer starts at the top of each current WAL, and old edits from there could undo later ones.
-        self.source.roll_wals().await?;
-        sleep(ROLL_TIME).await;
         let peer =
             Peer::new(self.peer_id.clone(), quorum.to_string(), &plan.tables, cluster.bucket.env().random_u64() as u32);
-        self.source.add_peer(peer.0.clone()).await?;
+        peer.add_to(self.source).await?;
         say(&format!("Added peer {}, paused. Until it is resumed, HBase keeps all its WALs.", peer.id()));
         Ok(Some(peer))
     }

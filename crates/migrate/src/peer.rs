@@ -1,16 +1,21 @@
 //! The replication peer that a move adds to the source. It also records what else the move has changed there.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use bytes::Bytes;
 use staffa_hbase::{names, wire};
-use staffa_model::{Result, TableName};
+use staffa_model::{ErrorKind, Result, TableName};
 use xxhash_rust::xxh3::xxh3_64;
+
+use crate::source::Source;
 
 const RUN: &str = "staffa.run";
 /// Before a table's name. The value is the families, parted by colons, which no family's name has.
 const SCOPED: &str = "staffa.scoped.";
 const SCOPE: &str = "REPLICATION_SCOPE";
+/// How long each attempt gives the region servers to start new WALs.
+const ROLL_SECONDS: [u64; 3] = [2, 10, 60];
 
 /// The same for each run that moves these tables, as the user names them, into this cluster.
 pub fn id(cluster: &str, named: &[TableName]) -> String {
@@ -35,6 +40,24 @@ impl Peer {
         let (cluster_key, tables) = (Some(cluster_key), tables.iter().map(whole).collect());
         let config = wire::PeerConfig { cluster_key, notes, tables, takes_all: Some(false), ..Default::default() };
         Self(wire::Peer { id, state: wire::PeerState { is_disabled: true }, config })
+    }
+
+    /// A new peer starts at the top of each current WAL, and old edits from there could undo later ones. So the
+    /// servers start new WALs first. They do not say when they have, but the peer's queues show it.
+    pub async fn add_to(&self, source: &Source) -> Result<()> {
+        let asked_ms = source.servers().await?.iter().map(|live| live.load.reported_ms()).min().unwrap_or(0);
+        let mut old = String::new();
+        for seconds in ROLL_SECONDS {
+            source.roll_wals().await?;
+            tokio::time::sleep(Duration::from_secs(seconds)).await;
+            source.add_peer(self.0.clone()).await?;
+            match source.queued_wals(self.id()).await?.into_iter().find(|wal| is_older(wal, asked_ms)) {
+                Some(wal) => old = wal,
+                None => return Ok(()),
+            }
+            source.remove_peer(self.id()).await?;
+        }
+        Err(ErrorKind::Unavailable.error(format!("HBase was asked to roll its WALs, and still writes {old}")))
     }
 
     pub fn id(&self) -> &str {
@@ -83,6 +106,11 @@ impl Peer {
     }
 }
 
+/// A WAL's name ends with the time at which it was started.
+fn is_older(wal: &str, than_ms: u64) -> bool {
+    wal.rsplit('.').next().and_then(|time| time.parse::<u64>().ok()).is_some_and(|started_ms| started_ms < than_ms)
+}
+
 pub fn unreplicated_families(schema: &wire::TableSchema) -> Vec<Bytes> {
     let is_replicated =
         |family: &&wire::FamilySchema| family.settings.iter().any(|it| it.key == SCOPE && it.value != "0");
@@ -102,6 +130,13 @@ pub fn with_scope(schema: &wire::TableSchema, families: &[Bytes], is_replicated:
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_wal_is_as_old_as_its_name_says() {
+        for wal in ["a.b%2C16020%2C5.17", "a.b%2C16020%2C5.a.b%2C16020%2C5.regiongroup-0.17"] {
+            assert!(is_older(wal, 18) && !is_older(wal, 17));
+        }
+    }
 
     #[test]
     fn a_peer_records_the_families_whose_scope_it_needs_changed() {
