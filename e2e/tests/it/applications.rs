@@ -99,6 +99,26 @@ async fn sparks_connector_answers_as_the_file_does() -> Result<()> {
 
 #[tokio::test]
 #[ignore = "make e2e-clients"]
+async fn sparks_connector_bulk_loads() -> Result<()> {
+    let (schema, staging) = ("create 'loaded', 'f', SPLITS => ['r0300', 'r0600']\n", TempDir::new()?);
+    let allowed = format!("file://{}", staging.path().display());
+    let load = async |quorum: &str, folder: &str| {
+        let mut spark = java8("spark", "SparkLoad", staging.path())?;
+        spark.env("SPARK_LOCAL_IP", "127.0.0.1").args([quorum, &format!("{allowed}/{folder}")]);
+        ends_with(&mut spark, "1000 rows, which add up to 499500\n").await
+    };
+    let real = real_hbase()?;
+    hbase_shell(&real, schema).await?;
+    load(&real, "real").await.context("on real HBase")?;
+    let server = Server::builder().args(["--bulk-load-from", &allowed]).start().await?;
+    run(staffa()?.args(["shell", "-n", "--connect", server.address()]), schema).await?.success()?;
+    load(&server.front_end("ZooKeeper")?, "staffa").await?;
+    server.discard();
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "make e2e-clients"]
 async fn opentsdb_stores_and_queries_points() -> Result<()> {
     let schema = "settings = {BLOOMFILTER => 'ROW', DATA_BLOCK_ENCODING => 'DIFF', COMPRESSION => 'NONE'}
         create 'tsdb-uid', settings.merge(NAME => 'id'), settings.merge(NAME => 'name')
