@@ -4,12 +4,10 @@ use std::path::PathBuf;
 
 use bytes::Bytes;
 use jiff::Timestamp;
-use jiff::civil::Date;
-use jiff::tz::TimeZone;
 use staffa_files::Format;
 use staffa_files::delimited::KEY_COLUMN;
 use staffa_model::{
-    Column, Error, KeyRange, Result, Scan, SnapshotName, TableName, TableSchema, TimeRange, from_printable,
+    Column, Error, KeyRange, Result, Scan, SnapshotName, TableName, TableSchema, TimeRange, from_printable, parse_time,
 };
 
 const YEAR_MS: i64 = 365 * 24 * 3600 * 1000;
@@ -64,10 +62,10 @@ pub struct Args {
     #[arg(long, value_name = "FAMILY[:QUALIFIER],...", value_delimiter = ',', help_heading = SELECTION)]
     columns: Vec<String>,
     /// Only cells of this time or later: milliseconds, 2027-01-31 (in UTC) or 2027-01-31T12:00:00Z
-    #[arg(long, value_name = "TIME", value_parser = time, help_heading = SELECTION)]
+    #[arg(long, value_name = "TIME", value_parser = parse_time, help_heading = SELECTION)]
     since: Option<i64>,
     /// Only cells from before this time
-    #[arg(long, value_name = "TIME", value_parser = time, help_heading = SELECTION)]
+    #[arg(long, value_name = "TIME", value_parser = parse_time, help_heading = SELECTION)]
     until: Option<i64>,
     /// In HBase's filter language
     #[arg(long, help_heading = SELECTION)]
@@ -105,12 +103,4 @@ impl Args {
             Some(format!("{flag} is {time}; a plain number counts milliseconds since 1970"))
         })
     }
-}
-
-fn time(text: &str) -> Result<i64, &'static str> {
-    // A date would also be read from a time with no zone, and the time dropped.
-    let day = || text.parse::<Date>().ok().filter(|day| day.to_string() == text)?.to_zoned_datetime(TimeZone::UTC).ok();
-    let instant = || text.parse::<Timestamp>().ok().or_else(|| Some(day()?.timestamp()));
-    let ms = text.parse().ok().or_else(|| Some(instant()?.as_millisecond()));
-    ms.ok_or("give milliseconds since 1970, a date such as 2027-01-31, or a time such as 2027-01-31T12:00:00Z")
 }

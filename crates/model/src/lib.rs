@@ -24,6 +24,7 @@ pub mod report;
 mod row;
 mod schema;
 mod snapshot;
+mod time;
 
 pub use admin::{
     AdminCommand, ClusterStatus, Evicted, Namespace, ProcedureInfo, SlowLogEntry, SplitAlgorithm, Switch, TableInfo,
@@ -54,3 +55,4 @@ pub use schema::{
     SplitRestriction, TableSchema,
 };
 pub use snapshot::{SnapshotInfo, SnapshotName};
+pub use time::{UtcTime, parse_time};
