@@ -73,6 +73,12 @@ impl Format {
     pub fn decode<M: Message + Default>(&self, path: &Path, object: Bytes) -> Result<M> {
         M::decode(self.open(path, object)?).map_err(|error| Error::corrupt(path, error))
     }
+
+    /// As [`Self::decode`], for a message that is the same in every version from this one to `newest`.
+    pub fn decode_up_to<M: Message + Default>(&self, newest: u16, path: &Path, object: Bytes) -> Result<M> {
+        let stated = object.get(4..).and_then(<[u8]>::first_chunk).map_or(0, |&version| u16::from_le_bytes(version));
+        Self { version: stated.clamp(self.version, newest), ..*self }.decode(path, object)
+    }
 }
 
 #[cfg(test)]

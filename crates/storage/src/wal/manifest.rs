@@ -126,8 +126,7 @@ impl WalManifest {
         let path = layout::wal_manifest(wal);
         let missing = || ErrorKind::Corrupt.error(format!("object {path} is missing"));
         let (object, version) = bucket.try_get(&path).await?.ok_or_else(missing)?;
-        let manifest = FORMAT.decode(&path, object.clone()).or_else(|_| JOURNALED_FORMAT.decode(&path, object))?;
-        Ok((manifest, version))
+        Ok((FORMAT.decode_up_to(JOURNALED_FORMAT.version, &path, object)?, version))
     }
 
     /// Whether this split WAL has edits of the region above `flushed`. If not, its objects may be gone.
