@@ -15,7 +15,8 @@ use bytes::Bytes;
 use prost::Message;
 
 use crate::{
-    Grant, Identity, Measure, Mutation, Quota, QuotaSubject, Rate, Result, Rights, Row, Scope, TableName, Token, meta,
+    Error, Grant, Identity, Measure, Mutation, Quota, QuotaSubject, Rate, Result, Rights, Row, Scope, TableName, Token,
+    meta,
 };
 
 pub const PREFIX: &str = "u/";
@@ -79,17 +80,10 @@ impl Policy {
 
 impl PolicyChange {
     pub fn mutation(&self) -> Mutation {
-        let name = |table: Option<&TableName>| table.map(ToString::to_string);
         match self {
             Self::Version(version) => meta::put(VERSION_KEY, &VersionRecord { version: *version }),
-            Self::Grant(Grant { principal, scope, rights }) => {
-                let record = GrantRecord {
-                    principal: principal.clone(),
-                    namespace: scope.namespace().map(Into::into),
-                    table: name(scope.table()),
-                    family: scope.family().cloned(),
-                    rights: rights.to_string(),
-                };
+            Self::Grant(grant @ Grant { principal, rights, .. }) => {
+                let record = GrantRecord::from(grant);
                 let (namespace, table) = (record.namespace().as_bytes(), record.table().as_bytes());
                 let key = key("g", &[principal.as_bytes(), namespace, table, record.family()]);
                 write(key, Some(record).filter(|_| *rights != Rights::NONE))
@@ -104,13 +98,7 @@ impl PolicyChange {
             }
             Self::NoToken(name) => Mutation::new(key("k", &[name.as_bytes()])).delete_row(),
             Self::Quota(subject, measure, rate) => {
-                let record = QuotaRecord {
-                    user: subject.user().map(Into::into),
-                    table: name(subject.table()),
-                    counts_bytes: *measure == Measure::Bytes,
-                    amount: rate.map_or(0, Rate::amount),
-                    period_ms: rate.map_or(0, |rate| rate.period().as_millis() as u64),
-                };
+                let record = QuotaRecord::new(subject, *measure, *rate);
                 let measure: &[u8] = if record.counts_bytes { b"bytes" } else { b"requests" };
                 let key = key("q", &[measure, record.user().as_bytes(), record.table().as_bytes()]);
                 write(key, rate.map(|_| record))
@@ -120,13 +108,9 @@ impl PolicyChange {
 
     /// The change that wrote `row`, unless it is not one of these.
     pub fn from_row(row: &Row) -> Result<Option<Self>> {
-        let table = |name: Option<String>| name.map(|name| name.parse()).transpose();
         Ok(Some(match row.key().strip_prefix(PREFIX.as_bytes()) {
             Some([]) => Self::Version(meta::record::<VersionRecord>(row)?.version),
-            Some([b'g', b' ', ..]) => {
-                let GrantRecord { principal, namespace, table: name, family, rights } = meta::record(row)?;
-                Self::Grant(Grant::new(principal, Scope::of(namespace, table(name)?, family)?, rights.parse()?)?)
-            }
+            Some([b'g', b' ', ..]) => Self::Grant(meta::record::<GrantRecord>(row)?.try_into()?),
             Some([b'k', b' ', ..]) => {
                 let TokenRecord { name, user, groups, digest, is_vouched } = meta::record(row)?;
                 let token = Token::new(name, Identity::new(user, groups)?, digest[..].try_into()?)?;
@@ -134,10 +118,8 @@ impl PolicyChange {
             }
             Some([b'd', b' ', ..]) => Self::UserEnabled(meta::record::<DisabledUserRecord>(row)?.user, false),
             Some([b'q', b' ', ..]) => {
-                let QuotaRecord { user, table: name, counts_bytes, amount, period_ms } = meta::record(row)?;
-                let measure = if counts_bytes { Measure::Bytes } else { Measure::Requests };
-                let rate = Rate::new(amount, Duration::from_millis(period_ms))?;
-                Self::Quota(QuotaSubject::of(user, table(name)?)?, measure, Some(rate))
+                let Quota { subject, measure, rate } = meta::record::<QuotaRecord>(row)?.try_into()?;
+                Self::Quota(subject, measure, Some(rate))
             }
             _ => return Ok(None),
         }))
@@ -163,7 +145,7 @@ struct VersionRecord {
 }
 
 #[derive(Clone, PartialEq, Message)]
-struct GrantRecord {
+pub struct GrantRecord {
     #[prost(string, tag = "1")]
     principal: String,
     #[prost(string, optional, tag = "2")]
@@ -174,6 +156,27 @@ struct GrantRecord {
     family: Option<Bytes>,
     #[prost(string, tag = "5")]
     rights: String,
+}
+
+impl From<&Grant> for GrantRecord {
+    fn from(Grant { principal, scope, rights }: &Grant) -> Self {
+        Self {
+            principal: principal.clone(),
+            namespace: scope.namespace().map(Into::into),
+            table: scope.table().map(TableName::to_string),
+            family: scope.family().cloned(),
+            rights: rights.to_string(),
+        }
+    }
+}
+
+impl TryFrom<GrantRecord> for Grant {
+    type Error = Error;
+
+    fn try_from(GrantRecord { principal, namespace, table, family, rights }: GrantRecord) -> Result<Self> {
+        let table = table.map(|name| name.parse()).transpose()?;
+        Self::new(principal, Scope::of(namespace, table, family)?, rights.parse()?)
+    }
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -197,7 +200,7 @@ struct DisabledUserRecord {
 }
 
 #[derive(Clone, PartialEq, Message)]
-struct QuotaRecord {
+pub struct QuotaRecord {
     #[prost(string, optional, tag = "1")]
     user: Option<String>,
     #[prost(string, optional, tag = "2")]
@@ -208,4 +211,32 @@ struct QuotaRecord {
     amount: u64,
     #[prost(uint64, tag = "5")]
     period_ms: u64,
+}
+
+impl QuotaRecord {
+    fn new(subject: &QuotaSubject, measure: Measure, rate: Option<Rate>) -> Self {
+        Self {
+            user: subject.user().map(Into::into),
+            table: subject.table().map(TableName::to_string),
+            counts_bytes: measure == Measure::Bytes,
+            amount: rate.map_or(0, Rate::amount),
+            period_ms: rate.map_or(0, |rate| rate.period().as_millis() as u64),
+        }
+    }
+}
+
+impl From<&Quota> for QuotaRecord {
+    fn from(quota: &Quota) -> Self {
+        Self::new(&quota.subject, quota.measure, Some(quota.rate))
+    }
+}
+
+impl TryFrom<QuotaRecord> for Quota {
+    type Error = Error;
+
+    fn try_from(QuotaRecord { user, table, counts_bytes, amount, period_ms }: QuotaRecord) -> Result<Self> {
+        let subject = QuotaSubject::of(user, table.map(|name| name.parse()).transpose()?)?;
+        let measure = if counts_bytes { Measure::Bytes } else { Measure::Requests };
+        Ok(Self::new(subject, measure, Rate::new(amount, Duration::from_millis(period_ms))?))
+    }
 }
