@@ -50,11 +50,14 @@ pub struct TableInfo {
     /// Whether it is known to be no clone, and so to have no other table's files. Only the master is told.
     #[doc(hidden)]
     pub began_empty: bool,
+    /// Random, and the same for as long as its history is unbroken, through truncations too. Only servers are told.
+    #[doc(hidden)]
+    pub history_id: Option<u64>,
 }
 
 impl TableInfo {
     pub fn new(id: TableId, schema: TableSchema, schema_version: u64, state: TableState) -> Self {
-        Self { id, schema, schema_version, state, began_empty: false }
+        Self { id, schema, schema_version, state, began_empty: false, history_id: None }
     }
 }
 

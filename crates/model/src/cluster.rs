@@ -167,18 +167,21 @@ pub struct RegionLoad {
     pub flushing: bool,
     /// When the oldest of its files that a major compaction wrote was written, or 0.
     pub major_compacted_ms: i64,
+    /// Of the files that only its history keeps.
+    pub history_bytes: u64,
 }
 
 impl RegionLoad {
     /// An empty, idle region.
     pub fn new(region: RegionInfo) -> Self {
-        let (memstore_bytes, files, file_bytes, reads, writes) = Default::default();
+        let (memstore_bytes, files, file_bytes, history_bytes, reads, writes) = Default::default();
         let (compacting, compacting_major, flushing, major_compacted_ms) = Default::default();
         Self {
             region,
             memstore_bytes,
             files,
             file_bytes,
+            history_bytes,
             reads,
             writes,
             compacting,
@@ -201,7 +204,9 @@ impl ClusterVersion {
     pub const JOURNAL: Self = Self(2);
     /// A manifest may list bulk-loaded files.
     pub const BULK_LOADS: Self = Self(3);
-    pub const LATEST: Self = Self::BULK_LOADS;
+    /// A table may keep its history.
+    pub const HISTORY: Self = Self(4);
+    pub const LATEST: Self = Self::HISTORY;
 }
 
 /// A live region server and its open regions.

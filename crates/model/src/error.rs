@@ -51,6 +51,8 @@ pub enum ErrorKind {
     AccessDenied,
     /// A quota is used up. Nothing changed. No server waits it out for its client, which gets `Busy` over gRPC.
     Throttled,
+    /// The table's history does not reach that time or token. The message gives the earliest time that it does.
+    OutsideHistory,
 }
 
 impl ErrorKind {

@@ -3,6 +3,7 @@
 mod admin;
 mod bulk_load;
 mod caller;
+mod changes;
 mod cluster;
 mod error;
 pub mod filter;
@@ -32,6 +33,9 @@ pub use admin::{
 };
 pub use bulk_load::{BulkLoadPart, BulkLoadProgress};
 pub use caller::{Caller, Identity, Recognition, TokenDigest};
+pub use changes::{
+    Change, ChangeBatch, ChangeKind, ChangePage, ChangePosition, ChangeRead, ChangeSelection, ChangeStart, PageStart,
+};
 pub use cluster::{
     BlockId, ClusterVersion, FileId, JournalId, JournalNode, JournalUse, LogId, RegionId, RegionInfo, RegionLoad,
     RegionLocation, RowTarget, ServerInfo, ServerLoad, SnapshotId, TableId,

@@ -150,6 +150,8 @@ pub struct TableRecord {
     settings: Settings,
     #[prost(bool, tag = "8")]
     began_empty: bool,
+    #[prost(fixed64, optional, tag = "9")]
+    history_id: Option<u64>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -210,11 +212,16 @@ impl From<&TableInfo> for TableRecord {
             last_family_id: table.schema.last_family_id,
             settings: table.schema.settings().clone(),
             began_empty: table.began_empty,
+            history_id: table.history_id,
         }
     }
 }
 
 impl TableRecord {
+    pub fn schema_version(&self) -> u64 {
+        self.schema_version
+    }
+
     pub fn into_table(self) -> Result<TableInfo> {
         let state = TableState::try_from(self.state).map_err(|error| Error::invalid(error.to_string()))?;
         let mut schema = TableSchema::new(self.name.parse()?);
@@ -224,6 +231,6 @@ impl TableRecord {
             schema.families.push(Family::new(family.name, family.id)?.with_settings(&family.settings)?);
         }
         let table = TableInfo::new(TableId(self.id), schema, self.schema_version, state);
-        Ok(TableInfo { began_empty: self.began_empty, ..table })
+        Ok(TableInfo { began_empty: self.began_empty, history_id: self.history_id, ..table })
     }
 }

@@ -11,6 +11,21 @@ use crate::{Error, Result, SnapshotId, TableName};
 pub struct SnapshotName(String);
 
 impl SnapshotName {
+    const OF_DROPPED_TABLE: &str = "dropped-";
+
+    /// That of the snapshot in which a dropped table's history lives on.
+    #[doc(hidden)]
+    pub fn of_dropped_table(history_id: u64) -> Self {
+        Self(format!("{}{history_id:016x}", Self::OF_DROPPED_TABLE))
+    }
+
+    #[doc(hidden)]
+    pub fn is_of_dropped_table(&self) -> bool {
+        self.0
+            .strip_prefix(Self::OF_DROPPED_TABLE)
+            .is_some_and(|id| id.len() == 16 && u64::from_str_radix(id, 16).is_ok())
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

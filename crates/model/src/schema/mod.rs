@@ -51,6 +51,7 @@ pub struct TableSchema {
     durability: Durability,
     compaction_enabled: bool,
     keeps_markers: bool,
+    history_ms: Option<i64>,
     configuration: Box<TableConfiguration>,
 }
 
@@ -69,6 +70,7 @@ impl TableSchema {
             durability: Durability::Sync,
             compaction_enabled: true,
             keeps_markers: false,
+            history_ms: None,
             configuration: TableConfiguration::read(&mut Reader::new(&Settings::new())).into(),
         }
     }
@@ -116,6 +118,11 @@ impl TableSchema {
     /// `Sync` or `Async`: for writes that do not say.
     pub fn durability(&self) -> Durability {
         self.durability
+    }
+
+    /// For how long its committed writes are kept, if they are.
+    pub fn history_ms(&self) -> Option<i64> {
+        self.history_ms
     }
 
     /// `MEMSTORE_FLUSHSIZE`, if it takes the place of the server's setting.
@@ -213,6 +220,8 @@ impl TableSchema {
         self.read_only = setting("READONLY") == Some("true");
         self.compaction_enabled = setting("COMPACTION_ENABLED") != Some("false");
         self.keeps_markers = setting(Self::KEEP_MARKERS) == Some("true");
+        self.history_ms =
+            setting("HISTORY").and_then(|it| it.parse::<i64>().ok()).filter(|&it| it > 0).map(|it| it * 1000);
         *self.configuration = TableConfiguration::read(&mut Reader::new(&settings));
         self.durability = match setting("DURABILITY") {
             Some("SKIP_WAL" | "ASYNC_WAL") => Durability::Async,

@@ -7,6 +7,8 @@ use crate::{Error, Result};
 
 const MAX_SETTINGS_BYTES: usize = 64 << 10;
 pub(super) const FOREVER_SECONDS: u64 = i32::MAX as u64;
+/// Ten years.
+const MAX_HISTORY_SECONDS: u64 = 3650 * 86_400;
 const METADATA: &str = "METADATA.";
 pub(super) const USERS_OWN: [&str; 2] = [METADATA, "CONFIGURATION."];
 
@@ -19,6 +21,7 @@ enum Kind {
     Boolean,
     Number(RangeInclusive<u64>),
     Size(RangeInclusive<u64>),
+    Seconds(RangeInclusive<u64>),
     TimeToLive,
     OneOf(&'static [&'static str]),
     Text,
@@ -79,6 +82,7 @@ impl SettingList {
             ("COMPACTION_ENABLED", Kind::Boolean),
             ("DURABILITY", Kind::OneOf(&["USE_DEFAULT", "SKIP_WAL", "ASYNC_WAL", "SYNC_WAL", "FSYNC_WAL", "BUCKET"])),
             ("FLUSH_POLICY", Kind::Text),
+            ("HISTORY", Kind::Seconds(0..=MAX_HISTORY_SECONDS)),
             ("MAX_FILESIZE", Kind::Size(2 << 20..=LONG)),
             ("MEMSTORE_FLUSHSIZE", Kind::Size(1 << 20..=LONG)),
             ("MERGE_ENABLED", Kind::Boolean),
@@ -154,6 +158,7 @@ impl Kind {
             Self::Boolean => value::one_of(name, text, &["true", "false"]),
             Self::Number(allowed) => value::number(name, text, allowed.clone()),
             Self::Size(allowed) => value::size(name, text, allowed.clone()),
+            Self::Seconds(allowed) => value::seconds(name, text, allowed.clone()),
             Self::TimeToLive if text.eq_ignore_ascii_case("FOREVER") => Ok(FOREVER_SECONDS.to_string()),
             Self::TimeToLive => value::seconds(name, text, 1..=FOREVER_SECONDS),
             Self::OneOf(choices) => value::one_of(name, text, choices),
