@@ -10,7 +10,7 @@
 //! | `wal` | Writing, trimming, reading and taking over a write-ahead log. |
 //! | `cluster`, `pin` | The objects at the top of the bucket, and readers' pins. |
 //! | `reader`, `import`, `verify` | Reading or making a snapshot, or checking a whole database, with no server. |
-//! | `compaction`, `region` | One open region: its writes, bulk loads, flushes and compactions. |
+//! | `compaction`, `region` | One open region: its writes, bulk loads, flushes, compactions and history. |
 //! | `engine` | The regions of one server. The region server decides when they flush and compact. |
 
 pub mod cluster;
@@ -39,7 +39,7 @@ pub use format::manifest::{Manifest, StoredManifest};
 pub use format::snapshot_manifest::{SnapshotManifest, SnapshotRegion};
 pub use import::SnapshotImport;
 pub use query::FamilyLoad;
-pub use reader::TableReader;
+pub use reader::{TableReader, dropped_changes};
 pub use region::Region;
 pub use region::bulk_load::BulkLoad;
 pub use region::compact::Compaction;

@@ -29,6 +29,7 @@ const QUIET_AFTER_OPEN: Duration = Duration::from_millis(250);
 const PIN_PATIENCE: Duration = Duration::from_secs(10);
 const FEW_REGIONS: usize = 16;
 const COMPACTIONS_AT_ONCE: u32 = 2;
+const HISTORY_JOBS_AT_ONCE: u32 = 4;
 const FLUSH_RETRY: Duration = Duration::from_millis(500);
 const COMPACTION_RETRY: Duration = Duration::from_secs(30);
 const WARN_EVERY: Duration = Duration::from_secs(10);
@@ -93,6 +94,7 @@ impl Scheduler {
 enum Job {
     Flush(RegionId),
     Compact(RegionId),
+    History(RegionId),
     Trim,
     Warm,
     Prefetch,
@@ -130,8 +132,21 @@ impl<'a> Jobs<'a> {
                 self.last_warning = Some(Instant::now());
                 tracing::warn!(%error, "a flush, compaction or trim failed, and will be tried again");
             }
-            let rest = if matches!(job, Job::Compact(_)) { COMPACTION_RETRY } else { FLUSH_RETRY };
+            let rest = if matches!(job, Job::Compact(_) | Job::History(_)) { COMPACTION_RETRY } else { FLUSH_RETRY };
             self.resting.insert(job, Instant::now() + rest);
+        }
+    }
+}
+
+/// It goes on while compactions are off, since a history must expire.
+fn start_history_maintenance(regions: &[Arc<Region>], jobs: &mut Jobs<'_>) {
+    for region in regions.iter().filter(|region| region.needs_history_maintenance()) {
+        let job = Job::History(region.info().id);
+        if jobs.shares(|job| matches!(job, Job::History(_))) >= HISTORY_JOBS_AT_ONCE {
+            return;
+        } else if jobs.may_start(job) {
+            let region = region.clone();
+            jobs.start(job, 1, async move { region.maintain_history().await });
         }
     }
 }
@@ -204,6 +219,7 @@ impl RegionServer {
             let regions = self.engine.regions();
             self.start_flushes(&regions, &mut jobs);
             self.start_compactions(&regions, &mut jobs);
+            start_history_maintenance(&regions, &mut jobs);
         }
     }
 

@@ -65,6 +65,7 @@ fn name(impact: &Impact) -> String {
         Impact::Table(table, range) => format!("table {table}, {}", keys(range)),
         Impact::Snapshot(name, table, range) => format!("snapshot {name} of table {table}, {}", keys(range)),
         Impact::Region(region, range) => format!("region {region}, of no known table, {}", keys(range)),
+        Impact::History(of) => format!("the history of {}", name(of)),
     }
 }
 

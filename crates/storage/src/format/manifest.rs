@@ -3,14 +3,17 @@
 use bytes::Bytes;
 use staffa_bucket::envelope::Format;
 use staffa_bucket::{Attempt, Bucket, Path, Version};
-use staffa_model::{Error, ErrorKind, FileId, KeyRange, LogId, RegionId, RegionInfo, Result, TableId};
+use staffa_model::{Error, ErrorKind, FileId, KeyRange, LogId, RegionId, RegionInfo, Result, TableId, TableInfo};
 
 use crate::format::entry::NONCE_FAMILY;
 use crate::format::file_ref::FileRef;
+use crate::format::history::{Base, Event, History, Replay};
 use crate::format::layout;
 use crate::format::validation;
 
 pub(crate) const FORMAT: Format = Format { magic: *b"STRM", version: 1 };
+/// Of one that lists more than its region's own files. A release that would let those be deleted refuses it.
+pub(crate) const HISTORY_VERSION: u16 = 2;
 const MISPLACED: &str = "it is another region's manifest";
 
 #[derive(Clone, PartialEq, prost::Message)]
@@ -50,6 +53,11 @@ pub struct Manifest {
     /// A truncation leaves no delete markers, so only this shows that rows have changed since an earlier read point.
     #[prost(uint64, tag = "12")]
     pub(crate) truncated_sequence: u64,
+    /// It has every change from its bases up to `flushed_sequence`.
+    #[prost(message, optional, tag = "13")]
+    pub(crate) history: Option<History>,
+    #[prost(message, optional, tag = "14")]
+    pub(crate) replay: Option<Replay>,
 }
 
 /// Which region a manifest is of, so that it can be understood without meta.
@@ -91,8 +99,47 @@ impl Manifest {
         &self.files
     }
 
+    /// With those of its history. One file can come several times.
+    pub(crate) fn all_files(&self) -> impl Iterator<Item = &FileRef> {
+        let to_replay = self.replay.iter().flat_map(|replay| &replay.changes).map(|changes| &changes.file);
+        self.files.iter().chain(self.history.iter().flat_map(History::files)).chain(to_replay)
+    }
+
+    pub(crate) fn all_files_mut(&mut self) -> impl Iterator<Item = &mut FileRef> {
+        let to_replay = self.replay.iter_mut().flat_map(|replay| &mut replay.changes).map(|changes| &mut changes.file);
+        self.files.iter_mut().chain(self.history.iter_mut().flat_map(History::files_mut)).chain(to_replay)
+    }
+
+    /// Of every file that it needs.
     pub fn file_ids(&self) -> impl Iterator<Item = FileId> {
-        self.files.iter().map(FileRef::id)
+        self.all_files().map(FileRef::id)
+    }
+
+    pub fn history_id(&self) -> Option<u64> {
+        self.history.as_ref().map(|history| history.id)
+    }
+
+    /// The first commit time that comes after all of its history.
+    pub fn next_commit_ms(&self) -> i64 {
+        self.history.as_ref().map_or(0, |history| history.clock_ms + 1)
+    }
+
+    pub(crate) fn needs_history_version(&self) -> bool {
+        self.history.is_some() || self.replay.is_some()
+    }
+
+    /// Its rows as they are, as a base from `time_ms` on.
+    pub(crate) fn base(&self, table: &TableInfo, range: &KeyRange, time_ms: i64) -> Base {
+        let files = self.files.iter().filter(|file| file.family != NONCE_FAMILY).cloned().collect();
+        Base { range: range.clone(), time_ms, sequence: self.flushed_sequence, files, table: table.into(), event: None }
+    }
+
+    /// Notes in its history that its rows have just become what they are, under its last sequence number.
+    fn note_event(&mut self, event: Event, table: &TableInfo, range: &KeyRange, now_ms: i64) {
+        let base = Base { event: Some(event.into()), ..self.base(table, range, now_ms.max(self.next_commit_ms())) };
+        if let Some(history) = &mut self.history {
+            history.add_base(base);
+        }
     }
 
     /// The region that it is of, if it says.
@@ -127,25 +174,46 @@ impl Manifest {
 
     /// Makes an empty region, unless the region exists.
     pub async fn create(bucket: &Bucket, region: &RegionInfo) -> Result<()> {
-        Self::create_from(bucket, RegionDescriptor::of(region), &[]).await
+        Self::of_parents(&region.range, &[]).create_as(bucket, RegionDescriptor::of(region)).await
     }
 
     /// Makes a region of what its retired parents hold within its range, unless the region exists.
     pub async fn inherit(bucket: &Bucket, region: &RegionInfo, parents: &[(RegionId, Self)]) -> Result<()> {
         let (ids, manifests): (_, Vec<_>) = parents.iter().map(|(id, manifest)| (id.0, manifest)).unzip();
-        Self::create_from(bucket, RegionDescriptor { parents: ids, ..RegionDescriptor::of(region) }, &manifests).await
+        let descriptor = RegionDescriptor { parents: ids, ..RegionDescriptor::of(region) };
+        Self::of_parents(&region.range, &manifests).create_as(bucket, descriptor).await
+    }
+
+    /// Makes a region that goes on from the history of the closed `parents`, unless the region exists.
+    ///
+    /// It has the files of `restored` or, after a truncation, none.
+    pub async fn replace(
+        bucket: &Bucket,
+        (table, region): (&TableInfo, &RegionInfo),
+        parents: &[&Self],
+        restored: Option<&Self>,
+        now_ms: i64,
+    ) -> Result<()> {
+        let (past, mut manifest) = (Self::of_parents(&region.range, parents), restored.cloned().unwrap_or_default());
+        manifest.flushed_sequence = manifest.flushed_sequence.max(past.flushed_sequence) + 1;
+        (manifest.truncated_sequence, manifest.history) = (manifest.flushed_sequence, past.history);
+        let event = if restored.is_some() { Event::Restore } else { Event::Truncate };
+        manifest.note_event(event, table, &region.range, now_ms);
+        manifest.create_as(bucket, RegionDescriptor::of(region)).await
     }
 
     /// For a successor that is to be empty, and to go on from this one's sequence numbers, timestamps and nonces.
-    pub fn forget_files(&mut self) {
+    pub fn truncate(&mut self, table: &TableInfo, range: &KeyRange, now_ms: i64) {
         self.files.retain(|file| file.family == NONCE_FAMILY);
         self.flushed_sequence += 1;
         self.truncated_sequence = self.flushed_sequence;
+        self.note_event(Event::Truncate, table, range, now_ms);
     }
 
-    /// Makes a region with these files, unless the region exists.
+    /// Makes a region with these files and no history, unless the region exists.
     pub(crate) async fn clone_as(&self, bucket: &Bucket, region: &RegionInfo) -> Result<()> {
-        Self::create_from(bucket, RegionDescriptor::of(region), &[self]).await
+        let clone = Self { history: None, replay: self.replay.clone(), ..Self::of_parents(&region.range, &[self]) };
+        clone.create_as(bucket, RegionDescriptor::of(region)).await
     }
 
     /// Of a region that has only these files.
@@ -157,15 +225,21 @@ impl Manifest {
 
     /// What a snapshot keeps of it.
     pub(crate) fn into_snapshot(self) -> Self {
-        let Self { flushed_sequence, clock_ms, purged_ms, files, .. } = self;
-        Self { flushed_sequence, clock_ms, purged_ms, files, ..Self::default() }
+        let Self { flushed_sequence, clock_ms, purged_ms, files, history, replay, .. } = self;
+        Self { flushed_sequence, clock_ms, purged_ms, files, history, replay, ..Self::default() }
     }
 
-    async fn create_from(bucket: &Bucket, descriptor: RegionDescriptor, parents: &[&Self]) -> Result<()> {
-        let (path, range) = (layout::manifest(RegionId(descriptor.id)), &descriptor.range.clone());
-        let manifest = Self {
-            descriptor: Some(descriptor),
-            version: 1,
+    async fn create_as(self, bucket: &Bucket, descriptor: RegionDescriptor) -> Result<()> {
+        let path = layout::manifest(RegionId(descriptor.id));
+        bucket
+            .create(&path, Self { descriptor: Some(descriptor), version: 1, ..self }.encode_for(bucket))
+            .await
+            .map(drop)
+    }
+
+    fn of_parents(range: &KeyRange, parents: &[&Self]) -> Self {
+        Self {
+            history: History::inherited(range, parents.iter().map(|parent| parent.history.as_ref())),
             flushed_sequence: parents.iter().map(|parent| parent.flushed_sequence).max().unwrap_or(0),
             clock_ms: parents.iter().map(|parent| parent.clock_ms).max().unwrap_or(0),
             purged_ms: parents.iter().map(|parent| parent.purged_ms).max().unwrap_or(0),
@@ -173,8 +247,7 @@ impl Manifest {
             last_retry_ms: parents.iter().filter_map(|parent| parent.last_retry_ms).max(),
             files: parents.iter().flat_map(|parent| &parent.files).filter_map(|file| file.narrowed(range)).collect(),
             ..Self::default()
-        };
-        bucket.create(&path, manifest.encode_for(bucket)).await.map(drop)
+        }
     }
 
     pub async fn read(bucket: &Bucket, region: RegionId) -> Result<Self> {
@@ -200,13 +273,13 @@ impl Manifest {
     }
 
     pub(crate) fn decode_object(path: &Path, object: Bytes) -> Result<Self> {
-        let manifest: Self = FORMAT.decode(path, object)?;
+        let manifest: Self = FORMAT.decode_up_to(HISTORY_VERSION, path, object)?;
         manifest.check(path).map(|()| manifest)
     }
 
     /// `path` is that of the object which holds it.
     pub(crate) fn check(&self, path: &Path) -> Result<()> {
-        let is_sound = self.files.iter().all(FileRef::is_sound);
+        let is_sound = self.all_files().all(FileRef::is_sound);
         if is_sound { Ok(()) } else { Err(Error::corrupt(path, format_args!("it {}", validation::MALFORMED))) }
     }
 
@@ -216,7 +289,8 @@ impl Manifest {
     }
 
     pub(crate) fn encode_for(&self, bucket: &Bucket) -> Bytes {
-        FORMAT.encode(bucket.env().unique_id(), self)
+        let version = if self.needs_history_version() { HISTORY_VERSION } else { FORMAT.version };
+        Format { version, ..FORMAT }.encode(bucket.env().unique_id(), self)
     }
 }
 
@@ -243,7 +317,7 @@ impl StoredManifest {
 
     /// Whether the files are known to hold everything.
     pub fn is_flushed(&self) -> bool {
-        self.manifest.as_ref().is_ok_and(|manifest| manifest.named_wals().next().is_none())
+        self.manifest.as_ref().is_ok_and(|manifest| manifest.named_wals().next().is_none() && manifest.replay.is_none())
     }
 
     /// Raises the version, so that a request to open which is still on its way fails.
@@ -268,8 +342,9 @@ impl StoredManifest {
     ///
     /// A damaged or missing manifest is retired too: dropping its table is how a user is rid of it.
     pub async fn retire(self, bucket: &Bucket) -> Result<()> {
-        let Manifest { retired, files, successors, descriptor, .. } = self.manifest.clone().unwrap_or_default();
-        if !retired || !files.is_empty() {
+        let Manifest { retired, files, history, successors, descriptor, .. } =
+            self.manifest.clone().unwrap_or_default();
+        if !retired || !files.is_empty() || history.is_some() {
             self.replace(bucket, Manifest { retired: true, successors, descriptor, ..Manifest::default() }).await?;
         }
         Ok(())

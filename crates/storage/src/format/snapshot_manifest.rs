@@ -6,11 +6,12 @@ use bytes::Bytes;
 use staffa_bucket::envelope::Format;
 use staffa_bucket::{Bucket, Path};
 use staffa_model::meta::TableRecord;
-use staffa_model::{Error, FileId, KeyRange, RegionInfo, Result, SnapshotId, TableInfo};
+use staffa_model::{Error, ErrorKind, FileId, KeyRange, RegionInfo, Result, SnapshotId, TableInfo, UtcTime};
 
 use crate::format::file_ref::FileRef;
+use crate::format::history::{Lineage, no_history, too_early};
 use crate::format::layout;
-use crate::format::manifest::Manifest;
+use crate::format::manifest::{HISTORY_VERSION, Manifest};
 
 pub(crate) const FORMAT: Format = Format { magic: *b"STSN", version: 1 };
 
@@ -31,7 +32,7 @@ pub struct SnapshotRegion {
     pub range: KeyRange,
     /// With no owner and no WAL.
     #[prost(message, required, tag = "2")]
-    pub(crate) manifest: Manifest,
+    pub manifest: Manifest,
 }
 
 impl SnapshotRegion {
@@ -43,6 +44,19 @@ impl SnapshotRegion {
     pub async fn clone_as(&self, bucket: &Bucket, region: &RegionInfo) -> Result<()> {
         self.manifest.clone_as(bucket, region).await
     }
+
+    /// They cover its range, in key order. None if it has no history.
+    fn lineages(&self) -> Option<Vec<Lineage<'_>>> {
+        let (history, mut rest, mut lineages) = (self.manifest.history.as_ref()?, self.range.clone(), Vec::new());
+        loop {
+            let lineage = history.lineage(&rest)?;
+            rest.start = lineage.range.stop.clone();
+            lineages.push(lineage);
+            if rest.start == rest.stop {
+                return Some(lineages);
+            }
+        }
+    }
 }
 
 impl SnapshotManifest {
@@ -50,9 +64,50 @@ impl SnapshotManifest {
     pub fn of(table: &TableInfo, created_ms: i64, regions: Vec<(KeyRange, Manifest)>) -> Self {
         let region = |(range, mut manifest): (_, Manifest)| {
             manifest.files.retain(|file| table.schema.families().iter().any(|family| family.id() == file.family));
+            // A region that has not opened since an `alter` can have a history that its table has given up.
+            manifest.history.take_if(|history| Some(history.id) != table.history_id);
             SnapshotRegion { range, manifest: manifest.into_snapshot() }
         };
         Self { table: table.into(), created_ms, regions: regions.into_iter().map(region).collect() }
+    }
+
+    /// Whether only a clone of it has all its cells, as after [`Self::at`].
+    pub fn needs_replay(&self) -> bool {
+        self.regions.iter().any(|region| region.manifest.replay.is_some())
+    }
+
+    pub fn without_history(mut self) -> Self {
+        self.regions.iter_mut().for_each(|region| region.manifest.history = None);
+        self
+    }
+
+    /// The table as it stood at a commit time within its history. A clone of that applies the changes since each base.
+    pub fn at(&self, time_ms: i64) -> Result<Self> {
+        let (table, time) = (self.table()?, UtcTime(time_ms));
+        let name = table.schema.name();
+        let lineages = self.regions.iter().map(SnapshotRegion::lineages).collect::<Option<Vec<_>>>();
+        let (lineages, kept_ms) = lineages.zip(table.schema.history_ms()).ok_or_else(|| no_history(name))?;
+        let lineages: Vec<_> = lineages.into_iter().flatten().collect();
+        let earliest_ms = lineages.iter().map(|it| it.bases[0].time_ms).fold(self.created_ms - kept_ms, i64::max);
+        if time_ms > self.created_ms {
+            let (earliest, latest) = (UtcTime(earliest_ms), UtcTime(self.created_ms));
+            let problem =
+                format!("{time} is outside the history of table {name}, which is from {earliest} to {latest}");
+            return Err(ErrorKind::OutsideHistory.error(problem));
+        }
+        let parts = lineages.iter().map(|lineage| lineage.at(time_ms).filter(|_| time_ms >= earliest_ms));
+        let parts = parts.collect::<Option<Vec<_>>>().ok_or_else(|| too_early(name, time, earliest_ms))?;
+        // An `alter` reaches one region after another.
+        let newest = parts.iter().map(|(base, _)| &base.table).max_by_key(|table| table.schema_version());
+        let table = newest.unwrap_or(&self.table).clone();
+        // The clone's timestamps go on from the highest that any of its rows can have been given.
+        let clock_ms = self.regions.iter().map(|region| region.manifest.clock_ms).max().unwrap_or(0);
+        let regions = parts.into_iter().map(|(base, replay)| {
+            let mut manifest = Manifest::of_files(base.files);
+            (manifest.flushed_sequence, manifest.clock_ms, manifest.replay) = (base.sequence, clock_ms, replay);
+            SnapshotRegion { range: base.range, manifest }
+        });
+        Ok(Self { table, created_ms: time_ms, regions: regions.collect() })
     }
 
     pub fn table(&self) -> Result<TableInfo> {
@@ -65,7 +120,7 @@ impl SnapshotManifest {
 
     /// Each file once, though several regions may share it.
     pub fn files(&self) -> BTreeMap<FileId, &FileRef> {
-        self.regions.iter().flat_map(|region| &region.manifest.files).map(|file| (file.id(), file)).collect()
+        self.regions.iter().flat_map(|region| region.manifest.all_files()).map(|file| (file.id(), file)).collect()
     }
 
     pub fn bytes(&self) -> u64 {
@@ -78,7 +133,7 @@ impl SnapshotManifest {
     pub fn imported_as(&self, snapshot: SnapshotId) -> (Self, BTreeMap<FileId, FileId>) {
         let fresh = (1..).map(|number| FileId { wal: layout::import_wal(snapshot), number });
         let (new_ids, mut image): (BTreeMap<_, _>, _) = (self.files().into_keys().zip(fresh).collect(), self.clone());
-        for file in image.regions.iter_mut().flat_map(|region| &mut region.manifest.files) {
+        for file in image.regions.iter_mut().flat_map(|region| region.manifest.all_files_mut()) {
             file.rename(new_ids[&file.id()]);
         }
         (image, new_ids.into_iter().map(|(old, new)| (new, old)).collect())
@@ -90,7 +145,7 @@ impl SnapshotManifest {
     }
 
     pub fn decode_object(path: &Path, object: Bytes) -> Result<Self> {
-        let image: Self = FORMAT.decode(path, object)?;
+        let image: Self = FORMAT.decode_up_to(HISTORY_VERSION, path, object)?;
         let edges = |edge: fn(&KeyRange) -> &Bytes| image.regions.iter().map(move |region| edge(&region.range));
         let (open, starts, stops) = (Bytes::new(), edges(|range| &range.start), edges(|range| &range.stop));
         if image.regions.is_empty() || !starts.chain([&open]).eq([&open].into_iter().chain(stops)) {
@@ -101,7 +156,9 @@ impl SnapshotManifest {
     }
 
     pub fn encode_for(&self, bucket: &Bucket) -> Bytes {
-        FORMAT.encode(bucket.env().unique_id(), self)
+        let has_history = self.regions.iter().any(|region| region.manifest.needs_history_version());
+        let version = if has_history { HISTORY_VERSION } else { FORMAT.version };
+        Format { version, ..FORMAT }.encode(bucket.env().unique_id(), self)
     }
 
     /// Stores the snapshot manifest, unless an earlier attempt has.

@@ -96,6 +96,18 @@ pub fn are_records(bytes: &[u8]) -> bool {
     std::iter::from_fn(|| (!rest.0.is_empty()).then(|| record(&mut rest))).all(|checked| checked.is_some())
 }
 
+/// Whether this is the value of a cell in a change file.
+pub fn is_change(bytes: &[u8]) -> bool {
+    let mut rest = Rest(bytes);
+    let mut check = || {
+        for _ in 0..rest.varint()? {
+            let _id_and_name = (rest.varint()?, rest.row()?);
+        }
+        record(&mut rest)
+    };
+    check().is_some()
+}
+
 fn record(records: &mut Rest<'_>) -> Option<()> {
     let length = u32_at(records.take(4)?, 0);
     let (mut rest, mut is_first) = (Rest(records.take(length.into())?), true);

@@ -66,6 +66,10 @@ pub fn encode_origins(origins: &[u128]) -> Option<Vec<u8>> {
     (!origins.is_empty()).then(|| [0].into_iter().chain(origins.iter().flat_map(|id| id.to_be_bytes())).collect())
 }
 
+pub fn decode_origins(value: &[u8]) -> Vec<u128> {
+    value.get(1..).unwrap_or_default().as_chunks().0.iter().copied().map(u128::from_be_bytes).collect()
+}
+
 pub struct Record<'a> {
     pub region: RegionId,
     pub sequence: u64,
@@ -76,6 +80,12 @@ pub struct Record<'a> {
 }
 
 impl<'a> Record<'a> {
+    pub fn at_start_of(records: &'a [u8]) -> Self {
+        let (bytes, mut at) = (&records[..4 + u32_at(records, 0) as usize], 4);
+        let [region, sequence, clock_ms] = [(); 3].map(|()| take_varint(bytes, &mut at));
+        Self { region: RegionId(region), sequence, clock_ms: clock_ms as i64, bytes, edits_at: at }
+    }
+
     pub fn edits(&self) -> Vec<Edit<'a>> {
         let (mut at, mut row, mut cell, mut edits) = (self.edits_at, &[][..], CellDecoder::default(), Vec::new());
         while at < self.bytes.len() {
@@ -93,14 +103,9 @@ impl<'a> Record<'a> {
 
 pub fn records(mut rest: &[u8]) -> impl Iterator<Item = Record<'_>> {
     std::iter::from_fn(move || {
-        if rest.is_empty() {
-            return None;
-        }
-        let bytes;
-        (bytes, rest) = rest.split_at(4 + u32_at(rest, 0) as usize);
-        let mut at = 4;
-        let [region, sequence, clock_ms] = [(); 3].map(|()| take_varint(bytes, &mut at));
-        Some(Record { region: RegionId(region), sequence, clock_ms: clock_ms as i64, bytes, edits_at: at })
+        let record = (!rest.is_empty()).then(|| Record::at_start_of(rest))?;
+        rest = &rest[record.bytes.len()..];
+        Some(record)
     })
 }
 

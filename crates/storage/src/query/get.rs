@@ -1,7 +1,7 @@
 //! Reading one row.
 
 use bytes::Bytes;
-use staffa_model::{Family, KeyRange, Result, Row, RowBuilder, Selection, TimeRange, key_after};
+use staffa_model::{CellKind, Family, FamilyId, KeyRange, Result, Row, RowBuilder, Selection, TimeRange, key_after};
 
 use super::context::QueryContext;
 use super::matcher::{Action, Matcher, Moment};
@@ -52,6 +52,30 @@ pub async fn highest_in_row<T: Ord + Copy>(
         }
     }
     Ok(highest)
+}
+
+/// Shows `visit` each value that a row's family stores, hidden or not, in one column or in all.
+pub async fn each_stored_value(
+    context: &QueryContext,
+    view: &View,
+    (row, family, qualifier): (&[u8], FamilyId, Option<&[u8]>),
+    mut visit: impl FnMut(Key<'_>),
+) -> Result<()> {
+    let Some(store) = view.store(family) else { return Ok(()) };
+    let options = ReadOptions::of_row(hash_row(row));
+    let mut merge = store.merge_files(&context.source, options, None, |file| file.range.contains(row));
+    merge.restart(Key::column_start(row, qualifier.unwrap_or_default()), &key_after(row));
+    loop {
+        if merge.is_pending() {
+            merge.load().await?;
+        }
+        match merge.peek().filter(|entry| qualifier.is_none_or(|only| entry.key.qualifier == only)) {
+            Some(entry) if entry.key.kind == CellKind::Put => visit(entry.key),
+            Some(_) => {}
+            None => return Ok(()),
+        }
+        merge.step();
+    }
 }
 
 /// A value with what a write that builds on it needs.

@@ -1,5 +1,6 @@
 //! Reading rows: from stored cells to HBase's answers.
 
+pub mod changes;
 mod context;
 mod fate;
 mod get;
@@ -15,7 +16,7 @@ mod view;
 
 pub use context::QueryContext;
 pub use fate::Fate;
-pub use get::{get, highest_in_row, newest};
+pub use get::{each_stored_value, get, highest_in_row, newest};
 pub use markers::Markers;
 pub use matcher::Moment;
 pub use read_point::ReadPoints;

@@ -1,9 +1,11 @@
 //! Reading tables from the bucket alone. A server may be running on it, or not.
 
+mod dropped;
 mod meta;
 mod region;
 mod table;
 mod unflushed;
 
+pub use dropped::dropped_changes;
 pub use meta::scan_meta;
 pub use table::TableReader;

@@ -101,6 +101,12 @@ async fn read_pinned(
         return Err(ErrorKind::Busy.error(format!("snapshot {} has just been replaced", snapshot.name)));
     }
     let manifest = SnapshotManifest::read(bucket, snapshot.id).await?;
+    if manifest.needs_replay() {
+        return Err(Error::invalid(format!(
+            "snapshot {} is of a restore to a time, and can only be cloned",
+            snapshot.name
+        )));
+    }
     let (mut table, context) = (manifest.table()?, ReaderContext::new(bucket, memory_bytes)?);
     // One that came from a backup may have been given another table's name.
     table.schema = table.schema.renamed(snapshot.table.clone());

@@ -7,9 +7,13 @@ use std::sync::atomic::Ordering;
 
 use staffa_model::{BulkLoadPart, Cell, ClusterVersion, Error, ErrorKind, FamilyId, Printable, Result, Row};
 
-use super::Region;
 use super::lifecycle::SMALL_BACKLOG_BYTES;
-use crate::storefile::{SortedWriter, StoreFile};
+use super::{Region, history};
+use crate::format::change_record;
+use crate::format::entry::{Entry as StoredCell, Key};
+use crate::format::history::ChangeFile;
+use crate::format::wal_record::Edit;
+use crate::storefile::{ChangeWriter, NewChangeFile, SortedWriter, StoreFile};
 
 /// The files of a load that is not yet committed. Dropping it leaves them to the cleaner.
 pub struct BulkLoad<'a> {
@@ -17,6 +21,8 @@ pub struct BulkLoad<'a> {
     writers: BTreeMap<FamilyId, SortedWriter<'a>>,
     /// Taken when a cell first asks for it.
     server_ms: Option<i64>,
+    /// If the table keeps its history: a change for each piece of a row, and how many there are.
+    changes: Option<(ChangeWriter<'a>, u64)>,
 }
 
 impl<'a> BulkLoad<'a> {
@@ -26,7 +32,8 @@ impl<'a> BulkLoad<'a> {
             return Err(ErrorKind::Unavailable.error("bulk loads wait until every region server is upgraded"));
         }
         region.lock_with_room(|| std::future::ready(()), || 0).await?;
-        region.writable_view().map(|_| Self { region, writers: BTreeMap::new(), server_ms: None })
+        let changes = region.writable_view()?.table.history_id.map(|_| region.new_change_file()).transpose()?;
+        Ok(Self { region, writers: BTreeMap::new(), server_ms: None, changes: changes.map(|writer| (writer, 0)) })
     }
 
     /// After an error the load cannot go on.
@@ -37,6 +44,7 @@ impl<'a> BulkLoad<'a> {
             if !region.info.range.contains(row.key()) {
                 return Err(Error::invalid(format!("row '{:.64}' is not in {region}", Printable(row.key()))));
             }
+            let mut edits = Vec::new();
             for cell in row.cells() {
                 let family = table.schema.family(cell.family)?;
                 let timestamp = match cell.timestamp {
@@ -49,7 +57,18 @@ impl<'a> BulkLoad<'a> {
                         none.insert(SortedWriter::new(region.context.new_file(&region.info, family)?))
                     }
                 };
-                writer.push(row.key(), &Cell { timestamp, ..cell }, 0).await?;
+                if writer.push(row.key(), &Cell { timestamp, ..cell }, 0).await? && self.changes.is_some() {
+                    let key =
+                        Key { row: row.key(), qualifier: cell.qualifier, timestamp, kind: cell.kind, sequence: 0 };
+                    edits.push(Edit {
+                        family: family.id(),
+                        entry: StoredCell { key, ttl_ms: cell.ttl_ms, value: cell.value },
+                    });
+                }
+            }
+            if let Some((writer, count)) = self.changes.as_mut().filter(|_| !edits.is_empty()) {
+                *count += 1;
+                writer.push(*count, 0, &change_record::encode(&table.schema, &edits)).await?;
             }
         }
         Ok(())
@@ -64,7 +83,11 @@ impl<'a> BulkLoad<'a> {
         if files.is_empty() {
             return Ok(());
         }
-        self.region.context.run_to_end(async move { region.attach(files).await }).await
+        let changes = match self.changes {
+            Some((writer, _)) => writer.finish(&region.info.range).await?,
+            None => None,
+        };
+        self.region.context.run_to_end(async move { region.attach(files, changes).await }).await
     }
 }
 
@@ -74,7 +97,7 @@ impl Region {
     }
 
     /// Writes wait for one small flush and one change of the manifest. Not to be dropped half way.
-    async fn attach(&self, files: Vec<StoreFile>) -> Result<()> {
+    async fn attach(&self, files: Vec<StoreFile>, changes: Option<NewChangeFile>) -> Result<()> {
         let backlog = self.backlog();
         if backlog.active_bytes + backlog.frozen_bytes >= SMALL_BACKLOG_BYTES {
             self.shrink_backlog().await?;
@@ -85,26 +108,35 @@ impl Region {
             self.writable_view()?;
             self.is_attaching.store(true, Ordering::Relaxed);
         }
-        let attached = self.attach_between_writes(files).await;
+        let attached = self.attach_between_writes(files, changes.as_ref().map(|changes| changes.listed.clone())).await;
         self.is_attaching.store(false, Ordering::Release);
         self.context.note_room();
         attached
     }
 
-    async fn attach_between_writes(&self, mut files: Vec<StoreFile>) -> Result<()> {
+    async fn attach_between_writes(&self, mut files: Vec<StoreFile>, mut changes: Option<ChangeFile>) -> Result<()> {
         // The manifest's flushed sequence number is about to pass every edit so far.
         while self.backlog().oldest_sequence.is_some() {
             self.flush_once(true).await?;
         }
-        let (sequence, clock_ms) = (self.applied.load(Ordering::Acquire) + 1, self.state.lock().clock.highest_ms());
+        let (applied, clock_ms) = (self.applied.load(Ordering::Acquire), self.state.lock().clock.highest_ms());
+        // Each of its changes has a number, so that a stream can stop between any two.
+        let sequence = applied + changes.as_ref().map_or(1, |changes| changes.file.max_sequence);
         for StoreFile { info, .. } in &mut files {
             (info.base_sequence, info.max_sequence) = (sequence, sequence);
         }
         let files: Vec<_> = files.into_iter().map(Arc::new).collect();
         let mut claim = self.claim.lock().await;
+        if claim.manifest.history.is_some() && changes.is_none() {
+            return Err(ErrorKind::NotServing.error(format!("the history of {self} has begun since the load did")));
+        }
         self.commit(&mut claim, |manifest| {
-            manifest.files.extend(files.iter().map(|file| file.info.clone()));
-            (manifest.flushed_sequence, manifest.clock_ms) = (sequence, clock_ms);
+            if let Some(ChangeFile { file, loaded_ms, .. }) = &mut changes {
+                (file.base_sequence, file.max_sequence) = (applied, sequence);
+                *loaded_ms = manifest.history.as_ref().map(|history| history.clock_ms);
+            }
+            history::add_files(manifest, (&self.table(), &self.info.range), &files, changes.as_ref(), sequence);
+            manifest.clock_ms = clock_ms;
         })
         .await?;
 

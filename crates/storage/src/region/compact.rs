@@ -225,6 +225,11 @@ impl Region {
             manifest.files.retain(|file| inputs.iter().all(|input| input.info != *file));
             manifest.files.extend(output.iter().map(|file| file.info.clone()));
             manifest.purged_ms = manifest.purged_ms.max(purged_ms);
+            if let Some(history) =
+                manifest.history.as_mut().filter(|_| output.as_ref().is_none_or(|it| it.info.is_major))
+            {
+                history.note_purge(inputs.iter().map(|file| &file.info));
+            }
         })
         .await?;
         self.state.lock().clock.note_purge(purged_ms);

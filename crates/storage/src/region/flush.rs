@@ -7,8 +7,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 use staffa_model::Result;
 use tokio::time::Instant;
 
-use super::Region;
 use super::state::{Cut, Frozen, Unflushed};
+use super::{Region, history};
 use crate::compaction::{CompactionMatcher, Depth, rewrite};
 use crate::memstore::iterator::MemStoreIterator;
 use crate::query::Moment;
@@ -90,13 +90,15 @@ impl Region {
         self.wait_until_durable(cut.sequence).await?;
 
         let moment = Moment { sequence: self.oldest_read_point(), now_ms: context.env().now_ms() };
-        let (files, purged_ms) = self.write_frozen(moment, cut.clock_ms).await?;
+        let ((files, purged_ms), changes) =
+            futures::try_join!(self.write_frozen(moment, cut.clock_ms), self.write_frozen_changes())?;
 
         let mut claim = self.claim.lock().await;
         let frees_wals = has_replayed && !claim.manifest.earlier_wals.is_empty();
         self.commit(&mut claim, |manifest| {
-            manifest.files.extend(files.iter().map(|file| file.info.clone()));
-            (manifest.flushed_sequence, manifest.clock_ms) = (cut.sequence, cut.clock_ms);
+            let changes = changes.as_ref().map(|changes| &changes.listed);
+            history::add_files(manifest, (&self.table(), &self.info.range), &files, changes, cut.sequence);
+            manifest.clock_ms = cut.clock_ms;
             (manifest.last_retry_ms, manifest.purged_ms) = (cut.last_retry_ms, manifest.purged_ms.max(purged_ms));
             if frees_wals {
                 manifest.earlier_wals.clear();

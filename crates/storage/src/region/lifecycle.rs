@@ -7,12 +7,14 @@ use std::sync::atomic::Ordering;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::{Mutex, RwLock};
-use staffa_model::{ErrorKind, FamilyId, LogId, RegionId, RegionInfo, Result, TableInfo};
+use staffa_model::{Error, ErrorKind, FamilyId, LogId, RegionId, RegionInfo, Result, TableInfo};
 
 use super::clock::RegionClock;
 use super::context::RegionContext;
+use super::history::HistoryState;
 use super::state::{Claim, Unflushed, WriteState};
 use super::{Region, nonce};
+use crate::format::change_record::HISTORY_FAMILY;
 use crate::format::layout;
 use crate::format::manifest::Manifest;
 use crate::format::wal_record::records;
@@ -38,7 +40,9 @@ impl Region {
         for wal in wals {
             region.replay(LogId(wal)).await?;
         }
+        region.replay_changes().await?;
         region.drop_files_of_dropped_families(&mut *region.claim.lock().await).await?;
+        region.settle_history().await?;
         if let Some(last_retry_ms) = region.state.lock().last_retry_ms {
             region.inherited_nonces_until_ms.store((last_retry_ms + nonce::LIFETIME_MS) as u64, Ordering::Relaxed);
         }
@@ -49,6 +53,12 @@ impl Region {
     fn new(context: Arc<RegionContext>, info: RegionInfo, table: TableInfo, claim: Claim) -> Result<Self> {
         let manifest = &claim.manifest;
         manifest.files.iter().try_for_each(|file| check_known(&table, file.family))?;
+        if manifest.history.as_ref().is_some_and(|history| history.schema_version() > table.schema_version) {
+            return Err(stale_schema(&table));
+        }
+        let mut history = HistoryState::default();
+        history.is_recording = table.history_id.is_some();
+        history.adopt(&context, manifest, &info.range);
         let files =
             manifest.files.iter().map(|file| StoreFile::new(file.clone(), Some(context.held.hold(file.id()))).into());
         let mut view = View::new(table, &[])?;
@@ -65,6 +75,7 @@ impl Region {
                 attached_sequence: 0,
                 active,
                 frozen: None,
+                history,
             }),
             closed: false.into(),
             is_attaching: false.into(),
@@ -74,6 +85,7 @@ impl Region {
             inherited_nonces_until_ms: 0.into(),
             truncated_sequence: manifest.truncated_sequence,
             read_points: ReadPoints::default(),
+            changed: Default::default(),
             compacting: Default::default(),
             is_compacting_major: Default::default(),
             flushing: Default::default(),
@@ -114,17 +126,19 @@ impl Region {
     pub async fn update_schema(self: &Arc<Self>, table: TableInfo) -> Result<()> {
         let region = self.clone();
         let update = async move {
-            let mut claim = region.claim.lock().await;
-            {
-                let state = &mut *region.state.lock();
-                let view = region.serving_view()?;
-                if table.schema_version <= view.table.schema_version {
-                    return Ok(());
+            if table.schema_version > region.serving_view()?.table.schema_version {
+                let claim = &mut *region.claim.lock().await;
+                region.note_schema(claim, &table).await?;
+                {
+                    let state = &mut *region.state.lock();
+                    let updated = View::new(table, &region.serving_view()?.stores)?;
+                    state.history.is_recording = updated.table.history_id.is_some();
+                    region.change_view(state, |view| *view = updated);
                 }
-                let updated = View::new(table, &view.stores)?;
-                region.change_view(state, |view| *view = updated);
+                region.drop_files_of_dropped_families(claim).await?;
             }
-            region.drop_files_of_dropped_families(&mut claim).await
+            // Also if the schema is not new, since an earlier attempt may have failed here.
+            region.settle_history().await
         };
         self.context.run_to_end(update).await
     }
@@ -220,11 +234,10 @@ async fn claim(context: &RegionContext, info: &RegionInfo, expected_version: u64
 
 /// A family that the schema has never had is not a dropped one: the schema is stale, and the data must stay.
 fn check_known(table: &TableInfo, family: FamilyId) -> Result<()> {
-    if family > table.schema.last_family_id() {
-        let name = table.schema.name();
-        return Err(
-            ErrorKind::Unavailable.error(format!("the region has data that is newer than this schema of {name}"))
-        );
-    }
-    Ok(())
+    if family > table.schema.last_family_id() && family != HISTORY_FAMILY { Err(stale_schema(table)) } else { Ok(()) }
+}
+
+fn stale_schema(table: &TableInfo) -> Error {
+    ErrorKind::Unavailable
+        .error(format!("the region has data that is newer than this schema of {}", table.schema.name()))
 }

@@ -5,6 +5,7 @@ mod clock;
 pub mod compact;
 pub mod context;
 pub mod flush;
+mod history;
 mod lifecycle;
 mod locks;
 mod memory;
@@ -57,6 +58,8 @@ pub struct Region {
     inherited_nonces_until_ms: AtomicU64,
     truncated_sequence: u64,
     read_points: ReadPoints,
+    /// Wakes the readers of its history.
+    changed: tokio::sync::Notify,
 
     // Taken in this order.
     compacting: tokio::sync::Mutex<()>,
@@ -93,6 +96,7 @@ impl Region {
         (load.files, load.file_bytes) = (files().count() as u64, files().map(|file| file.info.visible_bytes()).sum());
         (load.reads, load.writes) = (self.reads.load(Ordering::Relaxed), self.writes.load(Ordering::Relaxed));
         (load.compacting, load.flushing) = (self.compacting.try_lock().is_err(), self.flushing.try_lock().is_err());
+        load.history_bytes = self.state.lock().history.bytes();
         load.compacting_major = self.is_compacting_major.load(Ordering::Relaxed);
         let major = files().filter(|file| file.info.is_major);
         load.major_compacted_ms = major.map(|file| file.info.unswept_since_ms).min().unwrap_or(0);
@@ -246,6 +250,9 @@ impl Region {
     /// Stores the next version of the manifest. Not to be dropped half way.
     async fn commit(&self, claim: &mut Claim, change: impl FnOnce(&mut Manifest)) -> Result<()> {
         let mut manifest = claim.manifest.next();
+        if let Some(history) = &mut manifest.history {
+            history.clock_ms = self.state.lock().history.tick(self.context.env().now_ms());
+        }
         change(&mut manifest);
         let view = self.view();
         manifest.files.retain(|file| view.store(file.family).is_some());
@@ -256,6 +263,8 @@ impl Region {
             return Err(self.context.stop(ErrorKind::Fenced.error(format!("another server has taken over {self}"))));
         };
         *claim = Claim { manifest, version };
+        self.state.lock().history.adopt(&self.context, &claim.manifest, &self.info.range);
+        self.changed.notify_waiters();
         Ok(())
     }
 }

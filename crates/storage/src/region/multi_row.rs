@@ -13,6 +13,7 @@ use super::plan::{WritePlan, reads};
 use super::state::WriteState;
 use super::write::Pending;
 use super::{Region, nonce};
+use crate::format::change_record::OldestVersion;
 use crate::format::wal_record;
 use crate::query::{Moment, View};
 use crate::storefile::hash_row;
@@ -64,12 +65,17 @@ impl Region {
             return Ok((false, Pending { sequence: moment.sequence, needs_bucket, answer_at: None }));
         }
         let plans = plans.unwrap_or_default();
+        let mut oldest_versions = Vec::new();
+        for (row, plan) in &plans {
+            oldest_versions.extend(self.oldest_versions(&view, row, plan).await?);
+        }
         let (mut state, stamps) = self.stamp_rows(&view, &plans, moment).await?;
         let remembered = rows.nonce.map(|nonce| {
             let outcome = Outcome::new(applied, Row::default());
             (nonce.id.to_be_bytes(), nonce::encode_answer(&keeper, &outcome, schema, self.context.cluster_version()))
         });
         let mut edits: Vec<_> = plans.iter().zip(&stamps).flat_map(|((_, plan), stamp)| plan.edits(stamp.ms)).collect();
+        edits.extend(oldest_versions.iter().map(OldestVersion::note));
         let origins = rows.mutations.iter().find_map(|mutation| wal_record::encode_origins(&mutation.origins));
         edits.extend(origins.as_ref().map(|origins| nonce::edit(&keeper.row, &[], moment.now_ms, origins)));
         edits.extend(remembered.as_ref().map(|(id, answer)| nonce::edit(&keeper.row, id, moment.now_ms, answer)));

@@ -137,6 +137,10 @@ impl<'a> WritePlan<'a> {
         edits
     }
 
+    pub fn deletes_versions(&self) -> bool {
+        self.cells.iter().any(|cell| matches!(cell.kind, CellKind::Delete | CellKind::DeleteFamilyVersion))
+    }
+
     /// The cells that increments and appends write.
     pub fn answer(&self, server_ms: i64) -> Row {
         let mut cells: Vec<_> = self.cells.iter().rev().filter(|cell| cell.is_answer).collect();

@@ -6,6 +6,7 @@ use staffa_bucket::Version;
 use tokio::time::Instant;
 
 use super::clock::RegionClock;
+use super::history::{HistoryState, RecentChange};
 use super::memory::{Charge, Memory};
 use crate::format::manifest::Manifest;
 
@@ -18,6 +19,7 @@ pub struct WriteState {
     pub attached_sequence: u64,
     pub active: Unflushed,
     pub frozen: Option<Frozen>,
+    pub history: HistoryState,
 }
 
 /// The manifest as this owner last stored it.
@@ -31,11 +33,13 @@ pub struct Unflushed {
     pub charge: Charge,
     /// The sequence number and arrival of its first edit.
     pub first: Option<(u64, Instant)>,
+    /// Its writes in order, if the table keeps them. Only a flush shares this.
+    pub changes: Arc<Vec<RecentChange>>,
 }
 
 impl Unflushed {
     pub fn new(memory: &Arc<Memory>) -> Self {
-        Self { charge: Charge::new(memory), first: None }
+        Self { charge: Charge::new(memory), first: None, changes: Arc::default() }
     }
 
     #[inline]

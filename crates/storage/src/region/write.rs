@@ -13,7 +13,8 @@ use super::nonce::Lookup;
 use super::plan::WritePlan;
 use super::state::WriteState;
 use super::write_stall::WriteStall;
-use super::{Region, nonce};
+use super::{Region, history, nonce};
+use crate::format::change_record::OldestVersion;
 use crate::format::entry::{Key, NONCE_FAMILY};
 use crate::format::file_ref::FileRef;
 use crate::format::wal_record::{self, Edit};
@@ -81,6 +82,7 @@ impl Region {
             return Ok(Applied::unchanged(Outcome::new(false, Default::default()), moment.sequence, durability));
         }
 
+        let oldest_versions = self.oldest_versions(&view, &mutation.row, &plan).await?;
         let mut request = plan.request;
         request.row_hash = row_hash;
         let (mut state, Stamp { ms: server_ms, answer_at }) =
@@ -90,6 +92,7 @@ impl Region {
             (nonce.id.to_be_bytes(), nonce::encode_answer(mutation, &outcome, schema, self.context.cluster_version()))
         });
         let (origins, mut edits) = (wal_record::encode_origins(&mutation.origins), plan.edits(server_ms));
+        edits.extend(oldest_versions.iter().map(OldestVersion::note));
         edits.extend(origins.as_ref().map(|origins| nonce::edit(&mutation.row, &[], server_ms, origins)));
         edits.extend(remembered.as_ref().map(|(id, answer)| nonce::edit(&mutation.row, id, server_ms, answer)));
         let mut sequence = self.log_and_insert(&mut state, &edits);
@@ -103,6 +106,19 @@ impl Region {
             outcome,
             pending: Pending { sequence, needs_bucket: durability == Durability::Bucket, answer_at },
         })
+    }
+
+    /// What the table's history needs to know of a write that deletes single versions.
+    pub(super) async fn oldest_versions<'a>(
+        &self,
+        view: &View,
+        row: &'a [u8],
+        plan: &WritePlan<'_>,
+    ) -> Result<Vec<OldestVersion<'a>>> {
+        if view.table.history_id.is_none() || !plan.deletes_versions() {
+            return Ok(Vec::new());
+        }
+        Box::pin(history::oldest_versions(&self.context.queries, view, row, plan.edits(i64::MAX))).await
     }
 
     /// Room is judged under the lock, or all the writes that queued for a hot row would get in.
@@ -210,8 +226,10 @@ impl Region {
     }
 
     pub(super) fn log_and_insert(&self, state: &mut WriteState, edits: &[Edit<'_>]) -> u64 {
-        let sequence = self.context.wal.append(self.info.id, state.clock.highest_ms(), edits);
-        self.insert(state, sequence, edits);
+        let noted = self.with_commit_note(state, edits);
+        let logged = noted.as_deref().unwrap_or(edits);
+        let sequence = self.context.wal.append(self.info.id, state.clock.highest_ms(), logged);
+        self.insert(state, sequence, logged);
         let row = edits.first().map_or(&[][..], |edit| edit.entry.key.row);
         let cells = || edits.iter().filter(|edit| edit.family != NONCE_FAMILY).map(|edit| &edit.entry);
         let bytes = || row.len() + cells().map(|cell| cell.key.qualifier.len() + cell.value.len()).sum::<usize>();
@@ -221,6 +239,7 @@ impl Region {
 
     pub(super) fn insert(&self, state: &mut WriteState, sequence: u64, edits: &[Edit<'_>]) {
         let grown = self.view.read().insert(sequence, edits);
+        let grown = grown + self.record(state, sequence, edits);
         state.last_retry_ms = state.last_retry_ms.max(nonce::retry_ms(edits));
         state.active.add(sequence, grown);
         self.applied.store(sequence, Ordering::Release);

@@ -10,6 +10,7 @@
 pub mod bloom;
 mod cache;
 mod cache_on_write;
+mod changes;
 pub mod chunk;
 mod copy;
 mod fetch;
@@ -26,6 +27,7 @@ mod writer;
 
 pub use bloom::hash_row;
 pub use cache::DiskCache;
+pub use changes::{ChangeWriter, NewChangeFile, change_family};
 pub use copy::{FileLocation, pieces};
 pub use fetch::ReadOptions;
 #[cfg(feature = "fuzzing")]

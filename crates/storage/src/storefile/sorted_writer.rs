@@ -23,13 +23,15 @@ impl<'a> SortedWriter<'a> {
     }
 
     /// Refuses a cell that sorts before the last, and passes over one that has its key and sequence number.
+    ///
+    /// Returns whether it took the cell.
     #[inline]
-    pub async fn push(&mut self, row: &[u8], cell: &Cell<'_>, sequence: u64) -> Result<()> {
+    pub async fn push(&mut self, row: &[u8], cell: &Cell<'_>, sequence: u64) -> Result<bool> {
         let Cell { qualifier, timestamp, kind, ttl_ms, value, .. } = *cell;
         let key = Key { row, qualifier, timestamp, kind, sequence };
         check_row_key(row)?;
         let problem = match key.cmp(&self.last.get()) {
-            Ordering::Equal => return Ok(()),
+            Ordering::Equal => return Ok(false),
             Ordering::Less => "is out of order",
             _ if timestamp < 0 || ttl_ms.is_some_and(i64::is_negative) => "has a negative timestamp or TTL",
             _ if sequence > MAX_SEQUENCE => "has a sequence number that is too high",
@@ -38,7 +40,7 @@ impl<'a> SortedWriter<'a> {
             _ => {
                 self.last.set(key);
                 self.file.push(&Entry { key, ttl_ms, value });
-                return if self.file.is_full() { self.file.send().await } else { Ok(()) };
+                return if self.file.is_full() { self.file.send().await.map(|()| true) } else { Ok(true) };
             }
         };
         let (row, family, qualifier) = (Printable(row), Printable(cell.family), Printable(qualifier));

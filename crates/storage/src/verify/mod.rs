@@ -50,6 +50,8 @@ pub enum Impact {
     Snapshot(SnapshotName, TableName, KeyRange),
     /// One that neither meta nor its own manifest describes, as far as those could be read.
     Region(RegionId, KeyRange),
+    /// The history of one of these, and not its rows as they are.
+    History(Box<Impact>),
 }
 
 impl Impact {
@@ -122,7 +124,7 @@ impl<'a> Pass<'a> {
         }
         for (&id, manifest) in &manifests {
             match manifest {
-                Ok(manifest) => self.need(manifest.files(), &impact(id)),
+                Ok(manifest) => self.need(manifest, &impact(id)),
                 Err(flaw) => self.report(flaw, &[impact(id)]),
             }
         }
@@ -144,13 +146,13 @@ impl<'a> Pass<'a> {
         self.damage.push(Damage { path: flaw.path.clone(), error: flaw.error.clone(), impacts });
     }
 
-    fn need(&mut self, files: &[FileRef], impact: &Impact) {
-        for file in files {
-            self.files
-                .entry(file.id())
-                .or_insert_with(|| (file.clone(), Vec::new()))
-                .1
-                .extend(impact.within(&file.range));
+    fn need(&mut self, manifest: &Manifest, impact: &Impact) {
+        let own = manifest.files().iter().map(|file| (file, impact.within(&file.range)));
+        let of_history =
+            manifest.all_files().skip(own.len()).map(|file| (file, Some(Impact::History(impact.clone().into()))));
+        for (file, impact) in own.chain(of_history) {
+            let (_, impacts) = self.files.entry(file.id()).or_insert_with(|| (file.clone(), Vec::new()));
+            impacts.extend(impact.filter(|impact| impacts.last() != Some(impact)));
         }
     }
 
@@ -229,7 +231,7 @@ impl<'a> Pass<'a> {
         for snapshot in &complete {
             let impact = Impact::Snapshot(snapshot.name.clone(), snapshot.table.clone(), KeyRange::all());
             match SnapshotManifest::read(self.bucket, snapshot.id).await {
-                Ok(image) => image.regions().iter().for_each(|region| self.need(region.files(), &impact)),
+                Ok(image) => image.regions().iter().for_each(|region| self.need(&region.manifest, &impact)),
                 Err(error) => self.report(&Flaw::of(&layout::snapshot(snapshot.id), error)?, &[impact]),
             }
         }

@@ -179,7 +179,8 @@ impl SplitMerge {
             let mut retired =
                 try_join_all(closed.into_iter().map(|stored| stored.retire_into(&self.bucket, &ids))).await?;
             if step == Step::TruncateRegion {
-                retired.iter_mut().for_each(Manifest::forget_files);
+                let (range, now_ms) = (&parents[0].region.range, self.bucket.env().now_ms());
+                retired.iter_mut().for_each(|manifest| manifest.truncate(info, range, now_ms));
             }
             let retired: &Vec<_> = &parents.iter().map(|parent| parent.region.id).zip(retired).collect();
 
