@@ -18,6 +18,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         .boxed(".staffa.v1.Mutation.condition")
         .boxed(".staffa.v1.Selection.filter")
         .extern_path(".staffa.v1.JournalEntry", "::staffa_model::journal::Entry")
+        .extern_path(".staffa.v1.ChangePosition", "::staffa_model::ChangePosition")
         .extern_path(".staffa.v1.Row", "crate::wire::Row")
         .extern_path(".staffa.v1.MultiplexRequest", "crate::wire::MultiplexRequest")
         .compile_fds(protox::compile(FILES, [PROTO_ROOT])?)?;

@@ -3,9 +3,10 @@
 use async_trait::async_trait;
 use staffa_api::{Admin, AdminRequest, AdminResponse, Call, Locator, Tables};
 use staffa_model::{
-    BulkLoadPart, BulkLoadProgress, Cell, CellKind, Condition, CountPage, Filter, Get, KeyRange, Limits,
-    MultiRowMutation, Mutation, Namespace, Operation, Outcome, RegionId, RegionInfo, RegionLocation, Result, Row,
-    RowBuilder, RowTarget, Scan, ScanPage, ScanPosition, TableId, TableInfo, TableName, TableSchema, TableState,
+    BulkLoadPart, BulkLoadProgress, Cell, CellKind, ChangePage, ChangeRead, Condition, CountPage, Filter, Get,
+    KeyRange, Limits, MultiRowMutation, Mutation, Namespace, Operation, Outcome, RegionId, RegionInfo, RegionLocation,
+    Result, Row, RowBuilder, RowTarget, Scan, ScanPage, ScanPosition, TableId, TableInfo, TableName, TableSchema,
+    TableState,
 };
 
 use crate::run_filter;
@@ -70,6 +71,10 @@ impl Tables for Canned {
 
     async fn bulk_load(&self, _: &Call, _: &TableName, _: &BulkLoadPart) -> Result<BulkLoadProgress> {
         Ok(BulkLoadProgress::Taken { stop: Default::default() })
+    }
+
+    async fn changes(&self, _: &Call, _: &TableName, _: &ChangeRead) -> Result<ChangePage> {
+        Ok(ChangePage::default())
     }
 
     async fn scan(&self, _: &Call, table: &TableName, scan: &Scan, _: Option<&ScanPosition>) -> Result<ScanPage> {

@@ -1,6 +1,6 @@
 //! What each command needs. The rights are HBase's.
 
-use staffa_model::{AdminCommand, Grant, Result, Rights, Scope, TableName};
+use staffa_model::{AdminCommand, Grant, Result, Rights, Scope, TableName, UtcTime};
 
 use crate::permissions::EffectivePermissions;
 
@@ -54,12 +54,18 @@ pub fn rule_for(command: &AdminCommand) -> Rule {
         Do::Flush { table } | Do::FlushRegion { table, .. } => on_table("flush", table, shaping),
         Do::Compact { table, .. } | Do::CompactRegion { table, .. } => on_table("compact", table, shaping),
         Do::Split { table, .. } => on_table("split", table, Rights::ADMIN),
-        Do::Snapshot { table, name } | Do::ExpiringSnapshot { table, name, .. } => {
+        Do::Snapshot { table, name }
+        | Do::SnapshotWithHistory { table, name }
+        | Do::ExpiringSnapshot { table, name, .. } => {
             Rule { subject: format!("{table} as {name}"), ..on_table("snapshot", table, Rights::ADMIN) }
         }
 
         // A snapshot outlives its table, whose name can pass to someone else.
         Do::CloneSnapshot { name, table } => global("clone_snapshot", format!("{name} as {table}")),
+        Do::CloneTable { source, table, at_ms } => {
+            let time = at_ms.map(|ms| format!(" at {}", UtcTime(ms))).unwrap_or_default();
+            global("clone_table", format!("{source}{time} as {table}"))
+        }
         Do::RestoreSnapshot { name } => global("restore_snapshot", name.to_string()),
         Do::DeleteSnapshot { name } => global("delete_snapshot", name.to_string()),
         Do::BeginSnapshotImport { name, .. } => global("begin_snapshot_import", name.to_string()),

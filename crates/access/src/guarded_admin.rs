@@ -103,6 +103,11 @@ impl<T: Admin + ?Sized> Admin for Guard<T> {
                 let fetch = async |call| service.list_snapshots(&call).await;
                 AdminResponse::Snapshots(self.trimmed(call, "list_snapshots", fetch, trim_snapshots).await?)
             }
+            // Its grants went with it, and its name can have passed to someone else.
+            AdminRequest::ReadDroppedChanges { .. } => {
+                let judge = |permissions: &EffectivePermissions<'_>| permissions.require(Rights::READ, &Scope::Global);
+                service.send(&self.authorizer.admit(call, "changes", judge).await?.0.call, request).await?
+            }
             AdminRequest::ClusterStatus => {
                 let fetch = async |call| service.cluster_status(&call).await;
                 AdminResponse::ClusterStatus(self.trimmed(call, "status", fetch, trim_status).await?.into())
@@ -139,6 +144,7 @@ fn trim_status(status: &mut ClusterStatus, permissions: &EffectivePermissions<'_
         // The figures are of all families together.
         if !permissions.rights_on(&Scope::Table(load.region.table.clone())).has_any(Rights::READ | Rights::ADMIN) {
             (load.memstore_bytes, load.files, load.file_bytes, load.reads, load.writes) = Default::default();
+            load.history_bytes = 0;
         }
     }
     status.procedures.retain(|procedure| permissions.sees(&procedure.table));

@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use async_trait::async_trait;
 use staffa_api::{Call, Tables};
 use staffa_model::{
-    BulkLoadPart, BulkLoadProgress, Condition, CountPage, Get, KeyRange, MultiRowMutation, Mutation, Operation,
-    Outcome, Result, Rights, Row, Scan, ScanPage, ScanPosition, Scope, TableName, VisibleFamilies,
+    BulkLoadPart, BulkLoadProgress, ChangePage, ChangeRead, Condition, CountPage, Get, KeyRange, MultiRowMutation,
+    Mutation, Operation, Outcome, Result, Rights, Row, Scan, ScanPage, ScanPosition, Scope, TableName, VisibleFamilies,
 };
 
 use crate::catalog::regions_of_one_table;
@@ -184,5 +184,16 @@ impl<T: Tables + ?Sized> Tables for Guard<T> {
             return Ok(page);
         }
         self.service.count(&admitted.call, table, &scan, from).await
+    }
+
+    /// It counts as no request, or an idle stream would use up a quota.
+    async fn changes(&self, call: &Call, table: &TableName, read: &ChangeRead) -> Result<ChangePage> {
+        let judge = |permissions: &EffectivePermissions<'_>| permissions.check_changes(table, &read.select.families);
+        let ((admitted, families), mut read) = (self.authorizer.admit(call, "changes", judge).await?, read.clone());
+        admitted.start(table, 0)?;
+        read.select.families = families;
+        let page = self.service.changes(&admitted.call, table, &read).await?;
+        admitted.count_bytes(table, || page.size_bytes());
+        Ok(page)
     }
 }

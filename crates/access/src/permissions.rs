@@ -142,6 +142,16 @@ impl<'a> EffectivePermissions<'a> {
         }
     }
 
+    /// The families to which a read of a table's history must be kept. None is all, here and in `families`.
+    pub fn check_changes(&self, table: &TableName, families: &[Bytes]) -> Result<Vec<Bytes>> {
+        match self.readable(table) {
+            Some(visible) if families.is_empty() && !visible.is_empty() => return Ok(visible.to_vec()),
+            _ if families.is_empty() => self.require_on_family(Rights::READ, table, None)?,
+            _ => families.iter().try_for_each(|family| self.require_on_family(Rights::READ, table, Some(family)))?,
+        }
+        Ok(families.to_vec())
+    }
+
     /// Whether its reads of `table` must be kept to [the tables that it sees](crate::catalog).
     pub fn reads_part_of_catalog(&self, table: &TableName) -> bool {
         table.is_system() && !self.rights_on(&Scope::Global).has_any(Rights::ADMIN)

@@ -2,8 +2,8 @@
 
 use async_trait::async_trait;
 use staffa_model::{
-    AdminCommand, ClusterStatus, ErrorKind, Evicted, Grant, Namespace, Quota, Recognition, RegionId, RegionInfo,
-    RegionLocation, Result, SlowLogEntry, SnapshotInfo, TableInfo, TableName, Token,
+    AdminCommand, ChangePage, ChangeRead, ClusterStatus, ErrorKind, Evicted, Grant, Namespace, Quota, Recognition,
+    RegionId, RegionInfo, RegionLocation, Result, SlowLogEntry, SnapshotInfo, TableInfo, TableName, Token,
 };
 
 use crate::call::Call;
@@ -34,6 +34,11 @@ pub enum AdminRequest {
         table: TableName,
     },
     ListSnapshots,
+    /// Goes on from a position in the history of a table that has been dropped since.
+    ReadDroppedChanges {
+        table: TableName,
+        read: ChangeRead,
+    },
     ClusterStatus,
     /// The newest first.
     ListSlowRequests,
@@ -62,6 +67,7 @@ pub enum AdminResponse {
     Region(RegionInfo),
     Regions(Vec<RegionLocation>),
     Snapshots(Vec<SnapshotInfo>),
+    Changes(ChangePage),
     ClusterStatus(Box<ClusterStatus>),
     SlowRequests(Vec<SlowLogEntry>),
     Evicted(Evicted),
@@ -118,6 +124,11 @@ pub trait AdminExt: Admin {
 
     async fn list_snapshots(&self, call: &Call) -> Result<Vec<SnapshotInfo>> {
         ask!(self, call, AdminRequest::ListSnapshots, AdminResponse::Snapshots(all) => all)
+    }
+
+    async fn read_dropped_changes(&self, call: &Call, table: &TableName, read: &ChangeRead) -> Result<ChangePage> {
+        let request = AdminRequest::ReadDroppedChanges { table: table.clone(), read: read.clone() };
+        ask!(self, call, request, AdminResponse::Changes(page) => page)
     }
 
     async fn cluster_status(&self, call: &Call) -> Result<ClusterStatus> {

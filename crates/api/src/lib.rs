@@ -4,6 +4,7 @@
 
 mod admin;
 mod call;
+mod changes;
 mod cursor;
 mod join;
 mod journal;
@@ -13,6 +14,7 @@ mod tables;
 
 pub use admin::{Admin, AdminExt, AdminRequest, AdminResponse};
 pub use call::Call;
+pub use changes::{ChangeCursor, ChangeSource};
 pub use cursor::ScanCursor;
 pub use join::{PartialRow, RowJoiner};
 pub use journal::Journal;

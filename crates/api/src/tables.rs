@@ -2,8 +2,8 @@
 
 use async_trait::async_trait;
 use staffa_model::{
-    BulkLoadPart, BulkLoadProgress, CountPage, Get, MultiRowMutation, Mutation, Operation, Outcome, RegionLocation,
-    Result, Row, RowTarget, Scan, ScanPage, ScanPosition, TableName,
+    BulkLoadPart, BulkLoadProgress, ChangePage, ChangeRead, CountPage, Get, MultiRowMutation, Mutation, Operation,
+    Outcome, RegionLocation, Result, Row, RowTarget, Scan, ScanPage, ScanPosition, TableName,
 };
 
 use crate::call::Call;
@@ -41,6 +41,9 @@ pub trait Tables: Send + Sync {
         scan: &Scan,
         from: Option<&ScanPosition>,
     ) -> Result<CountPage>;
+
+    /// One page of a table's history. [`crate::ChangeCursor`] makes a stream of these.
+    async fn changes(&self, call: &Call, table: &TableName, read: &ChangeRead) -> Result<ChangePage>;
 }
 
 /// Finds regions.

@@ -18,14 +18,16 @@ pub use bulk_load::{BulkSource, RegionLoader};
 pub use bytes::Bytes;
 pub use client::{Client, ClientBuilder};
 pub use scanner::{CountPages, Piece, Scanner};
+pub use staffa_api::ChangeCursor;
 pub use staffa_credentials::{ClientTls, KeyPairFiles, Secret};
 pub use staffa_model::{
-    AdminCommand, Cell, CellKind, ClusterStatus, Column, Condition, CountPage, DeleteTarget, Durability, Edit, Error,
-    ErrorKind, Evicted, Family, Filter, Get, Grant, Identity, KeyRange, LogId, Measure, Mutation, Namespace, Nonce,
-    Operation, Outcome, Printable, ProcedureInfo, Quota, QuotaSubject, Rate, Recognition, RegionId, RegionInfo,
-    RegionLoad, RegionLocation, Result, Rights, Row, Scan, ScanPosition, SchemaChange, Scope, Selection, ServerInfo,
-    ServerLoad, Settings, SlowLogEntry, SnapshotId, SnapshotInfo, SnapshotName, SplitAlgorithm, Switch, TableId,
-    TableInfo, TableName, TableSchema, TableState, TimeRange, Token, TokenDigest, filter,
+    AdminCommand, Cell, CellKind, Change, ChangeBatch, ChangeKind, ChangeSelection, ChangeStart, ClusterStatus, Column,
+    Condition, CountPage, DeleteTarget, Durability, Edit, Error, ErrorKind, Evicted, Family, Filter, Get, Grant,
+    Identity, KeyRange, LogId, Measure, Mutation, Namespace, Nonce, Operation, Outcome, Printable, ProcedureInfo,
+    Quota, QuotaSubject, Rate, Recognition, RegionId, RegionInfo, RegionLoad, RegionLocation, Result, Rights, Row,
+    Scan, ScanPosition, SchemaChange, Scope, Selection, ServerInfo, ServerLoad, Settings, SlowLogEntry, SnapshotId,
+    SnapshotInfo, SnapshotName, SplitAlgorithm, Switch, TableId, TableInfo, TableName, TableSchema, TableState,
+    TimeRange, Token, TokenDigest, filter,
 };
 pub use table::Table;
 pub use writer::{WriteError, Writer};

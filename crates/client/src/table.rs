@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use staffa_api::{Call, ScanCursor, Tables};
+use staffa_api::{Call, ChangeCursor, ChangeSource, ScanCursor, Tables};
 use staffa_env::Env;
 use staffa_model::{
-    BulkLoadPart, BulkLoadProgress, CountPage, ErrorKind, Get, MultiRowMutation, Mutation, Operation, Outcome, Result,
-    Row, Scan, ScanPage, ScanPosition, TableName,
+    BulkLoadPart, BulkLoadProgress, ChangeSelection, ChangeStart, CountPage, ErrorKind, Get, MultiRowMutation,
+    Mutation, Operation, Outcome, Result, Row, Scan, ScanPage, ScanPosition, TableName,
 };
 
 use crate::routing::{AdminRouter, Router, mint_nonce};
@@ -89,6 +89,14 @@ impl Table {
     /// As [`Self::count`], a stretch at a time, for showing progress.
     pub fn count_pages(&self, scan: Scan) -> CountPages {
         CountPages::new(self.clone(), scan)
+    }
+
+    /// The committed writes of a table that has the setting `HISTORY`: up to the present or, if it `follows`, for ever.
+    pub fn changes(&self, select: ChangeSelection, start: &ChangeStart, follows: bool) -> Result<ChangeCursor> {
+        let Client { env, router, master, timeout, origin, .. } = self.client.clone();
+        let admin = Arc::new(AdminRouter::new(env, timeout, move || Ok(master.clone())));
+        let source = ChangeSource { tables: router, admin, table: self.name.clone(), opener: origin, timeout };
+        ChangeCursor::new(source, select, start, follows)
     }
 
     /// Writes many rows in batches. Each write carries a `T`, which names it if it fails.

@@ -8,8 +8,9 @@ use staffa_bucket::{Bucket, Options};
 use staffa_client::Table;
 use staffa_env::Env;
 use staffa_model::{
-    BulkLoadPart, BulkLoadProgress, CountPage, Error, ErrorKind, Get, KeyRange, MultiRowMutation, Mutation, Operation,
-    Outcome, Result, Row, Scan, ScanPage, ScanPosition, SnapshotName, TableName, TableSchema,
+    BulkLoadPart, BulkLoadProgress, ChangePage, ChangeRead, CountPage, Error, ErrorKind, Get, KeyRange,
+    MultiRowMutation, Mutation, Operation, Outcome, Result, Row, Scan, ScanPage, ScanPosition, SnapshotName, TableName,
+    TableSchema,
 };
 use staffa_storage::TableReader;
 
@@ -94,6 +95,10 @@ impl Tables for SnapshotTables {
 
     async fn bulk_load(&self, _: &Call, _: &TableName, _: &BulkLoadPart) -> Result<BulkLoadProgress> {
         Err(read_only())
+    }
+
+    async fn changes(&self, _: &Call, _: &TableName, _: &ChangeRead) -> Result<ChangePage> {
+        Err(ErrorKind::Unsupported.error("a snapshot has no changes"))
     }
 
     async fn scan(&self, _: &Call, _: &TableName, scan: &Scan, from: Option<&ScanPosition>) -> Result<ScanPage> {

@@ -197,6 +197,19 @@ pub enum AdminCommand {
         name: SnapshotName,
         ttl_seconds: NonZeroU64,
     },
+    /// As `Snapshot`, for one that also keeps the table's history, as a backup needs.
+    SnapshotWithHistory {
+        table: TableName,
+        name: SnapshotName,
+    },
+    /// Makes a new table of `source` as it stood at a commit time within its history or, without one, as it is now.
+    ///
+    /// With a time, `source` may have been dropped since.
+    CloneTable {
+        source: TableName,
+        table: TableName,
+        at_ms: Option<i64>,
+    },
     /// Makes a new table of a snapshot. It copies no data.
     CloneSnapshot {
         name: SnapshotName,

@@ -155,6 +155,22 @@ impl AdminService for AdminApi {
         self.execute(request).await
     }
 
+    async fn clone_table(&self, request: Request<wire::CloneTableRequest>) -> Reply<wire::CloneTableResponse> {
+        self.execute(request).await
+    }
+
+    async fn read_dropped_changes(
+        &self,
+        request: Request<wire::ReadDroppedChangesRequest>,
+    ) -> Reply<wire::ReadDroppedChangesResponse> {
+        let call = requested_or_default(&request);
+        let read = async {
+            let (table, read) = wire::required(request.into_inner().page, "the request's page")?.parse()?;
+            self.0.read_dropped_changes(&call, &table, &read).await?.try_into()
+        };
+        respond(read.await.map(|page| wire::ReadDroppedChangesResponse { page: Some(page) }))
+    }
+
     async fn restore_snapshot(
         &self,
         request: Request<wire::RestoreSnapshotRequest>,

@@ -5,6 +5,7 @@ mod admin;
 mod admission;
 mod aggregate;
 mod answers;
+mod changes;
 mod codec;
 mod deadline;
 mod journal;
@@ -192,8 +193,13 @@ fn routes(handlers: Handlers, limits: ServerLimits, stopping: &CancellationToken
     let max_bytes = limits.sizes.max_request_bytes;
     let budget = limits.budget;
     let answers = AnswerBudget::new(limits.in_flight_bytes, limits.sizes.max_cell_bytes);
-    let tables =
-        Arc::new(TableApi { tables: handlers.tables, answers, limits: limits.sizes, stopping: stopping.clone() });
+    let tables = Arc::new(TableApi {
+        tables: handlers.tables,
+        admin: handlers.admin.clone(),
+        answers,
+        limits: limits.sizes,
+        stopping: stopping.clone(),
+    });
     let multiplex = MultiplexApi {
         api: tables.clone(),
         budget: budget.clone(),

@@ -178,6 +178,9 @@ async fn run(
         call::Request::ScanPage(page) => {
             wrap(answer::Result::ScanPage, Box::pin(api.run_scan_page(account, call, page)).await?)
         }
+        call::Request::ChangePage(page) => {
+            wrap(answer::Result::ChangePage, Box::pin(api.run_change_page(account, call, page)).await?)
+        }
         call::Request::CountPage(page) => {
             (answer::Result::CountPage(Box::pin(api.run_count_page(call, page)).await?), None)
         }
@@ -243,7 +246,8 @@ impl Unsent {
 
     fn push(&mut self, (mut answer, charge): Charged<wire::Answer>) {
         if self.bytes >= MAX_UNSENT_BYTES
-            && let Some(answer::Result::Get(_) | answer::Result::ScanPage(_)) = answer.result
+            && let Some(answer::Result::Get(_) | answer::Result::ScanPage(_) | answer::Result::ChangePage(_)) =
+                answer.result
         {
             let problem = format!("the stream is at its limit of {MAX_UNSENT_BYTES} bytes of unsent answers");
             answer.result = Some(failure(ErrorKind::Busy.error(problem)));

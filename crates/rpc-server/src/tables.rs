@@ -4,23 +4,24 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::stream::BoxStream;
-use staffa_api::{Call, Tables};
+use staffa_api::{Admin, Call, Tables};
 use staffa_model::{
     ErrorKind, Limits, MAX_BATCH_ITEMS, Operation, Outcome, Result, Row, Scan, ScanPosition, TableName,
 };
 use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response, Status};
 
-use crate::aggregate;
 use crate::answers::{Account, AnswerBudget, Charged};
 use crate::deadline::requested_or_default;
 use crate::response_body::single;
 use crate::scan::{WholeScan, read_page};
 use crate::services::table_service_server::TableService;
+use crate::{aggregate, changes};
 use staffa_rpc::wire::{self, required, to_status};
 
 pub(crate) struct TableApi {
     pub tables: Arc<dyn Tables>,
+    pub admin: Arc<dyn Admin>,
     pub answers: Arc<AnswerBudget>,
     pub limits: Limits,
     pub stopping: CancellationToken,
@@ -110,6 +111,19 @@ impl TableApi {
         Ok((page.into(), charge))
     }
 
+    pub async fn run_change_page(
+        &self,
+        account: &Account,
+        call: &Call,
+        request: wire::ChangePageRequest,
+    ) -> Result<Charged<wire::ChangePage>> {
+        let (table, read) = request.parse()?;
+        // It can wait for a change, so it must hold no turn among the reads.
+        let page = self.tables.changes(call, &table, &read).await?;
+        let charge = account.charge_if_room(page.size_bytes());
+        Ok((page.try_into()?, charge))
+    }
+
     pub async fn run_count_page(&self, call: &Call, request: wire::PageRequest) -> Result<wire::CountPage> {
         let (table, scan, from) = parse_page_request(request)?;
         Ok(self.tables.count(call, &table, &scan, from.as_ref()).await?.into())
@@ -129,6 +143,7 @@ pub(crate) fn respond<T>(result: Result<T>) -> Result<Response<T>, Status> {
 #[async_trait]
 impl TableService for TableApi {
     type ScanStream = BoxStream<'static, Result<wire::ScanResponse, Status>>;
+    type ReadChangesStream = changes::Responses;
 
     async fn get(&self, request: Request<wire::GetRequest>) -> Result<Response<wire::GetResponse>, Status> {
         let account = Account::new(&self.answers);
@@ -160,6 +175,13 @@ impl TableService for TableApi {
         let scan = WholeScan::new(self, &request, table, scan.clone());
         let account = Account::new(&self.answers);
         scan.and_then(|scan| scan.stream(account, resume_token, self.limits.max_row_bytes)).map_err(to_status)
+    }
+
+    async fn read_changes(
+        &self,
+        request: Request<wire::ReadChangesRequest>,
+    ) -> Result<Response<changes::Responses>, Status> {
+        changes::stream(self, request).map_err(to_status)
     }
 
     async fn count(&self, request: Request<wire::CountRequest>) -> Result<Response<wire::CountResponse>, Status> {

@@ -39,6 +39,12 @@ def rules(table, region):
     def bulk_load(family):
         return {**of_table, "id": os.urandom(16), "start": b"r", "families": [family], "is_last": True}
 
+    def changes(family=None):
+        return {**of_table, "select": {"families": [family] if family else []}}
+
+    def change_page(family):
+        return {**changes(family), "page_bytes": 1000}
+
     def multiplexed(kind, request):
         return lambda family: {"calls": [{"id": 1, kind: request(family)}]}
 
@@ -54,6 +60,9 @@ def rules(table, region):
         yield f"TableService/{name}", Need.FAMILY, request
         yield f"MultiplexService/Multiplex {kind}", Need.FAMILY, multiplexed(kind, request)
     yield "MultiplexService/Multiplex bulk_load", Need.FAMILY, multiplexed("bulk_load", bulk_load)
+    yield "MultiplexService/Multiplex change_page", Need.FAMILY, multiplexed("change_page", change_page)
+    yield "TableService/ReadChanges", Need.FAMILY, changes
+    yield "TableService/ReadChanges of rows", Need.SOME_FAMILY, changes()
     yield "TableService/Aggregate", Need.FAMILY, lambda family: {**reads(table, family)[1], "type": "NUMBER_TYPE_INT64"}
     yield "TableService/Get of a row", Need.SOME_FAMILY, get_row
     yield "TableService/Scan of rows", Need.SOME_FAMILY, scan_rows
@@ -74,6 +83,8 @@ def rules(table, region):
         "AlterTable": {**of_table, "changes": [{"set_table": {"settings": {"METADATA.k": "v"}}}]},
         "CreateSnapshot": {**of_table, **snapshot},
         "CloneSnapshot": {"table": "clone", **snapshot},
+        "CloneTable": {"source": table, "table": "twin"},
+        "ReadDroppedChanges": {"page": of_table},
         "RestoreSnapshot": snapshot,
         "DeleteSnapshot": snapshot,
         "BeginSnapshotImport": {**of_table, "snapshot": "imported"},

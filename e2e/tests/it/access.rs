@@ -39,7 +39,9 @@ impl Callers {
         for name in ["grpc", "console", "rest", "thrift1", "thrift2", "java", "disabled", "disabled_java", "classified"]
         {
             let table = client.table(name.parse()?);
-            let schema = TableSchema::new(table.name().clone()).with_family("f", &[])?.with_family("g", &[])?;
+            let mut schema = TableSchema::new(table.name().clone()).with_family("f", &[])?.with_family("g", &[])?;
+            let settings = (name == "grpc").then(|| ("HISTORY".into(), "3600".into())).into_iter().collect();
+            schema.apply(&staffa_client::SchemaChange::SetTable { settings })?;
             client.admin().create_table(schema).await?;
             table.mutate(Mutation::new("r").put("f", "s", "open").put("g", "s", "classified")).await?;
             if name.starts_with("disabled") {

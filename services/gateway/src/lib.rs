@@ -13,8 +13,8 @@ use staffa_client::routing::{AdminRouter, Router};
 use staffa_coordination::Coordinator;
 use staffa_env::Env;
 use staffa_model::{
-    BulkLoadPart, BulkLoadProgress, CountPage, ErrorKind, Get, MultiRowMutation, Mutation, Operation, Outcome,
-    RegionLocation, Result, Row, RowTarget, Scan, ScanPage, ScanPosition, TableName,
+    BulkLoadPart, BulkLoadProgress, ChangePage, ChangeRead, CountPage, ErrorKind, Get, MultiRowMutation, Mutation,
+    Operation, Outcome, RegionLocation, Result, Row, RowTarget, Scan, ScanPage, ScanPosition, TableName,
 };
 
 use locator::MetaLocator;
@@ -80,6 +80,11 @@ impl Tables for Gateway {
 
     async fn bulk_load(&self, call: &Call, table: &TableName, part: &BulkLoadPart) -> Result<BulkLoadProgress> {
         self.metrics.observe(&self.metrics.bulk_load, self.tables.bulk_load(call, table, part)).await
+    }
+
+    async fn changes(&self, call: &Call, table: &TableName, read: &ChangeRead) -> Result<ChangePage> {
+        // Not timed, since it waits for a change.
+        self.tables.changes(call, table, read).await.inspect_err(|error| self.metrics.count_failure(error))
     }
 
     async fn scan(&self, call: &Call, table: &TableName, scan: &Scan, from: Option<&ScanPosition>) -> Result<ScanPage> {

@@ -15,7 +15,7 @@ use tokio::time::timeout_at;
 use crate::catalog::Catalog;
 use crate::leadership::has_resigned;
 use crate::master::Master;
-use crate::procedures::submit;
+use crate::procedures::{read_dropped, submit};
 
 impl Master {
     async fn run_in_time(&self, call: &Call, command: &AdminCommand, nonce: Option<u128>) -> Result<()> {
@@ -137,6 +137,13 @@ impl Admin for Master {
             AdminRequest::ListRegions { table } => AdminResponse::Regions(self.regions_of(table)?),
             AdminRequest::ListSnapshots => {
                 AdminResponse::Snapshots(catalog.read().snapshots.values().cloned().collect())
+            }
+            AdminRequest::ReadDroppedChanges { table, read } => {
+                let _permit = self.admit()?;
+                let page = timeout_at(call.deadline, read_dropped(&self.assigner.bucket, catalog, table, read)).await;
+                AdminResponse::Changes(
+                    page.map_err(|_| ErrorKind::DeadlineExceeded.error("timed out reading the history"))??,
+                )
             }
             AdminRequest::ClusterStatus => AdminResponse::ClusterStatus(self.status().await.into()),
             AdminRequest::ListSlowRequests => AdminResponse::SlowRequests(self.slow_log().await?),

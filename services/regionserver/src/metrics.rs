@@ -22,6 +22,7 @@ pub struct Metrics {
     pub bulk_load: Meter,
     pub scan: Meter,
     pub count: Meter,
+    pub changes: Meter,
     pub regions: IntGauge,
     pub files: IntGauge,
     pub file_bytes: IntGauge,
@@ -37,8 +38,8 @@ impl Metrics {
         let seconds = HistogramVec::new(options.buckets(exponential_buckets(0.000_025, 2.5, 15)?), &["operation"])?;
         let options = Opts::new("staffa_request_failures_total", "Requests that the region server failed or refused");
         let failures = IntCounterVec::new(options, &["operation"])?;
-        let operations = ["get", "mutate", "batch", "bulk_load", "scan", "count"];
-        let [get, mutate, batch, bulk_load, scan, count] = operations.map(|operation| Meter {
+        let operations = ["get", "mutate", "batch", "bulk_load", "scan", "count", "changes"];
+        let [get, mutate, batch, bulk_load, scan, count, changes] = operations.map(|operation| Meter {
             operation,
             seconds: seconds.with_label_values(&[operation]),
             failures: failures.with_label_values(&[operation]),
@@ -59,6 +60,7 @@ impl Metrics {
             bulk_load,
             scan,
             count,
+            changes,
             regions,
             files,
             file_bytes,

@@ -2,12 +2,13 @@
 
 use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use staffa_api::{Call, Tables};
 use staffa_model::{
-    BulkLoadPart, BulkLoadProgress, CountPage, Error, ErrorKind, Get, MultiRowMutation, Mutation, Operation, Outcome,
-    Result, Row, RowTarget, Scan, ScanPage, ScanPosition, TableName, meta,
+    BulkLoadPart, BulkLoadProgress, ChangePage, ChangeRead, CountPage, Error, ErrorKind, Get, MultiRowMutation,
+    Mutation, Operation, Outcome, PageStart, Result, Row, RowTarget, Scan, ScanPage, ScanPosition, TableName, meta,
 };
 use staffa_storage::Region;
 use tokio::sync::SemaphorePermit;
@@ -16,6 +17,9 @@ use tokio::time::{Instant, timeout_at};
 use crate::RegionServer;
 use crate::metrics::Meter;
 use crate::report::SLOW;
+
+/// However long a reader offers to wait for a change.
+const LONGEST_CHANGE_WAIT: Duration = Duration::from_secs(5);
 
 impl RegionServer {
     async fn answer<T>(
@@ -117,5 +121,26 @@ impl Tables for RegionServer {
             region.count(scan, from).await
         });
         self.answer(call, &self.metrics.count, (table, &scan.remaining(from).start), work).await
+    }
+
+    /// The wait for a change counts in no request's time, and holds no turn.
+    async fn changes(&self, call: &Call, table: &TableName, read: &ChangeRead) -> Result<ChangePage> {
+        let until = Instant::now() + read.wait.min(LONGEST_CHANGE_WAIT).min(call.time_left() / 2);
+        let (start, mut read) = (&read.select.range.start, read.clone());
+        loop {
+            let region = self.hosted.find(table, RowTarget::At(start))?;
+            let work = async {
+                let _turn = self.turn_to_scan(&region).await;
+                region.changes(&read).await
+            };
+            let page = self.answer(call, &self.metrics.changes, (table, start), pin!(work)).await?;
+            // The rest of a range that the page has cut must not wait for this part.
+            let is_whole = page.stop == read.select.range.stop;
+            if !page.changes.is_empty() || !page.is_caught_up || !is_whole || Instant::now() >= until {
+                return Ok(page);
+            }
+            timeout_at(until, region.wait_for_change(page.next.sequence)).await.unwrap_or(Ok(()))?;
+            read.from = PageStart::At(page.next);
+        }
     }
 }

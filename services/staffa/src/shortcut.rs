@@ -8,8 +8,8 @@ use async_trait::async_trait;
 use staffa_api::{Call, Tables};
 use staffa_gateway::Gateway;
 use staffa_model::{
-    BulkLoadPart, BulkLoadProgress, CountPage, DeleteTarget, Edit, ErrorKind, Get, MultiRowMutation, Mutation,
-    Operation, Outcome, Result, Row, Scan, ScanPage, ScanPosition, TableName,
+    BulkLoadPart, BulkLoadProgress, ChangePage, ChangeRead, CountPage, DeleteTarget, Edit, ErrorKind, Get,
+    MultiRowMutation, Mutation, Operation, Outcome, Result, Row, Scan, ScanPage, ScanPosition, TableName,
 };
 use staffa_regionserver::RegionServer;
 
@@ -71,6 +71,10 @@ impl Tables for Shortcut {
 
     async fn bulk_load(&self, call: &Call, table: &TableName, part: &BulkLoadPart) -> Result<BulkLoadProgress> {
         self.gateway.bulk_load(call, table, part).await
+    }
+
+    async fn changes(&self, call: &Call, table: &TableName, read: &ChangeRead) -> Result<ChangePage> {
+        self.gateway.changes(call, table, read).await
     }
 
     async fn scan(&self, call: &Call, table: &TableName, scan: &Scan, from: Option<&ScanPosition>) -> Result<ScanPage> {

@@ -10,9 +10,9 @@ use staffa_api::{Admin, AdminRequest, AdminResponse, Call, Journal, Locator, Net
 use staffa_model::journal::{Append, Seal, SealedPage};
 use staffa_model::report::{Inquiry, ServerReport};
 use staffa_model::{
-    BlockId, BulkLoadPart, BulkLoadProgress, ClusterVersion, CountPage, ErrorKind, Evicted, FileId, Get, LogId,
-    MultiRowMutation, Mutation, Operation, Outcome, RegionId, RegionLocation, Result, Row, RowTarget, Scan, ScanPage,
-    ScanPosition, ServerLoad, TableName,
+    BlockId, BulkLoadPart, BulkLoadProgress, ChangePage, ChangeRead, ClusterVersion, CountPage, ErrorKind, Evicted,
+    FileId, Get, LogId, MultiRowMutation, Mutation, Operation, Outcome, RegionId, RegionLocation, Result, Row,
+    RowTarget, Scan, ScanPage, ScanPosition, ServerLoad, TableName,
 };
 use tokio::time::timeout_at;
 
@@ -161,6 +161,10 @@ impl Tables for Peer {
 
     async fn bulk_load(&self, call: &Call, table: &TableName, part: &BulkLoadPart) -> Result<BulkLoadProgress> {
         forward!(self, [table, part], tables.bulk_load(call, &table, &part))
+    }
+
+    async fn changes(&self, call: &Call, table: &TableName, read: &ChangeRead) -> Result<ChangePage> {
+        forward!(self, [table, read], tables.changes(call, &table, &read))
     }
 
     async fn scan(&self, call: &Call, table: &TableName, scan: &Scan, from: Option<&ScanPosition>) -> Result<ScanPage> {

@@ -15,8 +15,8 @@ use async_trait::async_trait;
 use staffa_api::{Call, Locator, Tables};
 use staffa_env::Env;
 use staffa_model::{
-    BulkLoadPart, BulkLoadProgress, CountPage, Error, ErrorKind, Get, MultiRowMutation, Mutation, Nonce, Operation,
-    Outcome, Printable, Result, Row, RowTarget, Scan, ScanPage, ScanPosition, TableName,
+    BulkLoadPart, BulkLoadProgress, ChangePage, ChangeRead, CountPage, Error, ErrorKind, Get, MultiRowMutation,
+    Mutation, Nonce, Operation, Outcome, Printable, Result, Row, RowTarget, Scan, ScanPage, ScanPosition, TableName,
 };
 
 pub use admin::AdminRouter;
@@ -202,6 +202,11 @@ impl Tables for Router {
     async fn bulk_load(&self, call: &Call, table: &TableName, part: &BulkLoadPart) -> Result<BulkLoadProgress> {
         let send = |route: Arc<Route>| async move { route.server.bulk_load(call, table, part).await };
         self.send(call, table, RowTarget::At(&part.start), send).await
+    }
+
+    async fn changes(&self, call: &Call, table: &TableName, read: &ChangeRead) -> Result<ChangePage> {
+        let send = |route: Arc<Route>| async move { route.server.changes(call, table, read).await };
+        self.send(call, table, RowTarget::At(&read.select.range.start), send).await
     }
 
     async fn scan(&self, call: &Call, table: &TableName, scan: &Scan, from: Option<&ScanPosition>) -> Result<ScanPage> {

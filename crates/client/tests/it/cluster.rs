@@ -1,6 +1,6 @@
 //! One table of counters, in regions that can move between servers.
 
-use staffa_model::{BulkLoadPart, BulkLoadProgress, MultiRowMutation};
+use staffa_model::{BulkLoadPart, BulkLoadProgress, ChangePage, ChangeRead, MultiRowMutation};
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
@@ -200,6 +200,10 @@ impl Tables for Server {
 
     async fn bulk_load(&self, _: &Call, _: &TableName, _: &BulkLoadPart) -> Result<BulkLoadProgress> {
         unimplemented!("bulk loads are tested on a whole database")
+    }
+
+    async fn changes(&self, _: &Call, _: &TableName, _: &ChangeRead) -> Result<ChangePage> {
+        Ok(ChangePage::default())
     }
 
     async fn scan(&self, _: &Call, _: &TableName, scan: &Scan, from: Option<&ScanPosition>) -> Result<ScanPage> {

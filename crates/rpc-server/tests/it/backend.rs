@@ -1,6 +1,6 @@
 //! A backend that records what it is asked and answers as a test tells it, and a server in front of it.
 
-use staffa_model::{BulkLoadPart, BulkLoadProgress, Evicted, MultiRowMutation};
+use staffa_model::{BulkLoadPart, BulkLoadProgress, ChangePage, ChangeRead, Evicted, MultiRowMutation};
 use std::any::Any;
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -91,6 +91,10 @@ impl Tables for Backend {
 
     async fn bulk_load(&self, _: &Call, table: &TableName, part: &BulkLoadPart) -> Result<BulkLoadProgress> {
         self.answer((table.clone(), part.clone()))
+    }
+
+    async fn changes(&self, _: &Call, _: &TableName, _: &ChangeRead) -> Result<ChangePage> {
+        Ok(ChangePage::default())
     }
 
     async fn scan(&self, _: &Call, _: &TableName, scan: &Scan, from: Option<&ScanPosition>) -> Result<ScanPage> {

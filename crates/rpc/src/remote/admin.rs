@@ -109,11 +109,18 @@ impl Remote {
             }
             AdminCommand::Snapshot { table, name } => {
                 let (table, snapshot) = (table.to_string(), name.to_string());
-                run!(create_snapshot, CreateSnapshotRequest { table, snapshot, ttl_seconds: 0 })
+                run!(create_snapshot, CreateSnapshotRequest { table, snapshot, ttl_seconds: 0, with_history: false })
+            }
+            AdminCommand::SnapshotWithHistory { table, name } => {
+                let (table, snapshot) = (table.to_string(), name.to_string());
+                run!(create_snapshot, CreateSnapshotRequest { table, snapshot, ttl_seconds: 0, with_history: true })
+            }
+            AdminCommand::CloneTable { source, table, at_ms } => {
+                run!(clone_table, CloneTableRequest { source: source.to_string(), table: table.to_string(), at_ms })
             }
             AdminCommand::ExpiringSnapshot { table, name, ttl_seconds } => {
                 let (table, snapshot, ttl_seconds) = (table.to_string(), name.to_string(), ttl_seconds.get());
-                run!(create_snapshot, CreateSnapshotRequest { table, snapshot, ttl_seconds })
+                run!(create_snapshot, CreateSnapshotRequest { table, snapshot, ttl_seconds, with_history: false })
             }
             AdminCommand::CloneSnapshot { name, table } => {
                 run!(clone_snapshot, CloneSnapshotRequest { snapshot: name.to_string(), table: table.to_string() })
@@ -183,6 +190,12 @@ impl Admin for Remote {
             AdminRequest::ListSnapshots => AdminResponse::Snapshots(each(
                 ask!(self, call, list_snapshots, wire::ListSnapshotsRequest {})?.snapshots,
             )?),
+            AdminRequest::ReadDroppedChanges { table, read } => {
+                let request =
+                    wire::ReadDroppedChangesRequest { page: Some(wire::ChangePageRequest::new(&table, &read)) };
+                let response = ask!(self, call, read_dropped_changes, request)?;
+                AdminResponse::Changes(required(response.page, "the answer's page")?.try_into()?)
+            }
             AdminRequest::ClusterStatus => {
                 let response = ask!(self, call, get_cluster_status, wire::GetClusterStatusRequest {})?;
                 AdminResponse::ClusterStatus(Box::new(response.try_into()?))

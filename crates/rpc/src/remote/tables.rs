@@ -3,8 +3,8 @@
 use async_trait::async_trait;
 use staffa_api::{Call, Tables};
 use staffa_model::{
-    BulkLoadPart, BulkLoadProgress, CountPage, Error, ErrorKind, Get, MultiRowMutation, Mutation, Operation, Outcome,
-    Result, Row, Scan, ScanPage, ScanPosition, TableName,
+    BulkLoadPart, BulkLoadProgress, ChangePage, ChangeRead, CountPage, Error, ErrorKind, Get, MultiRowMutation,
+    Mutation, Operation, Outcome, Result, Row, Scan, ScanPage, ScanPosition, TableName,
 };
 
 use super::Remote;
@@ -66,6 +66,14 @@ impl Tables for Remote {
     ) -> Result<CountPage> {
         let request = Request::CountPage(page_request(table, scan, from)?);
         let Answer::CountPage(page) = self.multiplexed(call, table, request).await? else { return Err(wrong_answer()) };
+        page.try_into()
+    }
+
+    async fn changes(&self, call: &Call, table: &TableName, read: &ChangeRead) -> Result<ChangePage> {
+        let request = Request::ChangePage(wire::ChangePageRequest::new(table, read));
+        let Answer::ChangePage(page) = self.multiplexed(call, table, request).await? else {
+            return Err(wrong_answer());
+        };
         page.try_into()
     }
 }

@@ -64,8 +64,13 @@ command_requests! {
     DrainServerRequest { server_id } => AdminCommand::Drain { log: parse_id(&server_id)? };
     ReportServerExitRequest { server_id } => AdminCommand::ReportExit { log: parse_id(&server_id)? };
     AbandonWalTailRequest { server_id } => AdminCommand::AbandonWalTail { log: parse_id(&server_id)? };
-    CreateSnapshotRequest { table, snapshot, ttl_seconds } =>
-        AdminCommand::snapshot(table.parse()?, snapshot.parse()?, ttl_seconds);
+    CreateSnapshotRequest { table, snapshot, ttl_seconds, with_history } => match (with_history, ttl_seconds) {
+        (false, _) => AdminCommand::snapshot(table.parse()?, snapshot.parse()?, ttl_seconds),
+        (true, 0) => AdminCommand::SnapshotWithHistory { table: table.parse()?, name: snapshot.parse()? },
+        (true, _) => return Err(Error::invalid("a snapshot that keeps a history cannot have a TTL")),
+    };
+    CloneTableRequest { source, table, at_ms } =>
+        AdminCommand::CloneTable { source: source.parse()?, table: table.parse()?, at_ms };
     CloneSnapshotRequest { snapshot, table } =>
         AdminCommand::CloneSnapshot { name: snapshot.parse()?, table: table.parse()? };
     RestoreSnapshotRequest { snapshot } => AdminCommand::RestoreSnapshot { name: snapshot.parse()? };

@@ -14,7 +14,7 @@ const MAY_HAVE_APPLIED_TRAILER: &str = "staffa-may-have-applied";
 /// Clients refuse over 8 KiB of trailers, and escaping can triple a message.
 const MAX_STATUS_MESSAGE_BYTES: usize = 2000;
 
-const KINDS: [(ErrorKind, wire::ErrorKind, Code); 25] = [
+const KINDS: [(ErrorKind, wire::ErrorKind, Code); 26] = [
     (ErrorKind::InvalidArgument, wire::ErrorKind::InvalidArgument, Code::InvalidArgument),
     (ErrorKind::TooLarge, wire::ErrorKind::TooLarge, Code::InvalidArgument),
     (ErrorKind::TableNotFound, wire::ErrorKind::TableNotFound, Code::NotFound),
@@ -39,6 +39,7 @@ const KINDS: [(ErrorKind, wire::ErrorKind, Code); 25] = [
     (ErrorKind::SnapshotExists, wire::ErrorKind::SnapshotExists, Code::AlreadyExists),
     (ErrorKind::Unauthenticated, wire::ErrorKind::Unauthenticated, Code::Unauthenticated),
     (ErrorKind::AccessDenied, wire::ErrorKind::AccessDenied, Code::PermissionDenied),
+    (ErrorKind::OutsideHistory, wire::ErrorKind::OutsideHistory, Code::OutOfRange),
     // Every client, of any release, waits and tries again after this one.
     (ErrorKind::Throttled, wire::ErrorKind::Busy, Code::ResourceExhausted),
 ];

@@ -3,6 +3,7 @@
 mod access;
 mod admin;
 mod bulk_load;
+mod changes;
 mod error;
 mod filters;
 mod internal;

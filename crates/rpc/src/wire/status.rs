@@ -20,6 +20,7 @@ impl From<RegionLoad> for wire::RegionLoad {
             compacting_major: load.compacting_major,
             flushing: load.flushing,
             major_compacted_ms: load.major_compacted_ms,
+            history_bytes: load.history_bytes,
         }
     }
 }
@@ -31,7 +32,7 @@ impl TryFrom<wire::RegionLoad> for RegionLoad {
         let mut load = Self::new(parse_region(wire.region)?);
         load.memstore_bytes = wire.memstore_bytes;
         load.files = wire.files;
-        load.file_bytes = wire.file_bytes;
+        (load.file_bytes, load.history_bytes) = (wire.file_bytes, wire.history_bytes);
         load.reads = wire.reads;
         load.writes = wire.writes;
         (load.compacting, load.compacting_major) = (wire.compacting, wire.compacting_major);

@@ -1,6 +1,6 @@
 //! A gateway in front of pretend servers, which share one meta table and answer with their own addresses.
 
-use staffa_model::{BulkLoadPart, BulkLoadProgress, MultiRowMutation};
+use staffa_model::{BulkLoadPart, BulkLoadProgress, ChangePage, ChangeRead, MultiRowMutation};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -144,6 +144,10 @@ impl Tables for Server {
     /// The last row of meta in the range, after an empty page.
     async fn bulk_load(&self, _: &Call, _: &TableName, _: &BulkLoadPart) -> Result<BulkLoadProgress> {
         unimplemented!("no test of the gateway makes one")
+    }
+
+    async fn changes(&self, _: &Call, _: &TableName, _: &ChangeRead) -> Result<ChangePage> {
+        Ok(ChangePage::default())
     }
 
     async fn scan(&self, _: &Call, _: &TableName, scan: &Scan, from: Option<&ScanPosition>) -> Result<ScanPage> {

@@ -17,7 +17,9 @@ pub fn table_of(command: &AdminCommand) -> Option<&TableName> {
         | AdminCommand::TruncateTable { table, .. }
         | AdminCommand::Snapshot { table, .. }
         | AdminCommand::ExpiringSnapshot { table, .. }
+        | AdminCommand::SnapshotWithHistory { table, .. }
         | AdminCommand::CloneSnapshot { table, .. }
+        | AdminCommand::CloneTable { table, .. }
         | AdminCommand::DropTable { table } => Some(table),
         _ => None,
     }

@@ -10,10 +10,11 @@ use bytes::Bytes;
 use futures::future::join_all;
 use staffa_bucket::Bucket;
 use staffa_model::{ErrorKind, RegionId, RegionLocation, Result, SnapshotId, TableName, TableState};
-use staffa_storage::Manifest;
+use staffa_storage::{Manifest, SnapshotManifest};
 use tokio::sync::Notify;
 use tokio::time::sleep;
 
+use super::history;
 use super::locks::TableLocks;
 use super::snapshots::Snapshots;
 use super::split_merge::SplitMerge;
@@ -92,13 +93,7 @@ impl Executor {
     async fn do_work(&self, table: &TableName, step: Step, procedure: &Procedure) -> Result<Vec<RegionLocation>> {
         let regions: Vec<RegionLocation> = self.catalog.read().regions(table).cloned().collect();
         match step {
-            Step::CreateManifests => {
-                let creates = regions.iter().map(|location| Manifest::create(&self.bucket, &location.region));
-                in_parallel(creates.collect()).await?;
-            }
-            Step::CloneManifests => {
-                self.snapshots.clone_manifests(table, SnapshotId(procedure.snapshot.unwrap_or_default())).await?;
-            }
+            Step::CreateManifests | Step::CloneManifests => self.create_manifests(table, &regions, procedure).await?,
             Step::Open => return self.assigner.open_regions(table, regions).await,
             Step::Close => {
                 let close = |RegionLocation { region, server }| async move {
@@ -123,6 +118,49 @@ impl Executor {
         }
         Ok(Vec::new())
     }
+
+    /// Empty ones, or with the files of the procedure's snapshot. They go on from the history of the regions that they replace.
+    async fn create_manifests(
+        &self,
+        name: &TableName,
+        regions: &[RegionLocation],
+        procedure: &Procedure,
+    ) -> Result<()> {
+        let (bucket, table) = (&self.bucket, &self.catalog.read().table(name)?.clone());
+        let source = match procedure.snapshot {
+            Some(snapshot) => Some(SnapshotManifest::read(bucket, SnapshotId(snapshot)).await?),
+            None => None,
+        };
+        let mut parents = Vec::new();
+        if table.history_id.is_some() && !procedure.retired.is_empty() {
+            match history::predecessors(bucket, table, &procedure.retired).await? {
+                Some(manifests) => parents = manifests,
+                // So that no reader goes on as if nothing were missing.
+                None => {
+                    let mut table = table.clone();
+                    table.history_id = Some(bucket.env().random_u64());
+                    self.writer.commit(|_| Ok(vec![Change::Table(table)])).await?;
+                }
+            }
+        }
+        let now_ms = parents.iter().map(Manifest::next_commit_ms).fold(bucket.env().now_ms(), i64::max);
+        let parents: Vec<_> = parents.iter().filter_map(|parent| Some((parent.region()?.range, parent))).collect();
+        let create = |(index, RegionLocation { region, .. }): (usize, &RegionLocation)| {
+            let (region, part) = (region.clone(), source.as_ref().and_then(|source| source.regions().get(index)));
+            let overlaps = parents.iter().filter(|(range, _)| !range.intersect(&region.range).is_empty());
+            let own: Vec<_> = overlaps.map(|&(_, parent)| parent).collect();
+            async move {
+                match part {
+                    _ if !own.is_empty() => {
+                        Manifest::replace(bucket, (table, &region), &own, part.map(|part| &part.manifest), now_ms).await
+                    }
+                    Some(part) => part.clone_as(bucket, &region).await,
+                    None => Manifest::create(bucket, &region).await,
+                }
+            }
+        };
+        in_parallel(regions.iter().enumerate().map(create).collect()).await.map(drop)
+    }
 }
 
 /// What a step changes in meta, beside the regions that it moved.
@@ -142,7 +180,7 @@ fn conclude(catalog: &Catalog, name: &TableName, step: Step, procedure: &mut Pro
             let (kept, gone) = old.split_at(if step == Step::Renew { old.len().min(1) } else { old.len() });
             let starts: Vec<Bytes> = kept.iter().map(|region| region.range.start.clone()).collect();
             let mut table = in_state(TableState::Enabling)?;
-            table.began_empty = true;
+            table.began_empty = table.history_id.is_none();
             let mut changes = catalog.create_table(table, &starts);
             changes.extend(gone.iter().map(|&region| Change::NoRegion(region.clone())));
             changes

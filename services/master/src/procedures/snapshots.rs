@@ -11,12 +11,13 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use staffa_bucket::Bucket;
 use staffa_model::{
-    AdminCommand, Error, ErrorKind, FileId, RegionInfo, Result, SnapshotId, SnapshotInfo, SnapshotName, TableName,
-    TableState,
+    AdminCommand, Error, ErrorKind, FileId, RegionInfo, Result, SchemaChange, SnapshotId, SnapshotInfo, SnapshotName,
+    TableName, TableState,
 };
 use staffa_storage::{Manifest, SnapshotManifest, layout};
 
 use super::checks::{check_can_create, check_not_system};
+use super::{commands, history};
 use crate::catalog::{Catalog, Change, Procedure, SharedCatalog, Step};
 use crate::catalog_writer::CatalogWriter;
 use crate::leadership::Leadership;
@@ -62,8 +63,12 @@ impl InProgress<'_> {
     async fn read_manifest(&self, read: impl Future<Output = Result<Manifest>>) -> Result<Manifest> {
         let _reading = self.0.reading.read().await;
         let manifest = read.await?;
-        self.0.files.lock().entry(self.1).or_default().extend(manifest.file_ids());
+        self.keep(manifest.file_ids());
         Ok(manifest)
+    }
+
+    fn keep(&self, files: impl Iterator<Item = FileId>) {
+        self.0.files.lock().entry(self.1).or_default().extend(files);
     }
 }
 
@@ -79,7 +84,17 @@ pub enum Prepared<'a> {
         snapshot: SnapshotInfo,
         _in_progress: InProgress<'a>,
     },
+    /// The table is to be dropped, and this keeps its history.
+    Dropping {
+        snapshot: SnapshotInfo,
+        _in_progress: InProgress<'a>,
+    },
     Imported(SnapshotInfo),
+    /// The table is to be made of a snapshot manifest that only its procedure will name.
+    CloningTable {
+        source: SnapshotManifest,
+        in_progress: InProgress<'a>,
+    },
     /// The table whose lock the command holds is to be made of the snapshot manifest. It may replace a disabled one.
     Cloning {
         snapshot: SnapshotInfo,
@@ -101,10 +116,13 @@ impl Snapshots {
     /// None for a command that needs nothing of the kind. The caller holds the lock of `table`.
     pub async fn prepare(&self, command: &AdminCommand, table: &TableName) -> Result<Option<Prepared<'_>>> {
         Ok(Some(match command {
-            AdminCommand::Snapshot { name, .. } => self.take_snapshot(table, name, 0).await?,
+            AdminCommand::Snapshot { name, .. } => self.take_snapshot(table, name, 0, false).await?,
+            AdminCommand::SnapshotWithHistory { name, .. } => self.take_snapshot(table, name, 0, true).await?,
             AdminCommand::ExpiringSnapshot { name, ttl_seconds, .. } => {
-                self.take_snapshot(table, name, ttl_seconds.get()).await?
+                self.take_snapshot(table, name, ttl_seconds.get(), false).await?
             }
+            AdminCommand::DropTable { .. } => return self.keep_history(table).await,
+            AdminCommand::CloneTable { source, at_ms, .. } => self.prepare_clone(source, table, *at_ms).await?,
             AdminCommand::FinishSnapshotImport { name } => Prepared::Imported(self.check_import(name).await?),
             AdminCommand::CloneSnapshot { name, .. } | AdminCommand::RestoreSnapshot { name } => {
                 let snapshot = self.catalog.read().snapshot(name)?.clone();
@@ -116,28 +134,88 @@ impl Snapshots {
                 let source = SnapshotManifest::read(&self.bucket, snapshot.id).await;
                 // The cleaner takes the snapshot manifest of a snapshot that has just been deleted.
                 check_current(&self.catalog.read(), &snapshot)?;
-                Prepared::Cloning { snapshot, source: source?, may_replace }
+                let source = source?;
+                if may_replace && source.needs_replay() {
+                    return Err(Error::invalid(format!(
+                        "snapshot {name} is of a restore to a time, and can only be cloned"
+                    )));
+                }
+                Prepared::Cloning { snapshot, source, may_replace }
             }
             _ => return Ok(None),
         }))
     }
 
-    async fn take_snapshot(&self, table: &TableName, name: &SnapshotName, ttl_seconds: u64) -> Result<Prepared<'_>> {
-        check_not_system(table)?;
-        let (info, regions): (_, Vec<RegionInfo>) = {
-            let catalog = self.catalog.read();
-            check_free(&catalog, name)?;
-            (catalog.table(table)?.clone(), catalog.regions(table).map(|location| location.region.clone()).collect())
+    async fn take_snapshot(
+        &self,
+        table: &TableName,
+        name: &SnapshotName,
+        ttl_seconds: u64,
+        has_history: bool,
+    ) -> Result<Prepared<'_>> {
+        check_free(&self.catalog.read(), name)?;
+        let (source, in_progress) = self.flush_table(table).await?;
+        let source = if has_history { source } else { source.without_history() };
+        let snapshot = self.store(&source, name, ttl_seconds, &in_progress).await?;
+        Ok(Prepared::Taken { snapshot, _in_progress: in_progress })
+    }
+
+    /// For a table that is about to be dropped. None if it has no history, or is too damaged to keep it.
+    async fn keep_history(&self, table: &TableName) -> Result<Option<Prepared<'_>>> {
+        let info = self.catalog.read().tables.get(table).filter(|info| info.state == TableState::Disabled).cloned();
+        let Some((id, kept_ms)) = info.and_then(|info| info.history_id.zip(info.schema.history_ms())) else {
+            return Ok(None);
         };
+        let (source, in_progress) = match self.flush_table(table).await {
+            Err(error) if error.kind() == ErrorKind::Corrupt => return Ok(None),
+            flushed => flushed?,
+        };
+        let snapshot =
+            self.store(&source, &SnapshotName::of_dropped_table(id), kept_ms as u64 / 1000, &in_progress).await?;
+        Ok(Some(Prepared::Dropping { snapshot, _in_progress: in_progress }))
+    }
+
+    /// The caller holds the locks of both tables.
+    async fn prepare_clone(&self, source: &TableName, table: &TableName, at_ms: Option<i64>) -> Result<Prepared<'_>> {
+        check_not_system(table).and_then(|()| check_can_create(&self.catalog.read(), table))?;
+        let dropped = at_ms.and_then(|at_ms| history::dropped_after(&self.catalog.read(), source, at_ms).cloned());
+        let (source, in_progress) = match dropped {
+            Some(snapshot) => {
+                let (in_progress, source) =
+                    (self.begin().await?, SnapshotManifest::read(&self.bucket, snapshot.id).await);
+                source.iter().for_each(|source| in_progress.keep(source.files().into_keys()));
+                // If it has expired meanwhile, the cleaner may not have seen that the files are wanted.
+                check_current(&self.catalog.read(), &snapshot)?;
+                (source?, in_progress)
+            }
+            None => self.flush_table(source).await?,
+        };
+        let source = match at_ms {
+            Some(at_ms) => source.at(at_ms)?,
+            None => source.without_history(),
+        };
+        self.leadership.retry(Some(PATIENCE), || source.create(&self.bucket, in_progress.1)).await?;
+        Ok(Prepared::CloningTable { source, in_progress })
+    }
+
+    async fn begin(&self) -> Result<InProgress<'_>> {
         let mut id = SnapshotId::default();
         let take_id = |catalog: &Catalog| {
             let (first, used) = catalog.take_ids(1);
             id = SnapshotId(first);
             Ok(vec![used])
         };
-        self.writer.commit(take_id).await?;
+        self.writer.commit(take_id).await.map(|()| self.in_progress.begin(id))
+    }
 
-        let (in_progress, created_ms) = (self.in_progress.begin(id), self.bucket.env().now_ms());
+    /// The table as it is, with its history. The cleaner keeps its files for as long as the snapshot is in progress.
+    async fn flush_table(&self, table: &TableName) -> Result<(SnapshotManifest, InProgress<'_>)> {
+        check_not_system(table)?;
+        let (info, regions): (_, Vec<RegionInfo>) = {
+            let catalog = self.catalog.read();
+            (catalog.table(table)?.clone(), catalog.regions(table).map(|location| location.region.clone()).collect())
+        };
+        let (in_progress, created_ms) = (self.begin().await?, self.bucket.env().now_ms());
         let progress = &in_progress;
         let flushes = regions.iter().map(|region| async move {
             Ok((
@@ -146,10 +224,21 @@ impl Snapshots {
             ))
         });
         let source = SnapshotManifest::of(&info, created_ms, in_parallel(flushes.collect()).await?);
+        Ok((source, in_progress))
+    }
+
+    async fn store(
+        &self,
+        source: &SnapshotManifest,
+        name: &SnapshotName,
+        ttl_seconds: u64,
+        &InProgress(_, id): &InProgress<'_>,
+    ) -> Result<SnapshotInfo> {
         self.leadership.retry(Some(PATIENCE), || source.create(&self.bucket, id)).await?;
-        let mut snapshot = SnapshotInfo::new(name.clone(), id, table.clone(), created_ms);
+        let mut snapshot =
+            SnapshotInfo::new(name.clone(), id, source.table()?.schema.name().clone(), source.created_ms);
         (snapshot.bytes, snapshot.ttl_seconds) = (source.bytes(), ttl_seconds);
-        Ok(Prepared::Taken { snapshot, _in_progress: in_progress })
+        Ok(snapshot)
     }
 
     /// A manifest whose files hold every write that was answered before this call.
@@ -191,14 +280,6 @@ impl Snapshots {
         (snapshot.created_ms, snapshot.bytes, snapshot.is_importing) = (source.created_ms, source.bytes(), false);
         Ok(snapshot)
     }
-
-    /// Gives a table's new regions the files of the snapshot manifest that its procedure names.
-    pub async fn clone_manifests(&self, table: &TableName, snapshot: SnapshotId) -> Result<()> {
-        let source = SnapshotManifest::read(&self.bucket, snapshot).await?;
-        let regions: Vec<_> = self.catalog.read().regions(table).map(|location| location.region.clone()).collect();
-        let clones = source.regions().iter().zip(&regions).map(|(part, region)| part.clone_as(&self.bucket, region));
-        in_parallel(clones.collect()).await.map(drop)
-    }
 }
 
 impl Prepared<'_> {
@@ -208,6 +289,11 @@ impl Prepared<'_> {
             Self::Taken { snapshot, .. } => {
                 check_free(catalog, &snapshot.name).map(|()| vec![Change::Snapshot(snapshot.clone())])
             }
+            Self::Dropping { snapshot, .. } => {
+                let dropped = commands::accept(catalog, &AdminCommand::DropTable { table: table.clone() })?;
+                Ok(dropped.into_iter().chain([Change::Snapshot(snapshot.clone())]).collect())
+            }
+            Self::CloningTable { source, in_progress } => accept_clone(catalog, table, in_progress.1, source, false),
             Self::Imported(snapshot) => {
                 check_current(catalog, snapshot).map(|()| vec![Change::Snapshot(snapshot.clone())])
             }
@@ -234,6 +320,10 @@ fn accept_clone(
             // Never below the snapshot's, since its files say under which version they were last swept.
             table.schema_version = table.schema_version.max(old.schema_version + 1);
             table.state = TableState::Disabled;
+            // Its history goes on, so that the restore can be undone too.
+            let history =
+                old.schema.settings().get_key_value("HISTORY").map(|(name, value)| (name.clone(), value.clone()));
+            table.schema.apply(&SchemaChange::SetTable { settings: history.into_iter().collect() })?;
             Procedure::of(&[Step::CloneManifests, Step::Retire])
         }
         Some(_) => return Err(ErrorKind::TableNotDisabled.error(format!("table {name} is enabled; disable it first"))),

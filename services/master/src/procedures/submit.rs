@@ -1,5 +1,6 @@
 //! Takes a command from its table's lock to the end of its procedure.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use staffa_model::{
@@ -10,7 +11,7 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use super::executor::Executor;
 use super::split_merge::{self, SplitOrMerge};
-use super::{commands, namespaces, policy};
+use super::{commands, history, namespaces, policy};
 use crate::catalog::{Catalog, Change};
 use crate::leadership::is_transient;
 
@@ -23,10 +24,15 @@ pub async fn submit(
     permit: OwnedSemaphorePermit,
 ) -> Result<()> {
     let table = table_to_lock(&executor.catalog.read(), command);
-    let lock = executor.locks.of(&table).lock_owned().await;
+    let source = if let AdminCommand::CloneTable { source, .. } = command { source } else { &table };
+    let mut locks = Vec::new();
+    // In order of name, so that two clones cannot wait for each other.
+    for table in BTreeSet::from([source, &table]) {
+        locks.push(executor.locks.of(table).lock_owned().await);
+    }
     let (owned, command, caller) = (executor.clone(), command.clone(), caller.clone());
     let work = async move {
-        let _held = (permit, lock);
+        let _held = (permit, locks);
         run(&owned, &table, &command, &caller, nonce).await
     };
     executor.leadership.run_to_end(work).await
@@ -55,20 +61,24 @@ fn table_to_lock(catalog: &Catalog, command: &AdminCommand) -> TableName {
     table.cloned().unwrap_or_else(meta::table_name)
 }
 
-/// During an upgrade, a process of the older release could not read a table whose durability it does not know.
+/// During an upgrade, a process of the older release could not read a table with a setting that it does not know.
 async fn check_servers_can_read(executor: &Executor, command: &AdminCommand) -> Result<()> {
-    let sets_bucket = |change: &SchemaChange| {
+    let needs = |schema: &TableSchema| match schema.settings().contains_key("HISTORY") {
+        true => Some((ClusterVersion::HISTORY, "HISTORY")),
+        false => (schema.durability() == Durability::Bucket).then_some((ClusterVersion::JOURNAL, "DURABILITY BUCKET")),
+    };
+    let change_needs = |change: &SchemaChange| {
         let mut probe = TableSchema::new(meta::table_name());
-        probe.apply(change).is_ok() && probe.durability() == Durability::Bucket
+        probe.apply(change).ok().and_then(|()| needs(&probe))
     };
-    let is_new = match command {
-        AdminCommand::CreateTable { schema, .. } => schema.durability() == Durability::Bucket,
-        AdminCommand::AlterTable { changes, .. } => changes.iter().any(sets_bucket),
-        _ => false,
+    let needed = match command {
+        AdminCommand::CreateTable { schema, .. } => needs(schema),
+        AdminCommand::AlterTable { changes, .. } => changes.iter().filter_map(change_needs).max(),
+        _ => None,
     };
-    let loads = if is_new { executor.assigner.heartbeats.ask_all().await } else { Vec::new() };
-    loads.iter().find(|load| load.version < ClusterVersion::JOURNAL).map_or(Ok(()), |old| {
-        Err(Error::invalid(format!("DURABILITY BUCKET needs the server at {} to be upgraded", old.server.address)))
+    let Some((version, setting)) = needed else { return Ok(()) };
+    executor.assigner.heartbeats.ask_all().await.iter().find(|load| load.version < version).map_or(Ok(()), |old| {
+        Err(Error::invalid(format!("{setting} needs the server at {} to be upgraded", old.server.address)))
     })
 }
 
@@ -85,6 +95,9 @@ async fn run(
     {
         return Ok(());
     }
+    if let AdminCommand::CloneTable { source, .. } = command {
+        executor.finish(source).await?;
+    }
     check_servers_can_read(executor, command).await?;
     let plans = executor.split_merge.plan(command).await?;
     let prepared = executor.snapshots.prepare(command, table).await?;
@@ -95,6 +108,7 @@ async fn run(
             _ => commands::accept(catalog, command)?,
         };
         namespaces::check_quotas(catalog, table, &changes)?;
+        history::assign_ids(catalog, executor.bucket.env(), &mut changes);
         policy::complete(catalog, caller, &mut changes)?;
         Ok(changes.into_iter().chain(nonce.map(Change::Nonce)).collect())
     };

@@ -10,9 +10,9 @@ use staffa_journal::Node;
 use staffa_model::journal::{Append, Seal, SealedPage};
 use staffa_model::report::{Inquiry, ServerReport};
 use staffa_model::{
-    BlockId, BulkLoadPart, BulkLoadProgress, ClusterVersion, CountPage, ErrorKind, Evicted, FileId, Get, LogId,
-    MultiRowMutation, Mutation, Operation, Outcome, RegionId, Result, Row, Scan, ScanPage, ScanPosition, ServerLoad,
-    TableName,
+    BlockId, BulkLoadPart, BulkLoadProgress, ChangePage, ChangeRead, ClusterVersion, CountPage, ErrorKind, Evicted,
+    FileId, Get, LogId, MultiRowMutation, Mutation, Operation, Outcome, RegionId, Result, Row, Scan, ScanPage,
+    ScanPosition, ServerLoad, TableName,
 };
 use staffa_regionserver::RegionServer;
 
@@ -74,6 +74,10 @@ impl Tables for Current<RegionServer> {
 
     async fn bulk_load(&self, call: &Call, table: &TableName, part: &BulkLoadPart) -> Result<BulkLoadProgress> {
         self.run()?.bulk_load(call, table, part).await
+    }
+
+    async fn changes(&self, call: &Call, table: &TableName, read: &ChangeRead) -> Result<ChangePage> {
+        self.run()?.changes(call, table, read).await
     }
 
     async fn scan(&self, call: &Call, table: &TableName, scan: &Scan, from: Option<&ScanPosition>) -> Result<ScanPage> {

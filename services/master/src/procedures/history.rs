@@ -1,0 +1,60 @@
+//! A table's history through the commands that replace its regions, and after it is dropped.
+
+use staffa_bucket::Bucket;
+use staffa_env::Env;
+use staffa_model::{
+    ChangePage, ChangeRead, ErrorKind, PageStart, RegionId, Result, SnapshotInfo, SnapshotName, TableInfo, TableName,
+};
+use staffa_storage::{Manifest, SnapshotManifest, StoredManifest};
+
+use crate::catalog::{Catalog, Change, SharedCatalog};
+use crate::parallel::in_parallel;
+
+/// Gives each table that a command writes the id of its history: the one that it has, or a new one.
+pub fn assign_ids(catalog: &Catalog, env: &Env, changes: &mut [Change]) {
+    for change in changes {
+        if let Change::Table(table) = change {
+            let earlier = catalog.tables.get(table.schema.name()).and_then(|earlier| earlier.history_id);
+            table.history_id = table.schema.history_ms().map(|_| earlier.unwrap_or_else(|| env.random_u64()));
+        }
+    }
+}
+
+/// The manifests of the closed regions that a truncation or a restore replaces. None unless they have the table's whole history.
+pub async fn predecessors(bucket: &Bucket, table: &TableInfo, regions: &[u64]) -> Result<Option<Vec<Manifest>>> {
+    let stored =
+        in_parallel(regions.iter().map(|&region| StoredManifest::read(bucket, RegionId(region))).collect()).await?;
+    let whole = |stored: StoredManifest| {
+        let manifest = stored.is_flushed().then_some(stored.manifest.ok()).flatten()?;
+        (manifest.history_id() == table.history_id && manifest.region().is_some()).then_some(manifest)
+    };
+    Ok(stored.into_iter().map(whole).collect())
+}
+
+/// Of the tables that had this name and have been dropped, the one that had it at `time_ms` or else next.
+pub fn dropped_after<'a>(catalog: &'a Catalog, table: &TableName, time_ms: i64) -> Option<&'a SnapshotInfo> {
+    let dropped =
+        catalog.snapshots.values().filter(|snapshot| snapshot.table == *table && snapshot.name.is_of_dropped_table());
+    dropped.filter(|snapshot| snapshot.created_ms >= time_ms).min_by_key(|snapshot| snapshot.created_ms)
+}
+
+pub async fn read_dropped(
+    bucket: &Bucket,
+    catalog: &SharedCatalog,
+    table: &TableName,
+    read: &ChangeRead,
+) -> Result<ChangePage> {
+    read.select.check()?;
+    let find = || {
+        let name =
+            if let PageStart::At(at) = read.from { Some(SnapshotName::of_dropped_table(at.history_id)) } else { None };
+        let found =
+            name.and_then(|name| catalog.read().snapshots.get(&name).filter(|it| it.table == *table).map(|it| it.id));
+        found.ok_or_else(|| ErrorKind::SnapshotNotFound.error(format!("no dropped table {table} has that history")))
+    };
+    let id = find()?;
+    let page =
+        async { staffa_storage::dropped_changes(bucket, &SnapshotManifest::read(bucket, id).await?, read).await }.await;
+    // The cleaner takes the files of a snapshot that has just expired.
+    find().and(page)
+}
