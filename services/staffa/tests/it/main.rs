@@ -8,6 +8,7 @@ mod bulk_loads;
 mod damage;
 mod formats;
 mod harness;
+mod history;
 mod maintenance;
 mod reader;
 mod recovery;
