@@ -40,15 +40,19 @@ pub async fn page(page_request: PageRequest, Path(name): Path<String>) -> Answer
         let place = html! { @if let Some(server) = server { (show::server_link(&server.address)) } };
         Line { region, load: loads.get(&region.id).copied(), place }
     });
+    let mut figures = vec![
+        ("Requests a second", show::rate(totals.rate)),
+        ("Stored", size(totals.file_bytes)),
+        ("Not yet flushed", size(totals.memstore_bytes)),
+        ("Regions", count(locations.len() as u64)),
+    ];
+    figures.extend(
+        table.schema.history_ms().map(|_| ("History", size(loads.values().map(|load| load.history_bytes).sum()))),
+    );
     let body = html! {
         (heading(&page_request, &table, ""))
         @if table.state == TableState::Enabled {
-            (show::figures(&[
-                ("Requests a second", show::rate(totals.rate)),
-                ("Stored", size(totals.file_bytes)),
-                ("Not yet flushed", size(totals.memstore_bytes)),
-                ("Regions", count(locations.len() as u64)),
-            ]))
+            (show::figures(&figures))
         }
         (gaps(&reports))
         (families(&page_request, &table, &reports))

@@ -15,6 +15,7 @@ const KINDS: [&str; 2] = ["read", "write"];
 
 pub struct TableMetrics {
     regions: IntGaugeVec,
+    history_bytes: IntGaugeVec,
     requests: IntCounterVec,
     /// Bytes in MemStores, files, and bytes in files.
     stores: [IntGaugeVec; 3],
@@ -23,7 +24,8 @@ pub struct TableMetrics {
 
 #[derive(Default)]
 struct Sums {
-    regions: BTreeMap<String, i64>,
+    /// How many, and the bytes of their histories.
+    regions: BTreeMap<String, (i64, u64)>,
     stores: BTreeMap<[String; 2], [u64; 3]>,
     /// A region's counts leave with it, so a table's grow by the differences.
     requests: BTreeMap<RegionId, [u64; 2]>,
@@ -33,7 +35,9 @@ impl TableMetrics {
     pub fn new() -> prometheus::Result<Self> {
         let by_family = |name: &str, help: &str| IntGaugeVec::new(Opts::new(name, help), &["table", "family"]);
         let requests = Opts::new("staffa_table_requests_total", "Rows got or written, and pages scanned");
+        let history = Opts::new("staffa_table_history_bytes", "Bytes in the files that only a table's history keeps");
         Ok(Self {
+            history_bytes: IntGaugeVec::new(history, &["table"])?,
             regions: IntGaugeVec::new(Opts::new("staffa_table_regions", "A table's open regions"), &["table"])?,
             requests: IntCounterVec::new(requests, &["table", "kind"])?,
             stores: [
@@ -47,7 +51,10 @@ impl TableMetrics {
 
     pub fn register(&self, registry: &Registry) -> prometheus::Result<()> {
         registry.register(Box::new(self.requests.clone()))?;
-        self.stores.iter().chain([&self.regions]).try_for_each(|gauge| registry.register(Box::new(gauge.clone())))
+        self.stores
+            .iter()
+            .chain([&self.regions, &self.history_bytes])
+            .try_for_each(|gauge| registry.register(Box::new(gauge.clone())))
     }
 
     pub fn publish(&self, regions: &[Arc<Region>]) {
@@ -69,14 +76,16 @@ impl TableMetrics {
                 *files += store.files;
                 *file_bytes += store.file_bytes;
             }
-            *now.regions.entry(table).or_default() += 1;
+            let (regions, history_bytes) = now.regions.entry(table).or_default();
+            (*regions, *history_bytes) = (*regions + 1, *history_bytes + load.history_bytes);
         }
         self.replace(&last, &now);
         *last = now;
     }
 
     fn replace(&self, last: &Sums, now: &Sums) {
-        for (table, regions) in &now.regions {
+        for (table, (regions, history_bytes)) in &now.regions {
+            self.history_bytes.with_label_values(&[table]).set(*history_bytes as i64);
             self.regions.with_label_values(&[table]).set(*regions);
         }
         for (labels, sums) in &now.stores {
@@ -84,7 +93,7 @@ impl TableMetrics {
         }
         // A removal fails only for a series that is not there.
         for table in last.regions.keys().filter(|table| !now.regions.contains_key(*table)) {
-            drop(self.regions.remove_label_values(&[table]));
+            [&self.regions, &self.history_bytes].iter().for_each(|gauge| drop(gauge.remove_label_values(&[table])));
             KINDS.into_iter().for_each(|kind| drop(self.requests.remove_label_values(&[&table[..], kind])));
         }
         for labels in last.stores.keys().filter(|labels| !now.stores.contains_key(*labels)) {
