@@ -1,7 +1,7 @@
 //! Snapshots.
 
 use jiff::Timestamp;
-use staffa_model::{AdminCommand, ErrorKind, SnapshotInfo, SnapshotName};
+use staffa_model::{AdminCommand, ErrorKind, SnapshotInfo, SnapshotName, parse_time};
 
 use super::{Command, Offer, name_pattern};
 use crate::arguments::Arguments;
@@ -41,6 +41,15 @@ pub(super) const COMMANDS: &[Command] = &[
         "Makes a new table of a snapshot, copying no data.\n  clone_snapshot 'monday', 'users_on_monday'",
     )
     .offering(Offer::Snapshots, Offer::NOTHING),
+    Command::new(
+        "clone_table",
+        clone_table,
+        "Makes a new table of another as it is now or, if that keeps a HISTORY, as it stood at a time such as
+AT => '2027-01-31T12:00:00Z'. With a time, that table may have been truncated or dropped since.
+  clone_table 'users', 'users_now'",
+    )
+    .with_options(&["AT"])
+    .offering(Offer::Tables, Offer::NOTHING),
     Command::new(
         "restore_snapshot",
         |session, arguments| session.execute(AdminCommand::RestoreSnapshot { name: only_name(arguments)? }),
@@ -96,6 +105,13 @@ fn clone(session: &mut Session, mut arguments: Arguments) -> Result {
         }
         other => other,
     })
+}
+
+fn clone_table(session: &mut Session, mut arguments: Arguments) -> Result {
+    let (source, table) = (arguments.table()?, arguments.table()?);
+    let at = arguments.options()?.take::<String>("AT")?;
+    let at_ms = at.map(|text| parse_time(&text).map_err(|error| error.context(format_args!("AT cannot be '{text}'"))));
+    session.execute(AdminCommand::CloneTable { source, table, at_ms: at_ms.transpose()? })
 }
 
 /// Prints the snapshots whose table and name match, and returns them.
