@@ -21,6 +21,8 @@ enum Command {
     Import(staffa_import::Args),
     /// Write a table as CSV, TSV, JSON Lines or Parquet
     Export(staffa_export::Args),
+    /// Print a table's committed writes as JSON Lines, and follow new ones
+    Changes(staffa_changes::Args),
     /// Copy tables to another bucket, and restore them into any cluster
     Backup(staffa_backup::Args),
     /// Move tables in from a running HBase, while its programs go on writing
@@ -49,6 +51,7 @@ pub fn main() -> ExitCode {
         }
         Command::Relay(args) => relay::run(args),
         Command::Export(args) => block_on(staffa_export::run(args)),
+        Command::Changes(args) => block_on(staffa_changes::run(args)),
         Command::Backup(args) => {
             create_files_private();
             block_on(staffa_backup::run(args))
