@@ -6,6 +6,7 @@ mod applications;
 mod backup;
 mod bucket;
 mod bulk_loads;
+mod changes;
 mod cluster_faults;
 mod cluster_growth;
 mod console;
