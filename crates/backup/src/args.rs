@@ -2,7 +2,7 @@
 
 use staffa_env::Env;
 use staffa_files::Cluster;
-use staffa_model::{SnapshotName, TableName};
+use staffa_model::{SnapshotName, TableName, parse_time};
 
 /// Copies tables to another bucket, and restores them into any cluster.
 #[derive(Debug, clap::Args)]
@@ -87,6 +87,9 @@ pub struct Restore {
     /// The tables to restore [default: all]
     #[arg(long = "table", value_name = "TABLE[,TABLE...]", value_delimiter = ',')]
     pub tables: Vec<TableName>,
+    /// Restore the tables as they stood at this time of their history, such as 2027-01-31T12:00:00Z
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    pub at: Option<i64>,
     /// Give the one table another name
     #[arg(long = "as", value_name = "TABLE")]
     pub new_name: Option<TableName>,

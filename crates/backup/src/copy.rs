@@ -1,4 +1,4 @@
-//! Copying the files of one table, less those that an earlier attempt has copied.
+//! Copying the files of one table, less those that are there already.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -19,10 +19,20 @@ pub struct Transfer<'a> {
     pub to: FileLocation<'a>,
 }
 
-/// `folder` holds every destination. Returns how many bytes were missing there.
-pub async fn copy_missing(table: &str, bucket: &Bucket, folder: &Path, mut files: Vec<Transfer<'_>>) -> Result<u64> {
-    let present: BTreeMap<_, _> = bucket.list(folder).await?.into_iter().map(|it| (it.location, it.size)).collect();
-    files.retain(|transfer| present.get(&transfer.to.path) != Some(&transfer.file.bytes));
+pub type Sizes = BTreeMap<Path, u64>;
+
+pub async fn sizes_in(bucket: &Bucket, folder: &Path) -> Result<Sizes> {
+    Ok(bucket.list(folder).await?.into_iter().map(|object| (object.location, object.size)).collect())
+}
+
+/// Adds the copies to the files that are `present` in `bucket`, and returns how many bytes those lacked.
+pub async fn copy_missing(
+    table: &str,
+    bucket: &Bucket,
+    present: &mut Sizes,
+    mut files: Vec<Transfer<'_>>,
+) -> Result<u64> {
+    files.retain(|Transfer { file, to, .. }| present.insert(to.path.clone(), file.bytes) != Some(file.bytes));
     let bytes = files.iter().map(|transfer| transfer.file.bytes).sum();
     let progress = &Progress::towards(Some(bytes));
     let copy = |Transfer { file, from, to }| async move {

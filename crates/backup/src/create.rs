@@ -10,7 +10,8 @@ use staffa_storage::{FileLocation, SnapshotManifest, layout};
 
 use crate::args::{Create, backup_name};
 
-use crate::copy::{Transfer, copy_missing};
+use crate::copy::{Transfer, copy_missing, sizes_in};
+use crate::policy::SavedPolicy;
 use crate::say;
 use crate::store::{Backup, Part, Plan, Store};
 
@@ -99,7 +100,8 @@ async fn plan(cluster: &Cluster, args: &Create, id: u64, mut taken_ms: i64) -> R
         }
     };
     let (parts, owns_snapshots) = (tables.iter().enumerate().map(part).collect(), args.snapshot.is_none());
-    Ok(Plan { id, cluster: cluster.id.clone(), taken_ms, parts, owns_snapshots, is_whole })
+    let policy = SavedPolicy::read(&cluster.admin, (!is_whole).then_some(&tables)).await?;
+    Ok(Plan { id, cluster: cluster.id.clone(), taken_ms, parts, owns_snapshots, is_whole, shares_files: true, policy })
 }
 
 /// Returns the backup's size, and how much of it this call copied.
@@ -115,7 +117,7 @@ async fn fill(cluster: &Cluster, store: &Store, backup: &mut Backup) -> Result<(
     for (number, part) in left.iter().filter(|_| owns_snapshots) {
         let name = part.snapshot.parse()?;
         match cluster
-            .ensure(AdminCommand::Snapshot { table: part.table.parse()?, name }, ErrorKind::SnapshotExists)
+            .ensure(AdminCommand::SnapshotWithHistory { table: part.table.parse()?, name }, ErrorKind::SnapshotExists)
             .await
         {
             // An earlier attempt may have taken the snapshot before the drop.
@@ -136,13 +138,24 @@ async fn fill(cluster: &Cluster, store: &Store, backup: &mut Backup) -> Result<(
     for (number, part) in left.into_iter().filter(|(number, _)| !backup.plan.parts[*number].is_dropped) {
         let image =
             SnapshotManifest::read(&cluster.bucket, cluster.snapshot(&part.snapshot.parse()?).await?.id).await?;
+        store.put_image(backup, number, &image).await?;
+    }
+    let mut present = sizes_in(&store.bucket, &backup.folder_of_files()).await?;
+    for (number, part) in backup.plan.tables() {
+        // If it has gone, the last step says so.
+        let Some(image) = store.image(backup, number).await? else { continue };
         let transfer = |(id, file)| {
             let from = FileLocation { bucket: &cluster.bucket, path: layout::file(id), id };
             Transfer { file, from, to: store.file(backup, number, id) }
         };
         let files = image.files().into_iter().map(transfer).collect();
-        copied += copy_missing(&part.table, &store.bucket, &backup.folder(number), files).await?;
-        store.put_image(backup, number, &image).await?;
+        copied += match copy_missing(&part.table, &store.bucket, &mut present, files).await {
+            // The files of a snapshot that has been deleted are not damaged.
+            Err(error) if error.kind() == ErrorKind::Corrupt => {
+                return cluster.snapshot(&part.snapshot.parse()?).await.and(Err(error));
+            }
+            copied => copied?,
+        };
     }
     store.finish(backup).await.map(|bytes| (bytes, copied))
 }

@@ -3,18 +3,21 @@
 use bytesize::ByteSize;
 use staffa_env::Env;
 use staffa_files::Cluster;
-use staffa_model::{AdminCommand, Error, ErrorKind, Namespace, Result, SnapshotName, TableName};
-use staffa_storage::{FileLocation, layout};
+use staffa_model::{AdminCommand, Error, ErrorKind, Namespace, Result, SnapshotName, TableName, UtcTime};
+use staffa_storage::{FileLocation, SnapshotManifest, layout};
 
 use crate::args::Restore;
 
-use crate::copy::{Transfer, copy_missing};
+use crate::copy::{Transfer, copy_missing, sizes_in};
+use crate::policy::Restored;
 use crate::store::{Backup, Plan, Store, image_path};
 use crate::{describe, say};
 
 /// One table on its way.
 struct RestoredTable {
     part: usize,
+    /// In the backup.
+    old_name: TableName,
     table: TableName,
     /// The same at every attempt, so that the next finds what this one has copied.
     snapshot: SnapshotName,
@@ -24,12 +27,16 @@ pub async fn run(args: &Restore, env: Env) -> Result<()> {
     let store = Store::open(&args.location, env.clone())?;
     let backup = match &args.name {
         Some(name) => store.existing(name).await?,
-        None => newest_fit(&store, &args.tables).await?,
+        None => first_after(&store, newest_fit(&store, &args.tables).await?, args).await?,
     };
     if backup.bytes.is_none() {
         return Err(Error::invalid(format!("backup {} is unfinished", backup.name)));
     }
     let chosen = choose(&backup, args)?;
+    // So that no table is restored unless the history of each reaches the time.
+    for restored in chosen.iter().filter(|_| args.at.is_some()) {
+        image(&store, &backup, restored.part, args.at).await?;
+    }
     staffa_bucket::check_owner(&args.database.data)?;
     let cluster = args.database.open(&args.location, env).await?;
 
@@ -51,9 +58,12 @@ pub async fn run(args: &Restore, env: Env) -> Result<()> {
             say(&format!("Table {} is left as it is, since an earlier attempt got that far", restored.table));
         } else {
             let advise = |error: Error| error.context(format_args!("cannot restore table {}", restored.table));
-            restore(&cluster, &store, &backup, restored).await.map_err(advise)?;
+            restore(&cluster, &store, &backup, restored, args.at).await.map_err(advise)?;
         }
     }
+    let tables = chosen.iter().map(|restored| (&restored.old_name, &restored.table)).collect();
+    let is_whole = args.tables.is_empty() && args.new_name.is_none();
+    backup.plan.policy.restore(&cluster.admin, &Restored { tables, is_whole }).await?;
     for restored in chosen {
         cluster.forget_snapshot(restored.snapshot).await?;
     }
@@ -91,6 +101,29 @@ async fn newest_fit(store: &Store, wanted: &[TableName]) -> Result<Backup> {
     choices.pop().ok_or_else(|| Error::invalid(format!("{} has no finished backup of {of_what}", store.url)))
 }
 
+/// The history of the first backup after `--at` reaches furthest back from there. Without such a one, gives `newest`.
+async fn first_after(store: &Store, newest: Backup, args: &Restore) -> Result<Backup> {
+    let Some(at_ms) = args.at else { return Ok(newest) };
+    let fits = |backup: &Backup| {
+        let Backup { plan, bytes, .. } = backup;
+        bytes.is_some()
+            && plan.is_like(&newest.plan)
+            && plan.taken_ms >= at_ms
+            && args.tables.iter().all(|it| has(backup, it))
+    };
+    Ok(store.list().await?.into_iter().find(fits).unwrap_or(newest))
+}
+
+/// Only what the restored table needs.
+async fn image(store: &Store, backup: &Backup, part: usize, at_ms: Option<i64>) -> Result<SnapshotManifest> {
+    let missing = || ErrorKind::Corrupt.error(format!("object {} is missing", image_path(backup, part)));
+    let image = store.image(backup, part).await?.ok_or_else(missing)?;
+    match at_ms {
+        Some(at_ms) => image.at(at_ms).map_err(|error| error.context(format_args!("in backup {}", backup.name))),
+        None => Ok(image.without_history()),
+    }
+}
+
 fn has(backup: &Backup, table: &TableName) -> bool {
     backup.plan.tables().any(|(_, part)| part.table == table.as_str())
 }
@@ -108,8 +141,9 @@ fn choose(backup: &Backup, args: &Restore) -> Result<Vec<RestoredTable>> {
         )));
     }
     let restored = |(part, table): (usize, TableName)| {
-        let snapshot = format!("restore-{:016x}-{part}", backup.plan.id).parse()?;
-        Ok(RestoredTable { part, table: args.new_name.clone().unwrap_or(table), snapshot })
+        let time = args.at.map(|at_ms| format!("-{at_ms}")).unwrap_or_default();
+        let snapshot = format!("restore-{:016x}-{part}{time}", backup.plan.id).parse()?;
+        Ok(RestoredTable { part, old_name: table.clone(), table: args.new_name.clone().unwrap_or(table), snapshot })
     };
     let wanted = tables.into_iter().filter(|(_, table)| args.tables.is_empty() || args.tables.contains(table));
     let chosen = wanted.map(restored).collect::<Result<Vec<_>>>()?;
@@ -119,10 +153,15 @@ fn choose(backup: &Backup, args: &Restore) -> Result<Vec<RestoredTable>> {
     Ok(chosen)
 }
 
-async fn restore(cluster: &Cluster, store: &Store, backup: &Backup, restored: &RestoredTable) -> Result<()> {
+async fn restore(
+    cluster: &Cluster,
+    store: &Store,
+    backup: &Backup,
+    restored: &RestoredTable,
+    at_ms: Option<i64>,
+) -> Result<()> {
     let (&RestoredTable { part, ref table, .. }, name) = (restored, || restored.snapshot.clone());
-    let missing = || ErrorKind::Corrupt.error(format!("object {} is missing", image_path(backup, part)));
-    let image = store.image(backup, part).await?.ok_or_else(missing)?;
+    let image = image(store, backup, part, at_ms).await?;
     let begin = AdminCommand::BeginSnapshotImport { name: name(), table: table.clone() };
     cluster.ensure(begin, ErrorKind::SnapshotExists).await?;
 
@@ -134,7 +173,7 @@ async fn restore(cluster: &Cluster, store: &Store, backup: &Backup, restored: &R
     };
     let (files, folder) =
         (imported.files().into_iter().map(transfer).collect(), layout::files_of(layout::import_wal(id)));
-    copy_missing(table.as_str(), &cluster.bucket, &folder, files).await?;
+    copy_missing(table.as_str(), &cluster.bucket, &mut sizes_in(&cluster.bucket, &folder).await?, files).await?;
     imported.create(&cluster.bucket, id).await?;
 
     let namespace = Namespace::new(table.namespace(), backup.plan.parts[part].namespace_properties.clone())?;
@@ -146,6 +185,7 @@ async fn restore(cluster: &Cluster, store: &Store, backup: &Backup, restored: &R
         cluster.forget_snapshot(name()).await?;
     }
     cloned?;
-    say(&format!("Restored table {table} from backup {} ({})", backup.name, ByteSize(image.bytes())));
+    let time = at_ms.map(|at_ms| format!(" as of {}", UtcTime(at_ms))).unwrap_or_default();
+    say(&format!("Restored table {table}{time} from backup {} ({})", backup.name, ByteSize(image.bytes())));
     Ok(())
 }

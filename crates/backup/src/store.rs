@@ -1,13 +1,14 @@
-//! The place where backups are kept. Each is a folder that needs no other.
+//! The place where backups are kept. Those of one cluster share their files.
 //!
 //! ```text
-//! NAME/plan                        what is to be copied; written first and deleted last
-//! NAME/tables/N/files/LOG/NUMBER   a StoreFile of the plan's Nth table
-//! NAME/tables/N/image              that table's snapshot, once all its files are there
-//! NAME/done                        written last and deleted first
+//! NAME/plan                              what is to be copied; written first and deleted last
+//! NAME/tables/N/image                    the snapshot of the plan's Nth table, written before its files
+//! NAME/done                              written last and deleted first
+//! .shared/CLUSTER/files/WAL/NUMBER       a StoreFile, for as long as any image names it
+//! NAME/tables/N/files/WAL/NUMBER         in version 1, a StoreFile of that table
 //! ```
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use staffa_bucket::envelope::Format;
@@ -17,8 +18,14 @@ use staffa_model::{Error, ErrorKind, FileId, Result, Settings};
 use staffa_storage::{FileLocation, SnapshotManifest, layout};
 
 use crate::args::BackupLocation;
+use crate::copy::sizes_in;
+use crate::policy::SavedPolicy;
 
 const PLAN: Format = Format { magic: *b"STBP", version: 1 };
+/// Of a plan whose files are shared. A release that would look for them in the backup's folder refuses it.
+const SHARING_PLAN: Format = Format { version: 2, ..PLAN };
+/// No backup can have this name.
+const SHARED: &str = ".shared";
 const DONE: Format = Format { magic: *b"STBD", version: 1 };
 const OWN_VARIABLES: &str = "BACKUP_";
 
@@ -40,6 +47,10 @@ pub struct Plan {
     /// Whether it was to have every table, whichever those were.
     #[prost(bool, tag = "6")]
     pub is_whole: bool,
+    #[prost(bool, tag = "7")]
+    pub shares_files: bool,
+    #[prost(message, required, tag = "8")]
+    pub policy: SavedPolicy,
 }
 
 impl Plan {
@@ -90,8 +101,13 @@ impl Backup {
         format!("{}/{rest}", self.name).into()
     }
 
-    pub fn folder(&self, part: usize) -> Path {
-        self.path(&format!("tables/{part}"))
+    /// It holds the files of every part, and may hold others.
+    pub fn folder_of_files(&self) -> Path {
+        if self.plan.shares_files { Path::from_iter([SHARED, &self.plan.cluster]) } else { self.path("tables") }
+    }
+
+    fn encode_plan(&self, env: &Env) -> bytes::Bytes {
+        if self.plan.shares_files { SHARING_PLAN } else { PLAN }.encode(env.unique_id(), &self.plan)
     }
 }
 
@@ -133,7 +149,7 @@ impl Store {
     /// From oldest to newest. A folder with no plan is somebody else's.
     pub async fn list(&self) -> Result<Vec<Backup>> {
         let mut backups = Vec::new();
-        for name in self.bucket.list_children(&Path::default()).await? {
+        for name in self.bucket.list_children(&Path::default()).await?.into_iter().filter(|name| name != SHARED) {
             if self.bucket.list_children(&name.as_str().into()).await?.iter().any(|child| child == "plan") {
                 backups.extend(self.find(&name).await?);
             }
@@ -147,7 +163,8 @@ impl Store {
         let Some((object, _)) = self.bucket.try_get(&plan).await? else { return Ok(None) };
         let end =
             self.bucket.try_get(&done).await?.map(|(object, _)| DONE.decode::<Done>(&done, object)).transpose()?;
-        Ok(Some(Backup { name: name.into(), plan: PLAN.decode(&plan, object)?, bytes: end.map(|end| end.bytes) }))
+        let plan = PLAN.decode_up_to(SHARING_PLAN.version, &plan, object)?;
+        Ok(Some(Backup { name: name.into(), plan, bytes: end.map(|end| end.bytes) }))
     }
 
     pub async fn existing(&self, name: &str) -> Result<Backup> {
@@ -157,7 +174,7 @@ impl Store {
     /// Refuses a folder that holds anything, since deleting the backup would empty it.
     pub async fn begin(&self, name: &str, plan: Plan) -> Result<Backup> {
         let backup = Backup { name: name.into(), plan, bytes: None };
-        let object = PLAN.encode(self.bucket.env().unique_id(), &backup.plan);
+        let object = backup.encode_plan(self.bucket.env());
         let is_free = self.bucket.list(&name.into()).await?.is_empty();
         if is_free && matches!(self.bucket.create(&backup.path("plan"), object).await?, Attempt::Won(_)) {
             return Ok(backup);
@@ -167,7 +184,7 @@ impl Store {
 
     pub async fn leave_out(&self, backup: &mut Backup, part: usize) -> Result<()> {
         backup.plan.parts[part].is_dropped = true;
-        self.bucket.put(&backup.path("plan"), PLAN.encode(self.bucket.env().unique_id(), &backup.plan)).await
+        self.bucket.put(&backup.path("plan"), backup.encode_plan(self.bucket.env())).await
     }
 
     /// Marks the backup complete, unless somebody has deleted some of it meanwhile. Returns its size.
@@ -175,8 +192,7 @@ impl Store {
         let gone = |path: &Path| {
             ErrorKind::Corrupt.error(format!("object {path} is missing; delete the backup, and begin again"))
         };
-        let (listed, mut bytes) = (self.bucket.list(&backup.path("tables")).await?, 0);
-        let sizes: BTreeMap<_, _> = listed.into_iter().map(|object| (object.location, object.size)).collect();
+        let (sizes, mut bytes) = (sizes_in(&self.bucket, &backup.folder_of_files()).await?, 0);
         for (part, _) in backup.plan.tables() {
             let image = self.image(backup, part).await?.ok_or_else(|| gone(&image_path(backup, part)))?;
             for (id, file) in image.files() {
@@ -197,14 +213,42 @@ impl Store {
         self.bucket.delete_many((0..backup.plan.parts.len()).map(|part| image_path(backup, part)).collect()).await?;
         let files = self.bucket.list(&backup.path("tables")).await?;
         self.bucket.delete_many(files.into_iter().map(|object| object.location).collect()).await?;
+        if backup.plan.shares_files {
+            self.delete_unnamed_files(backup).await?;
+        }
         self.bucket.delete(&backup.path("plan")).await
     }
 
-    pub fn file(&self, backup: &Backup, part: usize, id: FileId) -> FileLocation<'_> {
-        FileLocation { bucket: &self.bucket, path: format!("{}/{}", backup.folder(part), layout::file(id)).into(), id }
+    /// Of the files that `deleted` shared. They are listed first, since a backup's image comes before its files.
+    async fn delete_unnamed_files(&self, deleted: &Backup) -> Result<()> {
+        let mut unnamed: BTreeSet<_> = sizes_in(&self.bucket, &deleted.folder_of_files()).await?.into_keys().collect();
+        for backup in self.list().await?.iter().filter(|backup| backup.folder_of_files() == deleted.folder_of_files()) {
+            for (part, _) in backup.plan.tables() {
+                match self.image(backup, part).await? {
+                    Some(image) => {
+                        image.files().into_keys().for_each(|id| _ = unnamed.remove(&self.file(backup, part, id).path))
+                    }
+                    None if backup.bytes.is_some() => {
+                        let missing = image_path(backup, part);
+                        return Err(
+                            ErrorKind::Corrupt.error(format!("object {missing} is missing; delete that backup first"))
+                        );
+                    }
+                    None => {}
+                }
+            }
+        }
+        self.bucket.delete_many(unnamed.into_iter().collect()).await
     }
 
-    /// None until all of the table has been copied.
+    pub fn file(&self, backup: &Backup, part: usize, id: FileId) -> FileLocation<'_> {
+        let (folder, file) = (backup.folder_of_files(), layout::file(id));
+        let path =
+            if backup.plan.shares_files { format!("{folder}/{file}") } else { format!("{folder}/{part}/{file}") };
+        FileLocation { bucket: &self.bucket, path: path.into(), id }
+    }
+
+    /// None until the table's copy has begun.
     pub async fn image(&self, backup: &Backup, part: usize) -> Result<Option<SnapshotManifest>> {
         let path = image_path(backup, part);
         self.bucket.try_get(&path).await?.map(|(object, _)| SnapshotManifest::decode_object(&path, object)).transpose()
@@ -216,7 +260,7 @@ impl Store {
 }
 
 pub fn image_path(backup: &Backup, part: usize) -> Path {
-    format!("{}/image", backup.folder(part)).into()
+    backup.path(&format!("tables/{part}/image"))
 }
 
 fn options(location: &BackupLocation) -> Options {

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use staffa_client::{AdminCommand, Row, Scan};
-use staffa_e2e::{Minio, Output, Server, rows, run, staffa};
+use staffa_e2e::{Minio, Output, Server, repository, rows, run, staffa};
 
+use crate::changes::moment;
 use crate::standalone::assert_says;
 
 /// `staffa backup ACTION URL FLAGS...` on a server's database.
@@ -203,5 +204,84 @@ async fn a_table_that_is_dropped_before_its_snapshot_holds_no_backup_up() -> Res
     assert_says(resumed, &["Table b has been dropped", "has 1 table(s)"]);
     assert_eq!(server.client().await?.admin().list_snapshots().await?, []);
     assert_says(backup(&server, &["restore", url, "--as", "c"], &[]).await?.success()?, &["table c"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_backup_copies_only_what_is_new_and_keep_deletes_only_what_no_kept_one_needs() -> Result<()> {
+    let (first, second) = tokio::try_join!(Server::start(), Server::start())?;
+    let folder = first.scratch_dir().join("backups");
+    let url = folder.to_str().context("the path is not text")?;
+    let stored = || files_below(&folder).iter().map(|file| file.metadata().map_or(0, |it| it.len())).sum::<u64>();
+    let create = async |name| backup(&first, &["create", url, "--name", name, "--keep", "2"], &[]).await?.success();
+    let table = first.create_table("t").await?;
+    rows::load(&table, 0..10_000).await?;
+    create("one").await?;
+    let whole = stored();
+    for name in ["two", "three"] {
+        let before = stored();
+        rows::load(&table, 0..100).await?;
+        create(name).await?;
+        assert!((1..whole / 20).contains(&(stored() - before)), "{whole}, then {before}, then {}", stored());
+    }
+    let wanted = cells(&first, "t").await?;
+    first.shell("truncate 't'").await?.success()?;
+    create("four").await?;
+    assert_eq!(list(url).await?, ["three", "four"]);
+    backup(&second, &["restore", url, "--name", "three"], &[]).await?.success()?;
+    assert!(cells(&second, "t").await? == wanted);
+    create("five").await?;
+    assert!(stored() < 10_000, "{:?}", files_below(&folder));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_backup_alone_restores_a_time_within_its_history_with_the_grants_and_quotas() -> Result<()> {
+    let secret = [("STAFFA_CLUSTER_SECRET".to_owned(), "for-grants-and-quotas".to_owned())];
+    let start = || Server::builder().env(&secret[0].0, &secret[0].1).start();
+    let (first, second) = tokio::try_join!(start(), start())?;
+    let shell = async |server: &Server, script: &str| {
+        run(server.command("shell")?.arg("-n").envs(secret.clone()), script).await?.success()
+    };
+    let folder = second.scratch_dir().join("backups");
+    let url = folder.to_str().context("the path is not text")?;
+    let quota = "set_quota TYPE => THROTTLE, TABLE => 't', LIMIT => '99999req/sec'";
+    shell(&first, &format!("create 't', 'f', HISTORY => 3600; grant 'ada', 'R', 't', 'f'; grant 'root', 'A'; {quota}"))
+        .await?;
+    rows::load(&first.client().await?.table("t".parse()?), 0..1000).await?;
+    let (wanted, time) = (cells(&first, "t").await?, moment().await?);
+    shell(&first, "truncate 't'; put 't', 'later', 'f:q', 'v'").await?;
+    backup(&first, &["create", url], &secret).await?.success()?;
+    first.discard();
+
+    let too_early = backup(&second, &["restore", url, "--at", "2020-01-01"], &secret).await?;
+    assert_says(too_early.stderr, &["outside the history of table t, which begins at"]);
+    let restored = backup(&second, &["restore", url, "--at", &time, "--as", "then"], &secret).await?.success()?;
+    assert_says(restored, &["1 grant and 1 quota"]);
+    assert!(cells(&second, "then").await? == wanted);
+    assert_says(backup(&second, &["restore", url], &secret).await?.success()?, &["2 grants and 1 quota"]);
+    assert_says(shell(&second, "count 't'; user_permission 'then'; list_quotas").await?, &["1 row(s)", "ada", "then"]);
+    Ok(())
+}
+
+/// Release 0.1.0 wrote the sample, which has its files in its own folder.
+#[tokio::test]
+async fn a_backup_of_format_version_1_restores_beside_newer_ones_and_can_be_deleted() -> Result<()> {
+    let server = Server::start().await?;
+    let folder = server.scratch_dir().join("backups");
+    let url = folder.to_str().context("the path is not text")?;
+    let sample = repository().join("e2e/tests/formats/v1-backup");
+    run(std::process::Command::new("cp").arg("-R").arg(sample).arg(&folder), "").await?.success()?;
+    backup(&server, &["restore", url], &[]).await?.success()?;
+    backup(&server, &["create", url, "--name", "newer"], &[]).await?.success()?;
+    run(staffa()?.args(["backup", "delete", url, "released"]), "").await?.success()?;
+    assert!(files_below(&folder.join("released")).is_empty());
+    backup(&server, &["restore", url, "--as", "again"], &[]).await?.success()?;
+    let wanted = "[a [f:q@2=new, f:q@1=old], z [f:q@3=last]]";
+    for table in ["shop:t", "again"] {
+        let mut scan = Scan::all();
+        scan.select.versions = 2;
+        assert_eq!(format!("{:?}", server.client().await?.table(table.parse()?).scan(scan).collect().await?), wanted);
+    }
     Ok(())
 }
