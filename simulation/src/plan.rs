@@ -41,6 +41,7 @@ pub struct Plan {
     pub has_side_tables: bool,
     pub has_snapshots: bool,
     pub has_bulk_loads: bool,
+    pub has_histories: bool,
 }
 
 #[derive(Debug)]
@@ -140,6 +141,7 @@ impl Plan {
             has_side_tables: world.chance(0.4),
             has_snapshots: world.chance(0.4),
             has_bulk_loads: world.chance(0.3),
+            has_histories: world.chance(0.5),
         }
     }
 }

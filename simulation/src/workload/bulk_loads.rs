@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use staffa_client::{BulkSource, RegionLoader, Table};
+use staffa_client::{AdminClient, BulkSource, RegionLoader, Table};
 use staffa_model::{AdminCommand, Cell, CellKind, KeyRange, Mutation, Result, Row, Scan, TableName, TableSchema};
 use tokio::time::{Instant, timeout_at};
 
@@ -13,9 +13,9 @@ use super::chores::execute;
 use super::{is_passing, rows, table_name};
 use crate::cluster::Cluster;
 
-const FAMILIES: [&str; 2] = ["a", "b"];
-const TIMESTAMP: i64 = 1;
-const ROWS: usize = 6;
+pub const FAMILIES: [&str; 2] = ["a", "b"];
+pub const TIMESTAMP: i64 = 1;
+pub const ROWS: usize = 6;
 
 fn name() -> TableName {
     table_name("loads")
@@ -27,14 +27,14 @@ pub async fn create_table(cluster: &Cluster) -> Result<()> {
     cluster.operator().admin().create_table(schema).await
 }
 
-fn key(row: usize) -> String {
+pub fn key(row: usize) -> String {
     rows::place(row * rows::PLACES / ROWS)
 }
 
 /// One value for a column of each family, in every row.
-struct Load {
-    column: String,
-    value: String,
+pub struct Load {
+    pub column: String,
+    pub value: String,
 }
 
 #[async_trait]
@@ -126,14 +126,21 @@ async fn disturb(cluster: &Cluster, table: &Table) {
     loop {
         world.wait(0..=3000).await;
         let _checked_if_it_ends = read(cluster, table).await;
-        let Ok(regions) = admin.list_regions(&name()).await else { continue };
-        let ids: Vec<_> = regions.iter().map(|location| location.region.id).collect();
-        let command = world.pick(&[
-            AdminCommand::Split { table: name(), region: None, key: Some(key(world.below(ROWS)).into()) },
-            AdminCommand::Merge { regions: ids.iter().copied().take(2).collect() },
-            AdminCommand::Move { region: world.pick(&ids), server: None },
-            AdminCommand::Compact { table: name(), family: None, major: true, wait: false },
-        ]);
-        let _the_cells_stay_either_way = execute(&admin, command).await;
+        reshape(cluster, &admin, &name()).await;
     }
+}
+
+/// Splits, merges, moves, flushes or compacts the table's regions.
+pub async fn reshape(cluster: &Cluster, admin: &AdminClient, table: &TableName) {
+    let (world, name) = (&cluster.world, || table.clone());
+    let Ok(regions) = admin.list_regions(table).await else { return };
+    let ids: Vec<_> = regions.iter().map(|location| location.region.id).collect();
+    let command = world.pick(&[
+        AdminCommand::Split { table: name(), region: None, key: Some(key(world.below(ROWS)).into()) },
+        AdminCommand::Merge { regions: ids.iter().copied().take(2).collect() },
+        AdminCommand::Move { region: world.pick(&ids), server: None },
+        AdminCommand::Flush { table: name() },
+        AdminCommand::Compact { table: name(), family: None, major: true, wait: false },
+    ]);
+    let _the_cells_stay_either_way = execute(admin, command).await;
 }

@@ -1,6 +1,7 @@
 //! What users do meanwhile.
 
 mod bulk_loads;
+mod changes;
 mod chores;
 mod history;
 mod requests;
@@ -62,6 +63,9 @@ pub async fn run_until(cluster: &Arc<Cluster>, history: &Arc<History>, end: Inst
     }
     if cluster.plan.has_snapshots {
         users.spawn(side_tables::run_until(cluster.clone(), Life::WithSnapshots, end));
+    }
+    if cluster.plan.has_histories {
+        users.spawn(side_tables::run_until(cluster.clone(), Life::WithHistory, end));
     }
     if cluster.plan.checks_versions() {
         users.spawn(versions::run_until(cluster.clone(), end));

@@ -9,7 +9,7 @@ use staffa_model::{AdminCommand, Error, ErrorKind, Mutation, Result, Scan, Table
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::chores::execute;
-use super::{is_passing, rows, snapshots, table_name};
+use super::{changes, is_passing, rows, snapshots, table_name};
 use crate::cluster::Cluster;
 
 const MAX_TABLES: usize = 4;
@@ -19,6 +19,7 @@ const MAX_TABLES: usize = 4;
 pub enum Life {
     Plain,
     WithSnapshots,
+    WithHistory,
 }
 
 pub async fn run_until(cluster: Arc<Cluster>, life: Life, end: Instant) {
@@ -29,6 +30,7 @@ pub async fn run_until(cluster: Arc<Cluster>, life: Life, end: Instant) {
         let lived = match life {
             Life::Plain => timeout_at(end, live(&cluster, &client, &table)).await,
             Life::WithSnapshots => timeout_at(end, snapshots::live(&cluster, &client, &table)).await,
+            Life::WithHistory => timeout_at(end, changes::live(&cluster, &client, &table)).await,
         };
         match lived {
             Ok(Err(error)) if !(is_passing(&error) || cluster.plan.has_false_leases) || cluster.plan.is_calm => {
