@@ -42,13 +42,17 @@ impl Token {
         bytes.into()
     }
 
+    /// Anyone can make a checksum, and a cursor relies on ranges that do not overlap.
+    fn is_sound(&self) -> bool {
+        let are_apart = self.places.is_sorted_by(|one, next| one.range.ends_by(&next.range.start));
+        are_apart && self.places.iter().all(|place| !place.range.is_empty()) && *self != Self::default()
+    }
+
     /// The part of a token that is of `range`.
     pub fn parse(bytes: &[u8], range: &KeyRange) -> Result<Self> {
         let body =
             bytes.split_last_chunk().filter(|(body, checksum)| crc32fast::hash(body).to_le_bytes() == **checksum);
-        let token = body
-            .and_then(|(body, _)| Self::decode(body).ok())
-            .filter(|token| token.watermark_ms != 0 || !token.places.is_empty());
+        let token = body.and_then(|(body, _)| Self::decode(body).ok()).filter(Self::is_sound);
         let mut token = token.ok_or_else(|| Error::invalid("the token is not one that a change stream gave"))?;
         if token.range.intersect(range) != *range {
             return Err(Error::invalid(
@@ -66,7 +70,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_token_can_be_narrowed_but_not_widened_or_cut() {
+    fn a_token_can_be_narrowed_but_not_widened_cut_or_made_to_overlap() {
         let at = |sequence| ChangePosition { history_id: 1, sequence, after_ms: 0 };
         let mut token = Token { range: KeyRange::new("a", "z"), ..Token::default() };
         for (start, stop, sequence) in [("a", "c", 1), ("c", "m", 1), ("m", "z", 2)] {
@@ -76,5 +80,7 @@ mod tests {
         assert_eq!(Token::parse(&bytes, &part).unwrap().places, [Place { range: part.clone(), position: at(1) }]);
         assert!(Token::parse(&bytes, &KeyRange::all()).is_err());
         assert!((0..bytes.len()).all(|length| Token::parse(&bytes[..length], &part).is_err()));
+        token.add(&KeyRange::new("n", "z"), at(3));
+        assert!(Token::parse(&token.to_bytes(), &part).is_err());
     }
 }
