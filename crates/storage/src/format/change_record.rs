@@ -8,7 +8,7 @@
 //! edits of no family. Its first edit is one, whose timestamp is the commit time.
 
 use smallvec::SmallVec;
-use staffa_model::{Cell, CellKind, Change, ChangeSelection, FamilyId, RegionId, Row, RowBuilder, TableSchema};
+use staffa_model::{Cell, CellKind, Change, Family, FamilyId, RegionId, Row, RowBuilder};
 
 use super::codec::{put_bytes, put_varint, take_bytes, take_varint};
 use super::entry::{Entry, Key, NONCE_FAMILY};
@@ -53,11 +53,12 @@ impl<'a> OldestVersion<'a> {
     }
 }
 
-pub fn encode(schema: &TableSchema, edits: &[Edit<'_>]) -> Vec<u8> {
+/// `families` must have those of the edits.
+pub fn encode<'a>(families: impl Iterator<Item = &'a Family>, edits: &[Edit<'_>]) -> Vec<u8> {
     let is_nonce = |edit: &&Edit<'_>| edit.family == NONCE_FAMILY && !edit.entry.key.qualifier.is_empty();
     let edits = &edits[..edits.len() - edits.iter().rev().take_while(is_nonce).count()];
-    let is_written = |family: &&staffa_model::Family| edits.iter().any(|edit| edit.family == family.id());
-    let families: SmallVec<[_; 4]> = schema.families().iter().filter(is_written).collect();
+    let is_written = |family: &&Family| edits.iter().any(|edit| edit.family == family.id());
+    let families: SmallVec<[_; 4]> = families.filter(is_written).collect();
     let cell_bytes = |edit: &Edit<'_>| 8 + edit.entry.key.qualifier.len() + edit.entry.value.len();
     let row_bytes = edits.first().map_or(0, |edit| edit.entry.key.row.len());
     let mut change = Vec::with_capacity(48 + row_bytes + edits.iter().map(cell_bytes).sum::<usize>());
@@ -85,14 +86,18 @@ impl<'a> ChangeRecord<'a> {
         Self { families, record: Record::at_start_of(&bytes[at..]) }
     }
 
-    /// Gives `change` the origins, and the cells of the families that are selected in the rows that are `wanted`.
-    pub fn fill(&self, change: &mut Change, select: &ChangeSelection, wanted: impl Fn(&[u8]) -> bool) {
+    /// Gives `change` the origins, and the cells of the selected families in the rows that are `wanted`.
+    pub fn fill(
+        &self,
+        change: &mut Change,
+        is_selected: impl Fn(FamilyId, &[u8]) -> bool,
+        wanted: impl Fn(&[u8]) -> bool,
+    ) {
         let edits = self.record.edits();
         let origins = edits.iter().find(|edit| edit.family == NONCE_FAMILY);
         change.origins = origins.map_or_else(Vec::new, |edit| wal_record::decode_origins(edit.entry.value));
-        let is_selected = |name: &[u8]| select.families.is_empty() || select.families.iter().any(|it| it == name);
         let cell = |edit: &Edit<'a>| {
-            let &(_, family) = self.families.iter().find(|(id, name)| *id == edit.family && is_selected(name))?;
+            let &(_, family) = self.families.iter().find(|(id, name)| *id == edit.family && is_selected(*id, name))?;
             let Entry { key: Key { qualifier, timestamp, kind, .. }, ttl_ms, value } = edit.entry;
             Some(Cell { family, qualifier, timestamp, kind, ttl_ms, value })
         };

@@ -73,6 +73,7 @@ pub struct Present {
 
 /// Fills a page, first from files and then with whatever is newer.
 pub struct PageFiller<'a> {
+    table: &'a TableInfo,
     read: &'a ChangeRead,
     range: KeyRange,
     files: Vec<&'a ChangeFile>,
@@ -86,7 +87,7 @@ pub struct PageFiller<'a> {
 impl<'a> PageFiller<'a> {
     /// Fails if the history does not reach where the page is to begin.
     pub fn new(
-        table: &TableInfo,
+        table: &'a TableInfo,
         history: Option<&'a History>,
         read: &'a ChangeRead,
         present: Present,
@@ -116,7 +117,7 @@ impl<'a> PageFiller<'a> {
         }
         let events = bases.into_iter().filter(|base| base.event.is_some() && base.sequence > next.sequence).collect();
         let page = ChangePage { stop: range.stop.clone(), next, present_ms: present.time_ms, ..ChangePage::default() };
-        Ok(Self { read, range, files: changes, events, page, bytes: 0, passed_bytes: 0 })
+        Ok(Self { table, read, range, files: changes, events, page, bytes: 0, passed_bytes: 0 })
     }
 
     /// That of the last change that it has passed.
@@ -164,7 +165,12 @@ impl<'a> PageFiller<'a> {
         let (select, mut change) = (&self.read.select, Change::new(kind, commit_ms));
         let is_own =
             |row: &[u8]| select.shards <= 1 || hash_row(row) % u64::from(select.shards) == u64::from(select.shard);
-        ChangeRecord::new(bytes).fill(&mut change, select, |row| self.range.contains(row) && is_own(row));
+        // A right on a family is none on an earlier one of its name.
+        let is_selected = |id, name: &[u8]| {
+            let is_replaced = || self.table.schema.families().iter().any(|now| now.name() == name && now.id() != id);
+            select.families.is_empty() || (select.families.iter().any(|family| family == name) && !is_replaced())
+        };
+        ChangeRecord::new(bytes).fill(&mut change, is_selected, |row| self.range.contains(row) && is_own(row));
         if !change.rows.is_empty() {
             self.bytes += change.size_bytes();
             self.page.changes.push(change);

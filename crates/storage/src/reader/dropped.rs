@@ -19,7 +19,8 @@ pub async fn dropped_changes(bucket: &Bucket, snapshot: &SnapshotManifest, read:
     let manifest = &region.ok_or_else(|| Error::invalid("the snapshot has no region there"))?.manifest;
     let time_ms = snapshot.created_ms.max(manifest.next_commit_ms());
     let present = Present { sequence: manifest.flushed_sequence, time_ms };
-    let mut page = PageFiller::new(&snapshot.table()?, manifest.history.as_ref(), read, present)?;
+    let table = snapshot.table()?;
+    let mut page = PageFiller::new(&table, manifest.history.as_ref(), read, present)?;
     let source = BlockSource::new(bucket.clone(), MEMORY_BYTES, None)?;
     let open = |listed: &ChangeFile| Arc::new(StoreFile::new(listed.file.clone(), None));
     page.read_files(&source, open, present.sequence).await?;

@@ -68,7 +68,7 @@ impl<'a> BulkLoad<'a> {
             }
             if let Some((writer, count)) = self.changes.as_mut().filter(|_| !edits.is_empty()) {
                 *count += 1;
-                writer.push(*count, 0, &change_record::encode(&table.schema, &edits)).await?;
+                writer.push(*count, 0, &change_record::encode(table.schema.families().iter(), &edits)).await?;
             }
         }
         Ok(())

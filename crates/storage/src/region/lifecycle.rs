@@ -56,9 +56,7 @@ impl Region {
         if manifest.history.as_ref().is_some_and(|history| history.schema_version() > table.schema_version) {
             return Err(stale_schema(&table));
         }
-        let mut history = HistoryState::default();
-        history.is_recording = table.history_id.is_some();
-        history.adopt(&context, manifest, &info.range);
+        let history = HistoryState::new(&context, &table, manifest, &info.range)?;
         let files =
             manifest.files.iter().map(|file| StoreFile::new(file.clone(), Some(context.held.hold(file.id()))).into());
         let mut view = View::new(table, &[])?;

@@ -330,3 +330,21 @@ async fn a_damaged_change_file_is_named_by_the_stream_and_by_verify() -> Result<
     assert_eq!(world.keys("t", Scan::all()).await?, "a");
     Ok(())
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_dropped_familys_changes_outlive_a_crash_and_are_not_those_of_its_successor() -> Result<()> {
+    let mut world = world_keeping(3600).await?;
+    write(&world, Mutation::new("a").put("g", "q", "old")).await?;
+    let changes = vec![
+        SchemaChange::DeleteFamily { name: "g".into() },
+        SchemaChange::AddFamily { name: "g".into(), settings: [].into() },
+    ];
+    world.run(AdminCommand::AlterTable { table: name("t"), changes }).await?;
+    write(&world, Mutation::new("a").put("g", "q", "new")).await?;
+    world.crash().await;
+    assert_eq!(news(&world, &mut ChangeStart::Earliest).await?, "a(g=old) a(g=new)");
+    let mut select = ChangeSelection::default();
+    select.families = vec!["g".into()];
+    assert_eq!(shown(&read(&world.table("t"), select, &ChangeStart::Earliest).await?.0), "a(g=new)");
+    Ok(())
+}

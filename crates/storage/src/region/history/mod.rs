@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use staffa_model::{FileId, KeyRange, Result, TableInfo};
+use staffa_model::{Family, FileId, KeyRange, Result, TableInfo};
 
 pub use self::versions::oldest_versions;
 use super::Region;
@@ -46,16 +46,31 @@ struct FlushedHistory {
     is_based: bool,
 }
 
-#[derive(Default)]
 pub struct HistoryState {
     /// Whether writes are kept. That begins before the first base, so none can fall between the two.
     pub is_recording: bool,
     /// The highest commit time so far, or a later time that a watermark has vouched for.
     clock_ms: i64,
     flushed: Option<Arc<FlushedHistory>>,
+    /// For the writes in an earlier owner's WAL.
+    dropped_families: Vec<Family>,
 }
 
 impl HistoryState {
+    pub fn new(context: &RegionContext, table: &TableInfo, manifest: &Manifest, range: &KeyRange) -> Result<Self> {
+        let bases = manifest.history.iter().flat_map(|history| &history.bases);
+        let schemas: BTreeMap<_, _> = bases.map(|base| (base.table.schema_version(), &base.table)).collect();
+        let mut families = BTreeMap::new();
+        for record in schemas.into_values() {
+            families.extend(record.clone().into_table()?.schema.families().iter().map(|it| (it.id(), it.clone())));
+        }
+        families.retain(|id, _| table.schema.families().iter().all(|family| family.id() != *id));
+        let (is_recording, dropped_families) = (table.history_id.is_some(), families.into_values().collect());
+        let mut state = Self { is_recording, clock_ms: 0, flushed: None, dropped_families };
+        state.adopt(context, manifest, range);
+        Ok(state)
+    }
+
     /// A commit time, which never falls whatever the wall clock does.
     pub fn tick(&mut self, now_ms: i64) -> i64 {
         self.clock_ms = self.clock_ms.max(now_ms);
@@ -106,7 +121,11 @@ impl Region {
     pub(super) fn record(&self, state: &mut WriteState, sequence: u64, edits: &[Edit<'_>]) -> usize {
         let Some(commit_ms) = change_record::commit_ms(edits) else { return 0 };
         state.history.tick(commit_ms);
-        let bytes = change_record::encode(&self.view.read().table.schema, &edits[1..]);
+        let view = self.view.read();
+        let bytes = change_record::encode(
+            view.table.schema.families().iter().chain(&state.history.dropped_families),
+            &edits[1..],
+        );
         let taken = bytes.capacity() + CHANGE_OVERHEAD_BYTES;
         Arc::make_mut(&mut state.active.changes).push(RecentChange { sequence, commit_ms, bytes: bytes.into() });
         self.changed.notify_waiters();
