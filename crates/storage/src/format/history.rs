@@ -3,6 +3,8 @@
 //! A split narrows the key range of each, and a merge keeps those of both parents. So of two that share a row, the later
 //! has all the rows of the earlier, and comes later in its list.
 
+use std::collections::BTreeSet;
+
 use staffa_model::meta::TableRecord;
 use staffa_model::{ChangeKind, Error, ErrorKind, KeyRange, TableName, UtcTime};
 
@@ -169,23 +171,32 @@ impl History {
         self.bases.push(base);
     }
 
-    /// Whether [`Self::expire`] would find work.
-    pub fn has_expired(&self, horizon_ms: i64) -> bool {
-        (0..self.bases.len()).any(|base| self.is_replaced(base, horizon_ms))
+    /// The earliest horizon at which [`Self::expire`] finds work: the time of the oldest base that follows another.
+    pub fn first_replacement_ms(&self) -> Option<i64> {
+        let mut starts = BTreeSet::<&[u8]>::new();
+
+        let mut earliest_ms = None::<i64>;
+        for base in &self.bases {
+            if starts.range(&base.range.start[..]..).next().is_some_and(|start| base.range.contains(start)) {
+                earliest_ms = Some(earliest_ms.map_or(base.time_ms, |ms| ms.min(base.time_ms)));
+            }
+            starts.insert(&base.range.start);
+        }
+        earliest_ms
     }
 
     /// Drops what only times before `horizon_ms` need.
     pub fn expire(&mut self, horizon_ms: i64) {
-        let mut replaced =
-            (0..self.bases.len()).map(|base| self.is_replaced(base, horizon_ms)).collect::<Vec<_>>().into_iter();
-        self.bases.retain(|_| replaced.next() == Some(false));
-        let old = || self.bases.iter().filter(|base| base.time_ms <= horizon_ms);
-        self.changes.retain(|changes| !old().any(|base| base.covers(&changes.range, changes.file.max_sequence)));
-    }
-
-    fn is_replaced(&self, base: usize, horizon_ms: i64) -> bool {
-        let Base { range, sequence, .. } = &self.bases[base];
-        self.bases[base + 1..].iter().any(|later| later.time_ms <= horizon_ms && later.covers(range, *sequence))
+        // Those of the old bases that no later old one replaces, newest first.
+        let (mut old, mut kept) = (Vec::<Base>::new(), Vec::new());
+        for base in std::mem::take(&mut self.bases).into_iter().rev() {
+            if !old.iter().any(|later| later.covers(&base.range, base.sequence)) {
+                old.extend((base.time_ms <= horizon_ms).then(|| base.clone()));
+                kept.push(base);
+            }
+        }
+        self.bases = kept.into_iter().rev().collect();
+        self.changes.retain(|changes| !old.iter().any(|base| base.covers(&changes.range, changes.file.max_sequence)));
     }
 
     /// The history of the first rows of `range`, as far as they have always been in one region.
@@ -269,7 +280,7 @@ mod tests {
         merged.expire(49);
         assert_eq!(sequences(merged.lineage(&all).unwrap()), (low, vec![5, 95], vec![7, 95, 99]));
         assert_eq!(sequences(merged.lineage(&high).unwrap()), (high, vec![0, 95], vec![90, 95, 99]));
-        assert!(merged.has_expired(50) && !merged.has_expired(49));
+        assert_eq!(merged.first_replacement_ms(), Some(50));
         merged.expire(50);
         assert_eq!(sequences(merged.lineage(&all).unwrap()), (all, vec![95], vec![99]));
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use staffa_model::{ErrorKind, Family, FileId, KeepDeletedCells, Result};
 
-use super::Region;
+use super::{Region, history};
 use crate::compaction::{CompactionMatcher, Depth, policy, rewrite};
 use crate::format::counts::Counts;
 use crate::format::entry::NONCE_FAMILY;
@@ -225,10 +225,9 @@ impl Region {
             manifest.files.retain(|file| inputs.iter().all(|input| input.info != *file));
             manifest.files.extend(output.iter().map(|file| file.info.clone()));
             manifest.purged_ms = manifest.purged_ms.max(purged_ms);
-            if let Some(history) =
-                manifest.history.as_mut().filter(|_| output.as_ref().is_none_or(|it| it.info.is_major))
-            {
-                history.note_purge(inputs.iter().map(|file| &file.info));
+            let output = output.as_ref().map(|file| &file.info);
+            if output.is_none_or(|file| file.is_major) {
+                history::note_purge(manifest, (&self.table(), &self.info.range), inputs, output);
             }
         })
         .await?;

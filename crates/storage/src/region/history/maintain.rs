@@ -88,10 +88,13 @@ impl Region {
         self.context.run_to_end(work).await
     }
 
-    fn choose_job<'a>(&self, FlushedHistory { history, is_based, .. }: &'a FlushedHistory) -> Option<Job<'a>> {
+    fn choose_job<'a>(
+        &self,
+        FlushedHistory { history, is_based, replaced_ms, .. }: &'a FlushedHistory,
+    ) -> Option<Job<'a>> {
         let (kept_ms, now_ms) = (self.table().schema.history_ms()?, self.context.env().now_ms());
         let newest = history.bases.last()?;
-        if history.has_expired(now_ms - kept_ms) {
+        if replaced_ms.is_some_and(|replaced_ms| replaced_ms <= now_ms - kept_ms) {
             return Some(Job::Expire { horizon_ms: now_ms - kept_ms });
         }
         let has_changed = !is_based || self.applied.load(Ordering::Acquire) > newest.sequence;

@@ -44,6 +44,8 @@ struct FlushedHistory {
     bytes: u64,
     /// Whether the newest base has just the region's rows and files.
     is_based: bool,
+    /// See [`History::first_replacement_ms`].
+    replaced_ms: Option<i64>,
 }
 
 pub struct HistoryState {
@@ -99,6 +101,7 @@ impl HistoryState {
             sequence: manifest.flushed_sequence,
             files: history.changes.iter().map(open).collect(),
             bytes: sizes.values().sum(),
+            replaced_ms: history.first_replacement_ms(),
             is_based: history.bases.last().is_some_and(|base| base.range == *range && ids(&base.files) == own),
             history,
         }));
@@ -149,6 +152,39 @@ impl Region {
     }
 }
 
+/// For a compaction of all of a family's files, which has dropped the markers of `inputs` and put `output` in their place.
+pub fn note_purge(
+    manifest: &mut Manifest,
+    of: (&TableInfo, &KeyRange),
+    inputs: &[Arc<StoreFile>],
+    output: Option<&FileRef>,
+) {
+    let Some(history) = &mut manifest.history else { return };
+    history.note_purge(inputs.iter().map(|file| &file.info));
+    let is_newer =
+        |file: &&FileRef| Some(*file) != output && inputs.iter().any(|input| input.info.family == file.family);
+    let flushed_meanwhile: Vec<_> = manifest.files.iter().filter(is_newer).cloned().collect();
+    add_base_if_uncovered(manifest, of, flushed_meanwhile.iter());
+}
+
+/// A marker that a compaction has dropped hides no value in `files`. So those cannot be applied to a base that has it.
+fn add_base_if_uncovered<'a>(
+    manifest: &mut Manifest,
+    (table, range): (&TableInfo, &KeyRange),
+    files: impl Iterator<Item = &'a FileRef>,
+) {
+    let oldest = files.filter(|file| file.family != NONCE_FAMILY).map(|file| file.min_put_timestamp).min();
+    let base = manifest.history.as_ref().and_then(|history| {
+        let purge = history.purge.filter(|purge| oldest.is_some_and(|oldest| oldest <= purge.timestamp))?;
+        let times =
+            history.bases.iter().map(|base| base.time_ms).chain(history.changes.iter().map(ChangeFile::last_ms));
+        Some(manifest.base(table, range, times.fold(purge.time_ms, i64::max)))
+    });
+    if let Some((history, base)) = manifest.history.as_mut().zip(base) {
+        history.add_base(base);
+    }
+}
+
 /// Adds to a manifest the files of a flush or a bulk load, which end at `sequence`, and their changes.
 pub fn add_files(
     manifest: &mut Manifest,
@@ -157,18 +193,8 @@ pub fn add_files(
     changes: Option<&ChangeFile>,
     sequence: u64,
 ) {
-    // A marker that a compaction has dropped hides no later value. So these cannot be applied to a base that has it.
-    let oldest =
-        files.iter().filter(|file| file.info.family != NONCE_FAMILY).map(|file| file.info.min_put_timestamp).min();
-    let base_ms = manifest.history.as_ref().and_then(|history| {
-        let purge = history.purge.filter(|purge| oldest.is_some_and(|oldest| oldest <= purge.timestamp))?;
-        let times =
-            history.bases.iter().map(|base| base.time_ms).chain(history.changes.iter().map(ChangeFile::last_ms));
-        Some(times.fold(purge.time_ms, i64::max))
-    });
-    let base = base_ms.map(|time_ms| manifest.base(table, range, time_ms));
+    add_base_if_uncovered(manifest, (table, range), files.iter().map(|file| &file.info));
     if let Some(history) = &mut manifest.history {
-        base.into_iter().for_each(|base| history.add_base(base));
         history.changes.extend(changes.cloned());
     }
     manifest.files.extend(files.iter().map(|file| file.info.clone()));
