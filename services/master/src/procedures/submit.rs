@@ -1,13 +1,14 @@
 //! Takes a command from its table's lock to the end of its procedure.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use staffa_model::{
     AdminCommand, Caller, ClusterVersion, Durability, Error, ErrorKind, Result, SchemaChange, TableName, TableSchema,
     meta,
 };
-use tokio::sync::OwnedSemaphorePermit;
+use tokio::sync::{OwnedMutexGuard, OwnedSemaphorePermit};
 
 use super::executor::Executor;
 use super::split_merge::{self, SplitOrMerge};
@@ -25,15 +26,15 @@ pub async fn submit(
 ) -> Result<()> {
     let table = table_to_lock(&executor.catalog.read(), command);
     let source = if let AdminCommand::CloneTable { source, .. } = command { source } else { &table };
-    let mut locks = Vec::new();
+    let mut locks = BTreeMap::new();
     // In order of name, so that two clones cannot wait for each other.
     for table in BTreeSet::from([source, &table]) {
-        locks.push(executor.locks.of(table).lock_owned().await);
+        locks.insert(table.clone(), executor.locks.of(table).lock_owned().await);
     }
     let (owned, command, caller) = (executor.clone(), command.clone(), caller.clone());
     let work = async move {
-        let _held = (permit, locks);
-        run(&owned, &table, &command, &caller, nonce).await
+        let _held = (permit, locks.remove(&table));
+        run(&owned, &table, &command, &caller, nonce, locks.into_values().next()).await
     };
     executor.leadership.run_to_end(work).await
 }
@@ -82,12 +83,22 @@ async fn check_servers_can_read(executor: &Executor, command: &AdminCommand) -> 
     })
 }
 
+/// Until every server's clock has passed the time, a write could still be committed by it, and be missing from its clone.
+async fn outwait_clocks(executor: &Executor, at_ms: i64) {
+    let skew_ms = 2 * executor.assigner.heartbeats.largest_skew_ms() as i64;
+    let age_ms = executor.bucket.env().now_ms().saturating_sub(at_ms);
+    if (0..=skew_ms).contains(&age_ms) {
+        tokio::time::sleep(Duration::from_millis((skew_ms - age_ms) as u64 + 1)).await;
+    }
+}
+
 async fn run(
     executor: &Executor,
     table: &TableName,
     command: &AdminCommand,
     caller: &Caller,
     nonce: Option<u128>,
+    source_lock: Option<OwnedMutexGuard<()>>,
 ) -> Result<()> {
     executor.finish(table).await?;
     if let Some(nonce) = nonce
@@ -95,8 +106,9 @@ async fn run(
     {
         return Ok(());
     }
-    if let AdminCommand::CloneTable { source, .. } = command {
+    if let AdminCommand::CloneTable { source, at_ms, .. } = command {
         executor.finish(source).await?;
+        outwait_clocks(executor, at_ms.unwrap_or(i64::MIN)).await;
     }
     check_servers_can_read(executor, command).await?;
     let plans = executor.split_merge.plan(command).await?;
@@ -116,7 +128,8 @@ async fn run(
     // A snapshot that is refused here leaves its manifest behind.
     let has_garbage =
         if accepted.is_ok() { matches!(command, AdminCommand::DeleteSnapshot { .. }) } else { prepared.is_some() };
-    drop(prepared);
+    // A clone's replay can take long, and needs nothing more of its source.
+    drop((prepared, source_lock));
     if has_garbage {
         executor.garbage.notify_one();
     }
