@@ -358,6 +358,9 @@ pub fn begin_import(catalog: &Catalog, name: &SnapshotName, table: &TableName) -
 }
 
 fn check_free(catalog: &Catalog, name: &SnapshotName) -> Result<()> {
+    if name.is_of_dropped_table() {
+        return Err(Error::invalid(format!("names such as {name} are for the histories of dropped tables")));
+    }
     if catalog.snapshots.contains_key(name) {
         return Err(ErrorKind::SnapshotExists.error(format!("snapshot {name} already exists")));
     }
