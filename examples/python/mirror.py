@@ -28,7 +28,8 @@ STATEMENTS = {
     row_pb2.DELETE_MARKER_DELETE_FAMILY_VERSION: DELETE + "timestamp = :timestamp",
     row_pb2.DELETE_MARKER_DELETE_FAMILY: DELETE + "timestamp <= :timestamp",
 }
-PASSING = {grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED, grpc.StatusCode.RESOURCE_EXHAUSTED}
+# The last is for a table that is disabled.
+PASSING = {"UNAVAILABLE", "DEADLINE_EXCEEDED", "RESOURCE_EXHAUSTED", "FAILED_PRECONDITION"}
 
 
 def apply(store: sqlite3.Connection, change: pb.Change) -> None:
@@ -63,7 +64,7 @@ def main(table: str, file: str, address: str = "127.0.0.1:16020") -> None:
         try:
             return follow(table_pb2_grpc.TableServiceStub(channel), table, store)
         except grpc.RpcError as error:
-            if error.code() not in PASSING:
+            if error.code().name not in PASSING:
                 sys.exit(error.details())
             time.sleep(1)
 

@@ -49,5 +49,5 @@ async fn print(args: &Args) -> Result<()> {
 }
 
 fn is_passing(error: &Error) -> bool {
-    error.kind().is_retryable() || error.kind() == ErrorKind::DeadlineExceeded
+    error.kind().is_retryable() || matches!(error.kind(), ErrorKind::DeadlineExceeded | ErrorKind::TableDisabled)
 }
