@@ -100,7 +100,11 @@ async fn plan(cluster: &Cluster, args: &Create, id: u64, mut taken_ms: i64) -> R
         }
     };
     let (parts, owns_snapshots) = (tables.iter().enumerate().map(part).collect(), args.snapshot.is_none());
-    let policy = SavedPolicy::read(&cluster.admin, (!is_whole).then_some(&tables)).await?;
+    // A snapshot's table can have been dropped, and its name have passed to someone else.
+    let policy = match owns_snapshots {
+        true => SavedPolicy::read(&cluster.admin, (!is_whole).then_some(&tables)).await?,
+        false => SavedPolicy::default(),
+    };
     Ok(Plan { id, cluster: cluster.id.clone(), taken_ms, parts, owns_snapshots, is_whole, shares_files: true, policy })
 }
 
