@@ -12,8 +12,8 @@ use crate::args::{Create, backup_name};
 
 use crate::copy::{Transfer, copy_missing, sizes_in};
 use crate::policy::SavedPolicy;
-use crate::say;
 use crate::store::{Backup, Part, Plan, Store};
+use crate::{deletions, say};
 
 pub async fn run(args: &Create, env: Env) -> Result<()> {
     let cluster = args.database.open(&args.location, env.clone()).await?;
@@ -144,6 +144,7 @@ async fn fill(cluster: &Cluster, store: &Store, backup: &mut Backup) -> Result<(
             SnapshotManifest::read(&cluster.bucket, cluster.snapshot(&part.snapshot.parse()?).await?.id).await?;
         store.put_image(backup, number, &image).await?;
     }
+    deletions::outwait(&store.bucket, &backup.folder_of_files()).await?;
     let mut present = sizes_in(&store.bucket, &backup.folder_of_files()).await?;
     for (number, part) in backup.plan.tables() {
         // If it has gone, the last step says so.

@@ -5,6 +5,7 @@
 mod args;
 mod copy;
 mod create;
+mod deletions;
 mod policy;
 mod restore;
 mod store;

@@ -5,6 +5,7 @@
 //! NAME/tables/N/image                    the snapshot of the plan's Nth table, written before its files
 //! NAME/done                              written last and deleted first
 //! .shared/CLUSTER/files/WAL/NUMBER       a StoreFile, for as long as any image names it
+//! .shared/CLUSTER/deleting/RANDOM        the marker of a deletion that is under way
 //! NAME/tables/N/files/WAL/NUMBER         in version 1, a StoreFile of that table
 //! ```
 
@@ -19,6 +20,7 @@ use staffa_storage::{FileLocation, SnapshotManifest, layout};
 
 use crate::args::BackupLocation;
 use crate::copy::sizes_in;
+use crate::deletions;
 use crate::policy::SavedPolicy;
 
 const PLAN: Format = Format { magic: *b"STBP", version: 1 };
@@ -214,14 +216,18 @@ impl Store {
         let files = self.bucket.list(&backup.path("tables")).await?;
         self.bucket.delete_many(files.into_iter().map(|object| object.location).collect()).await?;
         if backup.plan.shares_files {
-            self.delete_unnamed_files(backup).await?;
+            deletions::marked(&self.bucket, &backup.folder_of_files(), async || {
+                self.delete_unnamed_files(backup).await
+            })
+            .await?;
         }
         self.bucket.delete(&backup.path("plan")).await
     }
 
     /// Of the files that `deleted` shared. They are listed first, since a backup's image comes before its files.
     async fn delete_unnamed_files(&self, deleted: &Backup) -> Result<()> {
-        let mut unnamed: BTreeSet<_> = sizes_in(&self.bucket, &deleted.folder_of_files()).await?.into_keys().collect();
+        let mut unnamed: BTreeSet<_> =
+            sizes_in(&self.bucket, &deleted.folder_of_files().join("files")).await?.into_keys().collect();
         for backup in self.list().await?.iter().filter(|backup| backup.folder_of_files() == deleted.folder_of_files()) {
             for (part, _) in backup.plan.tables() {
                 match self.image(backup, part).await? {
