@@ -2,9 +2,8 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
-use staffa_model::{ChangeSelection, ChangeStart, Error, KeyRange, Result, TableName, from_printable, parse_time};
-
-const SELECTION: &str = "Which changes";
+use staffa_files::{KeyArgs, SELECTION};
+use staffa_model::{ChangeSelection, ChangeStart, Error, Result, TableName, from_printable, parse_time};
 
 /// Prints the committed writes of a table that has the setting HISTORY, as JSON Lines.
 #[derive(Debug, clap::Args)]
@@ -25,15 +24,8 @@ pub struct Args {
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:16020")]
     pub(crate) connect: String,
 
-    /// The first row key
-    #[arg(long, value_name = "KEY", help_heading = SELECTION, allow_hyphen_values = true)]
-    start: Option<String>,
-    /// The row key to stop before
-    #[arg(long, value_name = "KEY", help_heading = SELECTION, allow_hyphen_values = true)]
-    stop: Option<String>,
-    /// Only the rows whose keys begin so
-    #[arg(long, value_name = "KEY", help_heading = SELECTION, allow_hyphen_values = true)]
-    prefix: Option<String>,
+    #[command(flatten)]
+    keys: KeyArgs,
     /// Only these families
     #[arg(long, value_name = "FAMILY,...", value_delimiter = ',', help_heading = SELECTION)]
     families: Vec<String>,
@@ -45,13 +37,12 @@ pub struct Args {
 }
 
 impl Args {
-    pub(crate) fn selection(&self) -> ChangeSelection {
-        let key = |text: &Option<String>| from_printable(text.as_deref().unwrap_or_default().as_bytes());
+    pub(crate) fn selection(&self) -> Result<ChangeSelection> {
         let mut select = ChangeSelection::default();
-        select.range = KeyRange::new(key(&self.start), key(&self.stop)).intersect(&KeyRange::prefix(key(&self.prefix)));
+        select.range = self.keys.range()?;
         select.families = self.families.iter().map(|family| from_printable(family.as_bytes())).collect();
         (select.shard, select.shards) = self.shard;
-        select
+        Ok(select)
     }
 }
 

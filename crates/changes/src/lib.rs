@@ -25,7 +25,7 @@ pub async fn run(args: Args) -> ExitCode {
 
 async fn print(args: &Args) -> Result<()> {
     let table = args.credentials.connect(&args.connect).await?.table(args.table.clone());
-    let (mut cursor, mut token) = (table.changes(args.selection(), &args.from, args.follow)?, None);
+    let (mut cursor, mut token) = (table.changes(args.selection()?, &args.from, args.follow)?, None);
     let mut out = BufWriter::new(io::stdout());
     loop {
         match cursor.next().await {

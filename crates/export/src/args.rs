@@ -4,14 +4,11 @@ use std::path::PathBuf;
 
 use bytes::Bytes;
 use jiff::Timestamp;
-use staffa_files::Format;
 use staffa_files::delimited::KEY_COLUMN;
-use staffa_model::{
-    Column, Error, KeyRange, Result, Scan, SnapshotName, TableName, TableSchema, TimeRange, from_printable, parse_time,
-};
+use staffa_files::{Format, KeyArgs, SELECTION};
+use staffa_model::{Column, Result, Scan, SnapshotName, TableName, TableSchema, TimeRange, from_printable, parse_time};
 
 const YEAR_MS: i64 = 365 * 24 * 3600 * 1000;
-const SELECTION: &str = "What to export";
 
 /// Writes a table to a file, a pipe or S3.
 #[derive(Debug, clap::Args)]
@@ -49,15 +46,8 @@ pub struct Args {
     #[arg(long)]
     pub(crate) instance_credentials: bool,
 
-    /// The first row key
-    #[arg(long, value_name = "KEY", help_heading = SELECTION, allow_hyphen_values = true)]
-    start: Option<String>,
-    /// The row key to stop before
-    #[arg(long, value_name = "KEY", help_heading = SELECTION, allow_hyphen_values = true)]
-    stop: Option<String>,
-    /// Only the rows whose keys begin so
-    #[arg(long, value_name = "KEY", help_heading = SELECTION, allow_hyphen_values = true)]
-    prefix: Option<String>,
+    #[command(flatten)]
+    keys: KeyArgs,
     /// Only these families or columns
     #[arg(long, value_name = "FAMILY[:QUALIFIER],...", value_delimiter = ',', help_heading = SELECTION)]
     columns: Vec<String>,
@@ -76,12 +66,7 @@ pub struct Args {
 
 impl Args {
     pub(crate) fn scan(&self, schema: &TableSchema) -> Result<Scan> {
-        let key = |text: &Option<String>| from_printable(text.as_deref().unwrap_or_default().as_bytes());
-        let range = KeyRange::new(key(&self.start), key(&self.stop));
-        if range.is_empty() {
-            return Err(Error::invalid("--stop must come after --start"));
-        }
-        let mut scan = Scan::new(range.intersect(&KeyRange::prefix(key(&self.prefix))));
+        let mut scan = Scan::new(self.keys.range()?);
         let bytes = |text: &str| -> Bytes { from_printable(text.as_bytes()) };
         for name in &self.columns {
             let (family, qualifier) =

@@ -4,6 +4,7 @@ pub mod cells;
 mod cluster;
 pub mod delimited;
 mod format;
+mod keys;
 mod location;
 mod progress;
 mod sink;
@@ -17,6 +18,7 @@ use tokio::runtime::Handle;
 
 pub use cluster::Cluster;
 pub use format::Format;
+pub use keys::{KeyArgs, SELECTION};
 pub use location::Location;
 pub use progress::Progress;
 pub use sink::Sink;
