@@ -8,15 +8,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use parking_lot::Mutex;
 use staffa_bucket::Bucket;
 use staffa_model::{
-    AdminCommand, Error, ErrorKind, FileId, RegionInfo, Result, SchemaChange, SnapshotId, SnapshotInfo, SnapshotName,
+    AdminCommand, Error, ErrorKind, RegionInfo, Result, SchemaChange, SnapshotId, SnapshotInfo, SnapshotName,
     TableName, TableState,
 };
 use staffa_storage::{Manifest, SnapshotManifest, layout};
 
 use super::checks::{check_can_create, check_not_system};
+use super::in_progress::{InProgress, SnapshotsInProgress};
 use super::{commands, history};
 use crate::catalog::{Catalog, Change, Procedure, SharedCatalog, Step};
 use crate::catalog_writer::CatalogWriter;
@@ -27,56 +27,6 @@ use crate::servers::{Membership, master_call};
 const MAX_SNAPSHOTS: usize = 10_000;
 /// How long a snapshot waits for a region that is failing over, or for the bucket.
 const PATIENCE: Duration = Duration::from_secs(60);
-
-/// The files of snapshots that are being taken, which no snapshot manifest names yet. The cleaner must keep them.
-#[derive(Default)]
-pub struct SnapshotsInProgress {
-    /// Shared from the read of a manifest until its files are noted.
-    reading: tokio::sync::RwLock<()>,
-    files: Mutex<BTreeMap<SnapshotId, BTreeSet<FileId>>>,
-    ended: Mutex<Vec<SnapshotId>>,
-}
-
-pub struct InProgress<'a>(&'a SnapshotsInProgress, SnapshotId);
-
-impl SnapshotsInProgress {
-    fn begin(&self, snapshot: SnapshotId) -> InProgress<'_> {
-        self.files.lock().insert(snapshot, BTreeSet::new());
-        InProgress(self, snapshot)
-    }
-
-    /// For the start of a pass, which then finds those that succeeded in the catalog.
-    pub fn forget_ended(&self) {
-        for snapshot in std::mem::take(&mut *self.ended.lock()) {
-            self.files.lock().remove(&snapshot);
-        }
-    }
-
-    /// Those since [`Self::forget_ended`], with every file of the manifests that they had begun to read by this call.
-    pub async fn recent(&self) -> BTreeMap<SnapshotId, BTreeSet<FileId>> {
-        let _no_read_is_under_way = self.reading.write().await;
-        self.files.lock().clone()
-    }
-}
-
-impl InProgress<'_> {
-    async fn read_manifest(&self, read: impl Future<Output = Result<Manifest>>) -> Result<Manifest> {
-        let _reading = self.0.reading.read().await;
-        let manifest = read.await?;
-        self.keep(manifest.file_ids());
-        Ok(manifest)
-    }
-
-    fn keep(&self, files: impl Iterator<Item = FileId>) {
-        self.0.files.lock().entry(self.1).or_default().extend(files);
-    }
-}
-
-impl Drop for InProgress<'_> {
-    fn drop(&mut self) {
-        self.0.ended.lock().push(self.1);
-    }
-}
 
 /// A command for which the bucket has been read or written. It is to be kept until its write to meta has ended.
 pub enum Prepared<'a> {
@@ -194,7 +144,7 @@ impl Snapshots {
             Some(at_ms) => source.at(at_ms)?,
             None => source.without_history(),
         };
-        self.leadership.retry(Some(PATIENCE), || source.create(&self.bucket, in_progress.1)).await?;
+        self.leadership.retry(Some(PATIENCE), || source.create(&self.bucket, in_progress.id())).await?;
         Ok(Prepared::CloningTable { source, in_progress })
     }
 
@@ -232,8 +182,9 @@ impl Snapshots {
         source: &SnapshotManifest,
         name: &SnapshotName,
         ttl_seconds: u64,
-        &InProgress(_, id): &InProgress<'_>,
+        in_progress: &InProgress<'_>,
     ) -> Result<SnapshotInfo> {
+        let id = in_progress.id();
         self.leadership.retry(Some(PATIENCE), || source.create(&self.bucket, id)).await?;
         let mut snapshot =
             SnapshotInfo::new(name.clone(), id, source.table()?.schema.name().clone(), source.created_ms);
@@ -293,7 +244,7 @@ impl Prepared<'_> {
                 let dropped = commands::accept(catalog, &AdminCommand::DropTable { table: table.clone() })?;
                 Ok(dropped.into_iter().chain([Change::Snapshot(snapshot.clone())]).collect())
             }
-            Self::CloningTable { source, in_progress } => accept_clone(catalog, table, in_progress.1, source, false),
+            Self::CloningTable { source, in_progress } => accept_clone(catalog, table, in_progress.id(), source, false),
             Self::Imported(snapshot) => {
                 check_current(catalog, snapshot).map(|()| vec![Change::Snapshot(snapshot.clone())])
             }
