@@ -270,7 +270,7 @@ async fn a_backup_of_format_version_1_restores_beside_newer_ones_and_can_be_dele
     let server = Server::start().await?;
     let folder = server.scratch_dir().join("backups");
     let url = folder.to_str().context("the path is not text")?;
-    let sample = repository().join("e2e/tests/formats/v1-backup");
+    let sample = repository().join("e2e/tests/backups/v1");
     run(std::process::Command::new("cp").arg("-R").arg(sample).arg(&folder), "").await?.success()?;
     backup(&server, &["restore", url], &[]).await?.success()?;
     backup(&server, &["create", url, "--name", "newer"], &[]).await?.success()?;
