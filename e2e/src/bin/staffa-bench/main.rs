@@ -32,6 +32,8 @@ enum Part {
     OneServer,
     /// Requests to the bucket, idle and busy
     Requests,
+    /// What a history costs writes, and how quickly a change stream reads it
+    Changes,
 }
 
 #[derive(Subcommand)]
@@ -84,6 +86,7 @@ async fn main() -> Result<()> {
             Part::ManyRegions => cluster::many_regions().await,
             Part::OneServer => cluster::one_server().await,
             Part::Requests => cluster::requests().await,
+            Part::Changes => cluster::changes::run().await,
         };
         outcome.with_context(|| format!("running {part:?}"))?;
     }

@@ -1,5 +1,6 @@
 //! What a cluster on etcd and MinIO does to its writers, all of whom go through the gateway.
 
+pub mod changes;
 pub mod cold;
 pub mod journal;
 mod writers;
