@@ -86,7 +86,7 @@ e2e-clients: tools
 	scripts/tools-applications
 	$(BUILD_TESTS)
 	scripts/with-real-hbase cargo test --locked --workspace --test it -- --include-ignored --test-threads 1 \
-		hbase_clients:: hbase_suite:: applications:: hbases_own_shell thrift:: rest:: hadoop:: --skip sparks_connector
+		hbase_clients:: hbase_suite:: applications:: hbases_own_shell thrift:: rest:: hadoop:: changes::the_flights --skip sparks_connector
 	RELEASE=2.4 scripts/with-real-hbase cargo test --locked --workspace --test it -- --ignored sparks_connector
 
 # Snapshots, replication and `staffa migrate`, with real HBase on HDFS as the source. MEGABYTES sizes the largest table.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
-use staffa_client::{Mutation, Scan};
+use staffa_client::{AdminCommand, Mutation, Scan};
 use staffa_e2e::{Layout, Output, Process, Server, python, repository, run, staffa};
 use staffa_model::UtcTime;
 use tempfile::NamedTempFile;
@@ -131,5 +131,33 @@ async fn the_python_example_keeps_sqlite_in_step_across_its_own_restart() -> Res
             assert!(started.elapsed() < Duration::from_secs(60), "{found:?} is not {wanted}");
         }
     }
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "make e2e-clients"]
+async fn the_flights_come_back_whole_as_of_a_second_before_they_were_deleted() -> Result<()> {
+    let server = Server::start().await?;
+    let file = run(&mut Command::new(repository().join("scripts/fetch-flights")), "").await?.success()?;
+    server.shell("create 'flights', 'f', HISTORY => '1 DAY'").await?.success()?;
+    let flags = ["--family", "f", "--key", "carrier,flight,origin,time_hour"];
+    server.import("flights", file.trim().as_ref(), &flags).await?.success()?;
+    let client = server.client().await?;
+    let (flights, back) = (client.table("flights".parse()?), client.table("back".parse()?));
+    let (wanted, time) = (flights.scan(Scan::all()).collect().await?, moment().await?);
+    sleep(Duration::from_secs(1)).await;
+    let mut writer = flights.writer();
+    for row in &wanted {
+        writer.write(Mutation::new(row.key().to_vec()).delete_row(), ()).await?;
+    }
+    writer.flush().await?;
+    let table = || flights.name().clone();
+    client.admin().execute(AdminCommand::Flush { table: table() }).await?;
+    client.admin().execute(AdminCommand::Compact { table: table(), family: None, major: true, wait: true }).await?;
+    assert_eq!(flights.count(Scan::all()).await?, 0);
+
+    server.shell(&format!("clone_table 'flights', 'back', AT => '{time}'")).await?.success()?;
+    assert!(wanted.len() == 336_776 && back.scan(Scan::all()).collect().await? == wanted);
+    server.discard();
     Ok(())
 }
