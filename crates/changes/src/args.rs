@@ -2,7 +2,7 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
-use staffa_files::{KeyArgs, SELECTION};
+use staffa_files::{KeyArgs, SELECTION, Shard};
 use staffa_model::{ChangeSelection, ChangeStart, Error, Result, TableName, from_printable, parse_time};
 
 /// Prints the committed writes of a table that has the setting HISTORY, as JSON Lines.
@@ -30,8 +30,8 @@ pub struct Args {
     #[arg(long, value_name = "FAMILY,...", value_delimiter = ',', help_heading = SELECTION)]
     families: Vec<String>,
     /// Be reader I of N, counted from 0, each of which gets a share of the rows
-    #[arg(long, value_name = "I/N", default_value = "0/1", value_parser = shard, help_heading = SELECTION)]
-    shard: (u32, u32),
+    #[arg(long, value_name = "I/N", default_value = "0/1", help_heading = SELECTION)]
+    shard: Shard,
     #[command(flatten)]
     pub(crate) credentials: staffa_client::CredentialArgs,
 }
@@ -41,7 +41,7 @@ impl Args {
         let mut select = ChangeSelection::default();
         select.range = self.keys.range()?;
         select.families = self.families.iter().map(|family| from_printable(family.as_bytes())).collect();
-        (select.shard, select.shards) = self.shard;
+        (select.shard, select.shards) = (self.shard.index, self.shard.count);
         Ok(select)
     }
 }
@@ -61,9 +61,4 @@ fn start(text: &str) -> Result<ChangeStart> {
             Err(_) => Err(Error::invalid("give start, now, a time such as 2027-01-31T12:00:00Z, or a token")),
         },
     }
-}
-
-fn shard(text: &str) -> Result<(u32, u32), &'static str> {
-    let numbers = text.split_once('/').and_then(|(shard, shards)| shard.parse().ok().zip(shards.parse().ok()));
-    numbers.filter(|(shard, shards)| shard < shards).ok_or("give a number from 0 and a larger one, as in 0/4")
 }

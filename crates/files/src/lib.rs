@@ -7,6 +7,7 @@ mod format;
 mod keys;
 mod location;
 mod progress;
+mod shard;
 mod sink;
 mod source;
 
@@ -21,6 +22,7 @@ pub use format::Format;
 pub use keys::{KeyArgs, SELECTION};
 pub use location::Location;
 pub use progress::Progress;
+pub use shard::Shard;
 pub use sink::Sink;
 pub use source::Source;
 

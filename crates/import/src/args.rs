@@ -5,12 +5,11 @@ use std::path::PathBuf;
 use bytes::Bytes;
 use clap::value_parser;
 use encoding_rs::Encoding;
-use staffa_files::Format;
+use staffa_files::{Format, Shard};
 use staffa_model::TableName;
 
 use crate::header::DELIMITERS;
 use crate::records::Dialect;
-use crate::snapshot::Shard;
 
 const TEXT: &str = "Text files";
 const HBASE: &str = "HBase's files";

@@ -2,7 +2,6 @@
 //! Staffa's, and one clone of that then makes the whole table.
 
 use std::num::NonZeroUsize;
-use std::str::FromStr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -10,7 +9,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use futures::{StreamExt, TryStreamExt, stream};
 use staffa_env::Env;
-use staffa_files::{Cluster, Progress, counted, say, unusable};
+use staffa_files::{Cluster, Progress, Shard, counted, say, unusable};
 use staffa_hfile::{Location, Snapshot};
 use staffa_model::{
     AdminCommand, ErrorKind, Family, Namespace, Result, SchemaChange, Settings, SnapshotName, TableId, TableInfo,
@@ -29,28 +28,6 @@ pub const IMPORTED_FROM: &str = "METADATA.staffa.imported_from";
 const MAX_REGIONS_AT_ONCE: usize = 6;
 /// Progress is counted after about this many bytes of cells.
 const PROGRESS_STEP_BYTES: u64 = 8 << 20;
-
-/// One of several workers.
-#[derive(Clone, Copy, Debug)]
-pub struct Shard {
-    index: usize,
-    count: usize,
-}
-
-impl Shard {
-    pub const ONLY: Self = Self { index: 0, count: 1 };
-}
-
-impl FromStr for Shard {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let shard = text
-            .split_once('/')
-            .and_then(|(index, count)| Some(Self { index: index.parse().ok()?, count: count.parse().ok()? }));
-        shard.filter(|shard| shard.index < shard.count).ok_or("give one like 0/4; the last of four is 3/4")
-    }
-}
 
 /// What one worker is to do.
 pub struct Job<'a> {
@@ -157,7 +134,7 @@ impl Job<'_> {
         now_ms: i64,
     ) -> Result<()> {
         let (finished, started) = (target.finished_regions().await?, Instant::now());
-        let own = (self.shard.index..source.regions.len()).step_by(self.shard.count);
+        let own = (self.shard.index as usize..source.regions.len()).step_by(self.shard.count as usize);
         let (skipped, wanted): (Vec<usize>, Vec<usize>) = own.partition(|region| finished.contains(region));
         if !skipped.is_empty() {
             say(&format!("Going on after {} that are converted already", counted(skipped.len() as u64, "region")));

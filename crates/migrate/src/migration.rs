@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use staffa_client::Client;
 use staffa_env::Env;
-use staffa_files::{Cluster, counted, say, unusable};
+use staffa_files::{Cluster, Shard, counted, say, unusable};
 use staffa_hbase::wire;
 use staffa_hfile::Location;
-use staffa_import::snapshot::{IMPORTED_FROM, Job, Shard};
+use staffa_import::snapshot::{IMPORTED_FROM, Job};
 use staffa_model::{AdminCommand, Error, ErrorKind, Printable, Result, SchemaChange, TableName, TableSchema};
 use tokio::time::sleep;
 
