@@ -11,6 +11,7 @@ use futures::stream::{self, FuturesUnordered};
 use http::HeaderMap;
 use prost::Message;
 use staffa_api::Call;
+use staffa_hbase::cells::{CellReader, CellWriter, Codec};
 use staffa_hbase::{ClientView, wire};
 use staffa_model::Error;
 use staffa_net::stream::{Input, malformed};
@@ -19,7 +20,6 @@ use tokio::io::{AsyncWriteExt, ReadHalf};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use crate::cells::{CellReader, CellWriter, Codec};
 use crate::frame::{MAX_HEADER_BYTES, delimited, head};
 use crate::greeting::{Terms, greet};
 use crate::outbox::{Outbox, Outgoing};

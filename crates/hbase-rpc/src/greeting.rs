@@ -4,13 +4,13 @@ use std::io;
 
 use prost::Message;
 use staffa_api::Call;
+use staffa_hbase::cells::Codec;
 use staffa_hbase::exception::Exception;
 use staffa_hbase::{Directory, wire};
 use staffa_net::Connection;
 use staffa_net::stream::{Input, malformed, send};
 use tokio::io::{ReadHalf, WriteHalf};
 
-use crate::cells::Codec;
 use crate::client::ClientVersion;
 use crate::compression::Compressor;
 use crate::frame::{MAX_HEADER_BYTES, head};

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use futures::future::join_all;
+use staffa_hbase::cells::{CellReader, CellWriter};
 use staffa_hbase::exception::{Exception, unsupported};
 use staffa_hbase::wire;
 use staffa_model::{Error, ErrorKind, MAX_BATCH_ITEMS, Mutation, Operation, Outcome, Row, TableName};
 
-use crate::cells::{CellReader, CellWriter};
 use crate::{HbaseRpc, Request, Result, requests, rows, views};
 
 /// What is known of an action, or of a region's atomic actions together: its place in its table's batch, or its fault.

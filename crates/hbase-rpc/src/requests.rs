@@ -1,6 +1,7 @@
 //! From HBase's gets, scans, mutations and conditions to the model's.
 
 use bytes::Bytes;
+use staffa_hbase::cells::{CellReader, ttl_in};
 use staffa_hbase::exception::unsupported;
 use staffa_hbase::schema::OWN_DURABILITY;
 use staffa_hbase::wire::mutation::{Durability as WireDurability, Kind};
@@ -11,8 +12,6 @@ use staffa_model::{
     CellKind, Column, Condition, DeleteTarget, Durability, Edit, Error, Filter, Get, Mutation, Nonce, Result, Scan,
     Selection, TimeRange,
 };
-
-use crate::cells::{CellReader, ttl_in};
 
 /// In a write, it stands for the server's clock.
 const LATEST: u64 = i64::MAX as u64;

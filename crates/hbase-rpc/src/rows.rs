@@ -1,10 +1,10 @@
 //! Get and Mutate.
 
+use staffa_hbase::cells::CellWriter;
 use staffa_hbase::exception::Exception;
 use staffa_hbase::wire::{self, mutation::Kind};
 use staffa_model::Row;
 
-use crate::cells::CellWriter;
 use crate::{HbaseRpc, Request, Result, requests, views};
 
 impl HbaseRpc {

@@ -1,6 +1,7 @@
 //! What HBase's RPC, Thrift and REST share. Each is a thin translation onto a [`Backend`], and holds no database logic.
 
 mod backend;
+pub mod cells;
 pub mod compression;
 pub mod exception;
 pub mod filters;

@@ -32,17 +32,25 @@ pub fn table_to_wire(table: &TableName) -> wire::Table {
 }
 
 /// The tables whose whole names match a Java pattern. One in the default namespace also goes by `default:NAME`.
-pub fn matching(mut tables: Vec<TableInfo>, pattern: &str) -> Result<Vec<TableInfo>> {
+pub fn matching(tables: Vec<TableInfo>, pattern: &str) -> Result<Vec<TableInfo>> {
+    matching_by(tables, pattern, |table| {
+        let name = table.schema.name();
+        vec![name.to_string(), format!("{}:{}", name.namespace(), name.qualifier())]
+    })
+}
+
+/// The items of which a whole name matches a Java pattern.
+pub fn matching_by<T>(mut items: Vec<T>, pattern: &str, names: impl Fn(&T) -> Vec<String>) -> Result<Vec<T>> {
     let comparator = Comparator::Regex { pattern: format!(r"\A(?:{pattern})\z"), ignore_case: false };
     let filter = Filter::Row(Comparison { op: CompareOp::Equal, comparator });
     let mut filter = staffa_filter::CompiledFilter::compile(&filter, false)?;
     let mut failure = Ok(());
-    tables.retain(|table| {
-        let name = table.schema.name();
-        let names = [name.to_string(), format!("{}:{}", name.namespace(), name.qualifier())];
-        names.iter().any(|name| filter.start_row(name.as_bytes()).map_err(|error| failure = Err(error)) == Ok(true))
+    items.retain(|item| {
+        names(item)
+            .iter()
+            .any(|name| filter.start_row(name.as_bytes()).map_err(|error| failure = Err(error)) == Ok(true))
     });
-    failure.map(|()| tables)
+    failure.map(|()| items)
 }
 
 /// The one region of [`META`]. It stands for the catalog's, and has its id.

@@ -98,6 +98,24 @@ impl Descriptor {
     }
 }
 
+pub fn pairs(list: Pairs) -> Vec<wire::Pair> {
+    list.into_iter().map(|(key, value)| wire::Pair { key, value }).collect()
+}
+
+pub fn to_wire(schema: &TableSchema) -> wire::TableSchema {
+    let family = |family: &staffa_model::Family| {
+        let Descriptor { values, configuration } = Descriptor::of_family(family.settings());
+        wire::FamilySchema { name: family.name().clone(), settings: pairs(values), configuration: pairs(configuration) }
+    };
+    let Descriptor { values, configuration } = Descriptor::of(schema.settings());
+    wire::TableSchema {
+        table: Some(crate::names::table_to_wire(schema.name())),
+        settings: pairs(values),
+        families: schema.families().iter().map(family).collect(),
+        configuration: pairs(configuration),
+    }
+}
+
 fn text(bytes: &[u8]) -> Result<&str> {
     str::from_utf8(bytes).map_err(|_| Error::invalid(format!("the setting '{:.64}' is not UTF-8", Printable(bytes))))
 }

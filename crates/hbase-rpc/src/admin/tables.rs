@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use staffa_api::AdminExt;
 use staffa_hbase::names::{self, table_from_wire};
-use staffa_hbase::schema::{self, Descriptor, Pairs};
+use staffa_hbase::schema::{self, Descriptor, pairs};
 use staffa_hbase::wire;
 use staffa_model::{
     AdminCommand, Error, ErrorKind, Namespace, RegionId, SchemaChange, TableInfo, TableName, TableSchema, TableState,
@@ -214,25 +214,12 @@ fn parse_schema(wanted: &wire::TableSchema) -> staffa_model::Result<TableSchema>
     Ok(schema)
 }
 
-fn pairs(list: Pairs) -> Vec<wire::Pair> {
-    list.into_iter().map(|(key, value)| wire::Pair { key, value }).collect()
-}
-
 fn schema_to_wire(schema: &TableSchema) -> wire::TableSchema {
-    let family = |family: &staffa_model::Family| {
-        let Descriptor { values, configuration } = Descriptor::of_family(family.settings());
-        wire::FamilySchema { name: family.name().clone(), settings: pairs(values), configuration: pairs(configuration) }
-    };
-    let Descriptor { mut values, configuration } = Descriptor::of(schema.settings());
-    if values.iter().all(|(key, _)| *key != DEFAULT_FILE_TRACKER.0) {
-        values.push(DEFAULT_FILE_TRACKER);
+    let mut described = schema::to_wire(schema);
+    if described.settings.iter().all(|setting| setting.key != DEFAULT_FILE_TRACKER.0) {
+        described.settings.extend(pairs(vec![DEFAULT_FILE_TRACKER]));
     }
-    wire::TableSchema {
-        table: Some(names::table_to_wire(schema.name())),
-        settings: pairs(values),
-        families: schema.families().iter().map(family).collect(),
-        configuration: pairs(configuration),
-    }
+    described
 }
 
 fn parse_namespace(wanted: &wire::Namespace) -> staffa_model::Result<Namespace> {

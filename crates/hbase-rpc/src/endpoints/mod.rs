@@ -3,11 +3,11 @@
 mod aggregate;
 
 use prost::Message;
+use staffa_hbase::cells::CellReader;
 use staffa_hbase::exception::{Exception, unsupported};
 use staffa_hbase::wire;
 use staffa_model::{MultiRowMutation, Mutation, Nonce};
 
-use crate::cells::CellReader;
 use crate::{HbaseRpc, Request, Result, requests, views};
 
 impl HbaseRpc {

@@ -7,10 +7,12 @@
 //! ```
 
 use bytes::{Buf, Bytes};
-use staffa_hbase::exception::unsupported;
-use staffa_hbase::{tags, wire};
 use staffa_model::{Cell, Error, ErrorKind, Printable, Result, Row};
 
+use crate::exception::unsupported;
+use crate::{tags, wire};
+
+pub const CODEC_WITH_TAGS: &str = "org.apache.hadoop.hbase.codec.KeyValueCodecWithTags";
 /// The parts of a key that have a fixed size.
 const KEY_BYTES: usize = 12;
 /// Java reads a row's length as a signed number.
@@ -36,7 +38,7 @@ impl Codec {
         match class {
             None => Some(Self::None),
             Some("org.apache.hadoop.hbase.codec.KeyValueCodec") => Some(Self::KeyValue),
-            Some("org.apache.hadoop.hbase.codec.KeyValueCodecWithTags") => Some(Self::KeyValueWithTags),
+            Some(CODEC_WITH_TAGS) => Some(Self::KeyValueWithTags),
             Some(_) => None,
         }
     }
