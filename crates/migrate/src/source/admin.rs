@@ -5,13 +5,12 @@ use std::time::Duration;
 
 use prost::Message;
 use staffa_hbase::{names, wire};
-use staffa_model::{Error, ErrorKind, Result, TableName};
+use staffa_hbase_client::POLL_EVERY;
+use staffa_model::{ErrorKind, Result, TableName};
 use tokio::time::sleep;
 
 use super::{Source, patiently};
 
-const POLL_EVERY: Duration = Duration::from_millis(250);
-const PROCEDURE_RUNNING: i32 = 1;
 /// A snapshot fails if one of its regions moves meanwhile.
 const SNAPSHOT_ATTEMPTS: u32 = 10;
 const SNAPSHOT_PAUSE: Duration = Duration::from_secs(3);
@@ -128,7 +127,7 @@ impl Source {
 
     /// The names of the WALs that the peer has yet to get in full, with those that are being written.
     pub async fn queued_wals(&self, peer: &str) -> Result<BTreeSet<String>> {
-        let list = async |node: String| patiently(async || self.quorum.list(&node).await).await;
+        let list = async |node: String| patiently(async || self.client.quorum.list(&node).await).await;
         let mut wals = BTreeSet::new();
         // One pass can miss a queue that is handed from a dead server to a live one meanwhile.
         for _pass in 0..2 {
@@ -148,7 +147,7 @@ impl Source {
         let roll = async || {
             for live in self.servers().await? {
                 let address = names::server_from_wire(&live.server);
-                self.ask::<wire::Empty>(&address, "AdminService", "RollWALWriter", &wire::Empty {}).await?;
+                self.client.ask::<wire::Empty>(&address, "AdminService", "RollWALWriter", &wire::Empty {}).await?;
             }
             Ok(())
         };
@@ -158,18 +157,6 @@ impl Source {
     /// Starts a procedure, and waits for its end.
     async fn run(&self, method: &str, call: &impl Message) -> Result<()> {
         let id: wire::OneNumber = self.ask_master(method, call).await?;
-        loop {
-            let result: wire::ProcedureResult = self.ask_master("getProcedureResult", &id).await?;
-            if let Some(failure) = result.failure {
-                return Err(Error::invalid(format!(
-                    "HBase failed at {method}: {}",
-                    failure.exception.unwrap_or_default().text()
-                )));
-            }
-            if result.state != PROCEDURE_RUNNING {
-                return Ok(());
-            }
-            sleep(POLL_EVERY).await;
-        }
+        patiently(async || self.client.wait_for_procedure(method, &id).await).await
     }
 }

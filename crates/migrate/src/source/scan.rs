@@ -57,7 +57,8 @@ impl Source {
         let columns = vec![wire::Columns { family: "info".into(), qualifiers: Vec::new() }];
         let scan = wire::Scan { start: Some(start.into()), reversed: Some(true), columns, ..wire::Scan::default() };
         let meta = names::region_name(&names::meta_region()?);
-        let found = self.scan_once(&self.server_in("meta-region-server").await?, meta, scan, 1).await?.rows.pop();
+        let found =
+            self.scan_once(&self.client.server_in("meta-region-server").await?, meta, scan, 1).await?.rows.pop();
         let found = found.as_ref().and_then(|row| place_in(row, table)).filter(|place| place.range.contains(row));
         found.ok_or_else(|| ErrorKind::NotServing.error(format!("no region of {table} has '{:.64}'", Printable(row))))
     }
@@ -66,7 +67,7 @@ impl Source {
         let region = Some(wire::RegionName { form: Form::Full.into(), name: region });
         let call =
             wire::ScanCall { region, scan: Some(scan), rows: Some(rows), close: Some(true), ..Default::default() };
-        self.ask(server, "ClientService", "Scan", &call).await
+        self.client.ask(server, "ClientService", "Scan", &call).await
     }
 }
 
