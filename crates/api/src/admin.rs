@@ -2,8 +2,8 @@
 
 use async_trait::async_trait;
 use staffa_model::{
-    AdminCommand, ChangePage, ChangeRead, ClusterStatus, ErrorKind, Evicted, Grant, Namespace, Quota, Recognition,
-    RegionId, RegionInfo, RegionLocation, Result, SlowLogEntry, SnapshotInfo, TableInfo, TableName, Token,
+    AdminCommand, ChangePage, ChangeRead, ClusterStatus, ErrorKind, Evicted, Grant, Namespace, PeerStatus, Quota,
+    Recognition, RegionId, RegionInfo, RegionLocation, Result, SlowLogEntry, SnapshotInfo, TableInfo, TableName, Token,
 };
 
 use crate::call::Call;
@@ -40,6 +40,7 @@ pub enum AdminRequest {
         read: ChangeRead,
     },
     ClusterStatus,
+    ListPeers,
     /// The newest first.
     ListSlowRequests,
     /// Drops from memory the blocks of a table, or of one of its regions.
@@ -69,6 +70,7 @@ pub enum AdminResponse {
     Snapshots(Vec<SnapshotInfo>),
     Changes(ChangePage),
     ClusterStatus(Box<ClusterStatus>),
+    Peers(Vec<PeerStatus>),
     SlowRequests(Vec<SlowLogEntry>),
     Evicted(Evicted),
     Recognition(Recognition),
@@ -133,6 +135,10 @@ pub trait AdminExt: Admin {
 
     async fn cluster_status(&self, call: &Call) -> Result<ClusterStatus> {
         ask!(self, call, AdminRequest::ClusterStatus, AdminResponse::ClusterStatus(status) => *status)
+    }
+
+    async fn list_peers(&self, call: &Call) -> Result<Vec<PeerStatus>> {
+        ask!(self, call, AdminRequest::ListPeers, AdminResponse::Peers(all) => all)
     }
 
     async fn list_slow_requests(&self, call: &Call) -> Result<Vec<SlowLogEntry>> {

@@ -10,14 +10,16 @@ mod join;
 mod journal;
 mod network;
 mod region_host;
+mod replication;
 mod tables;
 
 pub use admin::{Admin, AdminExt, AdminRequest, AdminResponse};
 pub use call::Call;
-pub use changes::{ChangeCursor, ChangeSource};
+pub use changes::{ChangeCursor, ChangePages, ChangeSource, is_same_position};
 pub use cursor::ScanCursor;
 pub use join::{PartialRow, RowJoiner};
 pub use journal::Journal;
 pub use network::{ClusterIdSource, Network};
-pub use region_host::{OpenRegion, RegionHost};
+pub use region_host::{Heartbeat, OpenRegion, RegionHost};
+pub use replication::{PeerConnector, ReplicationSink, RowEdit};
 pub use tables::{Locator, Tables};

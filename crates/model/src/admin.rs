@@ -7,8 +7,9 @@ use bytes::Bytes;
 use crate::limits::check_row_key;
 use crate::name::check_namespace;
 use crate::{
-    Error, ErrorKind, Grant, JournalNode, LogId, MAX_SPLIT_KEYS, Measure, Printable, QuotaSubject, Rate, RegionId,
-    Result, SchemaChange, ServerInfo, ServerLoad, Settings, SnapshotName, TableId, TableName, TableSchema, Token,
+    Error, ErrorKind, Grant, JournalNode, LogId, MAX_SPLIT_KEYS, Measure, Peer, PeerConfig, PeerStatus, Printable,
+    QuotaSubject, Rate, RegionId, Result, SchemaChange, ServerInfo, ServerLoad, Settings, SnapshotName, TableId,
+    TableName, TableSchema, Token,
 };
 
 /// A group of tables. Its properties are stored and shown, and have no effect.
@@ -53,11 +54,14 @@ pub struct TableInfo {
     /// Random, and the same for as long as its history is unbroken, through truncations too. Only servers are told.
     #[doc(hidden)]
     pub history_id: Option<u64>,
+    /// Whether a peer gets some of its families, so that it has a history whatever `HISTORY` is. Only servers are told.
+    #[doc(hidden)]
+    pub is_replicated: bool,
 }
 
 impl TableInfo {
     pub fn new(id: TableId, schema: TableSchema, schema_version: u64, state: TableState) -> Self {
-        Self { id, schema, schema_version, state, began_empty: false, history_id: None }
+        Self { id, schema, schema_version, state, began_empty: false, history_id: None, is_replicated: false }
     }
 }
 
@@ -256,6 +260,25 @@ pub enum AdminCommand {
         measure: Measure,
         rate: Option<Rate>,
     },
+    /// The peer must answer, unless it is disabled. It gets the writes that are sent once this has been answered.
+    AddPeer(Peer),
+    /// The cluster key must stay. The writes that wait for the peer, of what it no longer gets, are given up.
+    UpdatePeer {
+        id: String,
+        config: PeerConfig,
+    },
+    SetPeerEnabled {
+        id: String,
+        enabled: bool,
+    },
+    /// Gives up the writes that wait for it.
+    RemovePeer {
+        id: String,
+    },
+    /// Creates the table on each peer that would get it and lacks it, and sets every family's `REPLICATION_SCOPE` to 1.
+    EnableTableReplication {
+        table: TableName,
+    },
 }
 
 /// Something that the master does unless it is switched off.
@@ -433,4 +456,6 @@ pub struct ClusterStatus {
     pub decommissioned: Vec<String>,
     pub switched_off: Vec<Switch>,
     pub procedures: Vec<ProcedureInfo>,
+    /// It is empty to all but administrators.
+    pub peers: Vec<PeerStatus>,
 }

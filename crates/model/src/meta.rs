@@ -152,6 +152,8 @@ pub struct TableRecord {
     began_empty: bool,
     #[prost(fixed64, optional, tag = "9")]
     history_id: Option<u64>,
+    #[prost(bool, tag = "10")]
+    is_replicated: bool,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -213,6 +215,7 @@ impl From<&TableInfo> for TableRecord {
             settings: table.schema.settings().clone(),
             began_empty: table.began_empty,
             history_id: table.history_id,
+            is_replicated: table.is_replicated,
         }
     }
 }
@@ -231,6 +234,7 @@ impl TableRecord {
             schema.families.push(Family::new(family.name, family.id)?.with_settings(&family.settings)?);
         }
         let table = TableInfo::new(TableId(self.id), schema, self.schema_version, state);
-        Ok(TableInfo { began_empty: self.began_empty, history_id: self.history_id, ..table })
+        let Self { began_empty, history_id, is_replicated, .. } = self;
+        Ok(TableInfo { began_empty, history_id, is_replicated, ..table })
     }
 }

@@ -19,8 +19,9 @@ const DEFAULTS: &[(&str, &str)] = &[
     ("BLOCKSIZE", "16384"),
     ("BLOCKCACHE", "true"),
     ("IN_MEMORY", "false"),
-    ("REPLICATION_SCOPE", "0"),
+    (REPLICATION_SCOPE, "0"),
 ];
+pub(super) const REPLICATION_SCOPE: &str = "REPLICATION_SCOPE";
 
 /// Names a family's data within its table. Ids start at 1 and are never reused, so a dropped family stays gone.
 pub type FamilyId = u32;
@@ -126,6 +127,11 @@ impl Family {
 
     pub fn id(&self) -> FamilyId {
         self.id
+    }
+
+    /// Whether its `REPLICATION_SCOPE` lets peers get it.
+    pub fn is_replicated(&self) -> bool {
+        self.settings.get(REPLICATION_SCOPE).is_some_and(|scope| scope == "1")
     }
 
     /// The settings, defaults included, with their values in standard form.
