@@ -18,8 +18,9 @@ use staffa_model::{
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout_at};
 
-pub use self::source::ChangeSource;
+pub use self::source::{ChangePages, ChangeSource};
 use self::token::Token;
+pub use self::token::is_same_position;
 
 const HEARTBEAT_EVERY: Duration = Duration::from_secs(1);
 /// Less than the time after which a router asks whether a silent server still has the region.
@@ -42,7 +43,7 @@ struct Range {
 
 /// Dropping it ends its reads.
 pub struct ChangeCursor {
-    source: Arc<ChangeSource>,
+    source: Arc<dyn ChangePages>,
     select: ChangeSelection,
     /// Whether it goes on past the present.
     follows: bool,
@@ -62,7 +63,12 @@ pub struct ChangeCursor {
 
 impl ChangeCursor {
     /// Nothing is read until the first batch is asked for.
-    pub fn new(source: ChangeSource, select: ChangeSelection, start: &ChangeStart, follows: bool) -> Result<Self> {
+    pub fn new(
+        source: impl ChangePages + 'static,
+        select: ChangeSelection,
+        start: &ChangeStart,
+        follows: bool,
+    ) -> Result<Self> {
         select.check()?;
         let (mut batch, whole) = (ChangeBatch::default(), |from| vec![(select.range.clone(), from)]);
         let ranges = match start {
@@ -80,7 +86,7 @@ impl ChangeCursor {
         };
         let ranges: BTreeMap<_, _> = ranges.into_iter().map(range).collect();
         Ok(Self {
-            source: source.into(),
+            source: Arc::new(source),
             select,
             follows,
             waiting: ranges.keys().cloned().collect(),

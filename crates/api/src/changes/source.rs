@@ -3,12 +3,19 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use staffa_model::{ChangePage, ChangeRead, ErrorKind, PageStart, Result, TableName};
 use tokio::time::sleep;
 
 use crate::{Admin, AdminExt, Call, Tables};
 
 const DISABLED_PAUSE: Duration = Duration::from_millis(100);
+
+/// Where a [`ChangeCursor`](crate::ChangeCursor) gets its pages.
+#[async_trait]
+pub trait ChangePages: Send + Sync {
+    async fn page(&self, read: &ChangeRead) -> Result<ChangePage>;
+}
 
 /// A table's history, as one caller may read it.
 pub struct ChangeSource {
@@ -22,9 +29,10 @@ pub struct ChangeSource {
     pub timeout: Duration,
 }
 
-impl ChangeSource {
+#[async_trait]
+impl ChangePages for ChangeSource {
     /// It waits out a quota, and a table that is disabled, as one is for a moment while it is truncated.
-    pub(super) async fn page(&self, read: &ChangeRead) -> Result<ChangePage> {
+    async fn page(&self, read: &ChangeRead) -> Result<ChangePage> {
         let call = self.opener.another(self.timeout + read.wait);
         loop {
             let error = match self.tables.changes(&call, &self.table, read).await {

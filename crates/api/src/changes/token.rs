@@ -65,6 +65,12 @@ impl Token {
     }
 }
 
+/// Whether two tokens differ in no more than their watermarks.
+pub fn is_same_position(one: &[u8], other: &[u8]) -> bool {
+    let places = |token| Token::parse(token, &KeyRange::all()).map(|token| token.places).ok();
+    places(one) == places(other)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
