@@ -1,5 +1,7 @@
 //! The master's requests to a region server.
 
+use std::collections::BTreeMap;
+
 use async_trait::async_trait;
 use bytes::Bytes;
 use staffa_model::report::{Inquiry, ServerReport};
@@ -16,6 +18,16 @@ pub struct OpenRegion {
     pub table: TableInfo,
     /// The only version of the region's manifest that the server may claim.
     pub manifest_version: u64,
+}
+
+/// What the master tells each server, about once a second.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Heartbeat {
+    pub epoch: u64,
+    /// The lowest of the other live servers'.
+    pub version: ClusterVersion,
+    /// By the id of a replicated table's history: the time from which it must be kept for the peers.
+    pub needed_since_ms: BTreeMap<u64, i64>,
 }
 
 /// What the master asks of a region server.
@@ -49,8 +61,7 @@ pub trait RegionHost: Send + Sync {
     /// a serial that is not above the stored one changes nothing, so a late copy cannot undo a later write.
     async fn write_meta(&self, call: &Call, epoch: u64, serial: u64, mutations: &[Mutation]) -> Result<()>;
 
-    /// Also tells the server of `epoch`, and of the cluster's `version`.
-    async fn load(&self, call: &Call, epoch: u64, version: ClusterVersion) -> Result<ServerLoad>;
+    async fn load(&self, call: &Call, heartbeat: &Heartbeat) -> Result<ServerLoad>;
 
     /// Every StoreFile that the server is writing or may still read. `Unavailable` if its WAL is not `wal`.
     async fn held_files(&self, call: &Call, wal: LogId) -> Result<Vec<FileId>>;

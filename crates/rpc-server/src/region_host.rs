@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use prost::Message;
-use staffa_api::{Call, RegionHost};
+use staffa_api::{Call, Heartbeat, RegionHost};
 use staffa_model::{ClusterVersion, ErrorKind, Evicted, LogId, RegionId};
 use tonic::{Request, Status};
 
@@ -55,8 +55,9 @@ impl RegionHostService for RegionHostApi {
     }
 
     async fn get_load(&self, request: Request<wire::GetLoadRequest>) -> Reply<wire::GetLoadResponse> {
-        let (host, call, wire::GetLoadRequest { epoch, cluster_version }) = self.receive(request)?;
-        respond(host.load(&call, epoch, ClusterVersion(cluster_version)).await.map(Into::into))
+        let (host, call, wire::GetLoadRequest { epoch, cluster_version, needed_since_ms }) = self.receive(request)?;
+        let heartbeat = Heartbeat { epoch, version: ClusterVersion(cluster_version), needed_since_ms };
+        respond(host.load(&call, &heartbeat).await.map(Into::into))
     }
 
     async fn list_held_files(

@@ -183,6 +183,11 @@ impl Engine {
         self.context.cluster_version.store(version.0, std::sync::atomic::Ordering::Relaxed);
     }
 
+    /// By the id of a replicated table's history, the time from which peers need it. One that is not named is kept whole.
+    pub fn set_needed_histories(&self, since_ms: BTreeMap<u64, i64>) {
+        *self.context.needed_since_ms.lock() = since_ms;
+    }
+
     /// Rises whenever a file or an earlier WAL may have become garbage.
     pub fn releases(&self) -> u64 {
         self.context.held.releases()

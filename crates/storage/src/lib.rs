@@ -39,7 +39,7 @@ pub use format::manifest::{Manifest, StoredManifest};
 pub use format::snapshot_manifest::{SnapshotManifest, SnapshotRegion};
 pub use import::SnapshotImport;
 pub use query::FamilyLoad;
-pub use reader::{TableReader, dropped_changes};
+pub use reader::{TableReader, disabled_changes, dropped_changes};
 pub use region::Region;
 pub use region::bulk_load::BulkLoad;
 pub use region::compact::Compaction;

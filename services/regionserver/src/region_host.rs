@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 
 use async_trait::async_trait;
 use bytes::{Buf, Bytes};
-use staffa_api::{Call, OpenRegion, RegionHost};
+use staffa_api::{Call, Heartbeat, OpenRegion, RegionHost};
 use staffa_model::report::{Inquiry, ServerReport};
 use staffa_model::{
     BlockId, ClusterVersion, Error, ErrorKind, Evicted, FileId, Get, LogId, Mutation, RegionId, Result, ServerLoad,
@@ -154,9 +154,10 @@ impl RegionHost for RegionServer {
         self.run_request(call, async move { server.write_fenced(epoch, serial, mutations).await }).await
     }
 
-    async fn load(&self, _: &Call, epoch: u64, version: ClusterVersion) -> Result<ServerLoad> {
-        self.check_epoch(epoch)?;
-        self.engine.set_cluster_version(version);
+    async fn load(&self, _: &Call, heartbeat: &Heartbeat) -> Result<ServerLoad> {
+        self.check_epoch(heartbeat.epoch)?;
+        self.engine.set_cluster_version(heartbeat.version);
+        self.engine.set_needed_histories(heartbeat.needed_since_ms.clone());
         let regions = self.engine.regions().into_iter().filter(|region| !region.is_closed());
         let mut load =
             ServerLoad::new(self.info.clone(), regions.map(|region| region.load()).collect(), self.engine.releases());

@@ -6,13 +6,15 @@ use std::sync::{Arc, Weak};
 use async_trait::async_trait;
 use bytes::Bytes;
 use parking_lot::Mutex;
-use staffa_api::{Admin, AdminRequest, AdminResponse, Call, Journal, Locator, Network, OpenRegion, RegionHost, Tables};
+use staffa_api::{
+    Admin, AdminRequest, AdminResponse, Call, Heartbeat, Journal, Locator, Network, OpenRegion, RegionHost, Tables,
+};
 use staffa_model::journal::{Append, Seal, SealedPage};
 use staffa_model::report::{Inquiry, ServerReport};
 use staffa_model::{
-    BlockId, BulkLoadPart, BulkLoadProgress, ChangePage, ChangeRead, ClusterVersion, CountPage, ErrorKind, Evicted,
-    FileId, Get, LogId, MultiRowMutation, Mutation, Operation, Outcome, RegionId, RegionLocation, Result, Row,
-    RowTarget, Scan, ScanPage, ScanPosition, ServerLoad, TableName,
+    BlockId, BulkLoadPart, BulkLoadProgress, ChangePage, ChangeRead, CountPage, ErrorKind, Evicted, FileId, Get, LogId,
+    MultiRowMutation, Mutation, Operation, Outcome, RegionId, RegionLocation, Result, Row, RowTarget, Scan, ScanPage,
+    ScanPosition, ServerLoad, TableName,
 };
 use tokio::time::timeout_at;
 
@@ -251,8 +253,8 @@ impl RegionHost for Peer {
         forward!(self, [mutations], regions.write_meta(call, epoch, serial, &mutations))
     }
 
-    async fn load(&self, call: &Call, epoch: u64, version: ClusterVersion) -> Result<ServerLoad> {
-        forward!(self, [], regions.load(call, epoch, version))
+    async fn load(&self, call: &Call, heartbeat: &Heartbeat) -> Result<ServerLoad> {
+        forward!(self, [heartbeat], regions.load(call, &heartbeat))
     }
 
     async fn held_files(&self, call: &Call, wal: LogId) -> Result<Vec<FileId>> {

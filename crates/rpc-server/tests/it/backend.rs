@@ -157,8 +157,8 @@ impl RegionHost for Backend {
         self.answer((epoch, serial, mutations.to_vec()))
     }
 
-    async fn load(&self, _: &Call, epoch: u64, version: ClusterVersion) -> Result<ServerLoad> {
-        self.answer((epoch, version))
+    async fn load(&self, _: &Call, heartbeat: &Heartbeat) -> Result<ServerLoad> {
+        self.answer(heartbeat.clone())
     }
 
     async fn held_files(&self, _: &Call, wal: LogId) -> Result<Vec<FileId>> {

@@ -99,7 +99,7 @@ async fn a_dead_peer_fails_its_calls_and_serves_the_first_call_after_its_return(
         // However many attempts fail, there is no backoff to wait out.
         for _ in 0..20 {
             let multiplexed = network.tables(&address).get(&call(), &table(), &Get::new("r")).await.unwrap_err();
-            let plain = network.region_host(&address).load(&call(), 1, ClusterVersion::LATEST).await.unwrap_err();
+            let plain = network.region_host(&address).load(&call(), &Heartbeat::default()).await.unwrap_err();
             assert_eq!([multiplexed.kind(), plain.kind()], [ErrorKind::Unavailable; 2]);
         }
     }
@@ -116,7 +116,7 @@ async fn a_frozen_peer_holds_no_call_past_its_deadline_and_loses_its_connection(
     let stuck = start_held_put(network.tables(&relay.address), 16 << 20);
     let brief = || Call::within(Duration::from_millis(100));
     let multiplexed = network.tables(&relay.address).get(&brief(), &table(), &Get::new("r")).await.unwrap_err();
-    let plain = network.region_host(&relay.address).load(&brief(), 1, ClusterVersion::LATEST).await.unwrap_err();
+    let plain = network.region_host(&relay.address).load(&brief(), &Heartbeat::default()).await.unwrap_err();
     assert_eq!([multiplexed.kind(), plain.kind()], [ErrorKind::DeadlineExceeded; 2]);
 
     assert_eq!(stuck.await.unwrap().unwrap_err().kind(), ErrorKind::Unavailable);
@@ -146,7 +146,7 @@ async fn an_address_that_has_passed_to_another_cluster_is_not_serving() {
     let network = network().in_cluster(of("ours"));
     ask_both_ways(&ours, &network, &ours.address).await;
     let multiplexed = network.tables(&theirs.address).get(&call(), &table(), &Get::new("r")).await.unwrap_err();
-    let plain = network.region_host(&theirs.address).load(&call(), 1, ClusterVersion::LATEST).await.unwrap_err();
+    let plain = network.region_host(&theirs.address).load(&call(), &Heartbeat::default()).await.unwrap_err();
 
     // A client learns its cluster from its look-ups.
     ours.backend.will_answer(RegionLocation { region: meta::region(), server: None });

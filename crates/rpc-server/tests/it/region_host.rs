@@ -77,8 +77,9 @@ async fn large_orders_and_answers_fit_whatever_the_limit_on_users() {
     let mut load = ServerLoad::new(server.clone(), regions().map(RegionLoad::new).collect(), 5);
     (load.bucket_failure, load.version) = (Some("no route".into()), ClusterVersion(7));
     backend.will_answer(load.clone());
-    assert!(remote.load(&call(), 6, ClusterVersion::LATEST).await.unwrap() == load);
-    assert_eq!(backend.asked::<(u64, ClusterVersion)>(), (6, ClusterVersion::LATEST));
+    let heartbeat = Heartbeat { epoch: 6, version: ClusterVersion::LATEST, needed_since_ms: [(u64::MAX, 9)].into() };
+    assert!(remote.load(&call(), &heartbeat).await.unwrap() == load);
+    assert_eq!(backend.asked::<Heartbeat>(), heartbeat);
 
     let files: Vec<_> = (0..300_000).map(|number| FileId { wal: LogId(u64::MAX), number }).collect();
     backend.will_answer(files.clone());
@@ -125,5 +126,5 @@ async fn a_process_of_another_role_is_an_absent_region_server() {
     let handlers = Handlers::all(std::sync::Arc::new(crate::backend::Backend::default()));
     tokio::spawn(serve(listener, handlers, ServerLimits::new(Limits::default(), 1 << 20), std::future::pending()));
     let absent = ErrorKind::Unavailable.error("the process at this address is not a region server");
-    assert_eq!(remote.load(&call(), 1, ClusterVersion::LATEST).await, Err(absent));
+    assert_eq!(remote.load(&call(), &Heartbeat::default()).await, Err(absent));
 }

@@ -244,7 +244,7 @@ async fn every_kind_of_error() {
         backend.will_fail(error.clone());
         assert_eq!(remote.list_namespaces(&call()).await.unwrap_err(), error);
         backend.will_fail(error.clone());
-        assert_eq!(remote.load(&call(), 1, ClusterVersion::LATEST).await.unwrap_err(), error);
+        assert_eq!(remote.load(&call(), &Heartbeat::default()).await.unwrap_err(), error);
     }
 
     backend.will_fail(Corrupt.error("€".repeat(100_000)));

@@ -3,9 +3,9 @@
 use async_trait::async_trait;
 use bytes::Bytes;
 use prost::Message;
-use staffa_api::{Call, OpenRegion, RegionHost};
+use staffa_api::{Call, Heartbeat, OpenRegion, RegionHost};
 use staffa_model::report::{Inquiry, ServerReport};
-use staffa_model::{BlockId, ClusterVersion, Evicted, FileId, LogId, Mutation, RegionId, Result, ServerLoad};
+use staffa_model::{BlockId, Evicted, FileId, LogId, Mutation, RegionId, Result, ServerLoad};
 
 use super::Remote;
 use crate::wire::region_host_service_client::RegionHostServiceClient;
@@ -52,8 +52,10 @@ impl RegionHost for Remote {
         order!(self, call, write_meta, wire::WriteMetaRequest { epoch, serial, mutations: each(mutations)? }).map(drop)
     }
 
-    async fn load(&self, call: &Call, epoch: u64, version: ClusterVersion) -> Result<ServerLoad> {
-        order!(self, call, get_load, wire::GetLoadRequest { epoch, cluster_version: version.0 })?.try_into()
+    async fn load(&self, call: &Call, heartbeat: &Heartbeat) -> Result<ServerLoad> {
+        let Heartbeat { epoch, version, needed_since_ms } = heartbeat.clone();
+        let request = wire::GetLoadRequest { epoch, cluster_version: version.0, needed_since_ms };
+        order!(self, call, get_load, request)?.try_into()
     }
 
     async fn held_files(&self, call: &Call, wal: LogId) -> Result<Vec<FileId>> {

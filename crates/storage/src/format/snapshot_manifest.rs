@@ -76,6 +76,10 @@ impl SnapshotManifest {
         self.regions.iter().any(|region| region.manifest.replay.is_some())
     }
 
+    pub fn has_history(&self) -> bool {
+        self.regions.iter().any(|region| region.manifest.history.is_some())
+    }
+
     pub fn without_history(mut self) -> Self {
         self.regions.iter_mut().for_each(|region| region.manifest.history = None);
         self

@@ -17,7 +17,7 @@ use crate::storefile::{BlockSource, FileIterator, ReadOptions, StoreFile, hash_r
 
 const MAX_PAGE_BYTES: usize = 1 << 20;
 /// A page ends once it has passed over this much, however little of it was selected.
-pub const MAX_PASSED_BYTES: usize = 8 << 20;
+const MAX_PASSED_BYTES: usize = 8 << 20;
 
 /// One write of a history.
 #[derive(Clone, Copy)]
@@ -93,13 +93,14 @@ impl<'a> PageFiller<'a> {
         present: Present,
     ) -> Result<Self> {
         let (name, history) = (table.schema.name(), history.filter(|history| Some(history.id) == table.history_id));
-        let kept_ms = table.schema.history_ms().ok_or_else(|| no_history(name))?;
+        table.history_id.ok_or_else(|| no_history(name))?;
         let not_begun = || ErrorKind::NotServing.error(format!("the history of table {name} has yet to begin"));
         let (history_id, Lineage { range, bases, changes }) = history
             .and_then(|history| Some((history.id, history.lineage(&read.select.range)?)))
             .ok_or_else(not_begun)?;
         let (oldest, at) = (bases[0], |sequence, after_ms| ChangePosition { history_id, sequence, after_ms });
-        let earliest_ms = oldest.time_ms.max(present.time_ms - kept_ms);
+        let kept_ms = table.schema.history_ms().filter(|_| !table.is_replicated);
+        let earliest_ms = kept_ms.map_or(oldest.time_ms, |kept_ms| oldest.time_ms.max(present.time_ms - kept_ms));
         let next = match read.from {
             PageStart::Earliest => at(oldest.sequence, 0),
             PageStart::Now => at(present.sequence, 0),

@@ -1,11 +1,11 @@
 //! Reading tables from the bucket alone. A server may be running on it, or not.
 
-mod dropped;
+mod changes;
 mod meta;
 mod region;
 mod table;
 mod unflushed;
 
-pub use dropped::dropped_changes;
+pub use changes::{disabled_changes, dropped_changes};
 pub use meta::scan_meta;
 pub use table::TableReader;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use parking_lot::Mutex;
-use staffa_api::Call;
+use staffa_api::{Call, Heartbeat};
 use staffa_env::Env;
 use staffa_model::{ClusterVersion, ErrorKind, LogId, Result, ServerInfo, ServerLoad};
 
@@ -24,11 +24,18 @@ pub struct Heartbeats {
     metrics: Metrics,
     clocks: Mutex<Clocks>,
     versions: Mutex<BTreeMap<LogId, ClusterVersion>>,
+    needed_since_ms: Mutex<BTreeMap<u64, i64>>,
 }
 
 impl Heartbeats {
     pub fn new(env: Env, leadership: Arc<Leadership>, membership: Arc<Membership>, metrics: Metrics) -> Self {
-        Self { env, leadership, membership, metrics, clocks: Mutex::default(), versions: Mutex::default() }
+        let (clocks, versions, needed_since_ms) = Default::default();
+        Self { env, leadership, membership, metrics, clocks, versions, needed_since_ms }
+    }
+
+    /// See [`Heartbeat::needed_since_ms`].
+    pub fn set_needed_histories(&self, since_ms: BTreeMap<u64, i64>) {
+        *self.needed_since_ms.lock() = since_ms;
     }
 
     /// The answers of the servers that give one in time.
@@ -43,7 +50,9 @@ impl Heartbeats {
 
     async fn ask(&self, server: &ServerInfo, version: ClusterVersion) -> Result<ServerLoad> {
         let (call, asked) = (Call::within(ANSWER_TIME), self.env.boot_time());
-        let load = match self.membership.host(server).load(&call, self.leadership.epoch, version).await {
+        let (epoch, needed_since_ms) = (self.leadership.epoch, self.needed_since_ms.lock().clone());
+        let load = match self.membership.host(server).load(&call, &Heartbeat { epoch, version, needed_since_ms }).await
+        {
             Ok(load) if load.server != *server => Err(is_gone(server)),
             load => load.inspect(|load| {
                 self.clocks.lock().note(&self.env, load, asked);

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use parking_lot::RwLock;
-use staffa_api::{Admin, AdminRequest, AdminResponse, Call, Journal, OpenRegion, RegionHost, Tables};
+use staffa_api::{Admin, AdminRequest, AdminResponse, Call, Heartbeat, Journal, OpenRegion, RegionHost, Tables};
 use staffa_journal::Node;
 use staffa_model::journal::{Append, Seal, SealedPage};
 use staffa_model::report::{Inquiry, ServerReport};
 use staffa_model::{
-    BlockId, BulkLoadPart, BulkLoadProgress, ChangePage, ChangeRead, ClusterVersion, CountPage, ErrorKind, Evicted,
-    FileId, Get, LogId, MultiRowMutation, Mutation, Operation, Outcome, RegionId, Result, Row, Scan, ScanPage,
-    ScanPosition, ServerLoad, TableName,
+    BlockId, BulkLoadPart, BulkLoadProgress, ChangePage, ChangeRead, CountPage, ErrorKind, Evicted, FileId, Get, LogId,
+    MultiRowMutation, Mutation, Operation, Outcome, RegionId, Result, Row, Scan, ScanPage, ScanPosition, ServerLoad,
+    TableName,
 };
 use staffa_regionserver::RegionServer;
 
@@ -124,8 +124,8 @@ impl RegionHost for Current<RegionServer> {
         self.run()?.write_meta(call, epoch, serial, mutations).await
     }
 
-    async fn load(&self, call: &Call, epoch: u64, version: ClusterVersion) -> Result<ServerLoad> {
-        self.run()?.load(call, epoch, version).await
+    async fn load(&self, call: &Call, heartbeat: &Heartbeat) -> Result<ServerLoad> {
+        self.run()?.load(call, heartbeat).await
     }
 
     async fn held_files(&self, call: &Call, wal: LogId) -> Result<Vec<FileId>> {

@@ -88,12 +88,22 @@ impl Region {
         self.context.run_to_end(work).await
     }
 
+    /// How far back the history must reach, for its table's setting and for the peers. None until the master has said.
+    fn kept_ms(&self, now_ms: i64) -> Option<i64> {
+        let table = self.table();
+        if !table.is_replicated {
+            return table.schema.history_ms();
+        }
+        let needed_since_ms = *self.context.needed_since_ms.lock().get(&table.history_id?)?;
+        Some((now_ms - needed_since_ms).max(table.schema.history_ms().unwrap_or(0)))
+    }
+
     fn choose_job<'a>(
         &self,
         FlushedHistory { history, is_based, replaced_ms, .. }: &'a FlushedHistory,
     ) -> Option<Job<'a>> {
-        let (kept_ms, now_ms) = (self.table().schema.history_ms()?, self.context.env().now_ms());
-        let newest = history.bases.last()?;
+        let now_ms = self.context.env().now_ms();
+        let (kept_ms, newest) = (self.kept_ms(now_ms)?, history.bases.last()?);
         if replaced_ms.is_some_and(|replaced_ms| replaced_ms <= now_ms - kept_ms) {
             return Some(Job::Expire { horizon_ms: now_ms - kept_ms });
         }
