@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use staffa_api::PeerConnector;
 use staffa_storage::JournalClient;
 
 #[derive(Clone, Debug)]
@@ -23,6 +24,19 @@ pub struct Config {
     pub owner_id: Option<String>,
     /// How to reach journal nodes, in a cluster that can have them.
     pub journal: Option<Arc<dyn JournalClient>>,
+    pub replication: ReplicationConfig,
+}
+
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ReplicationConfig {
+    /// How to reach peers, in a cluster that can have them.
+    pub connector: Option<Arc<dyn PeerConnector>>,
+    /// How far behind a peer may fall before the writes that it needs begin to expire.
+    pub max_lag: Duration,
+    /// How much more history is kept than the peers need. It must exceed any difference between clocks, and a region
+    /// that is being written to flushes four times within it.
+    pub margin: Duration,
 }
 
 impl Config {
@@ -36,6 +50,11 @@ impl Config {
             console: None,
             owner_id: None,
             journal: None,
+            replication: ReplicationConfig {
+                connector: None,
+                max_lag: Duration::from_secs(3 * 86_400),
+                margin: Duration::from_secs(3600),
+            },
         }
     }
 }

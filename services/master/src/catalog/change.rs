@@ -9,6 +9,8 @@
 //! | `a/<region>` | nothing: the master, not a user, chose the region's start key |
 //! | `d/<address>` | nothing: the address is decommissioned |
 //! | `o/<switch>` | nothing: the switch is off |
+//! | `e/<peer>` | a replication peer |
+//! | `q/<peer> <table> <number>` | how much of a table's history that peer has got |
 //! | `n/<nonce>` | nothing: a command with this nonce was accepted. It expires. |
 
 use bytes::Bytes;
@@ -16,17 +18,20 @@ use prost::Message;
 use staffa_model::meta::PROCEDURE_PREFIX;
 use staffa_model::policy::PolicyChange;
 use staffa_model::{
-    Edit, Mutation, NONCE_LIFETIME, Namespace, RegionId, RegionInfo, RegionLocation, Result, Row, Settings,
-    SnapshotInfo, SnapshotName, Switch, TableInfo, TableName, meta,
+    Edit, ErrorKind, Mutation, NONCE_LIFETIME, Namespace, Peer, RegionId, RegionInfo, RegionLocation, Result, Row,
+    Settings, SnapshotInfo, SnapshotName, Switch, TableInfo, TableName, meta,
 };
 
 use super::procedure::Procedure;
+use super::replication::{PeerRecord, Queue, QueueId};
 
 const IDS_KEY: &str = "ids";
 const NAMESPACE_PREFIX: &str = "s/";
 const AUTOMATIC_PREFIX: &str = "a/";
 const DECOMMISSIONED_PREFIX: &str = "d/";
 const SWITCH_PREFIX: &str = "o/";
+const PEER_PREFIX: &str = "e/";
+const QUEUE_PREFIX: &str = "q/";
 
 #[derive(Clone, PartialEq, Message)]
 struct IdsRecord {
@@ -42,6 +47,16 @@ struct NamespaceRecord {
 
 pub fn nonce_key(nonce: u128) -> Bytes {
     format!("n/{nonce:032x}").into()
+}
+
+fn queue_key(QueueId { peer, table, number }: &QueueId) -> String {
+    format!("{QUEUE_PREFIX}{peer} {table} {number}")
+}
+
+fn parse_queue_id(text: &str) -> Option<QueueId> {
+    let mut parts = text.split(' ');
+    let (peer, table, number) = (parts.next()?.into(), parts.next()?.parse().ok()?, parts.next()?.parse().ok()?);
+    Some(QueueId { peer, table, number })
 }
 
 /// One row of meta, written or deleted.
@@ -63,6 +78,10 @@ pub enum Change {
     Decommissioned(String, bool),
     SwitchedOff(Switch, bool),
     Policy(PolicyChange),
+    Peer(Peer),
+    NoPeer(String),
+    Queue(QueueId, Queue),
+    NoQueue(QueueId),
 }
 
 impl Change {
@@ -87,6 +106,10 @@ impl Change {
             Self::NoProcedure(table) => Mutation::new(format!("{PROCEDURE_PREFIX}{table}")).delete_row(),
             Self::Snapshot(snapshot) => meta::put_snapshot(snapshot),
             Self::NoSnapshot(name) => Mutation::new(meta::snapshot_key(name)).delete_row(),
+            Self::Peer(peer) => meta::put(format!("{PEER_PREFIX}{}", peer.id), &PeerRecord::from(peer.clone())),
+            Self::NoPeer(id) => Mutation::new(format!("{PEER_PREFIX}{id}")).delete_row(),
+            Self::Queue(id, queue) => meta::put(queue_key(id), queue),
+            Self::NoQueue(id) => Mutation::new(queue_key(id)).delete_row(),
             Self::Nonce(nonce) => Mutation::new(nonce_key(*nonce)).edit(Edit::Put {
                 family: meta::FAMILY.into(),
                 qualifier: meta::QUALIFIER.into(),
@@ -114,6 +137,11 @@ impl Change {
             Self::Snapshot(meta::parse_snapshot(row)?)
         } else if let Some(Ok(region)) = key.strip_prefix(AUTOMATIC_PREFIX).map(str::parse) {
             Self::Automatic(region, true)
+        } else if let Some(id) = key.strip_prefix(PEER_PREFIX) {
+            Self::Peer(meta::record::<PeerRecord>(row)?.into_peer(id)?)
+        } else if let Some(id) = key.strip_prefix(QUEUE_PREFIX) {
+            let damaged = || ErrorKind::Corrupt.error(format!("the key '{key:.600}' in meta is not a queue's"));
+            Self::Queue(parse_queue_id(id).ok_or_else(damaged)?, meta::record(row)?)
         } else if let Some(address) = key.strip_prefix(DECOMMISSIONED_PREFIX) {
             Self::Decommissioned(address.into(), true)
         } else if let Some(switch) = Switch::ALL.iter().find(|it| key.strip_prefix(SWITCH_PREFIX) == Some(it.name())) {

@@ -1,9 +1,11 @@
-//! What meta holds: namespaces, tables, regions, procedures, snapshots and the access policy.
+//! What meta holds: namespaces, tables, regions, procedures, snapshots, peers and the access policy.
 
 mod change;
 mod procedure;
+mod replication;
 mod state;
 
 pub use change::{Change, nonce_key};
 pub use procedure::{Procedure, Step, Successor};
+pub use replication::{Queue, QueueId, families_for};
 pub use state::{Catalog, SharedCatalog};

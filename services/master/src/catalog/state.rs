@@ -1,18 +1,20 @@
 //! The master's copy of meta.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use parking_lot::RwLock;
 use staffa_model::policy::Policy;
 use staffa_model::{
-    Error, ErrorKind, KeyRange, Namespace, RegionId, RegionInfo, RegionLocation, Result, Settings, SnapshotInfo,
+    Error, ErrorKind, KeyRange, Namespace, Peer, RegionId, RegionInfo, RegionLocation, Result, Settings, SnapshotInfo,
     SnapshotName, Switch, TableId, TableInfo, TableName, TableState, meta,
 };
 
 use super::change::Change;
 use super::procedure::Procedure;
+use super::replication::{Queue, QueueId};
 
 /// Every part of the master reads it, and only the catalog's writer changes it.
 pub type SharedCatalog = Arc<RwLock<Catalog>>;
@@ -31,6 +33,10 @@ pub struct Catalog {
     pub decommissioned: BTreeSet<String>,
     pub switched_off: BTreeSet<Switch>,
     pub policy: Policy,
+    pub peers: BTreeMap<String, Peer>,
+    pub queues: BTreeMap<QueueId, Queue>,
+    revisions: BTreeMap<TableName, u64>,
+    last_revision: u64,
 }
 
 impl Catalog {
@@ -49,8 +55,13 @@ impl Catalog {
             Change::LastId(last) => self.last_id = last,
             Change::Namespace(namespace) => drop(self.namespaces.insert(namespace.name.clone(), namespace)),
             Change::NoNamespace(name) => drop(self.namespaces.remove(&name)),
-            Change::Table(table) => drop(self.tables.insert(table.schema.name().clone(), table)),
+            Change::Table(table) => {
+                self.last_revision += 1;
+                self.revisions.insert(table.schema.name().clone(), self.last_revision);
+                self.tables.insert(table.schema.name().clone(), table);
+            }
             Change::NoTable(name) => {
+                self.revisions.remove(&name);
                 self.tables.remove(&name);
                 self.regions.remove(&name);
             }
@@ -69,6 +80,10 @@ impl Catalog {
             Change::Snapshot(snapshot) => drop(self.snapshots.insert(snapshot.name.clone(), snapshot)),
             Change::NoSnapshot(name) => drop(self.snapshots.remove(&name)),
             Change::Policy(change) => self.policy.apply(change),
+            Change::Peer(peer) => drop(self.peers.insert(peer.id.clone(), peer)),
+            Change::NoPeer(id) => drop(self.peers.remove(&id)),
+            Change::Queue(id, queue) => drop(self.queues.insert(id, queue)),
+            Change::NoQueue(id) => drop(self.queues.remove(&id)),
             Change::Nonce(_) => {}
         }
     }
@@ -85,6 +100,29 @@ impl Catalog {
     pub fn snapshot(&self, name: &SnapshotName) -> Result<&SnapshotInfo> {
         let absent = || ErrorKind::SnapshotNotFound.error(format!("snapshot {name} does not exist"));
         self.snapshots.get(name).ok_or_else(absent)
+    }
+
+    /// Changes whenever this master writes the table's row, as it does to enable it.
+    pub fn revision(&self, table: &TableName) -> u64 {
+        self.revisions.get(table).copied().unwrap_or(0)
+    }
+
+    pub fn peer(&self, id: &str) -> Result<&Peer> {
+        self.peers.get(id).ok_or_else(|| Error::invalid(format!("peer {id:.80} does not exist")))
+    }
+
+    pub fn queue(&self, id: &QueueId) -> Result<&Queue> {
+        self.queues.get(id).ok_or_else(|| Error::invalid(format!("peer {} no longer gets table {}", id.peer, id.table)))
+    }
+
+    pub fn queues_of(&self, peer: &str) -> impl Iterator<Item = (&QueueId, &Queue)> {
+        self.queues.iter().filter(move |(id, _)| id.peer == peer)
+    }
+
+    /// The oldest first.
+    pub fn table_queues(&self, peer: &str, table: &TableName) -> impl DoubleEndedIterator<Item = (&QueueId, &Queue)> {
+        let id = |number| QueueId { peer: peer.into(), table: table.clone(), number };
+        self.queues.range(id(0)..=id(u64::MAX))
     }
 
     /// In key order.
@@ -108,6 +146,11 @@ impl Catalog {
 
     pub fn region_at(&self, table: &TableName, start: &[u8]) -> Option<&RegionLocation> {
         self.regions.get(table)?.get(start)
+    }
+
+    pub fn region_of(&self, table: &TableName, row: &[u8]) -> Option<&RegionLocation> {
+        let mut earlier = self.regions.get(table)?.range::<[u8], _>((Bound::Unbounded, Bound::Included(row)));
+        earlier.next_back().map(|(_, location)| location)
     }
 
     /// Whether a region should be served: its table is enabled, and it is not being split or merged.

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use staffa_model::{AdminCommand, Error, ErrorKind, Result, TableId, TableInfo, TableName, TableState};
 
 use super::checks::{check_can_create, check_enabled, check_not_system};
-use super::{namespaces, policy, snapshots};
+use super::{namespaces, peers, policy, snapshots};
 use crate::catalog::{Catalog, Change, Procedure, Step};
 
 /// The table whose lock a command needs.
@@ -34,7 +34,10 @@ pub fn accept(catalog: &Catalog, command: &AdminCommand) -> Result<Vec<Change>> 
             changes.push(Change::Procedure(name.clone(), procedure));
             Ok(changes)
         }
-        (_, None) => Ok(vec![accept_for_cluster(catalog, command)?]),
+        (_, None) => match peers::accept(catalog, command)? {
+            Some(changes) => Ok(changes),
+            None => Ok(vec![accept_for_cluster(catalog, command)?]),
+        },
     }
 }
 

@@ -7,17 +7,25 @@ use staffa_model::{
 };
 use staffa_storage::{Manifest, SnapshotManifest, StoredManifest};
 
+use super::peers;
 use crate::catalog::{Catalog, Change, SharedCatalog};
 use crate::parallel::in_parallel;
 
-/// Gives each table that a command writes the id of its history: the one that it has, or a new one.
-pub fn assign_ids(catalog: &Catalog, env: &Env, changes: &mut [Change]) {
-    for change in changes {
+/// Gives each table that a command writes its history, if its setting or a peer needs one, and its queues.
+///
+/// No server's clock is before `since_ms`.
+pub fn complete(catalog: &Catalog, env: &Env, since_ms: i64, changes: &mut Vec<Change>) {
+    let mut queues = Vec::new();
+    for change in changes.iter_mut() {
         if let Change::Table(table) = change {
             let earlier = catalog.tables.get(table.schema.name()).and_then(|earlier| earlier.history_id);
-            table.history_id = table.schema.history_ms().map(|_| earlier.unwrap_or_else(|| env.random_u64()));
+            table.is_replicated = peers::is_replicated(catalog, table);
+            let has_history = table.is_replicated || table.schema.history_ms().is_some();
+            table.history_id = has_history.then(|| earlier.unwrap_or_else(|| env.random_u64()));
+            queues.extend(peers::queue_changes(catalog, table, since_ms));
         }
     }
+    changes.append(&mut queues);
 }
 
 /// The manifests of the closed regions that a truncation or a restore replaces. None unless they have the table's whole history.

@@ -113,15 +113,16 @@ impl Snapshots {
     /// For a table that is about to be dropped. None if it has no history, or is too damaged to keep it.
     async fn keep_history(&self, table: &TableName) -> Result<Option<Prepared<'_>>> {
         let info = self.catalog.read().tables.get(table).filter(|info| info.state == TableState::Disabled).cloned();
-        let Some((id, kept_ms)) = info.and_then(|info| info.history_id.zip(info.schema.history_ms())) else {
+        let Some((id, kept_ms)) = info.and_then(|info| Some((info.history_id?, info.schema.history_ms()))) else {
             return Ok(None);
         };
+        // One that only peers need expires at once, and is deleted when they have it all.
+        let ttl_seconds = kept_ms.map_or(1, |ms| ms as u64 / 1000);
         let (source, in_progress) = match self.flush_table(table).await {
             Err(error) if error.kind() == ErrorKind::Corrupt => return Ok(None),
             flushed => flushed?,
         };
-        let snapshot =
-            self.store(&source, &SnapshotName::of_dropped_table(id), kept_ms as u64 / 1000, &in_progress).await?;
+        let snapshot = self.store(&source, &SnapshotName::of_dropped_table(id), ttl_seconds, &in_progress).await?;
         Ok(Some(Prepared::Dropping { snapshot, _in_progress: in_progress }))
     }
 

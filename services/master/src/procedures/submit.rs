@@ -12,7 +12,7 @@ use tokio::sync::{OwnedMutexGuard, OwnedSemaphorePermit};
 
 use super::executor::Executor;
 use super::split_merge::{self, SplitOrMerge};
-use super::{commands, history, namespaces, policy};
+use super::{commands, history, namespaces, peers, policy};
 use crate::catalog::{Catalog, Change};
 use crate::leadership::is_transient;
 
@@ -51,6 +51,17 @@ pub async fn submit_automatic(executor: &Executor, table: &TableName, plans: &[S
     executor.finish(table).await
 }
 
+/// Alters a table that is [out of date](peers::is_outdated), which changes none of its settings.
+pub async fn update_table(executor: &Executor, table: &TableName) -> Result<()> {
+    let _lock = executor.locks.of(table).lock_owned().await;
+    executor.finish(table).await?;
+    if !peers::is_outdated(&executor.catalog.read(), table) {
+        return Ok(());
+    }
+    let alter = AdminCommand::AlterTable { table: table.clone(), changes: Vec::new() };
+    run(executor, table, &alter, &Caller::Cluster, None, None).await
+}
+
 /// Commands for no table share meta's name for their lock.
 fn table_to_lock(catalog: &Catalog, command: &AdminCommand) -> TableName {
     let table = match command {
@@ -75,6 +86,7 @@ async fn check_servers_can_read(executor: &Executor, command: &AdminCommand) -> 
     let needed = match command {
         AdminCommand::CreateTable { schema, .. } => needs(schema),
         AdminCommand::AlterTable { changes, .. } => changes.iter().filter_map(change_needs).max(),
+        AdminCommand::AddPeer(_) => Some((ClusterVersion::HISTORY, "a peer")),
         _ => None,
     };
     let Some((version, setting)) = needed else { return Ok(()) };
@@ -83,9 +95,14 @@ async fn check_servers_can_read(executor: &Executor, command: &AdminCommand) -> 
     })
 }
 
+/// No server's clock is further than this from the master's.
+fn clock_spread_ms(executor: &Executor) -> i64 {
+    2 * executor.assigner.heartbeats.largest_skew_ms() as i64
+}
+
 /// Until every server's clock has passed the time, a write could still be committed by it, and be missing from its clone.
 async fn outwait_clocks(executor: &Executor, at_ms: i64) {
-    let skew_ms = 2 * executor.assigner.heartbeats.largest_skew_ms() as i64;
+    let skew_ms = clock_spread_ms(executor);
     let age_ms = executor.bucket.env().now_ms().saturating_sub(at_ms);
     if (0..=skew_ms).contains(&age_ms) {
         tokio::time::sleep(Duration::from_millis((skew_ms - age_ms) as u64 + 1)).await;
@@ -113,6 +130,7 @@ async fn run(
     check_servers_can_read(executor, command).await?;
     let plans = executor.split_merge.plan(command).await?;
     let prepared = executor.snapshots.prepare(command, table).await?;
+    let (env, skew_ms) = (executor.bucket.env(), clock_spread_ms(executor));
     let accept = |catalog: &Catalog| {
         let mut changes = match (&plans, &prepared) {
             (Some(plans), _) => split_merge::accept(catalog, table, plans, false)?,
@@ -120,7 +138,7 @@ async fn run(
             _ => commands::accept(catalog, command)?,
         };
         namespaces::check_quotas(catalog, table, &changes)?;
-        history::assign_ids(catalog, executor.bucket.env(), &mut changes);
+        history::complete(catalog, env, env.now_ms() - skew_ms - 1, &mut changes);
         policy::complete(catalog, caller, &mut changes)?;
         Ok(changes.into_iter().chain(nonce.map(Change::Nonce)).collect())
     };
