@@ -68,6 +68,12 @@ impl Master {
                 change_catalog().await?;
                 self.relocate(async move { balancer.evacuate().await }).await
             }
+            AdminCommand::AddPeer(_)
+            | AdminCommand::UpdatePeer { .. }
+            | AdminCommand::RemovePeer { .. }
+            | AdminCommand::EnableTableReplication { .. } => {
+                self.peers.run(command, &call.caller, nonce, self.admit()?).await
+            }
             _ => change_catalog().await,
         }
     }
@@ -146,6 +152,7 @@ impl Admin for Master {
                 )
             }
             AdminRequest::ClusterStatus => AdminResponse::ClusterStatus(self.status().await.into()),
+            AdminRequest::ListPeers => AdminResponse::Peers(self.replication.peers()),
             AdminRequest::ListSlowRequests => AdminResponse::SlowRequests(self.slow_log().await?),
             AdminRequest::ClearBlockCache { table, region } => {
                 AdminResponse::Evicted(self.maintenance.clear_block_cache(call, table, *region).await?)

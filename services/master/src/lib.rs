@@ -12,6 +12,7 @@
 //! | `failover` | Does what the assignment state machine asks. | Opens unassigned regions. |
 //! | `procedures` | Commands that change the catalog. | Resumes unfinished ones. |
 //! | `balancer` | Moves, and automatic splits and merges. | The balancer, and the normalizer. |
+//! | `replication` | Ships tables' histories to peers. | One for each peer and table, and one that starts them. |
 //! | `cleaner` | Garbage collection. | Its passes. |
 //! | `monitor` | Acts on heartbeats. | Sends them. |
 //! | `master`, `admin` | Puts the parts together, and answers requests. | |
@@ -32,8 +33,9 @@ mod metrics;
 mod monitor;
 mod parallel;
 mod procedures;
+mod replication;
 mod servers;
 
-pub use config::Config;
+pub use config::{Config, ReplicationConfig};
 pub use events::{Event, Happening};
 pub use master::{ElectedMaster, Master, Overview};

@@ -29,6 +29,7 @@ use crate::maintenance::Maintenance;
 use crate::metrics::Metrics;
 use crate::monitor::Monitor;
 use crate::procedures::{Executor, Snapshots, SplitMerge, expire_snapshots};
+use crate::replication::{self, PeerCommands, PeerConnections, Progress, Replicator};
 use crate::servers::{ANSWER_TIME, Heartbeats, LoadTracker, Membership, WalRecovery};
 
 const MAX_WAITING_COMMANDS: usize = 1000;
@@ -42,6 +43,8 @@ pub struct Master {
     pub(crate) procedures: Arc<Executor>,
     pub(crate) balancer: Arc<Balancer>,
     pub(crate) maintenance: Maintenance,
+    pub(crate) peers: PeerCommands,
+    pub(crate) replication: Arc<Progress>,
     pub(crate) waiting_commands: Arc<Semaphore>,
     loads: Arc<LoadTracker>,
     events: Arc<EventLog>,
@@ -133,7 +136,14 @@ impl Master {
             events: events.clone(),
             metrics: metrics.clone(),
         };
+        let own_id = u128::from_str_radix(&cluster_id, 16);
+        let own_id =
+            own_id.map_err(|error| ErrorKind::Corrupt.error(format!("the cluster's id is damaged: {error}")))?;
+        let connections = Arc::new(PeerConnections::new(config.replication.connector.clone(), own_id));
+        let (env, catalog) = (assigner.bucket.env().clone(), assigner.catalog.clone());
         let master = Self {
+            peers: PeerCommands { procedures: procedures.clone(), connections },
+            replication: Arc::new(Progress { env, catalog, queues: Default::default() }),
             balancer: Arc::new(Balancer::new(leadership.clone(), assigner.selector.clone(), loads.clone(), mover)),
             maintenance: Maintenance {
                 leadership: leadership.clone(),
@@ -191,14 +201,21 @@ impl Master {
             lease: config.lease,
             metrics: metrics.clone(),
         };
+        let replicator = Replicator {
+            config: config.replication.clone(),
+            procedures: procedures.clone(),
+            connections: self.peers.connections.clone(),
+            progress: self.replication.clone(),
+        };
         leadership.spawn(meta.run());
         leadership.spawn(procedures.clone().run());
-        leadership.spawn(expire_snapshots(procedures.clone()));
+        leadership.spawn(expire_snapshots(procedures.clone(), config.replication.max_lag));
         leadership.spawn(failover.run());
         leadership.spawn(monitor.run());
         leadership.spawn(self.balancer.clone().run());
         leadership.spawn(normalizer.run());
         leadership.spawn(cleaner.run());
+        leadership.spawn(replicator.run());
     }
 
     /// Returns once every region that can open is open.
@@ -246,6 +263,7 @@ impl Master {
             "The furthest that a server's or the master's clock is from the median",
             |it| it.heartbeats.largest_skew_ms() as f64 / 1000.0,
         )?;
+        replication::register_metrics(&self.replication, registry)?;
         self.metrics.register(registry)
     }
 
@@ -270,6 +288,7 @@ impl Master {
         status.journal_nodes = self.coordinator.journal_nodes().borrow().clone();
         status.regions_in_transition = states.read().in_transition().into_iter().map(describe).collect();
         status.departed_servers = membership.departed();
+        status.peers = self.replication.peers();
         let catalog = catalog.read();
         status.decommissioned = catalog.decommissioned.iter().cloned().collect();
         status.switched_off = catalog.switched_off.iter().copied().collect();
