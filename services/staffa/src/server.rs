@@ -13,7 +13,7 @@ use crate::{Config, Standalone};
 
 /// Serves until a signal says to stop, or the database fails.
 pub async fn run(settings: Settings, mut signals: StopSignals) -> Result<()> {
-    let Settings { data, process, storage, regions, hbase, advertise, console } = &settings;
+    let Settings { data, process, storage, regions, replication, hbase, advertise, console } = &settings;
     // The bucket comes before the ports, so that a second server hears that its directory is taken.
     let bucket = data.open(Env::system().map_err(internal)?).await?;
     let ports = Ports::bind(process).await?.with_front_ends(hbase).await?;
@@ -22,6 +22,7 @@ pub async fn run(settings: Settings, mut signals: StopSignals) -> Result<()> {
 
     let mut config = storage.config(Config::new, process, data);
     let mut master_config = regions.config(data);
+    replication.apply(bucket.env(), &mut master_config.replication);
     master_config.console = console.is_on().then(|| ports.http_address().to_string());
     let (env, host) = (bucket.env(), rustix::system::uname().nodename().to_string_lossy().into_owned());
     let description = format!("the standalone server at {address} on {host}, with process id {}", std::process::id());

@@ -3,7 +3,7 @@
 use clap::Parser;
 use staffa_model::{Error, Result};
 use staffa_process::settings::{
-    self, DataSettings, HbaseSettings, ProcessSettings, RegionSettings, StorageSettings, default,
+    self, DataSettings, HbaseSettings, ProcessSettings, RegionSettings, ReplicationSettings, StorageSettings, default,
 };
 
 #[derive(Debug, Parser)]
@@ -18,6 +18,8 @@ pub struct Settings {
     pub storage: StorageSettings,
     #[command(flatten)]
     pub regions: RegionSettings,
+    #[command(flatten)]
+    pub replication: ReplicationSettings,
     #[command(flatten)]
     pub hbase: HbaseSettings,
     /// The address to which HBase's clients are told to send their calls [default: the one that they have reached]

@@ -8,8 +8,8 @@ use clap::{Args, Parser, value_parser};
 use http::Uri;
 use staffa_model::{Error, Result};
 use staffa_process::settings::{
-    DataSettings, FOOTER, GIB, HbaseSettings, MIB, ProcessSettings, REGIONS, RegionSettings, SECURITY, Settings,
-    StorageSettings, default, host_and_port, reachable_address, size, time,
+    DataSettings, FOOTER, GIB, HbaseSettings, MIB, ProcessSettings, REGIONS, RegionSettings, ReplicationSettings,
+    SECURITY, Settings, StorageSettings, default, host_and_port, reachable_address, size, time,
 };
 
 use staffa_credentials::KeyPairFiles;
@@ -114,6 +114,8 @@ pub struct MasterSettings {
     /// How long it must be that busy [default: 30s]
     #[arg(long, env = "STAFFA_SPLIT_AFTER", value_name = "TIME", value_parser = time::<1>, help_heading = REGIONS)]
     split_after: Option<Duration>,
+    #[command(flatten)]
+    pub replication: ReplicationSettings,
     /// What the console on the HTTP port allows
     #[arg(long, env = "STAFFA_CONSOLE", value_name = "LEVEL", default_value = "browse")]
     pub console: staffa_console::Level,

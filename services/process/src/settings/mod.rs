@@ -4,6 +4,7 @@
 
 mod groups;
 mod hbase;
+mod replication;
 mod security;
 mod values;
 
@@ -19,6 +20,7 @@ use staffa_model::{Error, Result};
 
 pub use groups::{DataSettings, ProcessSettings, REGIONS, RegionSettings, StorageSettings};
 pub use hbase::{BulkLoadSettings, HbaseSettings};
+pub use replication::ReplicationSettings;
 pub use security::{SECURITY, SecuritySettings};
 pub use values::{GIB, MIB, host_and_port, reachable_address, size, time};
 

@@ -38,6 +38,7 @@ pub async fn run(mut settings: MasterSettings, mut signals: StopSignals) -> Resu
     member.gauge("staffa_journal_nodes", "Journal nodes that are registered", move || journals.borrow().len())?;
     let mut config = settings.config();
     config.journal = Some(member.journal_client());
+    settings.replication.apply(&member.env, &mut config.replication);
     if settings.console.is_on() {
         let (active, bound) = (current.clone(), ports.http_address());
         let console = Console::new(
