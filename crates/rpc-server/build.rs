@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::{env, fs};
 
 const PROTO_ROOT: &str = "../../proto";
-const PUBLIC_FILES: [&str; 2] = ["staffa/v1/admin.proto", "staffa/v1/multiplex.proto"];
+const PUBLIC_FILES: [&str; 3] = ["staffa/v1/admin.proto", "staffa/v1/multiplex.proto", "staffa/v1/replication.proto"];
 const INTERNAL_FILES: [&str; 2] = ["staffa/v1/internal.proto", "staffa/v1/journal.proto"];
 
 fn main() -> Result<(), Box<dyn Error>> {

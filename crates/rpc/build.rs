@@ -4,8 +4,13 @@ use std::error::Error;
 
 /// It links to the repository's, so that the crate's package holds them.
 const PROTO_ROOT: &str = "proto";
-const FILES: [&str; 4] =
-    ["staffa/v1/admin.proto", "staffa/v1/multiplex.proto", "staffa/v1/internal.proto", "staffa/v1/journal.proto"];
+const FILES: [&str; 5] = [
+    "staffa/v1/admin.proto",
+    "staffa/v1/multiplex.proto",
+    "staffa/v1/replication.proto",
+    "staffa/v1/internal.proto",
+    "staffa/v1/journal.proto",
+];
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed={PROTO_ROOT}/staffa");

@@ -96,6 +96,14 @@ pub fn rule_for(command: &AdminCommand) -> Rule {
         Do::SetUserEnabled { user, enabled: false } => global("disable_user", format!("{user:.255}")),
         Do::SetQuota { subject, measure, rate } => global("set_quota", format!("{subject}: {measure:?} {rate:?}")),
 
+        Do::AddPeer(peer) => global("add_peer", format!("{} at {:.256}", peer.id, peer.config.cluster_key)),
+        Do::UpdatePeer { id, .. } => global("update_peer_config", format!("{id:.255}")),
+        Do::SetPeerEnabled { id, enabled: true } => global("enable_peer", format!("{id:.255}")),
+        Do::SetPeerEnabled { id, enabled: false } => global("disable_peer", format!("{id:.255}")),
+        Do::RemovePeer { id } => global("remove_peer", format!("{id:.255}")),
+        // It acts on the peers with the cluster's credentials.
+        Do::EnableTableReplication { table } => global("enable_table_replication", table.to_string()),
+
         Do::Drain { log } => rule("drain", log.to_string(), None),
         Do::ReportExit { log } => rule("report_exit", log.to_string(), None),
     }

@@ -112,6 +112,7 @@ impl<T: Admin + ?Sized> Admin for Guard<T> {
                 let fetch = async |call| service.cluster_status(&call).await;
                 AdminResponse::ClusterStatus(self.trimmed(call, "status", fetch, trim_status).await?.into())
             }
+            AdminRequest::ListPeers => service.send(&self.as_admin(call, "list_peers").await?, request).await?,
             AdminRequest::ListSlowRequests => service.send(&self.as_admin(call, "get_slowlog").await?, request).await?,
             AdminRequest::ClearBlockCache { .. } => {
                 service.send(&self.as_admin(call, "clear_block_cache").await?, request).await?
@@ -150,6 +151,7 @@ fn trim_status(status: &mut ClusterStatus, permissions: &EffectivePermissions<'_
     status.procedures.retain(|procedure| permissions.sees(&procedure.table));
     if !permissions.rights_on(&Scope::Global).has_any(Rights::ADMIN) {
         status.data.clear();
+        status.peers.clear();
         status.regions_in_transition.fill("a region is not being served".into());
         status.recovery_failures.fill("a server's recovery is failing".into());
         let failures = status.servers.iter_mut().flat_map(|server| &mut server.bucket_failure);

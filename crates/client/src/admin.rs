@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use staffa_api::{AdminExt, Call};
 use staffa_model::{
-    AdminCommand, ClusterStatus, Evicted, Grant, Identity, Namespace, Quota, Recognition, RegionLocation, Result,
-    SlowLogEntry, SnapshotInfo, TableInfo, TableName, TableSchema, Token,
+    AdminCommand, ClusterStatus, Evicted, Grant, Identity, Namespace, PeerStatus, Quota, Recognition, RegionLocation,
+    Result, SlowLogEntry, SnapshotInfo, TableInfo, TableName, TableSchema, Token,
 };
 
 use crate::routing::AdminRouter;
@@ -70,6 +70,11 @@ impl AdminClient {
     /// The servers and what they hold, the switches, and unfinished work.
     pub async fn cluster_status(&self) -> Result<ClusterStatus> {
         self.master.cluster_status(&self.call()).await
+    }
+
+    /// Each with how far it has come. [`AdminCommand::AddPeer`] adds one.
+    pub async fn list_peers(&self) -> Result<Vec<PeerStatus>> {
+        self.master.list_peers(&self.call()).await
     }
 
     /// What the server makes of this client.

@@ -23,11 +23,11 @@ pub use staffa_credentials::{ClientTls, KeyPairFiles, Secret};
 pub use staffa_model::{
     AdminCommand, Cell, CellKind, Change, ChangeBatch, ChangeKind, ChangeSelection, ChangeStart, ClusterStatus, Column,
     Condition, CountPage, DeleteTarget, Durability, Edit, Error, ErrorKind, Evicted, Family, Filter, Get, Grant,
-    Identity, KeyRange, LogId, Measure, Mutation, Namespace, Nonce, Operation, Outcome, Printable, ProcedureInfo,
-    Quota, QuotaSubject, Rate, Recognition, RegionId, RegionInfo, RegionLoad, RegionLocation, Result, Rights, Row,
-    Scan, ScanPosition, SchemaChange, Scope, Selection, ServerInfo, ServerLoad, Settings, SlowLogEntry, SnapshotId,
-    SnapshotInfo, SnapshotName, SplitAlgorithm, Switch, TableId, TableInfo, TableName, TableSchema, TableState,
-    TimeRange, Token, TokenDigest, filter,
+    Identity, KeyRange, LogId, Measure, Mutation, Namespace, Nonce, Operation, Outcome, Peer, PeerConfig, PeerStatus,
+    Printable, ProcedureInfo, Quota, QuotaSubject, Rate, Recognition, RegionId, RegionInfo, RegionLoad, RegionLocation,
+    Result, Rights, Row, Scan, ScanPosition, SchemaChange, Scope, Selection, ServerInfo, ServerLoad, Settings,
+    SlowLogEntry, SnapshotId, SnapshotInfo, SnapshotName, SplitAlgorithm, Switch, TableId, TableInfo, TableName,
+    TableReplication, TableSchema, TableState, TimeRange, Token, TokenDigest, filter,
 };
 pub use table::Table;
 pub use writer::{WriteError, Writer};

@@ -12,6 +12,7 @@ mod journal;
 mod multiplex;
 mod port;
 mod region_host;
+mod replication;
 mod response_body;
 mod same_cluster;
 mod scan;
@@ -38,6 +39,7 @@ use crate::services::journal_service_server::JournalServiceServer;
 use crate::services::locator_service_server::LocatorServiceServer;
 use crate::services::multiplex_service_server::MultiplexServiceServer;
 use crate::services::region_host_service_server::RegionHostServiceServer;
+use crate::services::replication_service_server::ReplicationServiceServer;
 use crate::services::table_service_server::TableServiceServer;
 use admin::{AdminApi, LocatorApi};
 use admission::Admission;
@@ -180,12 +182,13 @@ pub async fn serve(
 }
 
 /// The names that health checks can ask about. The empty one is the whole server.
-const SERVICES: [&str; 6] = [
+const SERVICES: [&str; 7] = [
     "",
     TableServiceServer::<TableApi>::NAME,
     MultiplexServiceServer::<MultiplexApi>::NAME,
     AdminServiceServer::<AdminApi>::NAME,
     AccessServiceServer::<AdminApi>::NAME,
+    ReplicationServiceServer::<AdminApi>::NAME,
     LocatorServiceServer::<LocatorApi>::NAME,
 ];
 
@@ -211,6 +214,7 @@ fn routes(handlers: Handlers, limits: ServerLimits, stopping: &CancellationToken
 
     let tables = TableServiceServer::from_arc(tables).max_decoding_message_size(max_bytes);
     let access = AccessServiceServer::new(AdminApi(handlers.admin.clone())).max_decoding_message_size(max_bytes);
+    let peers = ReplicationServiceServer::new(AdminApi(handlers.admin.clone())).max_decoding_message_size(max_bytes);
     let admin = AdminServiceServer::new(AdminApi(handlers.admin)).max_decoding_message_size(max_bytes);
     let locator = LocatorServiceServer::new(LocatorApi(handlers.locator, handlers.cluster_id))
         .max_decoding_message_size(max_bytes);
@@ -221,6 +225,7 @@ fn routes(handlers: Handlers, limits: ServerLimits, stopping: &CancellationToken
         .add_service(Admission::new(WithResponseQueues(tables), budget.clone(), max_bytes))
         .add_service(Admission::new(admin, budget.clone(), max_bytes))
         .add_service(Admission::new(access, budget.clone(), max_bytes))
+        .add_service(Admission::new(peers, budget.clone(), max_bytes))
         .add_service(Admission::new(locator, budget, max_bytes))
         .add_service(Admission::new(orders, Budget::new(order_bytes), order_bytes))
         .add_service(Admission::new(journal, Budget::new(order_bytes), order_bytes))

@@ -125,6 +125,17 @@ def rules(table, region):
     }
     for name, request in commands.items():
         yield f"AccessService/{name}", Need.MORE, request
+    config = {"cluster_key": "staffa://127.0.0.1:1"}
+    commands = {
+        "AddPeer": {"peer": {"id": "absent", "config": config}},
+        "UpdatePeer": {"id": "absent", "config": config},
+        "SetPeerEnabled": {"id": "absent"},
+        "RemovePeer": {"id": "absent"},
+        "ListPeers": {},
+        "EnableTableReplication": of_table,
+    }
+    for name, request in commands.items():
+        yield f"ReplicationService/{name}", Need.MORE, request
     # One rule guards each of these services as a whole.
     internal = ("RegionHostService/", "JournalService/")
     yield from ((name, Need.CLUSTER, {}) for name in METHODS if name.startswith(internal))

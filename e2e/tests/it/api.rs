@@ -77,7 +77,17 @@ async fn reflection_lists_the_services_and_each_is_healthy() -> Result<()> {
         let flags = ["--list-services", "--reflect-protocol", protocol];
         let listed = buf_curl(&server, "", &flags, String::new()).await?.success()?;
         let ours: Vec<_> = listed.lines().filter_map(|name| name.strip_prefix("staffa.v1.")).collect();
-        assert_eq!(ours, ["AccessService", "AdminService", "LocatorService", "MultiplexService", "TableService"]);
+        assert_eq!(
+            ours,
+            [
+                "AccessService",
+                "AdminService",
+                "LocatorService",
+                "MultiplexService",
+                "ReplicationService",
+                "TableService"
+            ]
+        );
     }
     for service in ["", "staffa.v1.TableService"] {
         let request = json!({"service": service}).to_string();

@@ -9,6 +9,7 @@ use super::Remote;
 use crate::wire::access_service_client::AccessServiceClient;
 use crate::wire::admin_service_client::AdminServiceClient;
 use crate::wire::locator_service_client::LocatorServiceClient;
+use crate::wire::replication_service_client::ReplicationServiceClient;
 use crate::wire::{self, each, nonce_bytes, required};
 
 /// Makes one call, by default of `AdminService`.
@@ -156,6 +157,20 @@ impl Remote {
                 let quota = Some(wire::Quota::new(&subject, measure, rate));
                 run!(AccessServiceClient::set_quota, SetQuotaRequest { quota })
             }
+            AdminCommand::AddPeer(peer) => {
+                run!(ReplicationServiceClient::add_peer, AddPeerRequest { peer: Some(peer.into()) })
+            }
+            AdminCommand::UpdatePeer { id, config } => {
+                run!(ReplicationServiceClient::update_peer, UpdatePeerRequest { id, config: Some(config.into()) })
+            }
+            AdminCommand::SetPeerEnabled { id, enabled } => {
+                run!(ReplicationServiceClient::set_peer_enabled, SetPeerEnabledRequest { id, enabled })
+            }
+            AdminCommand::RemovePeer { id } => run!(ReplicationServiceClient::remove_peer, RemovePeerRequest { id }),
+            AdminCommand::EnableTableReplication { table } => {
+                let table = table.to_string();
+                run!(ReplicationServiceClient::enable_table_replication, EnableTableReplicationRequest { table })
+            }
         }
     }
 }
@@ -199,6 +214,10 @@ impl Admin for Remote {
             AdminRequest::ClusterStatus => {
                 let response = ask!(self, call, get_cluster_status, wire::GetClusterStatusRequest {})?;
                 AdminResponse::ClusterStatus(Box::new(response.try_into()?))
+            }
+            AdminRequest::ListPeers => {
+                let response = ask!(self, call, ReplicationServiceClient::list_peers, wire::ListPeersRequest {})?;
+                AdminResponse::Peers(each(response.peers)?)
             }
             AdminRequest::ListSlowRequests => AdminResponse::SlowRequests(wire::list(
                 ask!(self, call, list_slow_requests, wire::ListSlowRequestsRequest {})?.requests,

@@ -86,6 +86,12 @@ command_requests! {
     RevokeTokenRequest { name } => AdminCommand::RevokeToken { name };
     SetUserEnabledRequest { user, enabled } => AdminCommand::SetUserEnabled { user, enabled };
     SetQuotaRequest { quota } => required(quota, "the quota")?.into_command()?;
+    AddPeerRequest { peer } => AdminCommand::AddPeer(required(peer, "the peer")?.try_into()?);
+    UpdatePeerRequest { id, config } =>
+        AdminCommand::UpdatePeer { id, config: required(config, "the peer's config")?.try_into()? };
+    SetPeerEnabledRequest { id, enabled } => AdminCommand::SetPeerEnabled { id, enabled };
+    RemovePeerRequest { id } => AdminCommand::RemovePeer { id };
+    EnableTableReplicationRequest { table } => AdminCommand::EnableTableReplication { table: table.parse()? };
 }
 
 impl From<&TableSchema> for wire::TableSchema {

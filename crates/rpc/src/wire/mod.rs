@@ -10,6 +10,7 @@ mod internal;
 mod predicates;
 mod read;
 mod region;
+mod replication;
 mod row;
 mod status;
 mod write;

@@ -173,6 +173,7 @@ impl TryFrom<ClusterStatus> for wire::GetClusterStatusResponse {
             decommissioned_addresses: status.decommissioned,
             switched_off: list(each::<_, wire::Switch>(status.switched_off)?),
             procedures: list(status.procedures),
+            peers: list(status.peers),
             journal_nodes: list(status.journal_nodes),
             recovery_failures: status.recovery_failures,
         })
@@ -199,6 +200,7 @@ impl TryFrom<wire::GetClusterStatusResponse> for ClusterStatus {
         status.departed_servers = each(wire.departed_servers)?;
         status.decommissioned = wire.decommissioned_addresses;
         status.procedures = each(wire.procedures)?;
+        status.peers = each(wire.peers)?;
         status.journal_nodes = each(wire.journal_nodes)?;
         status.recovery_failures = wire.recovery_failures;
         Ok(status)
