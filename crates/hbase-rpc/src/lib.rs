@@ -2,7 +2,6 @@
 
 mod admin;
 mod bulk_load;
-mod cells;
 mod client;
 mod compression;
 mod connection;
@@ -26,8 +25,10 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use parking_lot::Mutex;
 use prost::Message;
 use staffa_api::Call;
+use staffa_hbase::cells::{CellReader, CellWriter};
 use staffa_hbase::exception::{Exception, unsupported};
 use staffa_hbase::{Backend, ClientView, wire};
 use staffa_hfile::AllowedFolders;
@@ -36,7 +37,6 @@ use staffa_net::{Budget, Connection, Scanners, Ticket};
 use tokio_util::sync::CancellationToken;
 
 use self::bulk_load::BulkLoads;
-use self::cells::{CellReader, CellWriter};
 use self::client::ClientVersion;
 use self::recent::Recent;
 use self::scan::Scanner;
@@ -72,6 +72,8 @@ pub struct HbaseRpc {
     known_regions: Recent<RegionId, RegionInfo>,
     /// By the named procedure, whose caller then asks whether it is done.
     flushed_tables: Recent<TableName, ()>,
+    /// The replicated edits that this process has taken.
+    sink_load: Mutex<wire::SinkLoad>,
 }
 
 /// One call, and its answer's cells.
@@ -116,7 +118,11 @@ impl<M: Message> From<M> for Answer {
 
 impl HbaseRpc {
     pub fn new(backend: Arc<Backend>, calls: Calls, bulk_load_folders: AllowedFolders) -> Arc<Self> {
+        let started_ms = backend.env.now_ms() as u64;
+        let sink_load =
+            wire::SinkLoad { last_applied_ms: started_ms, started_ms: Some(started_ms), ..Default::default() };
         Arc::new(Self {
+            sink_load: sink_load.into(),
             calls,
             bulk_loads: BulkLoads::new(bulk_load_folders),
             scanners: Scanners::new(backend.env.clone(), MAX_SCANNERS),

@@ -9,6 +9,7 @@ use std::io;
 use bytes::Bytes;
 use prost::Message;
 use staffa_api::Call;
+use staffa_hbase::cells::{self, DECODED_CELL_BYTES};
 use staffa_hbase::wire::mutation::Kind;
 use staffa_hbase::{names, wire};
 use staffa_model::{Durability, Error, Mutation, Result, TableName, TimeRange};
@@ -17,7 +18,6 @@ use staffa_net::stream::{Input, malformed};
 use tokio::io::AsyncRead;
 
 use crate::bulk_load::Load;
-use crate::cells::{self, DECODED_CELL_BYTES};
 use crate::compression::Compressor;
 use crate::{HbaseRpc, requests};
 
@@ -174,7 +174,13 @@ impl<'a> Batch<'a> {
                 self.bytes += bytes;
             }
         }
-        Ok(self.flush().await?)
+        self.flush().await?;
+        if let Some(last) = message.entries.last() {
+            let (now_ms, load) = (self.rpc.backend.env.now_ms() as u64, &mut *self.rpc.sink_load.lock());
+            (load.last_age_ms, load.last_applied_ms) = (now_ms.saturating_sub(last.key.written_ms), now_ms);
+            load.applied_edits = Some(load.applied_edits() + message.entries.len() as u64);
+        }
+        Ok(())
     }
 
     async fn start_row(&mut self, table: &TableName, row: &Bytes, origins: &[u128]) -> Result<()> {

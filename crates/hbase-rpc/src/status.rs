@@ -9,7 +9,7 @@ use staffa_model::{
     ClusterStatus, LogId, RegionInfo, RegionLoad, ServerInfo, ServerLoad, Switch, TableName, TableState,
 };
 
-use crate::{HbaseRpc, Request, Result, views};
+use crate::{HbaseRpc, Request, Result, admin, views};
 
 /// The parts that a client can ask for, of those that cost something.
 const LIVE_SERVERS: i32 = 2;
@@ -41,6 +41,11 @@ impl HbaseRpc {
             balancer_on: Some(!cluster.switched_off.contains(&Switch::Balance)),
             ..wire::Status::default()
         };
+        // The master ships for every server, and HBase's clients look for that under the servers' names.
+        if let Some(first) = status.live_servers.first_mut() {
+            first.load.shipping = admin::shipping_loads(&cluster.peers);
+            first.load.sink = Some(self.sink_load.lock().clone());
+        }
         if wants(TRANSITIONS) || wants(TABLES) {
             self.add_regions(request, &cluster, &mut status).await?;
         }

@@ -4,6 +4,7 @@
 //! procedure has succeeded, whichever process or master is asked.
 
 mod access;
+mod peers;
 mod placement;
 mod procedures;
 mod servers;
@@ -17,6 +18,7 @@ use staffa_hbase::wire;
 use staffa_model::{AdminCommand, Error, ErrorKind};
 
 pub use self::access::TIME_UNITS_MS;
+pub use self::peers::shipping_loads;
 pub use self::tables::namespace_to_wire;
 use crate::{Answer, HbaseRpc, Request, Result, no_such_method};
 
@@ -28,14 +30,17 @@ impl HbaseRpc {
     pub(crate) async fn master(&self, method: &str, request: &Request<'_>) -> Result<Answer> {
         let flag = |flag| Ok(wire::OneFlag { flag }.into());
         match method {
-            "IsMasterRunning" | "IsRestoreSnapshotDone" | "IsRpcThrottleEnabled" => flag(true),
+            "IsMasterRunning"
+            | "IsRestoreSnapshotDone"
+            | "IsRpcThrottleEnabled"
+            | "IsReplicationPeerModificationEnabled" => flag(true),
             "IsMasterInMaintenanceMode" => flag(false),
             "IsSnapshotDone" => {
                 let name = request.decode::<wire::SnapshotCall>()?.snapshot.name;
                 self.check_snapshot_exists(request, &name).await.and_then(|()| flag(true))
             }
-            // There are no replication peers, and no quotas of space.
-            "ListReplicationPeers" | "GetQuotaStates" | "GetSpaceQuotaRegionSizes" => Ok(wire::Empty {}.into()),
+            // There are no quotas of space.
+            "GetQuotaStates" | "GetSpaceQuotaRegionSizes" => Ok(wire::Empty {}.into()),
             "getLastMajorCompactionTimestamp" | "getLastMajorCompactionTimestampForRegion" => {
                 self.last_major_compaction(method, request).await.map(|number| wire::OneNumber { number }.into())
             }
@@ -52,6 +57,9 @@ impl HbaseRpc {
                     return Ok(wire::OneNumber { number: ID_OR_PATIENCE }.into());
                 }
                 if let Some(answer) = self.access(method, request).await? {
+                    return Ok(answer);
+                }
+                if let Some(answer) = self.peers(method, request).await? {
                     return Ok(answer);
                 }
                 if let Some(answer) = self.switches(method, request).await? {
