@@ -78,7 +78,7 @@ macro_rules! integers {
         }
     )*};
 }
-integers!(u32, i64);
+integers!(u32, u64, i64);
 
 /// One value stands for a list of one.
 impl<T: FromValue> FromValue for Vec<T> {
@@ -140,6 +140,12 @@ impl Arguments {
     pub fn optional<T: FromValue>(&mut self, what: &str) -> Result<Option<T>> {
         let value = self.rest.pop_front_if(|value| !matches!(value, Value::Hash(_)));
         value.filter(|value| *value != Value::Nil).map(|value| T::from_value(value, what)).transpose()
+    }
+
+    /// The one argument that may be left.
+    pub fn last<T: FromValue>(mut self) -> Result<Option<T>> {
+        let last = self.rest.pop_front().map(|value| T::from_value(value, "the last argument")).transpose()?;
+        self.end().map(|()| last)
     }
 
     /// All that are left, with lists opened.

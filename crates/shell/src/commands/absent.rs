@@ -2,16 +2,7 @@
 
 /// Why, and which.
 const ABSENT: [(&str, &str); 9] = [
-    (
-        "it has no replication",
-        "add_peer append_peer_exclude_namespaces append_peer_exclude_tableCFs append_peer_namespaces \
-        append_peer_tableCFs disable_peer disable_table_replication enable_peer enable_table_replication \
-        get_peer_config list_peer_configs list_replicated_tables peer_modification_enabled peer_modification_switch \
-        remove_peer remove_peer_exclude_namespaces remove_peer_exclude_tableCFs remove_peer_namespaces \
-        remove_peer_tableCFs set_peer_bandwidth set_peer_exclude_namespaces set_peer_exclude_tableCFs \
-        set_peer_namespaces set_peer_replicate_all set_peer_serial set_peer_tableCFs show_peer_tableCFs \
-        update_peer_config",
-    ),
+    ("only administrators can change peers", "peer_modification_enabled peer_modification_switch"),
     (
         "it has no groups of region servers",
         "add_rsgroup alter_rsgroup_config balance_rsgroup get_namespace_rsgroup get_rsgroup get_server_rsgroup \

@@ -10,6 +10,7 @@ mod placement;
 mod quotas;
 mod reads;
 mod regions;
+mod replication;
 mod reshape;
 mod schema;
 mod security;
@@ -49,7 +50,7 @@ const GROUPS: &[Group] = &[
             status::TOOLS,
         ],
     },
-    Group { name: "replication", parts: &[status::REPLICATION] },
+    Group { name: "replication", parts: &[replication::COMMANDS, replication::LISTING, replication::CONFIG] },
     Group { name: "snapshots", parts: &[snapshots::COMMANDS] },
     Group { name: "quotas", parts: &[quotas::COMMANDS] },
     Group { name: "security", parts: &[security::COMMANDS] },

@@ -2,7 +2,7 @@
 
 use staffa_model::{AdminCommand, ClusterStatus, JournalUse, RegionLoad};
 
-use super::{Command, Offer};
+use super::{Command, Offer, replication};
 use crate::arguments::Arguments;
 use crate::failure::{Failure, Result};
 use crate::names::{Server, region_name};
@@ -13,10 +13,11 @@ pub(super) const STATUS: &[Command] = &[Command::new(
     "status",
     status,
     "Shows the servers: 'summary' in one line, 'simple' with each server's load, 'detailed' with each region's.
+'replication' shows how far each peer has come, with its lag in milliseconds.
   status
   status 'detailed'",
 )
-.offering(Offer::Words(&["summary", "simple", "detailed"]), Offer::NOTHING)];
+.offering(Offer::Words(&["summary", "simple", "detailed", "replication"]), Offer::NOTHING)];
 
 pub(super) const TOOLS: &[Command] = &[
     Command::giving(
@@ -52,21 +53,22 @@ pub(super) const PROCEDURES: &[Command] = &[Command::new(
     "Lists the changes to tables that the master has not finished, with the steps that are left.\n  list_procedures",
 )];
 
-pub(super) const REPLICATION: &[Command] = &[Command::giving(
-    "list_peers",
-    |session, arguments| arguments.end().and_then(|()| session.out.listing("PEER_ID", &[""; 0])),
-    "Lists the clusters that this one replicates to, of which there are none.\n  list_peers",
-)];
-
 fn status(session: &mut Session, mut arguments: Arguments) -> Result {
     let form: Option<String> = arguments.optional("the form")?;
+    if form.as_deref() == Some("replication") {
+        // HBase's third form, 'sink', is about what arrives, which each gateway knows for itself.
+        return match arguments.last::<String>()?.as_deref() {
+            None | Some("source" | "both") => replication::status(session),
+            Some(side) => Err(Failure::not_available(&format!("status 'replication', '{side:.64}'"))),
+        };
+    }
     arguments.end()?;
     let describe: fn(&ClusterStatus) -> Vec<String> = match form.as_deref() {
         None | Some("summary") => summary,
         Some("simple") => |cluster| servers(cluster, false),
         Some("detailed") => |cluster| servers(cluster, true),
-        Some(form @ ("replication" | "tasks")) => return Err(Failure::not_available(&format!("status '{form}'"))),
-        Some(_) => return Err(Failure::usage("the form is 'summary', 'simple' or 'detailed'")),
+        Some("tasks") => return Err(Failure::not_available("status 'tasks'")),
+        Some(_) => return Err(Failure::usage("the form is 'summary', 'simple', 'detailed' or 'replication'")),
     };
     let cluster = session.cluster()?;
     session.out.lines(describe(&cluster))
