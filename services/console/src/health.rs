@@ -36,6 +36,7 @@ pub fn verdict(overview: &Overview) -> (Tone, String) {
     let (waiting, silent) = (status.regions_in_transition.len(), status.unresponsive_servers.len());
     let cut_off = status.servers.iter().filter(|load| load.bucket_failure.is_some()).count();
     let falling_back = status.servers.iter().filter(|load| load.journal.is_falling_back).count();
+    let stalled = status.peers.iter().filter(|peer| peer.tables.iter().any(|table| table.failure.is_some())).count();
     let dead = status.departed_servers.iter().filter(|server| !overview.drained.contains(&server.log)).count();
     let regions = status.servers.iter().map(|load| load.regions.len()).sum();
     let serving = format!(
@@ -55,6 +56,8 @@ pub fn verdict(overview: &Overview) -> (Tone, String) {
     } else if falling_back > 0 {
         let servers = counted(falling_back, "server");
         (Tone::Warning, format!("Too few journal nodes answer {servers}, whose writes wait for the bucket."))
+    } else if stalled > 0 {
+        (Tone::Warning, format!("Replication to {} is stalled.", counted(stalled, "peer")))
     } else if dead > 0 {
         (Tone::Good, format!("Healthy after the loss of {}: {serving}.", counted(dead, "server")))
     } else {

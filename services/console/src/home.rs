@@ -11,7 +11,7 @@ use crate::health::{self, Server, Totals};
 use crate::page_request::{Answer, PageRequest};
 use crate::pager::paged;
 use crate::show::{self, count, size};
-use crate::{Level, events, journal, table};
+use crate::{Level, events, journal, peers, table};
 
 pub async fn page(page_request: PageRequest) -> Answer {
     if !page_request.console.authorizer.allows(&page_request.call(), Rights::ADMIN, &Scope::Global).await? {
@@ -32,6 +32,7 @@ pub async fn page(page_request: PageRequest) -> Answer {
         ]))
         (servers(&page_request, &overview))
         (journal::section(&page_request, &overview.status))
+        (peers::section(&page_request, &overview.status))
         (tables_section(&page_request, &overview, &tables))
         div.columns { (transitions(&page_request, &overview.status)) (procedures(&page_request, &overview.status)) }
         (events::section(&overview.events, page_request.now_ms()))

@@ -9,6 +9,7 @@ mod home;
 mod journal;
 mod page_request;
 mod pager;
+mod peers;
 mod regions;
 mod rows;
 mod server;

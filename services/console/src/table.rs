@@ -46,9 +46,7 @@ pub async fn page(page_request: PageRequest, Path(name): Path<String>) -> Answer
         ("Not yet flushed", size(totals.memstore_bytes)),
         ("Regions", count(locations.len() as u64)),
     ];
-    figures.extend(
-        table.schema.history_ms().map(|_| ("History", size(loads.values().map(|load| load.history_bytes).sum()))),
-    );
+    figures.extend(table.history_id.map(|_| ("History", size(loads.values().map(|load| load.history_bytes).sum()))));
     let body = html! {
         (heading(&page_request, &table, ""))
         @if table.state == TableState::Enabled {
