@@ -1,8 +1,7 @@
 //! The command line.
 
+use staffa_hbase_client::Quorum;
 use staffa_model::TableName;
-
-use crate::source::Quorum;
 
 /// Moves tables in from a running HBase. Run again with the same tables, it goes on.
 #[derive(Debug, clap::Args)]
@@ -20,9 +19,15 @@ pub struct Args {
     /// Go on after the plan without asking
     #[arg(long)]
     pub(crate) yes: bool,
-    /// Once HBase's writers have stopped: wait for their last edits, and remove what the move added to HBase
+    /// Once HBase's writers have stopped: wait for their last edits, replicate back to HBase, and remove what the move added there
     #[arg(long, conflicts_with = "abort")]
     pub(crate) finish: bool,
+    /// With --finish: where Staffa's master reaches HBase's ZooKeeper, to replicate back to it [default: --from]
+    #[arg(long, value_name = "QUORUM", requires = "finish")]
+    pub(crate) back_to: Option<Quorum>,
+    /// With --finish: do not replicate back to HBase
+    #[arg(long, requires = "finish", conflicts_with = "back_to")]
+    pub(crate) no_way_back: bool,
     /// Give the move up, and remove what it added to HBase. Name its peer if Staffa is down.
     #[arg(long, value_name = "PEER")]
     pub(crate) abort: Option<Option<String>>,

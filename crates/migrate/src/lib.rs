@@ -12,6 +12,7 @@ mod migration;
 mod peer;
 mod plan;
 mod source;
+mod way_back;
 
 use std::process::ExitCode;
 

@@ -8,6 +8,7 @@ use staffa_client::Client;
 use staffa_env::Env;
 use staffa_files::{Cluster, Shard, counted, say, unusable};
 use staffa_hbase::wire;
+use staffa_hbase_client::Quorum;
 use staffa_hfile::Location;
 use staffa_import::snapshot::{IMPORTED_FROM, Job};
 use staffa_model::{AdminCommand, Error, ErrorKind, Printable, Result, SchemaChange, TableName, TableSchema};
@@ -17,8 +18,8 @@ use crate::compare::Comparison;
 use crate::lag::{Lag, wait_until_shipped};
 use crate::peer::{self, Peer, unreplicated_families, with_scope};
 use crate::plan::Plan;
-use crate::source::{Quorum, Source};
-use crate::{Args, cleanup, grants};
+use crate::source::Source;
+use crate::{Args, cleanup, grants, way_back};
 
 /// For each request to Staffa. It outlasts a failover.
 const PATIENCE: Duration = Duration::from_secs(300);
@@ -50,7 +51,8 @@ impl<'a> Migration<'a> {
         };
         let root = Location::open(args.root.as_deref().unwrap_or_default(), args.instance_credentials)?;
         let cluster = Cluster::open(self.target.admin(), args.data.as_deref(), args.instance_credentials, env).await?;
-        staffa_hfile::check_root(&root, &self.source.quorum.read::<wire::OneText>("hbaseid").await?.text).await?;
+        staffa_hfile::check_root(&root, &self.source.client.quorum.read::<wire::OneText>("hbaseid").await?.text)
+            .await?;
         let peer = match peer {
             Some(peer) => peer,
             None => match self.begin(&cluster).await? {
@@ -73,7 +75,7 @@ impl<'a> Migration<'a> {
         say(&format!("{plan}\nHBase's servers will reach Staffa at {quorum}."));
         self.check_reachable(&quorum).await?;
         // Better now than when the tables have been copied.
-        self.source.quorum.list("replication/rs").await?;
+        self.source.client.quorum.list("replication/rs").await?;
         if !self.args.yes && !agrees() {
             say("Nothing was changed. To go on, run this again with --yes.");
             return Ok(None);
@@ -237,6 +239,11 @@ impl<'a> Migration<'a> {
                 self.check_replicated(&table).await?;
                 following.push(table);
             }
+        }
+        // HBase's own edits are not shipped back, so this can come before the last of them.
+        if !self.args.no_way_back {
+            let quorum = self.args.back_to.as_ref().unwrap_or(&self.args.from);
+            way_back::set_up(&self.target.admin(), &peer, quorum, &self.args.hbase_user).await?;
         }
         self.wait_for(Lag::is_idle).await?;
         wait_until_shipped(self.source, peer.id()).await?;
