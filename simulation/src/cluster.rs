@@ -22,6 +22,7 @@ use tokio::time::sleep;
 
 use crate::checks::Audit;
 use crate::plan::Plan;
+use crate::replication::Link;
 use crate::services::{Directory, Listener, RemoteStore, SimulatedDisk, SimulatedEtcd, SimulatedNetwork};
 use crate::world::{Host, Process, State, World};
 
@@ -38,6 +39,7 @@ pub struct Cluster {
     pub clocks: BTreeMap<Host, Arc<SimulatedClock>>,
     /// Those of the journal nodes.
     pub disks: BTreeMap<Host, Arc<SimulatedDisk>>,
+    pub peer_link: Arc<Link>,
     /// The newest run on each machine.
     nodes: Mutex<BTreeMap<Host, Arc<Node>>>,
 }
@@ -73,6 +75,7 @@ impl Cluster {
             directory: Arc::default(),
             clocks: hosts.map(|host| (host, SimulatedClock::starting_at(START_MS))).collect(),
             disks: journals.map(|host| (host, SimulatedDisk::new(world.clone(), plan.disk_bytes))).collect(),
+            peer_link: Arc::default(),
             nodes: Mutex::default(),
             world,
             plan,
@@ -138,6 +141,7 @@ impl Cluster {
         loop {
             let (mut config, address) = (self.plan.master.clone(), node.address.clone());
             config.journal = Some(self.journal_client(&node.process, &*coordinator));
+            config.replication.connector = Some(self.peer_link.clone());
             let elected = Master::elect(config, bucket.clone(), coordinator.clone(), network.clone(), address);
             let cause = match elected.and_then(ElectedMaster::activate).await {
                 Ok(master) => {

@@ -6,6 +6,7 @@ mod cluster;
 mod failover;
 mod faults;
 mod plan;
+mod replication;
 #[cfg(test)]
 mod resignation;
 mod services;
@@ -19,6 +20,7 @@ use std::panic::catch_unwind;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use parking_lot::Mutex;
 use tokio::runtime::Builder;
 use tokio::time::{Instant, sleep};
@@ -30,6 +32,7 @@ pub use tally::Tally;
 use self::checks::{Verdict, settling};
 use self::cluster::Cluster;
 use self::plan::Plan;
+use self::replication::Sites;
 use self::workload::History;
 use self::world::{Host, World};
 
@@ -101,13 +104,17 @@ async fn simulate(world: Arc<World>, seed: u64) -> Verdict {
         world.links.set_weather(at, faults::fair_weather(&cluster, at));
     }
     workload::create_tables(&cluster).await.map_err(|error| format!("cannot create a table: {error}"))?;
+    let sites = OptionFuture::from(cluster.plan.has_peer.then(|| Sites::connect(&cluster))).await;
+    let sites = sites.transpose().map_err(|error| format!("cannot set up a second site: {error}"))?;
 
     let end = Instant::now() + cluster.plan.length;
-    tokio::join!(workload::run_until(&cluster, &history, end), faults::cause_until(&cluster, end));
+    let replicate = OptionFuture::from(sites.as_ref().map(|sites| sites.run_until(end)));
+    tokio::join!(workload::run_until(&cluster, &history, end), faults::cause_until(&cluster, end), replicate);
     tracing::info!("requests and faults are over");
 
     settling::serves_again(&cluster).await?;
     workload::check(&cluster, &history).await?;
+    OptionFuture::from(sites.map(Sites::check)).await.transpose()?;
     settling::comes_to_rest(&cluster).await?;
     // Compactions, merges and the cleaner have run since.
     workload::check(&cluster, &history).await

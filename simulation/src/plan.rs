@@ -42,6 +42,8 @@ pub struct Plan {
     pub has_snapshots: bool,
     pub has_bulk_loads: bool,
     pub has_histories: bool,
+    /// Whether it replicates to a second site, and that to it.
+    pub has_peer: bool,
 }
 
 #[derive(Debug)]
@@ -55,13 +57,24 @@ pub struct ClientPlan {
 
 impl Plan {
     pub fn draw(world: &World, seed: u64) -> Self {
-        let plan = Self::by_chance(world);
+        let mut plan = Self::by_chance(world);
+        // So that histories expire right behind the peer. The margin must exceed any difference between clocks.
+        if !plan.faults.contains(&Fault::ClockStep) {
+            plan.master.replication.margin = Duration::from_secs(world.pick(&[4, 3600]));
+        }
         match seed % STAGED_EVERY {
             1 | 5 => plan.for_journal_takeovers(world),
             3 => plan.for_busy_takeovers(),
             7 => plan.for_stranding(),
             _ => plan,
         }
+    }
+
+    /// A small cluster with the usual settings.
+    pub fn of_second_site(world: &World) -> Self {
+        let server = staffa_regionserver::Config::coordinated(2 << 20);
+        let master = staffa_master::Config::new(server.lease);
+        Self { masters: 1, servers: 1, journals: 0, gateways: 1, server, master, ..Self::by_chance(world) }
     }
 
     /// Whether each fault ends before the next begins.
@@ -142,6 +155,7 @@ impl Plan {
             has_snapshots: world.chance(0.4),
             has_bulk_loads: world.chance(0.3),
             has_histories: world.chance(0.5),
+            has_peer: world.chance(0.25),
         }
     }
 }

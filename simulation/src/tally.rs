@@ -11,6 +11,7 @@ impl Tally {
     const EXPECTED: &[&str] = &[
         "acknowledged writes",
         "bad disks",
+        "batches shipped to a peer",
         "bulk loads",
         "checks of change streams",
         "checks of versions",
@@ -19,6 +20,7 @@ impl Tally {
         "clones at a time",
         "commands",
         "compactions",
+        "comparisons with a peer",
         "coordinator losses",
         "crashes",
         "deleted snapshots",
@@ -38,6 +40,7 @@ impl Tally {
         "partitions",
         "pauses",
         "reads",
+        "replicated tables dropped",
         "restores",
         "scans",
         "snapshots",

@@ -29,7 +29,7 @@ pub fn main_table() -> TableName {
     table_name("main")
 }
 
-fn table_name(name: &str) -> TableName {
+pub fn table_name(name: &str) -> TableName {
     name.parse().unwrap_or_else(|error| unreachable!("{error}"))
 }
 
