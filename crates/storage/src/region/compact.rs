@@ -119,7 +119,14 @@ impl Region {
         };
         let keep_markers_ms = self.table().schema.compaction_settings(&store.family).keep_markers_ms;
         let keep_markers_from_ms = keep_markers_ms.map(|ms| self.context.env().now_ms().saturating_sub(ms));
+        let keep_markers_from_ms = keep_markers_from_ms.into_iter().chain(self.peers_need_markers_from_ms()).min();
         self.merge_files(store.into_family(), &inputs, Depth::All { min_put_timestamp, keep_markers_from_ms }).await
+    }
+
+    /// A peer that is behind can still ship an older put, which a marker must then hide.
+    fn peers_need_markers_from_ms(&self) -> Option<i64> {
+        let table = self.table();
+        table.is_replicated.then(|| self.needed_since_ms(&table).unwrap_or(i64::MIN))
     }
 
     fn has_costly_markers(&self, store: &Store) -> bool {
@@ -127,12 +134,19 @@ impl Region {
         if rested < MARKER_COMPACTION_REST || store.family.keep_deleted_cells() != KeepDeletedCells::False {
             return false;
         }
-        // Markers that a major compaction has kept would be kept again.
-        let droppable = |file: &Arc<StoreFile>| match (file.info.visible_counts(), file.info.swept_under_schema) {
-            (counts, 0) => counts,
-            (counts, _) => Counts { markers: 0, family_markers: 0, ..counts },
+        let kept_from_ms = self.peers_need_markers_from_ms();
+        let droppable = |counts, are_droppable: bool| match are_droppable {
+            true => counts,
+            false => Counts { markers: 0, family_markers: 0, ..counts },
         };
-        let counts = store.memstores().map(|memstore| memstore.counts()).chain(store.files.iter().map(droppable));
+        // Markers that a major compaction has kept would be kept again.
+        let of_file = |file: &Arc<StoreFile>| {
+            let is_old = kept_from_ms.is_none_or(|from_ms| file.info.max_timestamp < from_ms);
+            droppable(file.info.visible_counts(), file.info.swept_under_schema == 0 && is_old)
+        };
+        let in_memory = store.memstores().map(|memstore| droppable(memstore.counts(), kept_from_ms.is_none()));
+        let counts = in_memory.chain(store.files.iter().map(of_file));
+        let markers_read = if kept_from_ms.is_none() { markers_read } else { 0 };
         policy::has_costly_markers(counts.fold(Counts::default(), |sum, counts| sum + counts), markers_read)
             && store.files.last().is_none_or(|file| file.info.max_sequence <= self.oldest_read_point())
     }
