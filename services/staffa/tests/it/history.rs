@@ -245,6 +245,20 @@ async fn a_clone_has_what_reads_saw_where_that_depended_on_a_compaction() -> Res
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_clone_has_a_put_at_the_timestamp_of_a_version_that_was_dropped() -> Result<()> {
+    let world = world_keeping(3600).await?;
+    for timestamp in [1, 2] {
+        write(&world, Mutation::new("a").put_at("f", "q", timestamp, "old")).await?;
+    }
+    flush(&world).await?;
+    let target = DeleteTarget::Version { family: "f".into(), qualifier: "q".into() };
+    write(&world, Mutation::new("a").edit(Edit::Delete { target, timestamp: Some(2) })).await?;
+    let put_again = write(&world, Mutation::new("a").put_at("f", "q", 1, "new")).await?;
+    assert_eq!(rows_at(&world, Some(put_again)).await?, "a(f=new)");
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_history_expires_by_itself_and_what_is_outside_it_is_an_error_with_the_earliest_time() -> Result<()> {
     let (world, mut start) = (world_keeping(400).await?, ChangeStart::Now);
     news(&world, &mut start).await?;
