@@ -8,6 +8,9 @@ use staffa_model::{
     AdminCommand, Cell, CellKind, DeleteTarget, Durability, Edit, ErrorKind, Mutation, Result, TableName, TableSchema,
 };
 
+/// A small cell takes about ten times its size as part of a request.
+const BATCH_CELLS: usize = 10_000;
+
 pub struct StaffaSink {
     client: Client,
     cluster_id: u128,
@@ -26,9 +29,19 @@ impl ReplicationSink for StaffaSink {
         self.cluster_id
     }
 
-    async fn ship(&self, table: &TableName, edits: &[RowEdit]) -> Result<()> {
-        let outcomes = self.client.table(table.clone()).batch(edits.iter().map(mutation)).await?;
-        outcomes.into_iter().try_for_each(|outcome| outcome.map(drop))
+    async fn ship(&self, table: &TableName, mut edits: &[RowEdit]) -> Result<()> {
+        let table = self.client.table(table.clone());
+        while !edits.is_empty() {
+            let mut cells = 0;
+            let full = edits.iter().position(|edit| {
+                cells += edit.row.len();
+                cells >= BATCH_CELLS
+            });
+            let batch;
+            (batch, edits) = edits.split_at(full.map_or(edits.len(), |last| last + 1));
+            table.batch(batch.iter().map(mutation)).await?.into_iter().try_for_each(|outcome| outcome.map(drop))?;
+        }
+        Ok(())
     }
 
     async fn families(&self, table: &TableName) -> Result<Option<Vec<Bytes>>> {
