@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    staffa.dev/digest: xxh3-a7ec32162def631f
+    staffa.dev/digest: xxh3-0f26c46407154972
     staffa.dev/release: "0.2.0"
   name: staffaclusters.staffa.dev
 spec:
@@ -339,6 +339,12 @@ spec:
                       Refuse callers who have no certificate or token, and hold the others to their grants. The Secret `NAME-admin` has
                       an administrator's. With `false`, whoever reaches the cluster can do anything. A change restarts all Pods at once.
                     type: boolean
+                  peersSecret:
+                    description: |-
+                      A Secret with `ID.ca.crt`, and `ID.token` or `ID.tls.crt` and `ID.tls.key`, for each replication peer that is a
+                      secured Staffa. Its keys can change with no restart.
+                    nullable: true
+                    type: string
                   superusers:
                     description: Users, and groups after `@`, who need no grant.
                     items:
@@ -480,6 +486,13 @@ spec:
                     minimum: 16.0
                     nullable: true
                     type: integer
+                  maxPeerLag:
+                    description: >-
+                      How far behind a replication peer may fall before the writes that it needs
+                      begin to expire.
+                    nullable: true
+                    pattern: ^(0|([0-9]+ ?(ms|s|sec|m|min|h|hours?|d|days?|w|weeks?) ?)+)$
+                    type: string
                   maxRegionSize:
                     description: Split a larger region, unless its table has its own `MAX_FILESIZE`.
                     nullable: true

@@ -46,6 +46,9 @@ impl Objects<'_> {
         }
         let s3_ca = spec.s3.ca_secret.as_ref().filter(|_| self.role != Role::Gateway);
         wishes = json!([wishes, [spec.security.superusers, spec.etcd.ca_secret, spec.etcd.cert_secret, s3_ca]]);
+        if let Some(secret) = spec.security.peers_secret.as_ref().filter(|_| self.role == Role::Master) {
+            wishes = json!([wishes, secret]);
+        }
         if spec.metrics_port {
             wishes = json!([wishes, METRICS_PORT]);
         }

@@ -26,6 +26,8 @@ pub struct Parts {
     pub mounts: Vec<Value>,
 }
 
+const PEERS_FOLDER: &str = "/etc/staffa/peers";
+
 impl Parts {
     /// Mounts some keys of a Secret, and names each one's file in a variable.
     fn mount(&mut self, volume: &str, secret: Option<&String>, files: &[(&str, &str)]) {
@@ -102,7 +104,12 @@ impl<'a> Wiring<'a> {
             etcd.cert_secret.as_ref(),
             &[("STAFFA_ETCD_CERT", CERTIFICATE), ("STAFFA_ETCD_KEY", KEY)],
         );
-        let Security { authentication, superusers, .. } = self.security();
+        let Security { authentication, superusers, peers_secret, .. } = self.security();
+        if let Some(secret) = peers_secret.as_ref().filter(|_| role == Role::Master) {
+            parts.volumes.push(json!({"name": "peers", "secret": {"secretName": secret}}));
+            parts.mounts.push(json!({"name": "peers", "mountPath": PEERS_FOLDER, "readOnly": true}));
+            parts.variables.push(variable("STAFFA_PEER_CREDENTIALS", PEERS_FOLDER));
+        }
         parts.variables.extend(authentication.then(|| variable("STAFFA_AUTHENTICATION", "true")));
         parts.variables.extend((!superusers.is_empty()).then(|| variable("STAFFA_SUPERUSERS", &superusers.join(","))));
         parts.variables.extend(self.metrics_secret().map(|name| from_secret("STAFFA_METRICS_TOKEN", &name, TOKEN)));

@@ -33,11 +33,22 @@ pub struct Security {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64), inner(regex(pattern = r"^[^,]{1,255}$")))]
     pub superusers: Vec<String>,
+    /// A Secret with `ID.ca.crt`, and `ID.token` or `ID.tls.crt` and `ID.tls.key`, for each replication peer that is a
+    /// secured Staffa. Its keys can change with no restart.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub peers_secret: Option<String>,
 }
 
 impl Default for Security {
     fn default() -> Self {
-        Self { tls: None, tls_secret: None, tls_names: Vec::new(), authentication: true, superusers: Vec::new() }
+        Self {
+            tls: None,
+            tls_secret: None,
+            tls_names: Vec::new(),
+            authentication: true,
+            superusers: Vec::new(),
+            peers_secret: None,
+        }
     }
 }
 

@@ -84,6 +84,10 @@ pub struct Settings {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(regex(pattern = TIME))]
     split_after: Option<String>,
+    /// How far behind a replication peer may fall before the writes that it needs begin to expire.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(regex(pattern = TIME))]
+    max_peer_lag: Option<String>,
     /// What the masters' console allows: `off`, `watch`, `browse`, which is the default, or `manage`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(regex(pattern = "^(off|watch|browse|manage)$"))]
@@ -117,6 +121,7 @@ impl Settings {
             ("STAFFA_MERGE_AFTER", master, self.merge_after.clone()),
             ("STAFFA_SPLIT_REQUESTS_PER_SECOND", master, text(self.split_requests_per_second)),
             ("STAFFA_SPLIT_AFTER", master, self.split_after.clone()),
+            ("STAFFA_MAX_PEER_LAG", master, self.max_peer_lag.clone()),
             ("STAFFA_CONSOLE", master, self.console.clone()),
         ];
         let taken = variables.into_iter().filter(|(_, roles, _)| roles.contains(&role));
