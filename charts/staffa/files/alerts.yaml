@@ -161,6 +161,13 @@ groups:
         annotations:
           summary: A damaged object, or a failure, keeps the cleaner from deleting some files.
           runbook: docs/runbook.md#staffacleanerheldup
+      - alert: StaffaReplicationLagging
+        expr: max by (namespace, staffa_cluster, peer) (staffa_replication_lag_seconds{staffa_cluster!=""}) > 600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A replication peer is more than ten minutes behind.
+          runbook: docs/runbook.md#staffareplicationlagging
       - alert: StaffaMemoryNearLimit
         expr: |
           max by (namespace, staffa_cluster, pod)

@@ -235,6 +235,18 @@ tests:
               runbook: docs/runbook.md#staffacleanerheldup
   - interval: 1m
     input_series:
+      - {series: 'staffa_replication_lag_seconds{staffa_cluster="good", peer="1"}', values: 1+60x12 1x8}
+      - {series: 'staffa_replication_lag_seconds{staffa_cluster="bad", peer="1"}', values: 1+60x20}
+    alert_rule_test:
+      - alertname: StaffaReplicationLagging
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {staffa_cluster: bad, peer: "1", severity: warning}
+            exp_annotations:
+              summary: A replication peer is more than ten minutes behind.
+              runbook: docs/runbook.md#staffareplicationlagging
+  - interval: 1m
+    input_series:
       - {series: 'staffa_journal_nodes{staffa_cluster="good"}', values: 5 3x15}
       - {series: 'staffa_journal_nodes{staffa_cluster="without"}', values: 0x16}
       - {series: 'staffa_journal_nodes{staffa_cluster="bad"}', values: 3 2x15}

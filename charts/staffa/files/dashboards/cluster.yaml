@@ -83,6 +83,18 @@ rows:
           servers now: sum(staffa_journal_falling_back{SCOPE})
           times: sum(increase(staffa_journal_fallbacks_total{SCOPE}[$__rate_interval]))
   - panels:
+      - title: Replication lag
+        description: How far each peer's slowest table is behind. It is a second or two for a peer that keeps up.
+        unit: s
+        queries:
+          '{{peer}}': max by (peer) (staffa_replication_lag_seconds{SCOPE})
+      - title: Rows shipped to peers
+        queries:
+          '{{peer}}': sum by (peer) (rate(staffa_replication_shipped_rows_total{SCOPE}[$__rate_interval]))
+      - title: Tables whose replication is stalled
+        queries:
+          '{{peer}}': max by (peer) (staffa_replication_stalled_tables{SCOPE})
+  - panels:
       - title: Moves, failovers and lost leases
         queries:
           regions moved: sum(increase(staffa_region_moves_total{SCOPE}[$__rate_interval]))
