@@ -59,7 +59,8 @@ impl Standalone {
         Self::start_with_master(config, master_config, bucket, address).await
     }
 
-    pub(crate) async fn start_with_master(
+    #[doc(hidden)]
+    pub async fn start_with_master(
         config: Config,
         mut master_config: staffa_master::Config,
         bucket: Bucket,

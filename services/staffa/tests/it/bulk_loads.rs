@@ -14,7 +14,7 @@ use staffa_client::{
 use staffa_env::Env;
 
 /// Puts into family `f`, in the order given.
-struct Cells {
+pub struct Cells {
     rows: Vec<String>,
     timestamp: i64,
     value: Vec<u8>,
@@ -23,7 +23,7 @@ struct Cells {
     sends: AtomicUsize,
 }
 
-fn cells(rows: &[&str], timestamp: i64, value: &str) -> Cells {
+pub fn cells(rows: &[&str], timestamp: i64, value: &str) -> Cells {
     let rows = rows.iter().map(|&row| row.into()).collect();
     Cells { rows, timestamp, value: value.into(), meanwhile: None, sends: 0.into() }
 }

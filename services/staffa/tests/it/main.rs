@@ -12,6 +12,7 @@ mod history;
 mod maintenance;
 mod reader;
 mod recovery;
+mod replication;
 mod requests;
 mod settings;
 mod snapshots;
