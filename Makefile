@@ -7,7 +7,7 @@ BUILD := cargo build --locked --release -p staffa -p staffad -p staffa-operator 
 BUILD_TESTS := cargo build --locked --workspace --bins --tests
 
 .PHONY: test lint tools bench bench-hbase soak release cluster simulate image e2e-kubernetes e2e-clients e2e-console \
-	e2e-upgrade screenshot dist e2e-install generate chaos fuzz planted-bugs e2e-move bench-import
+	e2e-upgrade screenshot dist e2e-install generate chaos fuzz planted-bugs e2e-move bench-import e2e-replication
 
 test: tools
 	$(BUILD_TESTS)
@@ -95,6 +95,13 @@ e2e-move: release
 	$(BUILD_TESTS)
 	PROGRAMS=$(CURDIR)/target/release scripts/with-hbase-on-hdfs \
 		cargo test --locked --workspace --test it -- --ignored --test-threads 1 --nocapture move_in::
+
+# Both ways with another cluster and with real HBase, whose ZooKeeper must let it be paused for as long as each peer is away.
+AWAY_SECONDS ?= 300
+e2e-replication: tools
+	$(BUILD_TESTS)
+	AWAY_SECONDS=$(AWAY_SECONDS) SITE='hbase.zookeeper.property.tickTime=60000 zookeeper.session.timeout=1200000' scripts/with-real-hbase \
+		cargo test --locked --workspace --test it -- --include-ignored --nocapture replicate_both_ways
 
 # It builds the last release, so it needs the repository's history.
 e2e-upgrade: tools

@@ -47,7 +47,8 @@ import org.apache.hadoop.hbase.util.Bytes;
  * wide TABLE MB         one put of that size
  * load TABLE            bulk loads a file that is written to HDFS
  * write TABLE...        until standard input ends; then prints each pause of over half a second
- * dump TABLE...         the regions and the cells; "raw" for dump adds a raw scan
+ * dump TABLE...         the regions and the cells; "raw" for dump adds a raw scan, and "cells" leaves out the regions
+ * replicate TABLE       creates it on the peers, and sets its scope
  * peer ID KEY TABLE     adds a peer; "unpeer ID" removes it, and "state" prints peers, snapshots and scopes
  * grant TABLE           to the user etl: one family, and one column of the other
  * </pre>
@@ -74,7 +75,8 @@ public class MoveIn {
         case "wide" -> wide(words[1], Integer.parseInt(words[2]));
         case "load" -> load(words[1]);
         case "write" -> write(rest);
-        case "dump", "raw" -> dump(rest, words[0].equals("raw"));
+        case "dump", "raw", "cells" -> dump(rest, !words[0].equals("cells"), words[0].equals("raw"));
+        case "replicate" -> admin.enableTableReplication(name(words[1]));
         case "peer" -> admin.addReplicationPeer(words[1], ReplicationPeerConfig.newBuilder().setClusterKey(words[2])
             .setReplicateAllUserTables(false).setTableCFsMap(Map.of(name(words[3]), List.of())).build());
         case "unpeer" -> admin.removeReplicationPeer(words[1]);
@@ -286,10 +288,10 @@ public class MoveIn {
     System.out.println("wrote " + count);
   }
 
-  static void dump(List<String> tables, boolean hasRaw) throws Exception {
+  static void dump(List<String> tables, boolean hasRegions, boolean hasRaw) throws Exception {
     StringBuilder out = new StringBuilder();
     for (String table : tables) {
-      for (byte[] start : connection.getRegionLocator(name(table)).getStartKeys()) {
+      for (byte[] start : hasRegions ? connection.getRegionLocator(name(table)).getStartKeys() : new byte[0][]) {
         out.append(table + " region " + Bytes.toStringBinary(start) + "\n");
       }
       for (boolean isRaw : hasRaw ? List.of(false, true) : List.of(false)) {

@@ -9,6 +9,7 @@ import org.apache.hadoop.hbase.client.coprocessor.AggregationClient;
 import org.apache.hadoop.hbase.client.coprocessor.LongColumnInterpreter;
 import org.apache.hadoop.hbase.quotas.QuotaSettingsFactory;
 import org.apache.hadoop.hbase.quotas.ThrottleType;
+import org.apache.hadoop.hbase.replication.ReplicationPeerConfig;
 import org.apache.hadoop.hbase.security.access.*;
 
 /**
@@ -115,7 +116,14 @@ public final class Access {
     rule("GetProcedures", Need.IDENTITY, () -> admin().getProcedures());
     rule("GetLocks", Need.IDENTITY, () -> admin().getLocks());
     rule("AbortProcedure", Need.IDENTITY, () -> admin().abortProcedure(1, true));
-    rule("ListReplicationPeers", Need.IDENTITY, () -> admin().listReplicationPeers());
+    ReplicationPeerConfig peer = ReplicationPeerConfig.newBuilder().setClusterKey("127.0.0.1:1:/hbase").build();
+    rule("AddReplicationPeer", Need.MORE, () -> admin().addReplicationPeer("java", peer, false));
+    rule("ListReplicationPeers", Need.MORE, () -> admin().listReplicationPeers());
+    rule("GetReplicationPeerConfig", Need.MORE, () -> admin().getReplicationPeerConfig("java"));
+    rule("UpdateReplicationPeerConfig", Need.MORE, () -> admin().updateReplicationPeerConfig("java", peer));
+    rule("EnableReplicationPeer", Need.MORE, () -> admin().enableReplicationPeer("java"));
+    rule("DisableReplicationPeer", Need.MORE, () -> admin().disableReplicationPeer("java"));
+    rule("RemoveReplicationPeer", Need.MORE, () -> admin().removeReplicationPeer("java"));
     rule("GetQuotaStates", Need.IDENTITY, () -> admin().getCurrentSpaceQuotaSnapshot(NAME));
     rule("GetSpaceQuotaRegionSizes", Need.IDENTITY, () -> admin().getSpaceQuotaTableSizes());
     rule("IsBalancerEnabled", Need.IDENTITY, () -> admin().isBalancerEnabled());

@@ -2,6 +2,7 @@ import java.io.IOException;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeUnit;
 import java.util.regex.Pattern;
@@ -10,6 +11,7 @@ import org.apache.hadoop.hbase.*;
 import org.apache.hadoop.hbase.client.*;
 import org.apache.hadoop.hbase.filter.*;
 import org.apache.hadoop.hbase.regionserver.NoSuchColumnFamilyException;
+import org.apache.hadoop.hbase.replication.ReplicationPeerConfig;
 import org.apache.hadoop.hbase.snapshot.UnknownSnapshotException;
 import org.apache.hadoop.hbase.util.Bytes;
 
@@ -151,8 +153,22 @@ public final class Tour {
     Common.refused(IOException.class, "none", () -> admin.isProcedureFinished("none", "none", Map.of()));
     Common.same(admin.isProcedureFinished("flush-table-proc", ABSENT.getNameAsString(), Map.of()), false);
     Common.refused(UnknownSnapshotException.class, "none", () -> admin.isSnapshotFinished(new SnapshotDescription("none", NAME)));
-    Common.refused(DoNotRetryIOException.class, "RemoveReplicationPeer", () -> admin.removeReplicationPeer("none"));
+    Common.refused(DoNotRetryIOException.class, "peer none does not exist", () -> admin.removeReplicationPeer("none"));
+    peers(admin);
+  }
+
+  private static void peers(Admin admin) throws Exception {
+    var config = ReplicationPeerConfig.newBuilder().setClusterKey("127.0.0.1:1:/hbase").setReplicateAllUserTables(false).setSerial(true);
+    admin.addReplicationPeer("tour", config.setNamespaces(Set.of("other")).build(), false);
+    admin.appendReplicationPeerTableCFs("tour", Map.of(ABSENT, List.of("f")));
+    ReplicationPeerConfig stored = admin.getReplicationPeerConfig("tour");
+    Common.same(List.of(stored.getNamespaces(), stored.getTableCFsMap(), stored.isSerial()), List.of(Set.of("other"), Map.of(ABSENT, List.of("f")), true));
+    Common.same(admin.listReplicationPeers(Pattern.compile("t.*")).get(0).isEnabled(), false);
+    admin.enableReplicationPeer("tour");
+    Common.same(admin.listReplicationPeers().get(0).isEnabled(), true);
+    admin.removeReplicationPeer("tour");
     Common.same(admin.listReplicationPeers(), List.of());
+    Common.refused(DoNotRetryIOException.class, "endpoint", () -> admin.addReplicationPeer("own", config.setReplicationEndpointImpl("my.Endpoint").build()));
   }
 
   private static void regions(Connection connection, Admin admin, Table table) throws Exception {

@@ -105,8 +105,11 @@ fn cell(row: &str, timestamp: u64, kind: u8, value: &[u8], tags: &[u8]) -> Vec<u
 
 /// Ships each cell as an entry of its own.
 async fn ship(address: &str, table: &'static str, cells: &[Vec<u8>]) -> Result<Option<String>> {
-    let key =
-        wire::WalKey { table: table.into(), origins: vec![wire::ClusterId { low: 0x0807_0605, high: 0x0403_0201 }] };
+    let key = wire::WalKey {
+        table: table.into(),
+        origins: vec![wire::ClusterId { low: 0x0807_0605, high: 0x0403_0201 }],
+        ..Default::default()
+    };
     let entries = vec![wire::WalEntry { key, cell_count: Some(1) }; cells.len()];
     call(
         address,

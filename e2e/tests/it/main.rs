@@ -24,6 +24,7 @@ mod journal;
 mod limits;
 mod move_in;
 mod ownership;
+mod replication;
 mod rest;
 mod s3;
 mod shell;

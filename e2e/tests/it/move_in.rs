@@ -13,6 +13,7 @@ use tempfile::NamedTempFile;
 use tokio::time::{Instant, sleep};
 
 use crate::bulk_loads::relay;
+use crate::replication::wait_until_shipped;
 
 /// `staffa`, as the user that may read HBase's files and administer it.
 fn staffa_as_hbase(arguments: &[&str], address: &str) -> Result<Command> {
@@ -25,7 +26,7 @@ async fn finish(mut command: Command) -> Result<Output> {
     run_within(PATIENCE, &mut command, "").await
 }
 
-fn assert_same(hbase: &str, staffa: &str) {
+pub fn assert_same(hbase: &str, staffa: &str) {
     let first = hbase.lines().zip(staffa.lines()).position(|(one, other)| one != other);
     let near =
         |dump: &str| dump.lines().skip(first.unwrap_or(0).saturating_sub(3)).take(8).collect::<Vec<_>>().join("\n");
@@ -257,6 +258,9 @@ async fn three_tables_move_under_writes_and_crashes_and_end_equal() -> Result<()
         admin.describe_table(&"plain".parse()?).await?.schema.settings().keys().find(|name| name.contains("staffa")),
         None
     );
+    // The way back.
+    steps(&quorum, &["edit plain 2", "wide ns:scoped 1"]).await?;
+    assert!(wait_until_shipped(&cluster.client().await?).await? > 800);
     for table in ["large", "ns:scoped", "plain"] {
         let tool = "org.apache.hadoop.hbase.mapreduce.replication.VerifyReplication";
         // By default it asks for one row a call.
