@@ -1,12 +1,11 @@
 //! The master's requests to a region server.
 
-use std::collections::BTreeMap;
-
 use async_trait::async_trait;
 use bytes::Bytes;
 use staffa_model::report::{Inquiry, ServerReport};
 use staffa_model::{
-    BlockId, ClusterVersion, Evicted, FileId, LogId, Mutation, RegionId, RegionInfo, Result, ServerLoad, TableInfo,
+    BlockId, ClusterVersion, Evicted, FileId, LogId, Mutation, PeerNeeds, RegionId, RegionInfo, Result, ServerLoad,
+    TableInfo,
 };
 
 use crate::call::Call;
@@ -26,8 +25,7 @@ pub struct Heartbeat {
     pub epoch: u64,
     /// The lowest of the other live servers'.
     pub version: ClusterVersion,
-    /// By the id of a replicated table's history: the time from which it must be kept for the peers.
-    pub needed_since_ms: BTreeMap<u64, i64>,
+    pub peer_needs: PeerNeeds,
 }
 
 /// What the master asks of a region server.

@@ -54,7 +54,7 @@ pub use mutation::{Condition, DeleteTarget, Durability, Edit, Mutation, Nonce, O
 pub use name::TableName;
 pub use quota::{Measure, Quota, QuotaSubject, Rate};
 pub use read::{Column, CountPage, Get, Scan, ScanPage, ScanPosition, Selection, TimeRange, VisibleFamilies};
-pub use replication::{Peer, PeerConfig, PeerStatus, TableReplication};
+pub use replication::{Peer, PeerConfig, PeerNeeds, PeerStatus, TableReplication};
 pub use row::{Cell, CellKind, Cells, Row, RowBuilder};
 pub use schema::{
     Codec, CompactionSettings, Family, FamilyId, KeepDeletedCells, SchemaChange, SettingList, Settings, SplitPolicy,

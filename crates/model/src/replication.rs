@@ -67,6 +67,16 @@ pub struct TableReplication {
     pub failure: Option<String>,
 }
 
+/// What the master tells region servers to keep of the tables that are replicated.
+#[doc(hidden)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct PeerNeeds {
+    /// By a history's id, the time from which it is needed. One that is not named is kept whole.
+    pub since_ms: BTreeMap<u64, i64>,
+    /// A peer can ship a put this late, which a delete marker must still hide. 0 is not known.
+    pub keep_markers_ms: i64,
+}
+
 impl Peer {
     /// Refuses a bad id or configuration.
     pub fn new(id: impl Into<String>, config: PeerConfig, is_enabled: bool) -> Result<Self> {

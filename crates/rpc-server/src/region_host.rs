@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use prost::Message;
 use staffa_api::{Call, Heartbeat, RegionHost};
-use staffa_model::{ClusterVersion, ErrorKind, Evicted, LogId, RegionId};
+use staffa_model::{ClusterVersion, ErrorKind, Evicted, LogId, PeerNeeds, RegionId};
 use tonic::{Request, Status};
 
 use crate::admin::Reply;
@@ -55,8 +55,10 @@ impl RegionHostService for RegionHostApi {
     }
 
     async fn get_load(&self, request: Request<wire::GetLoadRequest>) -> Reply<wire::GetLoadResponse> {
-        let (host, call, wire::GetLoadRequest { epoch, cluster_version, needed_since_ms }) = self.receive(request)?;
-        let heartbeat = Heartbeat { epoch, version: ClusterVersion(cluster_version), needed_since_ms };
+        let (host, call, wire::GetLoadRequest { epoch, cluster_version, needed_since_ms, keep_markers_ms }) =
+            self.receive(request)?;
+        let peer_needs = PeerNeeds { since_ms: needed_since_ms, keep_markers_ms };
+        let heartbeat = Heartbeat { epoch, version: ClusterVersion(cluster_version), peer_needs };
         respond(host.load(&call, &heartbeat).await.map(Into::into))
     }
 

@@ -183,9 +183,9 @@ impl Engine {
         self.context.cluster_version.store(version.0, std::sync::atomic::Ordering::Relaxed);
     }
 
-    /// By the id of a replicated table's history, the time from which peers need it. One that is not named is kept whole.
-    pub fn set_needed_histories(&self, since_ms: BTreeMap<u64, i64>) {
-        *self.context.needed_since_ms.lock() = since_ms;
+    /// Until it is told, a replicated table keeps all of its history and its delete markers.
+    pub fn set_peer_needs(&self, needs: staffa_model::PeerNeeds) {
+        *self.context.peer_needs.lock() = needs;
     }
 
     /// Rises whenever a file or an earlier WAL may have become garbage.

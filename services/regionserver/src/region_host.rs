@@ -157,7 +157,7 @@ impl RegionHost for RegionServer {
     async fn load(&self, _: &Call, heartbeat: &Heartbeat) -> Result<ServerLoad> {
         self.check_epoch(heartbeat.epoch)?;
         self.engine.set_cluster_version(heartbeat.version);
-        self.engine.set_needed_histories(heartbeat.needed_since_ms.clone());
+        self.engine.set_peer_needs(heartbeat.peer_needs.clone());
         let regions = self.engine.regions().into_iter().filter(|region| !region.is_closed());
         let mut load =
             ServerLoad::new(self.info.clone(), regions.map(|region| region.load()).collect(), self.engine.releases());

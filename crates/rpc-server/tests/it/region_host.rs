@@ -77,7 +77,8 @@ async fn large_orders_and_answers_fit_whatever_the_limit_on_users() {
     let mut load = ServerLoad::new(server.clone(), regions().map(RegionLoad::new).collect(), 5);
     (load.bucket_failure, load.version) = (Some("no route".into()), ClusterVersion(7));
     backend.will_answer(load.clone());
-    let heartbeat = Heartbeat { epoch: 6, version: ClusterVersion::LATEST, needed_since_ms: [(u64::MAX, 9)].into() };
+    let peer_needs = PeerNeeds { since_ms: [(u64::MAX, 9)].into(), keep_markers_ms: 8 };
+    let heartbeat = Heartbeat { epoch: 6, version: ClusterVersion::LATEST, peer_needs };
     assert!(remote.load(&call(), &heartbeat).await.unwrap() == load);
     assert_eq!(backend.asked::<Heartbeat>(), heartbeat);
 

@@ -53,8 +53,9 @@ impl RegionHost for Remote {
     }
 
     async fn load(&self, call: &Call, heartbeat: &Heartbeat) -> Result<ServerLoad> {
-        let Heartbeat { epoch, version, needed_since_ms } = heartbeat.clone();
-        let request = wire::GetLoadRequest { epoch, cluster_version: version.0, needed_since_ms };
+        let Heartbeat { epoch, version, peer_needs } = heartbeat.clone();
+        let (needed_since_ms, keep_markers_ms) = (peer_needs.since_ms, peer_needs.keep_markers_ms);
+        let request = wire::GetLoadRequest { epoch, cluster_version: version.0, needed_since_ms, keep_markers_ms };
         order!(self, call, get_load, request)?.try_into()
     }
 

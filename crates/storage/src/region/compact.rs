@@ -117,16 +117,18 @@ impl Region {
         let Some(min_put_timestamp) = inputs.iter().map(|file| file.info.min_put_timestamp).min() else {
             return Ok(());
         };
-        let keep_markers_ms = self.table().schema.compaction_settings(&store.family).keep_markers_ms;
-        let keep_markers_from_ms = keep_markers_ms.map(|ms| self.context.env().now_ms().saturating_sub(ms));
-        let keep_markers_from_ms = keep_markers_from_ms.into_iter().chain(self.peers_need_markers_from_ms()).min();
+        let keep_markers_from_ms = self.keep_markers_from_ms(&store.family);
         self.merge_files(store.into_family(), &inputs, Depth::All { min_put_timestamp, keep_markers_from_ms }).await
     }
 
-    /// A peer that is behind can still ship an older put, which a marker must then hide.
-    fn peers_need_markers_from_ms(&self) -> Option<i64> {
+    /// As the family's setting says. Without one, a replicated family keeps them for as long as a peer's put can be late.
+    fn keep_markers_from_ms(&self, family: &Family) -> Option<i64> {
         let table = self.table();
-        table.is_replicated.then(|| self.needed_since_ms(&table).unwrap_or(i64::MIN))
+        let for_peers =
+            || Some(self.context.peer_needs.lock().keep_markers_ms).filter(|&ms| ms > 0).unwrap_or(i64::MAX);
+        let own_ms = table.schema.compaction_settings(family).keep_markers_ms;
+        let kept_ms = own_ms.or_else(|| (table.is_replicated && family.is_replicated()).then(for_peers))?;
+        Some(self.context.env().now_ms().saturating_sub(kept_ms))
     }
 
     fn has_costly_markers(&self, store: &Store) -> bool {
@@ -134,7 +136,7 @@ impl Region {
         if rested < MARKER_COMPACTION_REST || store.family.keep_deleted_cells() != KeepDeletedCells::False {
             return false;
         }
-        let kept_from_ms = self.peers_need_markers_from_ms();
+        let kept_from_ms = self.keep_markers_from_ms(&store.family);
         let droppable = |counts, are_droppable: bool| match are_droppable {
             true => counts,
             false => Counts { markers: 0, family_markers: 0, ..counts },
@@ -170,7 +172,7 @@ impl Region {
                 let own = Some(table.schema.compaction_settings(family)).filter(|_| !is_nonces).unwrap_or_default();
                 let major_period =
                     own.major_period.map_or(*major_period, |period| Some(period).filter(|it| !it.is_zero()));
-                if own.keep_markers_ms.is_none() && self.has_costly_markers(store) {
+                if self.has_costly_markers(store) {
                     return Some(Job::DropMarkers);
                 }
                 let expired = store.files.iter().filter(|file| policy::has_expired(&file.info, family, now_ms));

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 use staffa_bucket::Bucket;
 use staffa_env::Env;
-use staffa_model::{ClusterVersion, Error, ErrorKind, Family, FileId, Limits, LogId, RegionInfo, Result};
+use staffa_model::{ClusterVersion, Error, ErrorKind, Family, FileId, Limits, LogId, PeerNeeds, RegionInfo, Result};
 use tokio_util::sync::CancellationToken;
 
 use super::locks::RowLocks;
@@ -52,8 +52,7 @@ pub struct RegionContext {
     /// The last edit of any flush but those that only free the WAL.
     pub last_flushed: AtomicU64,
     pub cluster_version: AtomicU32,
-    /// See [`crate::Engine::set_needed_histories`].
-    pub needed_since_ms: Mutex<BTreeMap<u64, i64>>,
+    pub peer_needs: Mutex<PeerNeeds>,
     /// The manifests of the last few split WALs, which never change. A failover reads one for every region.
     split_wals: Mutex<BTreeMap<LogId, Arc<WalManifest>>>,
     last_file: AtomicU64,
@@ -79,7 +78,7 @@ impl RegionContext {
             write_throttle: WriteThrottle::new(options.memory_bytes / SLOW_BUDGET_SECONDS),
             last_flushed: 0.into(),
             cluster_version: 0.into(),
-            needed_since_ms: Mutex::default(),
+            peer_needs: Mutex::default(),
             split_wals: Mutex::default(),
             last_file: 0.into(),
             stop_cause: OnceLock::new(),

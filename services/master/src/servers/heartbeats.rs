@@ -8,7 +8,7 @@ use futures::future::join_all;
 use parking_lot::Mutex;
 use staffa_api::{Call, Heartbeat};
 use staffa_env::Env;
-use staffa_model::{ClusterVersion, ErrorKind, LogId, Result, ServerInfo, ServerLoad};
+use staffa_model::{ClusterVersion, ErrorKind, LogId, PeerNeeds, Result, ServerInfo, ServerLoad};
 
 use super::clocks::{ANSWER_TIME, Clocks, MAX_SKEW_MS};
 use super::membership::{Membership, is_gone};
@@ -24,18 +24,17 @@ pub struct Heartbeats {
     metrics: Metrics,
     clocks: Mutex<Clocks>,
     versions: Mutex<BTreeMap<LogId, ClusterVersion>>,
-    needed_since_ms: Mutex<BTreeMap<u64, i64>>,
+    peer_needs: Mutex<PeerNeeds>,
 }
 
 impl Heartbeats {
     pub fn new(env: Env, leadership: Arc<Leadership>, membership: Arc<Membership>, metrics: Metrics) -> Self {
-        let (clocks, versions, needed_since_ms) = Default::default();
-        Self { env, leadership, membership, metrics, clocks, versions, needed_since_ms }
+        let (clocks, versions, peer_needs) = Default::default();
+        Self { env, leadership, membership, metrics, clocks, versions, peer_needs }
     }
 
-    /// See [`Heartbeat::needed_since_ms`].
-    pub fn set_needed_histories(&self, since_ms: BTreeMap<u64, i64>) {
-        *self.needed_since_ms.lock() = since_ms;
+    pub fn set_peer_needs(&self, needs: PeerNeeds) {
+        *self.peer_needs.lock() = needs;
     }
 
     /// The answers of the servers that give one in time.
@@ -50,9 +49,8 @@ impl Heartbeats {
 
     async fn ask(&self, server: &ServerInfo, version: ClusterVersion) -> Result<ServerLoad> {
         let (call, asked) = (Call::within(ANSWER_TIME), self.env.boot_time());
-        let (epoch, needed_since_ms) = (self.leadership.epoch, self.needed_since_ms.lock().clone());
-        let load = match self.membership.host(server).load(&call, &Heartbeat { epoch, version, needed_since_ms }).await
-        {
+        let (epoch, peer_needs) = (self.leadership.epoch, self.peer_needs.lock().clone());
+        let load = match self.membership.host(server).load(&call, &Heartbeat { epoch, version, peer_needs }).await {
             Ok(load) if load.server != *server => Err(is_gone(server)),
             load => load.inspect(|load| {
                 self.clocks.lock().note(&self.env, load, asked);

@@ -94,12 +94,8 @@ impl Region {
         if !table.is_replicated {
             return table.schema.history_ms();
         }
-        Some((now_ms - self.needed_since_ms(&table)?).max(table.schema.history_ms().unwrap_or(0)))
-    }
-
-    /// From when a replicated table's peers need its history, once the master has said.
-    pub(in crate::region) fn needed_since_ms(&self, table: &TableInfo) -> Option<i64> {
-        self.context.needed_since_ms.lock().get(&table.history_id?).copied()
+        let since_ms = *self.context.peer_needs.lock().since_ms.get(&table.history_id?)?;
+        Some((now_ms - since_ms).max(table.schema.history_ms().unwrap_or(0)))
     }
 
     fn choose_job<'a>(
