@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 
+use super::SchemaChange;
 use super::configuration::{CompactionSettings, Reader};
 use super::settings::FOREVER_SECONDS;
 use super::{SettingList, Settings};
@@ -21,7 +22,7 @@ const DEFAULTS: &[(&str, &str)] = &[
     ("IN_MEMORY", "false"),
     (REPLICATION_SCOPE, "0"),
 ];
-pub(super) const REPLICATION_SCOPE: &str = "REPLICATION_SCOPE";
+const REPLICATION_SCOPE: &str = "REPLICATION_SCOPE";
 
 /// Names a family's data within its table. Ids start at 1 and are never reused, so a dropped family stays gone.
 pub type FamilyId = u32;
@@ -127,6 +128,12 @@ impl Family {
 
     pub fn id(&self) -> FamilyId {
         self.id
+    }
+
+    /// The change that sets its `REPLICATION_SCOPE`.
+    pub fn scope_change(&self, is_replicated: bool) -> SchemaChange {
+        let settings = [(REPLICATION_SCOPE.into(), u8::from(is_replicated).to_string())].into();
+        SchemaChange::SetFamily { name: self.name.clone(), settings }
     }
 
     /// Whether its `REPLICATION_SCOPE` lets peers get it.

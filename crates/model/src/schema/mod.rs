@@ -127,10 +127,7 @@ impl TableSchema {
 
     /// The changes that set the `REPLICATION_SCOPE` of every family.
     pub fn replication_changes(&self, is_replicated: bool) -> Vec<SchemaChange> {
-        let settings = Settings::from([(family::REPLICATION_SCOPE.into(), u8::from(is_replicated).to_string())]);
-        let change =
-            |family: &Family| SchemaChange::SetFamily { name: family.name().clone(), settings: settings.clone() };
-        self.families.iter().map(change).collect()
+        self.families.iter().map(|family| family.scope_change(is_replicated)).collect()
     }
 
     /// `MEMSTORE_FLUSHSIZE`, if it takes the place of the server's setting.

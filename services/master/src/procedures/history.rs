@@ -28,10 +28,17 @@ pub fn complete(catalog: &Catalog, env: &Env, since_ms: i64, changes: &mut Vec<C
     changes.append(&mut queues);
 }
 
-/// The manifests of the closed regions that a truncation or a restore replaces. None unless they have the table's whole history.
+/// The manifests of the closed regions that a truncation or a restore replaces, or no manifest if the table's history has
+/// not begun. None if only a part of it is left.
 pub async fn predecessors(bucket: &Bucket, table: &TableInfo, regions: &[u64]) -> Result<Option<Vec<Manifest>>> {
     let stored =
         in_parallel(regions.iter().map(|&region| StoredManifest::read(bucket, RegionId(region))).collect()).await?;
+    // As for a table that got its history while it was disabled.
+    let lacks_it =
+        |stored: &StoredManifest| stored.manifest.as_ref().is_ok_and(|it| it.history_id() != table.history_id);
+    if stored.iter().all(lacks_it) {
+        return Ok(Some(Vec::new()));
+    }
     let whole = |stored: StoredManifest| {
         let manifest = stored.is_flushed().then_some(stored.manifest.ok()).flatten()?;
         (manifest.history_id() == table.history_id && manifest.region().is_some()).then_some(manifest)

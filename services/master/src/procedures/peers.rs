@@ -62,16 +62,22 @@ pub fn queue_changes(catalog: &Catalog, table: &TableInfo, since_ms: i64) -> Vec
     let for_peer = |peer: &Peer| {
         let (families, last) = (families_for(peer, table), catalog.table_queues(&peer.id, name).next_back());
         if let Some((id, queue)) = last.filter(|(_, queue)| Some(queue.history_id) == earlier_id) {
-            return requeue(id, queue, families);
+            // Those of dropped tables go too, since one that is stalled for good holds up every later one.
+            let all = catalog.table_queues(&peer.id, name).map(|(id, _)| Change::NoQueue(id.clone()));
+            return if families.is_empty() {
+                all.collect()
+            } else {
+                requeue(id, queue, families).into_iter().collect()
+            };
         }
-        let history_id = table.history_id.filter(|_| !families.is_empty())?;
+        let Some(history_id) = table.history_id.filter(|_| !families.is_empty()) else { return Vec::new() };
         // From the clock, so that a peer that is removed and added again has other ids.
         let number = last.map_or(0, |(id, _)| id.number + 1).max(since_ms as u64);
         let has_earlier_writes = earlier_id.is_some();
         let queue = Queue { history_id, families, token: None, watermark_ms: since_ms, has_earlier_writes };
-        Some(Change::Queue(QueueId { peer: peer.id.clone(), table: name.clone(), number }, queue))
+        vec![Change::Queue(QueueId { peer: peer.id.clone(), table: name.clone(), number }, queue)]
     };
-    catalog.peers.values().filter_map(for_peer).collect()
+    catalog.peers.values().flat_map(for_peer).collect()
 }
 
 /// Whether a table's history or its queues are not yet what the peers ask for.

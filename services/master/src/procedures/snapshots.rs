@@ -105,6 +105,8 @@ impl Snapshots {
     ) -> Result<Prepared<'_>> {
         check_free(&self.catalog.read(), name)?;
         let (source, in_progress) = self.flush_table(table).await?;
+        // One that only peers need is of no use to a backup.
+        let has_history = has_history && source.table()?.schema.history_ms().is_some();
         let source = if has_history { source } else { source.without_history() };
         let snapshot = self.store(&source, name, ttl_seconds, &in_progress).await?;
         Ok(Prepared::Taken { snapshot, _in_progress: in_progress })
@@ -276,6 +278,12 @@ fn accept_clone(
             let history =
                 old.schema.settings().get_key_value("HISTORY").map(|(name, value)| (name.clone(), value.clone()));
             table.schema.apply(&SchemaChange::SetTable { settings: history.into_iter().collect() })?;
+            // So does its replication, or the writes that wait for a peer would be given up unasked.
+            if old.is_replicated {
+                let scopes = old.schema.families().iter().filter(|family| table.schema.family(family.name()).is_ok());
+                let scopes = Vec::from_iter(scopes.map(|family| family.scope_change(family.is_replicated())));
+                scopes.iter().try_for_each(|change| table.schema.apply(change))?;
+            }
             Procedure::of(&[Step::CloneManifests, Step::Retire])
         }
         Some(_) => return Err(ErrorKind::TableNotDisabled.error(format!("table {name} is enabled; disable it first"))),
