@@ -35,7 +35,7 @@ impl PeerCommands {
             AdminCommand::AddPeer(peer) if !catalog.read().peers.contains_key(&peer.id) => {
                 peers::check_can_add(&catalog.read(), peer)?;
                 match self.connections.connect(peer).await {
-                    // Its writes can be kept from before it has been set up.
+                    // A disabled peer can be added before its cluster exists.
                     Err(error) if !peer.is_enabled && error.kind() == ErrorKind::Unavailable => {}
                     reached => drop(reached.map_err(final_error)?),
                 }

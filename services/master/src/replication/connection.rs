@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use staffa_api::{PeerConnector, ReplicationSink};
 use staffa_model::{Error, ErrorKind, Peer, PeerConfig, Result};
 use tokio::sync::Semaphore;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::Instant;
 
 /// How many tables may ship a backlog to one peer at once.
 const MAX_BACKLOGS: usize = 4;
@@ -25,8 +25,8 @@ pub struct PeerConnection {
     peers: Arc<PeerConnections>,
     last: tokio::sync::Mutex<Option<Attempt>>,
     pub backlogs: Semaphore,
-    /// Until when the bandwidth is used up.
-    busy_until: Mutex<Instant>,
+    /// What had been sent beyond the bandwidth, at a time.
+    owed_bytes: Mutex<(f64, Instant)>,
 }
 
 struct Attempt {
@@ -49,7 +49,7 @@ impl PeerConnections {
                 peers: self.clone(),
                 last: Default::default(),
                 backlogs: Semaphore::new(MAX_BACKLOGS),
-                busy_until: Instant::now().into(),
+                owed_bytes: (0.0, Instant::now()).into(),
             });
             by_peer.insert(peer.into(), Arc::downgrade(&connection));
             connection
@@ -84,17 +84,11 @@ impl PeerConnection {
         self.last.lock().await.take_if(|last| last.sink.as_ref().is_ok_and(|sink| Arc::ptr_eq(sink, failed)));
     }
 
-    /// Waits until what has been sent so far fits the peer's bandwidth, and charges it `bytes`.
-    pub async fn throttle(&self, peer: &Peer, bytes: usize) {
-        if peer.config.bandwidth == 0 {
-            return;
-        }
-        let start = {
-            let mut busy_until = self.busy_until.lock();
-            let start = Instant::now().max(*busy_until);
-            *busy_until = start + Duration::from_secs_f64(bytes as f64 / peer.config.bandwidth as f64);
-            start
-        };
-        sleep_until(start).await;
+    /// Counts `bytes` against the peer's bandwidth, and returns how long it is until all that has been sent fits.
+    pub fn charge(&self, peer: &Peer, bytes: usize) -> Duration {
+        let (rate, (owed, since)) = (peer.config.bandwidth as f64, &mut *self.owed_bytes.lock());
+        let paid = std::mem::replace(since, Instant::now()).elapsed().as_secs_f64() * rate;
+        *owed = if rate == 0.0 { 0.0 } else { (*owed - paid).max(0.0) + bytes as f64 };
+        Duration::from_secs_f64(*owed / rate.max(1.0))
     }
 }

@@ -20,9 +20,9 @@ pub struct Progress {
 pub struct QueueProgress {
     /// The peer has everything before it.
     pub token: Option<Bytes>,
-    /// That of the token.
+    /// The token's watermark.
     pub watermark_ms: i64,
-    /// No write that the peer lacks was committed by this time. A table that was idle can be well past its token's.
+    /// The oldest write that waits was committed after this. It is later than the watermark if the table was idle before.
     pub waiting_after_ms: i64,
     pub last_shipped_ms: i64,
     pub shipped_rows: u64,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use staffa_api::is_same_position;
+use staffa_model::PeerNeeds;
 use tokio::time::sleep;
 
 use super::commands::update_tables;
@@ -32,7 +33,7 @@ impl Replicator {
         let supervise = async {
             loop {
                 self.start_shippers();
-                self.procedures.assigner.heartbeats.set_needed_histories(self.needed_histories());
+                self.procedures.assigner.heartbeats.set_peer_needs(self.peer_needs());
                 sleep(HEARTBEAT_EVERY).await;
             }
         };
@@ -59,8 +60,7 @@ impl Replicator {
         let mut running = self.progress.queues.lock();
         running.retain(|id, _| catalog.queues.contains_key(id));
         for (id, queue) in &catalog.queues {
-            let is_first = || catalog.table_queues(&id.peer, &id.table).next().is_some_and(|(first, _)| first == id);
-            if !running.contains_key(id) && is_first() {
+            if !running.contains_key(id) {
                 running.insert(id.clone(), queue.into());
                 self.spawn_shipper(id.clone());
             }
@@ -109,17 +109,19 @@ impl Replicator {
     }
 
     /// They go by the stored positions, from which the next master would begin.
-    fn needed_histories(&self) -> BTreeMap<u64, i64> {
+    fn peer_needs(&self) -> PeerNeeds {
         let earliest_ms = self.progress.env.now_ms() - self.config.max_lag.as_millis() as i64;
         let catalog = self.procedures.catalog.read();
         let (running, mut needed) = (self.progress.queues.lock(), BTreeMap::<u64, i64>::new());
         for (id, stored) in &catalog.queues {
             let unmoved = running.get(id).filter(|progress| !has_moved(stored, progress));
             let watermark_ms = unmoved.map_or(stored.watermark_ms, |progress| progress.watermark_ms);
+            // Only a token can tell that writes have expired, so none may before there is one.
+            let earliest_ms = if stored.token.is_some() { earliest_ms } else { 0 };
             let since_ms = watermark_ms.max(earliest_ms) - self.config.margin.as_millis() as i64;
             needed.entry(stored.history_id).and_modify(|ms| *ms = since_ms.min(*ms)).or_insert(since_ms);
         }
-        needed
+        PeerNeeds { since_ms: needed, keep_markers_ms: (self.config.max_lag + self.config.margin).as_millis() as i64 }
     }
 }
 

@@ -19,6 +19,8 @@ use super::source::QueueSource;
 const BATCH_BYTES: usize = 4 << 20;
 /// A larger batch is part of a backlog, of which only a few are held in memory at once.
 const SMALL_BATCH_BYTES: usize = 256 << 10;
+/// A queue that opens this far behind is taken to have a backlog, before any of it is read.
+const BACKLOG_AGE_MS: i64 = 10_000;
 /// After this long, a backlog makes way for another table's.
 const BACKLOG_TURN: Duration = Duration::from_secs(10);
 /// A backlog's batch goes as this many calls at once, which divide its rows.
@@ -38,23 +40,29 @@ pub struct Shipper {
 enum Stop {
     /// The peer has all of a dropped table.
     Ended,
-    PeerDisabled,
+    /// It has writes, and may not ship them yet.
+    Paused,
     /// It has a backlog, and must wait for its turn.
     Backlog,
 }
 
+/// The right to hold a backlog in memory, and since when.
+type Turn<'a> = Option<(SemaphorePermit<'a>, Instant)>;
+
 impl Shipper {
     pub async fn run(&self) {
         let backoff = || self.progress.env.backoff(FIRST_RETRY, LONGEST_RETRY);
-        let mut retry = backoff();
+        let (mut retry, mut turn) = (backoff(), None);
         while self.peer().is_ok() {
             let began_ms = self.progress.env.now_ms();
-            match self.follow().await {
+            match self.follow(turn.take()).await {
                 Ok(Stop::Ended) => return,
-                Ok(Stop::Backlog) => {}
-                Ok(Stop::PeerDisabled) => {
+                Ok(Stop::Backlog) => {
+                    turn = self.connection.backlogs.acquire().await.ok().map(|permit| (permit, Instant::now()));
+                }
+                Ok(Stop::Paused) => {
                     self.update(|progress| progress.failure = None);
-                    while self.peer().is_ok_and(|peer| !peer.is_enabled) {
+                    while self.peer().is_ok_and(|peer| self.is_paused(&peer)) {
                         sleep(POLL_EVERY).await;
                     }
                 }
@@ -76,41 +84,64 @@ impl Shipper {
     }
 
     /// Opens the stream at the queue's position, and ships what it gives. Nothing is held in memory once this returns.
-    async fn follow(&self) -> Result<Stop, Failure> {
-        let mut turn = self.connection.backlogs.acquire().await.ok().map(|permit| (permit, Instant::now()));
+    async fn follow<'a>(&'a self, mut turn: Turn<'a>) -> Result<Stop, Failure> {
         let mut cursor = ChangeCursor::new(self.source.clone(), ChangeSelection::default(), &self.start()?, true)?;
         // The first batch has only a position.
-        self.advance(&cursor.next().await?.unwrap_or_default());
+        let opened = cursor.next().await?.unwrap_or_default();
+        self.advance(&opened);
+        if self.is_behind(&opened) && !self.keep_turn(&mut turn) {
+            return Ok(Stop::Backlog);
+        }
         let mut next = None;
         loop {
             let Some(batch) = (if next.is_some() { next.take() } else { cursor.next().await? }) else {
                 return Ok(Stop::Ended);
             };
+            self.note_waiting(&batch);
             if size_bytes(&batch) <= SMALL_BATCH_BYTES {
                 turn = None;
             } else if !self.keep_turn(&mut turn) {
-                self.note_waiting(&batch);
                 return Ok(Stop::Backlog);
             }
+            if batch.changes.iter().all(|change| change.rows.is_empty()) {
+                self.peer().map(|_| self.finish(&batch))?;
+                continue;
+            }
+            let Some(peer) = self.wait_for_bandwidth().await? else { return Ok(Stop::Paused) };
+            let room = if turn.is_some() { BATCH_BYTES } else { SMALL_BATCH_BYTES };
+            let (shipped, read) = read_during(self.ship(&peer, &batch.changes), &mut cursor, room).await;
+            shipped.map_err(Failure::Peer)?;
+            self.finish(&batch);
+            next = read?;
+        }
+    }
+
+    fn is_behind(&self, batch: &ChangeBatch) -> bool {
+        self.progress.env.now_ms() - batch.watermark_ms > BACKLOG_AGE_MS
+    }
+
+    /// Whether the peer is disabled, or has yet to get an earlier table of this name.
+    fn is_paused(&self, peer: &Peer) -> bool {
+        let (catalog, id) = (self.progress.catalog.read(), &self.source.id);
+        !peer.is_enabled || catalog.table_queues(&id.peer, &id.table).next().is_some_and(|(first, _)| first != id)
+    }
+
+    /// Returns the peer as it then is, unless the queue is paused.
+    async fn wait_for_bandwidth(&self) -> Result<Option<Peer>> {
+        loop {
             let peer = self.peer()?;
-            if batch.changes.iter().any(|change| !change.rows.is_empty()) {
-                self.note_waiting(&batch);
-                if !peer.is_enabled {
-                    return Ok(Stop::PeerDisabled);
-                }
-                let room = if turn.is_some() { BATCH_BYTES } else { SMALL_BATCH_BYTES };
-                let (shipped, read) = read_during(self.ship(&peer, &batch.changes), &mut cursor, room).await;
-                shipped.map_err(Failure::Peer)?;
-                self.finish(&batch);
-                next = read?;
-            } else {
-                self.finish(&batch);
+            if self.is_paused(&peer) {
+                return Ok(None);
+            }
+            match self.connection.charge(&peer, 0) {
+                Duration::ZERO => return Ok(Some(peer)),
+                wait => sleep(wait.min(POLL_EVERY)).await,
             }
         }
     }
 
     /// Whether it may ship a backlog now. The semaphore is fair, so a turn that ends goes to whoever waits.
-    fn keep_turn<'a>(&'a self, turn: &mut Option<(SemaphorePermit<'a>, Instant)>) -> bool {
+    fn keep_turn<'a>(&'a self, turn: &mut Turn<'a>) -> bool {
         turn.take_if(|(_, since)| since.elapsed() > BACKLOG_TURN);
         if turn.is_none() {
             *turn = self.connection.backlogs.try_acquire().ok().map(|permit| (permit, Instant::now()));
@@ -125,9 +156,9 @@ impl Shipper {
         if rows == 0 {
             return Ok(());
         }
-        self.connection.throttle(peer, bytes).await;
+        self.connection.charge(peer, bytes);
         let calls = divide(edits, bytes.div_ceil(SMALL_BATCH_BYTES).clamp(1, PARALLEL_CALLS));
-        // Every call runs to its end, so that none can land after a later one.
+        // No call is dropped at another's failure, since it could then land after a later one.
         let answers = join_all(calls.iter().map(|edits| sink.ship(&self.source.id.table, edits))).await;
         if let Some(error) = answers.into_iter().find_map(Result::err) {
             self.connection.discard(&sink).await;
@@ -181,7 +212,9 @@ impl Shipper {
             tracing::warn!(peer, %table, "a truncation or a restore is not replicated, so the peer keeps its rows");
         }
         self.advance(batch);
-        if self.update(|progress| progress.failure.take()).is_some() {
+        // A batch with no writes can come ahead of the one that the peer refuses.
+        let is_well = !batch.changes.is_empty() || !self.is_behind(batch);
+        if is_well && self.update(|progress| progress.failure.take()).is_some() {
             tracing::info!(peer, %table, "replication goes on");
         }
     }

@@ -95,7 +95,7 @@ impl QueueSource {
         if page.next.history_id != queue.history_id {
             return Err(is_changing(&self.id));
         }
-        // Or a later write could be passed over, on a server whose clock is behind.
+        // The starting time has done its work. Kept, it would pass over a later write from a server whose clock is behind.
         if page.watermark_ms >= page.next.after_ms {
             page.next.after_ms = 0;
         }

@@ -282,10 +282,72 @@ async fn a_table_that_was_disabled_before_the_peer_came_is_not_behind() -> Resul
     pass(200).await;
     let status = a.status("t").await;
     assert!(status.failure.is_none() && status.lag_ms < 3000, "{status:?}");
-    a.run(AdminCommand::EnableTable { table: name("t") }).await?;
+    a.run(AdminCommand::TruncateTable { table: name("t"), preserve_splits: true }).await?;
     a.table("t").mutate(put("a")).await?;
     pass(3).await;
     assert_eq!(b.outline("t").await, "a:f");
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_table_stays_replicated_when_a_snapshot_from_before_is_restored() -> Result<()> {
+    let [a, b] = sites().await;
+    a.run(set_family("t", "f", "0")).await?;
+    a.run(AdminCommand::Snapshot { table: name("t"), name: "s".parse()? }).await?;
+    a.run(AdminCommand::AddPeer(Peer::new("b", PeerConfig::new("b"), false)?)).await?;
+    a.run(set_family("t", "f", "1")).await?;
+    a.table("t").mutate(put("1")).await?;
+    a.run(AdminCommand::DisableTable { table: name("t") }).await?;
+    a.run(AdminCommand::RestoreSnapshot { name: "s".parse()? }).await?;
+    a.run(AdminCommand::EnableTable { table: name("t") }).await?;
+    a.table("t").mutate(put("2")).await?;
+    a.run(set_peer("b", true)).await?;
+    pass(3).await;
+    assert_eq!(b.outline("t").await, "1:f 2:f");
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dropped_tables_lost_history_stalls_its_successor_until_its_replication_is_begun_again() -> Result<()> {
+    let [a, b] = sites().await;
+    a.run(AdminCommand::AddPeer(Peer::new("b", PeerConfig::new("b"), false)?)).await?;
+    a.table("t").mutate(put("1")).await?;
+    a.run(AdminCommand::DisableTable { table: name("t") }).await?;
+    a.run(AdminCommand::DropTable { table: name("t") }).await?;
+    a.run(create("t", SCOPED, &[])).await?;
+    pass(2 * MAX_LAG).await;
+    a.run(set_peer("b", true)).await?;
+    a.table("t").mutate(put("2")).await?;
+    pass(3).await;
+    assert!(a.status("t").await.failure.unwrap().contains("no longer kept"));
+    for scope in ["0", "1"] {
+        a.run(set_family("t", "f", scope)).await?;
+    }
+    a.table("t").mutate(put("3")).await?;
+    pass(3).await;
+    assert_eq!(b.outline("t").await, "3:f");
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn many_idle_tables_hold_none_up_and_a_higher_bandwidth_counts_at_once() -> Result<()> {
+    let [mut a, b] = sites().await;
+    for table in 0..40 {
+        a.run(create(&format!("idle{table}"), SCOPED, &[])).await?;
+    }
+    let mut config = PeerConfig::new("b");
+    config.bandwidth = 1;
+    a.run(AdminCommand::AddPeer(Peer::new("b", config, true)?)).await?;
+    pass(60).await;
+    a.crash().await;
+    for row in ["1", "2"] {
+        a.table("t").mutate(put(row)).await?;
+        pass(3).await;
+        assert_eq!(b.outline("t").await, "1:f");
+    }
+    a.run(AdminCommand::UpdatePeer { id: "b".into(), config: PeerConfig::new("b") }).await?;
+    pass(1).await;
+    assert_eq!(b.outline("t").await, "1:f 2:f");
     Ok(())
 }
 
@@ -306,7 +368,7 @@ async fn a_site_that_returns_with_an_old_write_brings_back_no_deleted_row() -> R
     pass(200).await;
     assert_eq!(raw_rows_after_compaction().await?, 1);
     tokio::try_join!(a.run(set_peer("b", true)), b.run(set_peer("a", true)))?;
-    pass(120).await;
+    pass(MAX_LAG).await;
     assert_eq!((a.outline("t").await + &b.outline("t").await, raw_rows_after_compaction().await?), (String::new(), 0));
     Ok(())
 }
