@@ -11,7 +11,7 @@ use staffa_env::Env;
 use staffa_hbase::cells::{CODEC_WITH_TAGS, CellWriter, Codec};
 use staffa_hbase::{names, schema, wire};
 use staffa_hbase_client::{Connection, HbaseClient};
-use staffa_model::{CellKind, ErrorKind, PeerConfig, Result, TableName, TableSchema};
+use staffa_model::{Cell, CellKind, ErrorKind, PeerConfig, Result, RowBuilder, TableName, TableSchema};
 
 const USUAL_USER: &str = "staffa";
 /// As HBase's own sources have it. A sink gives up on its writes sooner.
@@ -68,11 +68,12 @@ impl ReplicationSink for HbaseSink {
         self.cluster_id
     }
 
-    async fn ship(&self, table: &TableName, mut edits: &[RowEdit]) -> Result<()> {
-        let name = Bytes::from(table.to_string());
+    async fn ship(&self, table: &TableName, edits: &[RowEdit]) -> Result<()> {
+        let (name, edits) = (Bytes::from(table.to_string()), without_overwritten(edits));
+        let mut edits = &edits[..];
         while !edits.is_empty() {
             let (mut cells, mut call) = (CellWriter::new(Codec::KeyValueWithTags), wire::ShipCall::default());
-            for edit in &edits[..call_length(edits)] {
+            for edit in edits.iter().take(MAX_CALL_ROWS) {
                 call.entries.push(entry(&name, edit));
                 cells.put(&edit.row)?;
                 if cells.bytes() >= CALL_BYTES {
@@ -101,18 +102,22 @@ impl ReplicationSink for HbaseSink {
     }
 }
 
-/// How many of `edits` can go in one call. A sink regroups a call's edits, which matters only between two values
-/// of one column at one timestamp, so the second of those begins the next call.
-fn call_length(edits: &[RowEdit]) -> usize {
-    let mut written = HashSet::new();
-    for (index, RowEdit { row, .. }) in edits.iter().enumerate().take(MAX_CALL_ROWS) {
-        for cell in row.cells().filter(|cell| cell.kind == CellKind::Put) {
-            if !written.insert((row.key(), cell.family, cell.qualifier, cell.timestamp)) && index > 0 {
-                return index;
-            }
-        }
+/// Leaves out each value that a later edit overwrites at the same timestamp, since a sink regroups a call's edits.
+fn without_overwritten<'a>(edits: &'a [RowEdit]) -> Vec<RowEdit> {
+    let (mut written, mut kept) = (HashSet::new(), Vec::with_capacity(edits.len()));
+    for edit @ RowEdit { row, .. } in edits.iter().rev() {
+        let place = |cell: Cell<'a>| {
+            (cell.kind == CellKind::Put).then_some((row.key(), cell.family, cell.qualifier, cell.timestamp))
+        };
+        let mut rest = RowBuilder::new(row.key());
+        row.cells()
+            .filter(|&cell| place(cell).is_none_or(|place| !written.contains(&place)))
+            .for_each(|cell| rest.push(cell));
+        written.extend(row.cells().filter_map(place));
+        kept.extend((!rest.is_empty()).then(|| RowEdit { row: rest.finish(), ..edit.clone() }));
     }
-    edits.len().min(MAX_CALL_ROWS)
+    kept.reverse();
+    kept
 }
 
 fn entry(table: &Bytes, edit: &RowEdit) -> wire::WalEntry {
@@ -130,8 +135,6 @@ fn entry(table: &Bytes, edit: &RowEdit) -> wire::WalEntry {
 
 #[cfg(test)]
 mod tests {
-    use staffa_model::{Cell, RowBuilder};
-
     use super::*;
 
     #[test]
@@ -144,6 +147,7 @@ mod tests {
         let (put, delete) = (CellKind::Put, CellKind::Delete);
         let edits = [("a", 1, put), ("b", 1, put), ("a", 2, put), ("a", 1, delete), ("a", 1, put), ("c", 1, put)];
         let edits: Vec<_> = edits.iter().map(edit).collect();
-        assert_eq!((call_length(&edits), call_length(&edits[4..])), (4, 2));
+        let rows = |edits: &[RowEdit]| Vec::from_iter(edits.iter().map(|edit| edit.row.clone()));
+        assert_eq!(rows(&without_overwritten(&edits)), rows(&edits[1..]));
     }
 }
