@@ -100,7 +100,7 @@ e2e-move: release
 AWAY_SECONDS ?= 300
 e2e-replication: tools
 	$(BUILD_TESTS)
-	AWAY_SECONDS=$(AWAY_SECONDS) SITE='hbase.zookeeper.property.tickTime=60000 zookeeper.session.timeout=1200000' scripts/with-real-hbase \
+	AWAY_SECONDS=$(AWAY_SECONDS) SITE='hbase.zookeeper.property.tickTime=60000 zookeeper.session.timeout.localHBaseCluster=1200000' scripts/with-real-hbase \
 		cargo test --locked --workspace --test it -- --include-ignored --nocapture replicate_both_ways
 
 # It builds the last release, so it needs the repository's history.

@@ -117,13 +117,13 @@ public final class Access {
     rule("GetLocks", Need.IDENTITY, () -> admin().getLocks());
     rule("AbortProcedure", Need.IDENTITY, () -> admin().abortProcedure(1, true));
     ReplicationPeerConfig peer = ReplicationPeerConfig.newBuilder().setClusterKey("127.0.0.1:1:/hbase").build();
-    rule("AddReplicationPeer", Need.MORE, () -> admin().addReplicationPeer("java", peer, false));
+    command("AddReplicationPeer", () -> admin().addReplicationPeer("java", peer, false));
     rule("ListReplicationPeers", Need.MORE, () -> admin().listReplicationPeers());
     rule("GetReplicationPeerConfig", Need.MORE, () -> admin().getReplicationPeerConfig("java"));
-    rule("UpdateReplicationPeerConfig", Need.MORE, () -> admin().updateReplicationPeerConfig("java", peer));
-    rule("EnableReplicationPeer", Need.MORE, () -> admin().enableReplicationPeer("java"));
-    rule("DisableReplicationPeer", Need.MORE, () -> admin().disableReplicationPeer("java"));
-    rule("RemoveReplicationPeer", Need.MORE, () -> admin().removeReplicationPeer("java"));
+    command("UpdateReplicationPeerConfig", () -> admin().updateReplicationPeerConfig("java", peer));
+    command("EnableReplicationPeer", () -> admin().enableReplicationPeer("java"));
+    command("DisableReplicationPeer", () -> admin().disableReplicationPeer("java"));
+    command("RemoveReplicationPeer", () -> admin().removeReplicationPeer("java"));
     rule("GetQuotaStates", Need.IDENTITY, () -> admin().getCurrentSpaceQuotaSnapshot(NAME));
     rule("GetSpaceQuotaRegionSizes", Need.IDENTITY, () -> admin().getSpaceQuotaTableSizes());
     rule("IsBalancerEnabled", Need.IDENTITY, () -> admin().isBalancerEnabled());

@@ -34,6 +34,8 @@ enum Part {
     Requests,
     /// What a history costs writes, and how quickly a change stream reads it
     Changes,
+    /// How quickly one cluster ships to another
+    Replication,
 }
 
 #[derive(Subcommand)]
@@ -87,6 +89,7 @@ async fn main() -> Result<()> {
             Part::OneServer => cluster::one_server().await,
             Part::Requests => cluster::requests().await,
             Part::Changes => cluster::changes::run().await,
+            Part::Replication => cluster::replication::run().await,
         };
         outcome.with_context(|| format!("running {part:?}"))?;
     }

@@ -28,15 +28,14 @@ pub async fn run() -> Result<()> {
             idle(&mut cluster, &table).await?;
         }
         let started = Instant::now();
-        let load = cpu_micros(&cluster, &table, rows::load(&table, 0..LOADED_ROWS)).await? / LOADED_ROWS as f64;
+        let load = cpu_micros(&cluster, &table, LOADED_ROWS, rows::load(&table, 0..LOADED_ROWS)).await?;
         let written = started.elapsed();
         if has_history {
             println!("a backlog that was written in {written:.1?} is read in {:.1?}", drain(&table).await?);
         }
-        let single =
-            cpu_micros(&cluster, &table, write_singly(&table)).await? / (WRITERS as u64 * WRITES_OF_EACH) as f64;
+        let single = cpu_micros(&cluster, &table, WRITERS as u64 * WRITES_OF_EACH, write_singly(&table)).await?;
         println!(
-            "history {has_history}: CPU µs of the cluster for a row in a batch {load:.1}, and for a single put {single:.1}"
+            "history {has_history}: CPU µs of the cluster and of MinIO for a row in a batch {load:.1?}, and for a single put {single:.1?}"
         );
         if round == 1 {
             follow(&table).await?;
@@ -46,12 +45,22 @@ pub async fn run() -> Result<()> {
     Ok(())
 }
 
-/// With the flush of what `writes` has left in memory.
-async fn cpu_micros<T>(cluster: &Cluster, table: &Table, writes: impl Future<Output = Result<T>>) -> Result<f64> {
-    let before = cluster.usage()?.cpu;
+/// For each of the rows, with their flush: of every process but MinIO, which stands in for S3, and of MinIO.
+async fn cpu_micros<T>(
+    cluster: &Cluster,
+    table: &Table,
+    rows: u64,
+    writes: impl Future<Output = Result<T>>,
+) -> Result<[f64; 2]> {
+    let used = || {
+        let (all, minio) = (cluster.usage()?.cpu, cluster.minio.usage()?.cpu);
+        anyhow::Ok([all - minio, minio].map(|cpu| cpu.as_micros() as f64 / rows as f64))
+    };
+    let before = used()?;
     writes.await?;
     execute(cluster, AdminCommand::Flush { table: table.name().clone() }).await?;
-    Ok((cluster.usage()?.cpu - before).as_micros() as f64)
+    let after = used()?;
+    Ok([after[0] - before[0], after[1] - before[1]])
 }
 
 /// When each row was acknowledged.

@@ -3,6 +3,7 @@
 pub mod changes;
 pub mod cold;
 pub mod journal;
+pub mod replication;
 mod writers;
 
 use std::time::Duration;
