@@ -26,6 +26,8 @@ pub struct Heartbeat {
     /// The lowest of the other live servers'.
     pub version: ClusterVersion,
     pub peer_needs: PeerNeeds,
+    /// Asks for a numbered report, and for only what differs from this one if it is the server's last. 0 is none.
+    pub known_report: Option<u64>,
 }
 
 /// What the master asks of a region server.

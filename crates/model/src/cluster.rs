@@ -226,11 +226,28 @@ pub struct ServerLoad {
     pub now_ms: Option<i64>,
     /// The highest [`ClusterVersion`] that the server understands. Only the master is told.
     pub version: ClusterVersion,
+    /// The number of this report to the master, or 0.
+    #[doc(hidden)]
+    pub report: u64,
+    /// Those closed since the master's last report, if `regions` has only the ones that have changed since.
+    #[doc(hidden)]
+    pub closed_regions: Option<Vec<RegionId>>,
 }
 
 impl ServerLoad {
     pub fn new(server: ServerInfo, regions: Vec<RegionLoad>, releases: u64) -> Self {
-        let (bucket_failure, journal, compactions_off, now_ms, version) = Default::default();
-        Self { server, regions, releases, bucket_failure, journal, compactions_off, now_ms, version }
+        let (bucket_failure, journal, compactions_off, now_ms, version, report, closed_regions) = Default::default();
+        Self {
+            server,
+            regions,
+            releases,
+            bucket_failure,
+            journal,
+            compactions_off,
+            now_ms,
+            version,
+            report,
+            closed_regions,
+        }
     }
 }

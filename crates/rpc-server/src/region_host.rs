@@ -55,10 +55,13 @@ impl RegionHostService for RegionHostApi {
     }
 
     async fn get_load(&self, request: Request<wire::GetLoadRequest>) -> Reply<wire::GetLoadResponse> {
-        let (host, call, wire::GetLoadRequest { epoch, cluster_version, needed_since_ms, keep_markers_ms }) =
-            self.receive(request)?;
+        let (
+            host,
+            call,
+            wire::GetLoadRequest { epoch, cluster_version, needed_since_ms, keep_markers_ms, known_report },
+        ) = self.receive(request)?;
         let peer_needs = PeerNeeds { since_ms: needed_since_ms, keep_markers_ms };
-        let heartbeat = Heartbeat { epoch, version: ClusterVersion(cluster_version), peer_needs };
+        let heartbeat = Heartbeat { epoch, version: ClusterVersion(cluster_version), peer_needs, known_report };
         respond(host.load(&call, &heartbeat).await.map(Into::into))
     }
 

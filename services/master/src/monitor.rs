@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use staffa_api::Call;
-use staffa_model::{RegionInfo, Result, ServerLoad, meta};
+use staffa_model::{RegionInfo, Result, ServerInfo, ServerLoad, meta};
 use staffa_storage::cluster::check_epoch;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::assignment::{Assigner, Event, MetaRegion};
 use crate::leadership::Leadership;
 use crate::procedures::TableLocks;
-use crate::servers::{ANSWER_TIME, HEARTBEAT_EVERY, LoadTracker};
+use crate::servers::{ANSWER_TIME, HEARTBEAT_EVERY, Holdings, LoadTracker};
 
 pub struct Monitor {
     pub leadership: Arc<Leadership>,
@@ -24,36 +24,40 @@ pub struct Monitor {
 
 impl Monitor {
     pub async fn run(self) {
-        let Assigner { heartbeats, catalog, states, .. } = &*self.assigner;
+        let Assigner { heartbeats, catalog, states, membership, .. } = &*self.assigner;
+        let mut holdings = Holdings::default();
         loop {
             sleep(HEARTBEAT_EVERY).await;
-            let (asked, loads) = (Instant::now(), heartbeats.ask_all().await);
+            let (asked, loads) = (Instant::now(), heartbeats.ask_for_changes(&holdings).await);
             self.loads.record(&catalog.read(), &loads, self.busy_rate);
-            let held = |load: &ServerLoad| (load.server.clone(), load.regions.iter().map(|it| it.region.id).collect());
-            states.step(Event::Heartbeats { asked, held: loads.iter().map(held).collect() });
+            let due = holdings.update(&membership.live(), &loads);
+            let held = |&server: &&ServerInfo| (server.clone(), holdings.regions_of(server).map(|it| it.id).collect());
+            states.step(Event::Heartbeats { asked, held: due.iter().map(held).collect() });
             for load in &loads {
                 if let Err(error) = heartbeats.refuse_if_skewed(&load.server).await {
                     self.leadership.note_failure(&error);
                 }
             }
-            if let Err(error) = self.reconcile(&loads).await {
+            if let Err(error) = self.reconcile(&loads, &holdings, &due).await {
                 self.leadership.note_failure(&error);
             }
         }
     }
 
-    async fn reconcile(&self, loads: &[ServerLoad]) -> Result<()> {
-        self.meta.check(loads).await?;
+    /// Only the regions of the servers that are `due` are looked at.
+    async fn reconcile(&self, loads: &[ServerLoad], holdings: &Holdings, due: &[&ServerInfo]) -> Result<()> {
+        let has_answered = |server: &ServerInfo| loads.iter().any(|load| load.server == *server);
+        self.meta.check(|server| has_answered(server) && !holdings.has(server, meta::REGION_ID)).await?;
         let catalog = &self.assigner.catalog;
         let is_unwanted = |region: &RegionInfo| region.id != meta::REGION_ID && !catalog.read().should_serve(region);
-        for load in loads {
-            for region in load.regions.iter().map(|load| &load.region).filter(|region| is_unwanted(region)) {
+        for server in due {
+            for region in holdings.regions_of(server).filter(|region| is_unwanted(region)) {
                 // A deposed master or a late request opened it. Under a procedure it may be a successor, and is left.
                 if let Ok(_lock) = self.locks.of(&region.table).try_lock_owned()
                     && is_unwanted(region)
                     && !catalog.read().procedures.contains_key(&region.table)
                 {
-                    self.assigner.send_close(&load.server, region.id).await?;
+                    self.assigner.send_close(server, region.id).await?;
                 }
             }
         }

@@ -5,6 +5,7 @@ mod bulk_loads;
 mod config;
 mod hosted;
 mod lease;
+mod load_reports;
 mod locks;
 mod metrics;
 mod outage;
@@ -64,6 +65,7 @@ pub struct RegionServer {
     outage: parking_lot::Mutex<Option<Error>>,
     refusal: OnceLock<Error>,
     meta_writer: Mutex<()>,
+    load_reports: parking_lot::Mutex<load_reports::LoadReports>,
     draining: AtomicBool,
 }
 
@@ -106,6 +108,7 @@ impl RegionServer {
             outage: Default::default(),
             refusal: OnceLock::new(),
             meta_writer: Mutex::new(()),
+            load_reports: Default::default(),
             draining: AtomicBool::new(false),
         });
         // In a task, so that a caller who gives up leaves no engine running that nobody can stop.

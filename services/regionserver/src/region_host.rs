@@ -166,6 +166,9 @@ impl RegionHost for RegionServer {
         load.compactions_off = self.scheduler.compactions_off.load(Ordering::Relaxed);
         load.journal = self.engine.journal_use();
         (load.now_ms, load.version) = (Some(self.bucket.env().now_ms()), ClusterVersion::LATEST);
+        if let Some(known) = heartbeat.known_report {
+            self.load_reports.lock().next(&mut load, heartbeat.epoch, known);
+        }
         Ok(load)
     }
 

@@ -66,7 +66,7 @@ async fn large_orders_and_answers_fit_whatever_the_limit_on_users() {
     let limits = Limits { max_request_bytes: 1000, ..Limits::default() };
     let Served { backend, remote, stop: _stop, .. } = Served::with_limits(limits, 1000).await;
     let server = ServerInfo { log: LogId(3), address: "127.0.0.1:4".into() };
-    let regions = || (0..=MAX_SPLIT_KEYS as u64).map(region);
+    let regions = || (0..=10_000).map(region);
 
     let put = |region| meta::put_region(&RegionLocation { region, server: Some(server.clone()) });
     let mutations: Vec<_> = regions().map(put).chain([Mutation::new("old").delete_row()]).collect();
@@ -76,9 +76,10 @@ async fn large_orders_and_answers_fit_whatever_the_limit_on_users() {
 
     let mut load = ServerLoad::new(server.clone(), regions().map(RegionLoad::new).collect(), 5);
     (load.bucket_failure, load.version) = (Some("no route".into()), ClusterVersion(7));
+    (load.report, load.closed_regions) = (3, Some(vec![RegionId(4)]));
     backend.will_answer(load.clone());
     let peer_needs = PeerNeeds { since_ms: [(u64::MAX, 9)].into(), keep_markers_ms: 8 };
-    let heartbeat = Heartbeat { epoch: 6, version: ClusterVersion::LATEST, peer_needs };
+    let heartbeat = Heartbeat { epoch: 6, version: ClusterVersion::LATEST, peer_needs, known_report: Some(0) };
     assert!(remote.load(&call(), &heartbeat).await.unwrap() == load);
     assert_eq!(backend.asked::<Heartbeat>(), heartbeat);
 

@@ -53,9 +53,10 @@ impl RegionHost for Remote {
     }
 
     async fn load(&self, call: &Call, heartbeat: &Heartbeat) -> Result<ServerLoad> {
-        let Heartbeat { epoch, version, peer_needs } = heartbeat.clone();
+        let Heartbeat { epoch, version, peer_needs, known_report } = heartbeat.clone();
         let (needed_since_ms, keep_markers_ms) = (peer_needs.since_ms, peer_needs.keep_markers_ms);
-        let request = wire::GetLoadRequest { epoch, cluster_version: version.0, needed_since_ms, keep_markers_ms };
+        let request =
+            wire::GetLoadRequest { epoch, cluster_version: version.0, needed_since_ms, keep_markers_ms, known_report };
         order!(self, call, get_load, request)?.try_into()
     }
 

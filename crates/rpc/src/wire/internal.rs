@@ -40,7 +40,15 @@ impl TryFrom<wire::OpenRegionRequest> for OpenRegion {
 
 impl From<ServerLoad> for wire::GetLoadResponse {
     fn from(load: ServerLoad) -> Self {
-        Self { releases: load.releases, now_ms: load.now_ms, version: load.version.0, load: Some(load.into()) }
+        Self {
+            releases: load.releases,
+            now_ms: load.now_ms,
+            version: load.version.0,
+            report: load.report,
+            is_difference: load.closed_regions.is_some(),
+            closed_regions: load.closed_regions.iter().flatten().map(|region| region.0).collect(),
+            load: Some(load.into()),
+        }
     }
 }
 
@@ -50,7 +58,9 @@ impl TryFrom<wire::GetLoadResponse> for ServerLoad {
     fn try_from(response: wire::GetLoadResponse) -> Result<Self> {
         let mut load = Self::try_from(required(response.load, "the answer's load")?)?;
         (load.releases, load.now_ms) = (response.releases, response.now_ms);
-        load.version = ClusterVersion(response.version);
+        (load.version, load.report) = (ClusterVersion(response.version), response.report);
+        let closed = response.closed_regions.into_iter().map(staffa_model::RegionId);
+        load.closed_regions = response.is_difference.then(|| closed.collect());
         Ok(load)
     }
 }

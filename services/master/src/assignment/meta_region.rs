@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use staffa_coordination::Coordinator;
-use staffa_model::{Result, ServerInfo, ServerLoad, meta};
+use staffa_model::{Result, ServerInfo, meta};
 use tokio::sync::{Mutex, Notify};
 use tokio::time::sleep;
 
@@ -52,7 +52,7 @@ impl MetaRegion {
     /// Meta's server. If it has none that is alive, it is given one first.
     pub async fn server(&self) -> Result<ServerInfo> {
         let mut current = self.server.lock().await;
-        if let Some(server) = current.as_ref().filter(|server| self.assigner.membership.live().contains(server)) {
+        if let Some(server) = current.as_ref().filter(|server| self.assigner.membership.check_alive(server).is_ok()) {
             return Ok(server.clone());
         }
         self.open(&mut current, self.assigner.selector.choose(1)?.remove(0)).await
@@ -75,12 +75,11 @@ impl MetaRegion {
     }
 
     /// Opens meta again if a heartbeat shows that its server lacks it, or the coordinator names another.
-    pub async fn check(&self, loads: &[ServerLoad]) -> Result<()> {
+    pub async fn check(&self, lacks_meta: impl Fn(&ServerInfo) -> bool) -> Result<()> {
         let Ok(mut current) = self.server.try_lock() else { return Ok(()) };
         let Some(server) = current.clone() else { return Ok(()) };
-        let lacks_meta = |load: &ServerLoad| load.regions.iter().all(|load| load.region.id != meta::REGION_ID);
         let is_published = self.coordinator.meta_location().borrow().as_ref() == Some(&server);
-        if !is_published || loads.iter().any(|load| load.server == server && lacks_meta(load)) {
+        if !is_published || lacks_meta(&server) {
             self.open(&mut current, server).await.inspect_err(|_| self.lost.notify_one())?;
         }
         Ok(())

@@ -2,7 +2,7 @@
 //!
 //! The cluster's clock is the median of the master's and the servers', so one wrong master does not refuse them all.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use staffa_env::Env;
@@ -27,11 +27,14 @@ impl Clocks {
     /// `asked` is when the request for `load` was sent, by the boot-time clock.
     pub fn note(&mut self, env: &Env, load: &ServerLoad, asked: Duration) {
         let answered = env.boot_time();
+        // A difference does not say whether any region is left, so a server that has served counts as serving.
+        let had_regions = self.0.get(&load.server.log).is_some_and(|last| last.has_regions);
+        let has_regions = !load.regions.is_empty() || (load.closed_regions.is_some() && had_regions);
         // After a pause of the master, the reading could be from any moment of it.
         if answered - asked <= 2 * ANSWER_TIME {
             let offset_ms =
                 load.now_ms.map(|now_ms| now_ms.saturating_sub(((asked + answered) / 2).as_millis() as i64));
-            self.0.insert(load.server.log, Reading { offset_ms, has_regions: !load.regions.is_empty() });
+            self.0.insert(load.server.log, Reading { offset_ms, has_regions });
         }
     }
 
@@ -40,7 +43,8 @@ impl Clocks {
     }
 
     pub fn retain(&mut self, live: &[ServerInfo]) {
-        self.0.retain(|wal, _| live.iter().any(|server| server.log == *wal));
+        let live: BTreeSet<LogId> = live.iter().map(|server| server.log).collect();
+        self.0.retain(|wal, _| live.contains(wal));
     }
 
     /// The furthest that any clock is from the cluster's, the master's included.
@@ -62,8 +66,8 @@ impl Clocks {
     fn offsets(&self, env: &Env) -> (Vec<i64>, i64) {
         let own = env.now_ms() - env.boot_time().as_millis() as i64;
         let mut offsets: Vec<i64> = self.0.values().filter_map(|reading| reading.offset_ms).chain([own]).collect();
-        offsets.sort_unstable();
-        let median = own.clamp(offsets[(offsets.len() - 1) / 2], offsets[offsets.len() / 2]);
+        let [low, high] = [offsets.len() - 1, offsets.len()].map(|count| *offsets.select_nth_unstable(count / 2).1);
+        let median = own.clamp(low, high);
         (offsets, median)
     }
 }

@@ -11,6 +11,7 @@ use staffa_env::Env;
 use staffa_model::{ClusterVersion, ErrorKind, LogId, PeerNeeds, Result, ServerInfo, ServerLoad};
 
 use super::clocks::{ANSWER_TIME, Clocks, MAX_SKEW_MS};
+use super::holdings::Holdings;
 use super::membership::{Membership, is_gone};
 use crate::leadership::Leadership;
 use crate::metrics::Metrics;
@@ -37,20 +38,35 @@ impl Heartbeats {
         *self.peer_needs.lock() = needs;
     }
 
-    /// The answers of the servers that give one in time.
+    /// The answers of the servers that give one in time, each with all its regions.
     pub async fn ask_all(&self) -> Vec<ServerLoad> {
+        self.ask_each(|_| None).await
+    }
+
+    /// As [`Self::ask_all`], but an answer may have only what differs from the one that `holdings` took last.
+    pub async fn ask_for_changes(&self, holdings: &Holdings) -> Vec<ServerLoad> {
+        self.ask_each(|server| Some(holdings.report_of(server))).await
+    }
+
+    async fn ask_each(&self, known_report: impl Fn(&ServerInfo) -> Option<u64>) -> Vec<ServerLoad> {
         let servers = self.membership.live();
         self.clocks.lock().retain(&servers);
         self.versions.lock().retain(|wal, _| servers.iter().any(|server| server.log == *wal));
         let version_for = self.lowest_version_of_others(&servers);
-        let asks: Vec<_> = servers.iter().map(|server| self.ask(server, version_for(server))).collect();
+        let asks: Vec<_> =
+            servers.iter().map(|server| self.ask(server, version_for(server), known_report(server))).collect();
         join_all(asks).await.into_iter().flatten().collect()
     }
 
-    async fn ask(&self, server: &ServerInfo, version: ClusterVersion) -> Result<ServerLoad> {
+    async fn ask(&self, server: &ServerInfo, version: ClusterVersion, known_report: Option<u64>) -> Result<ServerLoad> {
         let (call, asked) = (Call::within(ANSWER_TIME), self.env.boot_time());
         let (epoch, peer_needs) = (self.leadership.epoch, self.peer_needs.lock().clone());
-        let load = match self.membership.host(server).load(&call, &Heartbeat { epoch, version, peer_needs }).await {
+        let load = match self
+            .membership
+            .host(server)
+            .load(&call, &Heartbeat { epoch, version, peer_needs, known_report })
+            .await
+        {
             Ok(load) if load.server != *server => Err(is_gone(server)),
             load => load.inspect(|load| {
                 self.clocks.lock().note(&self.env, load, asked);
@@ -80,7 +96,7 @@ impl Heartbeats {
     pub async fn check_clock(&self, server: &ServerInfo) -> Result<()> {
         if !self.clocks.lock().has_reading(server.log) {
             let version = self.lowest_version_of_others(&self.membership.live())(server);
-            self.membership.while_alive(server, self.ask(server, version)).await?;
+            self.membership.while_alive(server, self.ask(server, version, None)).await?;
         }
         if self.clocks.lock().refusable_skew_ms(&self.env, server.log).is_some() {
             // The other servers may show that it is the master's clock that is wrong.

@@ -1,6 +1,7 @@
 //! Which servers are alive, and requests that end when their server does.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,6 +19,9 @@ const REMEMBERED: usize = 1000;
 const EXCLUSION_TIME: Duration = Duration::from_secs(5);
 /// After this the server carries on with the request, and the master asks again.
 const REQUEST_TIME: Duration = Duration::from_secs(30);
+
+const REQUESTS_PER_SERVER: usize = 4;
+const PARALLEL_REQUESTS: RangeInclusive<usize> = 32..=512;
 
 /// For one of the master's requests to a region server.
 pub fn master_call() -> Call {
@@ -59,7 +63,18 @@ impl Membership {
     }
 
     pub fn check_alive(&self, server: &ServerInfo) -> Result<()> {
-        if self.live().contains(server) { Ok(()) } else { Err(is_gone(server)) }
+        if self.find(server.log).as_ref() == Some(server) { Ok(()) } else { Err(is_gone(server)) }
+    }
+
+    /// The live server that has a WAL.
+    pub fn find(&self, wal: LogId) -> Option<ServerInfo> {
+        self.registered.borrow().iter().find(|server| server.log == wal).filter(|_| !self.has_exited(wal)).cloned()
+    }
+
+    /// How many regions a procedure, or the failovers together, work on at once.
+    pub fn parallel_requests(&self) -> usize {
+        (REQUESTS_PER_SERVER * self.registered.borrow().len())
+            .clamp(*PARALLEL_REQUESTS.start(), *PARALLEL_REQUESTS.end())
     }
 
     /// Returns once a condition on the live servers holds.
@@ -110,6 +125,9 @@ impl Membership {
     pub fn note_departures(&self) -> Vec<ServerInfo> {
         let Departures { last_live, departed } = &mut *self.departures.lock();
         let live = self.live();
+        if live == *last_live {
+            return live;
+        }
         let before = std::mem::replace(last_live, live.clone());
         for gone in before.iter().filter(|server| !live.contains(server)) {
             self.events.note(Happening::Departure { server: gone.address.clone() }, 0);
