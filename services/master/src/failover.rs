@@ -3,6 +3,7 @@
 //! It takes no table's lock and each region goes by itself, so a failover waits for no move, split or other failover.
 
 use std::sync::Arc;
+use std::task::Poll;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
@@ -16,8 +17,6 @@ use crate::events::{EventLog, Happening};
 use crate::leadership::Leadership;
 use crate::metrics::Metrics;
 
-const PARALLEL_REQUESTS: usize = 32;
-
 pub struct Failover {
     pub leadership: Arc<Leadership>,
     pub assigner: Arc<Assigner>,
@@ -29,20 +28,24 @@ pub struct Failover {
 impl Failover {
     pub async fn run(self) {
         let Assigner { membership, states, selector, .. } = &*self.assigner;
-        let permits = Semaphore::new(PARALLEL_REQUESTS);
+        let (permits, mut permit_count) = (Semaphore::new(0), 0);
         let (mut running, mut live) = (FuturesUnordered::new(), None);
         loop {
             let now_live = membership.note_departures();
             if live.as_ref() != Some(&now_live) {
                 states.step(Event::Servers(now_live.clone()));
                 live = Some(now_live.clone());
+                let more = membership.parallel_requests().saturating_sub(permit_count);
+                permits.add_permits(more);
+                permit_count += more;
             }
             let (attempts, next_tick) = states.tick(&selector.candidates());
             running.extend(attempts.into_iter().map(|attempt| self.run_attempt(attempt, &permits)));
             tokio::select! {
                 biased;
                 () = membership.until(|| membership.live() != now_live) => {}
-                Some(()) = running.next() => {}
+                // Those that have ended are taken together, since each turn of this loop looks at every server.
+                Some(()) = running.next() => while let Poll::Ready(Some(())) = futures::poll!(running.next()) {},
                 () = states.changed.notified() => {}
                 () = sleep_until(next_tick.unwrap_or_else(Instant::now)), if next_tick.is_some() => {}
             }

@@ -11,7 +11,7 @@ use tokio::sync::Semaphore;
 use super::selector::ServerSelector;
 use super::states::RegionStates;
 use crate::catalog::SharedCatalog;
-use crate::parallel::in_parallel;
+use crate::parallel::at_most;
 use crate::servers::{Heartbeats, Membership, WalRecovery, master_call};
 
 /// Where a region was sent, and the damage that keeps it from opening there, if any.
@@ -81,14 +81,15 @@ impl Assigner {
             let server = Some(placed?.server);
             Ok((server != last_server).then_some(RegionLocation { region, server }))
         };
-        Ok(in_parallel(regions.into_iter().zip(choices).map(open).collect()).await?.into_iter().flatten().collect())
+        let opens = regions.into_iter().zip(choices).map(open).collect();
+        Ok(at_most(self.membership.parallel_requests(), opens).await?.into_iter().flatten().collect())
     }
 
     /// Leaves a region flushed and with no owner, unless it is damaged, and returns its manifest as it then was.
     pub async fn close_region(&self, region: &RegionInfo, mut holder: Option<ServerInfo>) -> Result<StoredManifest> {
         let mut is_damaged = false;
         loop {
-            if let Some(holder) = holder.filter(|holder| self.membership.live().contains(holder)) {
+            if let Some(holder) = holder.filter(|holder| self.membership.check_alive(holder).is_ok()) {
                 self.send_close(&holder, region.id).await?;
             }
             let stored = StoredManifest::read(&self.bucket, region.id).await?;
@@ -151,7 +152,7 @@ impl Assigner {
     /// The manifest's owner if it is alive. A dead one's WAL is taken over first.
     async fn live_owner(&self, manifest: &Manifest) -> Result<Option<ServerInfo>> {
         let Some(owner) = manifest.owner() else { return Ok(None) };
-        let live = self.membership.live().into_iter().find(|server| server.log == owner);
+        let live = self.membership.find(owner);
         if live.is_none() {
             self.recovery.recover(owner).await?;
         }

@@ -14,7 +14,9 @@
 //! A region that should not be served, as when its table is disabled or it is being split, is not tracked. Procedures
 //! open and close those, and the catalog then hands them over.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::cmp::Reverse;
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 use std::time::Duration;
 
 use staffa_model::{Error, ErrorKind, LogId, RegionId, RegionInfo, RegionLocation, ServerInfo, TableName};
@@ -75,8 +77,8 @@ pub enum Event {
     Servers(Vec<ServerInfo>),
     /// These are all of a table's regions that should be served.
     Table(TableName, Vec<RegionLocation>),
-    /// Meta has a new server for a region.
-    Located(RegionLocation),
+    /// The first should be served, and meta has them there. The second should not.
+    Regions(Vec<RegionLocation>, Vec<RegionId>),
     /// What the servers that were `asked` at one time have answered.
     Heartbeats {
         asked: Instant,
@@ -103,11 +105,27 @@ struct Tracked {
     state: State,
 }
 
+impl Tracked {
+    fn named_wal(&self) -> Option<LogId> {
+        self.location.server.as_ref().map(|server| server.log)
+    }
+
+    fn counted_wal(&self) -> Option<LogId> {
+        if let State::Opening { target, .. } = self.state { Some(target) } else { self.named_wal() }
+    }
+}
+
+/// Only [`Self::insert`] and [`Self::remove`] change `regions`, and they keep every index but `by_table`.
 #[derive(Default)]
 pub struct Machine {
     live: BTreeSet<ServerInfo>,
     regions: BTreeMap<RegionId, Tracked>,
     by_table: BTreeMap<TableName, BTreeSet<RegionId>>,
+    /// By the server that meta names.
+    by_server: BTreeMap<LogId, BTreeSet<RegionId>>,
+    /// How many regions each server has, or is being given.
+    counts: BTreeMap<LogId, usize>,
+    in_transition: BTreeSet<RegionId>,
     /// The unassigned regions, by `retry_at`.
     waiting: BTreeSet<(Instant, RegionId)>,
     /// Those of regions that a procedure has yet to hand over.
@@ -120,8 +138,7 @@ impl Machine {
         match event {
             Event::Servers(live) => self.set_servers(live.into_iter().collect(), now),
             Event::Table(table, locations) => self.set_table(table, locations, now),
-            Event::Located(location) if self.regions.contains_key(&location.region.id) => self.track(location, now),
-            Event::Located(_) => {}
+            Event::Regions(served, gone) => self.set_regions(served, gone, now),
             Event::Heartbeats { asked, held } => self.find_missing(asked, &held, now),
             Event::MoveBegan(region) => {
                 if let Some(State::Open { .. }) = self.state(region) {
@@ -176,18 +193,14 @@ impl Machine {
         if count == 0 {
             return Vec::new();
         }
-        let mut counts = BTreeMap::<LogId, usize>::new();
-        for Tracked { location, state } in self.regions.values() {
-            let wal = match state {
-                State::Opening { target, .. } => Some(*target),
-                _ => location.server.as_ref().map(|server| server.log),
-            };
-            wal.into_iter().for_each(|wal| *counts.entry(wal).or_default() += 1);
-        }
+        let weigh = |(index, server): (usize, &ServerInfo)| {
+            Reverse((self.counts.get(&server.log).copied().unwrap_or(0), index))
+        };
+        let mut servers: BinaryHeap<_> = candidates.iter().enumerate().map(weigh).collect();
         let emptiest = |_| {
-            let server = candidates.iter().min_by_key(|server| counts.get(&server.log).copied().unwrap_or(0))?;
-            *counts.entry(server.log).or_default() += 1;
-            Some(server.clone())
+            let Reverse((regions, index)) = servers.pop()?;
+            servers.push(Reverse((regions + 1, index)));
+            Some(candidates[index].clone())
         };
         (0..count).map_while(emptiest).collect()
     }
@@ -197,14 +210,20 @@ impl Machine {
         self.regions.get(&region).map(|tracked| &tracked.state)
     }
 
+    #[cfg(test)]
     pub fn regions(&self) -> impl Iterator<Item = (&RegionLocation, &State)> {
         self.regions.values().map(|tracked| (&tracked.location, &tracked.state))
     }
 
+    /// Whether a region is in transition that is expected to open.
+    pub fn is_recovering(&self) -> bool {
+        self.in_transition.iter().any(|region| self.regions[region].state.cause().is_none_or(is_transient))
+    }
+
     /// The regions that should be served and are not, each with the cause unless it only lacks a server.
     pub fn in_transition(&self) -> Vec<(RegionInfo, Option<Error>)> {
-        let unserved = self.regions().filter(|(_, state)| state.is_in_transition());
-        unserved.map(|(location, state)| (location.region.clone(), state.cause().cloned())).collect()
+        let unserved = self.in_transition.iter().map(|region| &self.regions[region]);
+        unserved.map(|tracked| (tracked.location.region.clone(), tracked.state.cause().cloned())).collect()
     }
 
     /// Another server may succeed where one has failed, so every pause ends.
@@ -212,8 +231,10 @@ impl Machine {
         if live == self.live {
             return;
         }
+        let gone = self.live.difference(&live).filter_map(|server| self.by_server.get(&server.log));
+        let concerned: BTreeSet<RegionId> = gone.flatten().chain(&self.in_transition).copied().collect();
         self.live = live;
-        for region in self.regions.keys().copied().collect::<Vec<_>>() {
+        for region in concerned {
             if let Some(State::Unassigned { cause, .. }) = self.state(region) {
                 self.set_state(region, State::unassigned(cause.clone(), now));
             }
@@ -223,28 +244,32 @@ impl Machine {
 
     fn set_table(&mut self, table: TableName, locations: Vec<RegionLocation>, now: Instant) {
         let wanted: BTreeSet<RegionId> = locations.iter().map(|location| location.region.id).collect();
-        for gone in &self.by_table.remove(&table).unwrap_or_default() - &wanted {
-            if let Some(Tracked { state: State::Unassigned { retry_at, .. }, .. }) = self.regions.remove(&gone) {
-                self.waiting.remove(&(retry_at, gone));
+        let gone = self.by_table.get(&table).map(|tracked| tracked - &wanted).unwrap_or_default();
+        self.set_regions(locations, gone.into_iter().collect(), now);
+    }
+
+    fn set_regions(&mut self, served: Vec<RegionLocation>, gone: Vec<RegionId>, now: Instant) {
+        for region in gone {
+            if let Some(tracked) = self.remove(region) {
+                remove_from(&mut self.by_table, &tracked.location.region.table, region);
             }
         }
-        if !wanted.is_empty() {
-            self.by_table.insert(table, wanted);
-        }
-        locations.into_iter().for_each(|location| self.track(location, now));
+        served.into_iter().for_each(|location| self.track(location, now));
     }
 
     fn track(&mut self, location: RegionLocation, now: Instant) {
         let region = location.region.id;
-        let tracked = self.regions.entry(region);
-        let tracked =
-            tracked.or_insert_with(|| Tracked { location: location.clone(), state: State::Open { since: now } });
-        if let State::Open { since } = &mut tracked.state
-            && tracked.location != location
-        {
-            *since = now;
-        }
-        tracked.location = location;
+        let state = match self.remove(region) {
+            Some(Tracked { location: last, state }) if last == location || !matches!(state, State::Open { .. }) => {
+                state
+            }
+            Some(_) => State::Open { since: now },
+            None => {
+                self.by_table.entry(location.region.table.clone()).or_default().insert(region);
+                State::Open { since: now }
+            }
+        };
+        self.insert(Tracked { location, state });
         match self.early_failures.remove(&region) {
             Some(failure) => self.conclude(region, Some(failure), 0, now),
             None => self.check_server(region, now),
@@ -253,13 +278,9 @@ impl Machine {
 
     /// A region can be missing after a move that was cut off, or a late request to close it.
     fn find_missing(&mut self, asked: Instant, held: &BTreeMap<ServerInfo, BTreeSet<RegionId>>, now: Instant) {
-        let is_missing = |(RegionLocation { region, server }, state): &(&RegionLocation, &State)| {
-            let held = server.as_ref().and_then(|server| held.get(server));
-            matches!(state, State::Open { since } if *since < asked)
-                && held.is_some_and(|held| !held.contains(&region.id))
-        };
-        let missing: Vec<RegionId> =
-            self.regions().filter(is_missing).map(|(location, _)| location.region.id).collect();
+        let lacking = held.iter().filter_map(|(server, held)| Some(self.by_server.get(&server.log)?.difference(held)));
+        let was_open = |region: &RegionId| matches!(self.state(*region), Some(State::Open { since }) if *since < asked);
+        let missing: Vec<RegionId> = lacking.flatten().copied().filter(was_open).collect();
         for region in missing {
             let cause = ErrorKind::NotServing.error("its server does not have it");
             self.set_state(region, State::unassigned(Some(cause), now));
@@ -284,12 +305,41 @@ impl Machine {
     }
 
     fn set_state(&mut self, region: RegionId, state: State) {
-        let Some(tracked) = self.regions.get_mut(&region) else { return };
-        if let State::Unassigned { retry_at, .. } = std::mem::replace(&mut tracked.state, state) {
-            self.waiting.remove(&(retry_at, region));
+        if let Some(tracked) = self.remove(region) {
+            self.insert(Tracked { state, ..tracked });
         }
+    }
+
+    fn insert(&mut self, tracked: Tracked) {
+        let region = tracked.location.region.id;
+        tracked.named_wal().into_iter().for_each(|wal| self.by_server.entry(wal).or_default().extend([region]));
+        tracked.counted_wal().into_iter().for_each(|wal| *self.counts.entry(wal).or_default() += 1);
+        self.in_transition.extend(tracked.state.is_in_transition().then_some(region));
         if let State::Unassigned { retry_at, .. } = tracked.state {
             self.waiting.insert((retry_at, region));
         }
+        self.regions.insert(region, tracked);
+    }
+
+    fn remove(&mut self, region: RegionId) -> Option<Tracked> {
+        let tracked = self.regions.remove(&region)?;
+        tracked.named_wal().into_iter().for_each(|wal| remove_from(&mut self.by_server, &wal, region));
+        if let Some(Entry::Occupied(mut count)) = tracked.counted_wal().map(|wal| self.counts.entry(wal)) {
+            *count.get_mut() -= 1;
+            if *count.get() == 0 {
+                count.remove();
+            }
+        }
+        self.in_transition.remove(&region);
+        if let State::Unassigned { retry_at, .. } = tracked.state {
+            self.waiting.remove(&(retry_at, region));
+        }
+        Some(tracked)
+    }
+}
+
+fn remove_from<K: Ord>(index: &mut BTreeMap<K, BTreeSet<RegionId>>, key: &K, region: RegionId) {
+    if index.get_mut(key).is_some_and(|regions| regions.remove(&region) && regions.is_empty()) {
+        index.remove(key);
     }
 }

@@ -56,7 +56,7 @@ impl Player {
             ["table", ref regions @ ..] => {
                 Event::Table("t".parse().unwrap(), regions.iter().copied().map(location).collect())
             }
-            ["located", region] => Event::Located(location(region)),
+            ["located", region] => Event::Regions(vec![location(region)], Vec::new()),
             ["heartbeat", name, age, ref regions @ ..] => {
                 let held = BTreeMap::from([(server(name), regions.iter().copied().map(id).collect())]);
                 Event::Heartbeats { asked: self.now - ms(age.strip_prefix("age=").unwrap()), held }

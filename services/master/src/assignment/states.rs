@@ -48,9 +48,8 @@ impl RegionStates {
         self.read().state(region).is_some_and(|state| !state.is_in_transition())
     }
 
-    /// Whether a region is in transition that is expected to open.
     pub fn is_recovering(&self) -> bool {
-        self.read().regions().any(|(_, state)| state.is_in_transition() && state.cause().is_none_or(is_transient))
+        self.read().is_recovering()
     }
 
     fn log_damage(&self, region: &RegionInfo, failure: Option<&Error>) {

@@ -26,6 +26,8 @@ pub struct Catalog {
     pub tables: BTreeMap<TableName, TableInfo>,
     /// By table and start key.
     regions: BTreeMap<TableName, BTreeMap<Bytes, RegionLocation>>,
+    /// The table and start key of each.
+    region_keys: BTreeMap<RegionId, (TableName, Bytes)>,
     pub procedures: BTreeMap<TableName, Procedure>,
     pub snapshots: BTreeMap<SnapshotName, SnapshotInfo>,
     /// The regions that the master may merge into the one before.
@@ -63,14 +65,20 @@ impl Catalog {
             Change::NoTable(name) => {
                 self.revisions.remove(&name);
                 self.tables.remove(&name);
-                self.regions.remove(&name);
+                for location in self.regions.remove(&name).unwrap_or_default().into_values() {
+                    self.region_keys.remove(&location.region.id);
+                }
             }
             Change::Region(location) => {
-                let regions = self.regions.entry(location.region.table.clone()).or_default();
-                regions.insert(location.region.range.start.clone(), location);
+                let RegionInfo { id, table, range, .. } = location.region.clone();
+                let replaced = self.regions.entry(table.clone()).or_default().insert(range.start.clone(), location);
+                replaced.and_then(|replaced| self.region_keys.remove(&replaced.region.id));
+                self.region_keys.insert(id, (table, range.start));
             }
             Change::NoRegion(region) => {
-                self.regions.get_mut(&region.table).and_then(|regions| regions.remove(&region.range.start));
+                let removed =
+                    self.regions.get_mut(&region.table).and_then(|regions| regions.remove(&region.range.start));
+                removed.and_then(|removed| self.region_keys.remove(&removed.region.id));
             }
             Change::Procedure(table, procedure) => drop(self.procedures.insert(table, procedure)),
             Change::Automatic(region, is_set) => set_member(&mut self.automatic, region, is_set),
@@ -136,7 +144,22 @@ impl Catalog {
 
     pub fn region(&self, id: RegionId) -> Result<&RegionLocation> {
         let absent = || Error::invalid(format!("there is no region {id}; it may have been split or merged"));
-        self.all_regions().find(|location| location.region.id == id).ok_or_else(absent)
+        self.find_region(id).ok_or_else(absent)
+    }
+
+    pub fn find_region(&self, id: RegionId) -> Option<&RegionLocation> {
+        self.region_keys.get(&id).and_then(|(table, start)| self.region_at(table, start))
+    }
+
+    pub fn region_count(&self) -> usize {
+        self.region_keys.len()
+    }
+
+    /// Those that a procedure is to retire and that the catalog still has, in key order.
+    pub fn regions_to_retire(&self, procedure: &Procedure) -> Vec<&RegionLocation> {
+        let mut regions = Vec::from_iter(procedure.retired.iter().filter_map(|&id| self.find_region(RegionId(id))));
+        regions.sort_by_key(|location| &location.region.range.start);
+        regions
     }
 
     /// Where the catalog has a region now, if it still has it.

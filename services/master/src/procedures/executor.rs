@@ -22,7 +22,7 @@ use crate::assignment::Assigner;
 use crate::catalog::{Catalog, Change, Procedure, SharedCatalog, Step};
 use crate::catalog_writer::CatalogWriter;
 use crate::leadership::Leadership;
-use crate::parallel::in_parallel;
+use crate::parallel::at_most;
 
 const RESUME_EVERY: Duration = Duration::from_secs(5);
 
@@ -72,7 +72,8 @@ impl Executor {
             self.writer
                 .commit(|catalog| {
                     if matches!(step, Step::SplitOrMerge | Step::TruncateRegion) {
-                        procedure.keep_only(&moved, catalog.regions(table));
+                        let parents = catalog.regions_to_retire(&procedure);
+                        procedure.keep_only(&moved, parents.into_iter());
                     }
                     let mut changes = conclude(catalog, table, step, &mut procedure)?;
                     changes.extend(moved.into_iter().map(Change::Region));
@@ -91,10 +92,11 @@ impl Executor {
 
     /// Returns the regions whose server has changed.
     async fn do_work(&self, table: &TableName, step: Step, procedure: &Procedure) -> Result<Vec<RegionLocation>> {
-        let regions: Vec<RegionLocation> = self.catalog.read().regions(table).cloned().collect();
+        let regions = || -> Vec<RegionLocation> { self.catalog.read().regions(table).cloned().collect() };
+        let at_once = self.assigner.membership.parallel_requests();
         match step {
-            Step::CreateManifests | Step::CloneManifests => self.create_manifests(table, &regions, procedure).await?,
-            Step::Open => return self.assigner.open_regions(table, regions).await,
+            Step::CreateManifests | Step::CloneManifests => self.create_manifests(table, &regions(), procedure).await?,
+            Step::Open => return self.assigner.open_regions(table, regions()).await,
             Step::Close => {
                 let close = |RegionLocation { region, server }| async move {
                     let stored = self.assigner.close_region(&region, server).await?;
@@ -103,16 +105,19 @@ impl Executor {
                     }
                     Ok(RegionLocation { region, server: None })
                 };
-                return in_parallel(regions.into_iter().map(close).collect()).await;
+                return at_most(at_once, regions().into_iter().map(close).collect()).await;
             }
             // A request to open reaches whoever has the region, or fences one who cannot be reached.
             Step::PushSchema if self.catalog.read().table(table)?.state == TableState::Enabled => {
-                return self.assigner.open_regions(table, regions).await;
+                return self.assigner.open_regions(table, regions()).await;
             }
             Step::PushSchema | Step::Renew | Step::RenewKeepingSplits => {}
             Step::Retire => {
-                in_parallel(procedure.retired.iter().map(|&region| self.assigner.retire(RegionId(region))).collect())
-                    .await?;
+                at_most(
+                    at_once,
+                    procedure.retired.iter().map(|&region| self.assigner.retire(RegionId(region))).collect(),
+                )
+                .await?;
             }
             Step::SplitOrMerge | Step::TruncateRegion => return self.split_merge.run(table, step, procedure).await,
         }
@@ -159,7 +164,9 @@ impl Executor {
                 }
             }
         };
-        in_parallel(regions.iter().enumerate().map(create).collect()).await.map(drop)
+        at_most(self.assigner.membership.parallel_requests(), regions.iter().enumerate().map(create).collect())
+            .await
+            .map(drop)
     }
 }
 
@@ -187,7 +194,7 @@ fn conclude(catalog: &Catalog, name: &TableName, step: Step, procedure: &mut Pro
         }
         Step::SplitOrMerge | Step::TruncateRegion => {
             let starts_a_successor = |start: &Bytes| procedure.successors.iter().any(|next| next.range.start == start);
-            let parents = catalog.regions(name).filter(|location| procedure.retired.contains(&location.region.id.0));
+            let parents = catalog.regions_to_retire(procedure).into_iter();
             let gone = parents.filter(|parent| !starts_a_successor(&parent.region.range.start));
             let automatic = procedure.successors.iter().filter(|successor| successor.is_automatic);
             let automatic = automatic.map(|successor| Change::Automatic(RegionId(successor.id), true));

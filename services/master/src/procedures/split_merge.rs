@@ -97,7 +97,15 @@ impl SplitMerge {
             let catalog = self.catalog.read();
             check_can_split_or_merge(&catalog, table)?;
             check_switches(&catalog, table, Switch::Split)?;
-            catalog.regions(table).filter(|location| only.is_none_or(|id| id == location.region.id)).cloned().collect()
+            match (only, key) {
+                (Some(id), _) => {
+                    Vec::from_iter(catalog.find_region(id).filter(|at| at.region.table == *table).cloned())
+                }
+                (_, Some(key)) if !catalog.table(table)?.schema.split_policy().restricts_given_keys => {
+                    Vec::from_iter(catalog.region_of(table, key).cloned())
+                }
+                _ => catalog.regions(table).cloned().collect(),
+            }
         };
         if let Some(id) = only.filter(|_| regions.is_empty()) {
             return Err(Error::invalid(format!("table {table} has no region {id}")));
@@ -145,7 +153,7 @@ impl SplitMerge {
     pub async fn run(&self, table: &TableName, step: Step, procedure: &Procedure) -> Result<Vec<RegionLocation>> {
         let (info, parents) = {
             let catalog = self.catalog.read();
-            let parents = catalog.regions(table).filter(|location| procedure.retired.contains(&location.region.id.0));
+            let parents = catalog.regions_to_retire(procedure).into_iter();
             (catalog.table(table)?.clone(), parents.cloned().collect::<Vec<_>>())
         };
         let overlap = |range: &KeyRange, other: &KeyRange| !range.intersect(other).is_empty();
