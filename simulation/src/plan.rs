@@ -46,6 +46,9 @@ pub struct Plan {
     pub has_peer: bool,
 }
 
+/// Even a split is then written to meta in pieces.
+pub const SMALL_PIECE_BYTES: usize = 200;
+
 #[derive(Debug)]
 pub struct ClientPlan {
     pub is_direct: bool,
@@ -58,6 +61,7 @@ pub struct ClientPlan {
 impl Plan {
     pub fn draw(world: &World, seed: u64) -> Self {
         let mut plan = Self::by_chance(world);
+        plan.master.meta_piece_bytes = world.pick(&[SMALL_PIECE_BYTES, 4 << 20, 4 << 20]);
         // So that histories expire right behind the peer. The margin must exceed any difference between clocks.
         if !plan.faults.contains(&Fault::ClockStep) {
             plan.master.replication.margin = Duration::from_secs(world.pick(&[4, 3600]));
@@ -70,9 +74,9 @@ impl Plan {
         }
     }
 
-    /// A small cluster with the usual settings.
-    pub fn of_second_site(world: &World) -> Self {
-        let server = staffa_regionserver::Config::coordinated(2 << 20);
+    /// One process of each role, with the usual settings.
+    pub fn quiet(world: &World, memory_bytes: usize) -> Self {
+        let server = staffa_regionserver::Config::coordinated(memory_bytes);
         let master = staffa_master::Config::new(server.lease);
         Self { masters: 1, servers: 1, journals: 0, gateways: 1, server, master, ..Self::by_chance(world) }
     }

@@ -9,7 +9,7 @@ pub const MAX_QUALIFIER_BYTES: usize = 64 << 10;
 pub const MAX_BATCH_ITEMS: usize = 100_000;
 /// In one [`MultiRowMutation`](crate::MultiRowMutation).
 pub const MAX_ATOMIC_MUTATIONS: usize = 10_000;
-pub const MAX_SPLIT_KEYS: usize = 10_000;
+pub const MAX_SPLIT_KEYS: usize = 100_000;
 /// Of one [`Mutation`](crate::Mutation).
 pub const MAX_ORIGINS: usize = 1000;
 

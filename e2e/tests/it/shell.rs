@@ -67,7 +67,7 @@ async fn an_error_names_its_cause_and_changes_nothing() -> Result<()> {
         ("create 'ns:t', 'f'", "Unknown namespace ns!"),
         ("create 'u', 'f', VERSIONS => 3", "VERSIONS is a family's setting"),
         ("create 'u', 'f', SPLITS_FILE => 'missing.txt'", "cannot read missing.txt"),
-        ("create 'u', 'f', NUMREGIONS => 4000000000, SPLITALGO => 'UniformSplit'", "the limit is 10000"),
+        ("create 'u', 'f', NUMREGIONS => 4000000000, SPLITALGO => 'UniformSplit'", "the limit is 100000"),
         ("alter 't', 'h', {NAME => 'f', VERSOINS => 3}", "VERSOINS"),
         ("drop 't'", "Table t is enabled. Disable it first."),
         ("put 't', 'r', 'h:q', 'v'", "Unknown column family! Valid column names: f:*, g:*"),

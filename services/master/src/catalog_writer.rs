@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use staffa_model::{ErrorKind, Get, Mutation, RegionLocation, Result, Scan, ServerInfo, TableName, meta};
+use staffa_model::{ErrorKind, Get, Mutation, RegionId, RegionLocation, Result, Scan, ServerInfo, TableName, meta};
 use tokio::sync::{Mutex, MutexGuard};
 
 use crate::assignment::{Event, MetaRegion, RegionStates};
-use crate::catalog::{Catalog, Change, SharedCatalog, nonce_key};
+use crate::catalog::{Catalog, Change, SharedCatalog, nonce_key, pieces};
 use crate::leadership::Leadership;
 use crate::servers::{Membership, master_call};
 
@@ -17,6 +17,7 @@ pub struct CatalogWriter {
     meta: Arc<MetaRegion>,
     catalog: SharedCatalog,
     states: Arc<RegionStates>,
+    piece_bytes: usize,
     /// The serial number of the last write to meta. Held for a whole write.
     serial: Mutex<u64>,
     /// New locations that wait for a write, each with the server that the catalog had before.
@@ -30,8 +31,10 @@ impl CatalogWriter {
         meta: Arc<MetaRegion>,
         catalog: SharedCatalog,
         states: Arc<RegionStates>,
+        piece_bytes: usize,
     ) -> Self {
-        Self { leadership, membership, meta, catalog, states, serial: Mutex::default(), unrecorded: Default::default() }
+        let (serial, unrecorded) = Default::default();
+        Self { leadership, membership, meta, catalog, states, piece_bytes, serial, unrecorded }
     }
 
     /// Fences older masters out of meta, then reads it all.
@@ -39,7 +42,7 @@ impl CatalogWriter {
         self.write_meta(0, &[]).await?;
         let server = self.meta.server().await?;
         let (tables, name, scan) = (self.membership.tables(&server), meta::table_name(), Scan::all());
-        let (mut catalog, mut position) = (Catalog::built_in()?, None);
+        let (mut catalog, mut position, mut left) = (Catalog::built_in()?, None, Vec::new());
         loop {
             let call = master_call();
             let page =
@@ -47,10 +50,15 @@ impl CatalogWriter {
             for row in &page.rows {
                 Change::from_row(row)?.into_iter().for_each(|change| catalog.apply(change));
             }
+            left.extend(page.rows.into_iter().filter(pieces::is_piece));
             position = page.next;
             if position.is_none() {
                 break;
             }
+        }
+        if !left.is_empty() {
+            self.write_all(&mut *self.serial.lock().await, pieces::writes_to_settle(&left)?).await?;
+            return Box::pin(self.load()).await;
         }
         self.states.step(Event::Servers(self.membership.live()));
         catalog
@@ -73,13 +81,21 @@ impl CatalogWriter {
         if changes.is_empty() {
             return Ok(());
         }
-        let mutations: Vec<Mutation> = changes.iter().map(Change::mutation).collect();
-        *serial += 1;
-        if let Err(error) = self.leadership.retry(None, || self.write_meta(*serial, &mutations)).await {
-            // The catalog may no longer be what meta holds.
-            return Err(self.leadership.resign(error));
-        }
+        let mutations = changes.iter().map(Change::mutation).collect();
+        self.write_all(&mut serial, pieces::writes_for(mutations, self.piece_bytes)).await?;
         self.apply(changes);
+        Ok(())
+    }
+
+    async fn write_all(&self, serial: &mut u64, writes: Vec<Vec<Mutation>>) -> Result<()> {
+        for mutations in writes {
+            *serial += 1;
+            let serial = *serial;
+            if let Err(error) = self.leadership.retry(None, || self.write_meta(serial, &mutations)).await {
+                // The catalog may no longer be what meta holds.
+                return Err(self.leadership.resign(error));
+            }
+        }
         Ok(())
     }
 
@@ -112,19 +128,35 @@ impl CatalogWriter {
 
     /// The state machine is told under the catalog's lock, so the two never disagree.
     fn apply(&self, changes: Vec<Change>) {
-        let (mut catalog, mut tables) = (self.catalog.write(), BTreeSet::<TableName>::new());
+        let mut catalog = self.catalog.write();
+        let (mut tables, mut regions) = (BTreeSet::<TableName>::new(), BTreeSet::<RegionId>::new());
         for change in changes {
             match &change {
-                Change::Region(location) => self.states.step(Event::Located(location.clone())),
+                Change::Region(RegionLocation { region, .. }) | Change::NoRegion(region) => {
+                    let replaced = catalog.region_at(&region.table, &region.range.start);
+                    regions.extend(replaced.map(|location| location.region.id).into_iter().chain([region.id]));
+                }
                 Change::Table(table) => drop(tables.insert(table.schema.name().clone())),
-                // A region comes or goes only with a change of its table, or of that table's procedure.
-                Change::NoTable(table) | Change::Procedure(table, _) | Change::NoProcedure(table) => {
-                    tables.insert(table.clone());
+                Change::NoTable(table) => drop(tables.insert(table.clone())),
+                // The regions that a procedure is to retire are not served.
+                Change::Procedure(table, _) | Change::NoProcedure(table) => {
+                    let next = if let Change::Procedure(_, next) = &change { Some(next) } else { None };
+                    let procedures = catalog.procedures.get(table).into_iter().chain(next);
+                    regions.extend(procedures.flat_map(|procedure| &procedure.retired).map(|&id| RegionId(id)));
                 }
                 _ => {}
             }
             catalog.apply(change);
         }
+        let (mut served, mut gone) = (Vec::new(), Vec::new());
+        for id in regions {
+            match catalog.find_region(id).filter(|location| catalog.should_serve(&location.region)) {
+                Some(location) if tables.contains(&location.region.table) => {}
+                Some(location) => served.push(location.clone()),
+                None => gone.push(id),
+            }
+        }
+        self.states.step(Event::Regions(served, gone));
         for table in tables {
             let regions = catalog.regions_to_serve(&table);
             self.states.step(Event::Table(table, regions));

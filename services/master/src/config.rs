@@ -25,6 +25,8 @@ pub struct Config {
     /// How to reach journal nodes, in a cluster that can have them.
     pub journal: Option<Arc<dyn JournalClient>>,
     pub replication: ReplicationConfig,
+    /// A larger change to meta is written in pieces of about this size.
+    pub meta_piece_bytes: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -50,6 +52,7 @@ impl Config {
             console: None,
             owner_id: None,
             journal: None,
+            meta_piece_bytes: 4 << 20,
             replication: ReplicationConfig {
                 connector: None,
                 max_lag: Duration::from_secs(3 * 86_400),

@@ -126,7 +126,7 @@ impl Master {
             WalRecovery::new(bucket.clone(), config.journal.clone(), coordinator.clone(), membership.clone());
         let assigner = new_assigner(bucket, &leadership, recovery, membership.clone(), &metrics);
         let meta = Arc::new(MetaRegion::new(leadership.clone(), coordinator.clone(), assigner.clone()));
-        let procedures = new_executor(&leadership, &assigner, &meta, &events);
+        let procedures = new_executor(&leadership, &assigner, &meta, &events, config.meta_piece_bytes);
         let loads = Arc::<LoadTracker>::default();
         let mover = Mover {
             assigner: assigner.clone(),
@@ -347,10 +347,17 @@ fn new_executor(
     assigner: &Arc<Assigner>,
     meta: &Arc<MetaRegion>,
     events: &Arc<EventLog>,
+    piece_bytes: usize,
 ) -> Arc<Executor> {
     let Assigner { bucket, catalog, membership, states, selector, .. } = &**assigner;
-    let writer =
-        CatalogWriter::new(leadership.clone(), membership.clone(), meta.clone(), catalog.clone(), states.clone());
+    let writer = CatalogWriter::new(
+        leadership.clone(),
+        membership.clone(),
+        meta.clone(),
+        catalog.clone(),
+        states.clone(),
+        piece_bytes,
+    );
     let writer = Arc::new(writer);
     Arc::new(Executor {
         split_merge: SplitMerge {

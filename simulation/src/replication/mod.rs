@@ -34,7 +34,7 @@ impl Sites {
     /// The main table goes one way, and so does one that is dropped and made again. A third goes both ways.
     pub async fn connect(first: &Arc<Cluster>) -> Result<Self> {
         let world = World::new(first.world.number(0..=u64::MAX));
-        let second = Cluster::start(world.clone(), Plan::of_second_site(&world));
+        let second = Cluster::start(world.clone(), Plan::quiet(&world, 2 << 20));
         first.peer_link.connect(&first.world, Side::Second, second.operator());
         second.peer_link.connect(&first.world, Side::First, first.client(0, false));
 

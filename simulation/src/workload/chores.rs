@@ -10,6 +10,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::{is_passing, main_table, rows};
 use crate::checks::tiling;
 use crate::cluster::Cluster;
+use crate::plan::SMALL_PIECE_BYTES;
 use crate::world::Host;
 
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -131,7 +132,7 @@ async fn read_meta(cluster: &Cluster, client: &Client) -> Result<()> {
     let rows = client.table(meta::table_name()).scan(scan).collect().await?;
     let regions = rows.iter().map(meta::parse_region).collect::<Result<Vec<_>>>()?;
     // Only one page is sure to be a snapshot, and a page ends after half a second.
-    if started.elapsed() < Duration::from_millis(500) {
+    if started.elapsed() < Duration::from_millis(500) && cluster.plan.master.meta_piece_bytes > SMALL_PIECE_BYTES {
         check_tiling(cluster, regions.iter().map(|location| &location.region.range));
     }
     Ok(())

@@ -11,6 +11,7 @@
 //! | `o/<switch>` | nothing: the switch is off |
 //! | `e/<peer>` | a replication peer |
 //! | `q/<peer> <table> <number>` | how much of a table's history that peer has got |
+//! | `w/`, `w/<number>` | a change that is being written [in pieces](super::pieces) |
 //! | `n/<nonce>` | nothing: a command with this nonce was accepted. It expires. |
 
 use bytes::Bytes;

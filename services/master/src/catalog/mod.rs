@@ -1,6 +1,7 @@
 //! What meta holds: namespaces, tables, regions, procedures, snapshots, peers and the access policy.
 
 mod change;
+pub mod pieces;
 mod procedure;
 mod replication;
 mod state;
