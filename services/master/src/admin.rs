@@ -146,7 +146,7 @@ impl Admin for Master {
             }
             AdminRequest::ReadDroppedChanges { table, read } => {
                 let _permit = self.admit()?;
-                let page = timeout_at(call.deadline, read_dropped(&self.assigner.bucket, catalog, table, read)).await;
+                let page = timeout_at(call.deadline, read_dropped(&self.procedures, table, read)).await;
                 AdminResponse::Changes(
                     page.map_err(|_| ErrorKind::DeadlineExceeded.error("timed out reading the history"))??,
                 )

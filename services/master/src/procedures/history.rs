@@ -7,8 +7,8 @@ use staffa_model::{
 };
 use staffa_storage::{Manifest, SnapshotManifest, StoredManifest};
 
-use super::peers;
-use crate::catalog::{Catalog, Change, SharedCatalog};
+use super::{Executor, peers};
+use crate::catalog::{Catalog, Change};
 use crate::parallel::in_parallel;
 
 /// Gives each table that a command writes its history, if its setting or a peer needs one, and its queues.
@@ -54,8 +54,7 @@ pub fn dropped_after<'a>(catalog: &'a Catalog, table: &TableName, time_ms: i64) 
 }
 
 pub async fn read_dropped(
-    bucket: &Bucket,
-    catalog: &SharedCatalog,
+    Executor { bucket, catalog, writer, .. }: &Executor,
     table: &TableName,
     read: &ChangeRead,
 ) -> Result<ChangePage> {
@@ -67,6 +66,10 @@ pub async fn read_dropped(
             name.and_then(|name| catalog.read().snapshots.get(&name).filter(|it| it.table == *table).map(|it| it.id));
         found.ok_or_else(|| ErrorKind::SnapshotNotFound.error(format!("no dropped table {table} has that history")))
     };
+    // A reader can find the table gone from meta while the write that drops it is still under way.
+    if find().is_err() {
+        drop(writer.pause().await);
+    }
     let id = find()?;
     let page =
         async { staffa_storage::dropped_changes(bucket, &SnapshotManifest::read(bucket, id).await?, read).await }.await;
