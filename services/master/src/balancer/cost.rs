@@ -14,6 +14,8 @@ const QUIET_REQUESTS_PER_SECOND: f64 = 200.0;
 const SMALL_BYTES: f64 = (256u64 << 20) as f64;
 /// The gap that a move closes must be wider than the region by this share.
 const MARGIN: f64 = 0.25;
+/// Only this many regions are tried against every server. Of more, the most promising are picked first.
+const MAX_CANDIDATES: usize = 256;
 
 #[derive(Clone, Debug)]
 pub struct Weight {
@@ -25,42 +27,89 @@ pub struct Weight {
     pub may_move: bool,
 }
 
-/// Up to `most` moves, as (region, server). No region moves twice.
-pub fn plan(regions: &[Weight], servers: usize, most: usize) -> Vec<(usize, usize)> {
-    let measures = |region: &Weight| [1.0, region.requests_per_second, region.bytes];
-    let mean = |measure: usize| regions.iter().map(|region| measures(region)[measure]).sum::<f64>() / servers as f64;
-    let scales = [mean(0), mean(1).max(QUIET_REQUESTS_PER_SECOND), mean(2).max(SMALL_BYTES)];
-    let shares = |region: &Weight| [0, 1, 2].map(|measure| measures(region)[measure] / scales[measure]);
+/// Each server's share of the count, the load and the size, and of each table. A share of 1 is the mean.
+struct Shares {
+    scales: [f64; 3],
+    totals: Vec<[f64; 3]>,
+    tables: BTreeMap<u64, Vec<f64>>,
+}
 
-    let mut totals = vec![[0.0; 3]; servers];
-    let mut tables = BTreeMap::<u64, Vec<f64>>::new();
-    let shift =
-        |totals: &mut [[f64; 3]], tables: &mut BTreeMap<u64, Vec<f64>>, region: &Weight, server: usize, sign: f64| {
-            (0..3).for_each(|measure| totals[server][measure] += sign * shares(region)[measure]);
-            tables.entry(region.table).or_insert_with(|| vec![0.0; servers])[server] += sign / scales[0];
-        };
-    regions.iter().for_each(|region| shift(&mut totals, &mut tables, region, region.server, 1.0));
+impl Weight {
+    fn measures(&self) -> [f64; 3] {
+        [1.0, self.requests_per_second, self.bytes]
+    }
+}
 
-    let mut moves: Vec<(usize, usize)> = Vec::new();
-    while moves.len() < most {
+impl Shares {
+    fn new(regions: &[Weight], servers: usize) -> Self {
+        let mean =
+            |measure: usize| regions.iter().map(|region| region.measures()[measure]).sum::<f64>() / servers as f64;
+        let scales = [mean(0), mean(1).max(QUIET_REQUESTS_PER_SECOND), mean(2).max(SMALL_BYTES)];
+        let mut shares = Self { scales, totals: vec![[0.0; 3]; servers], tables: BTreeMap::new() };
+        regions.iter().for_each(|region| shares.add(region, region.server, 1.0));
+        shares
+    }
+
+    fn of(&self, region: &Weight) -> [f64; 3] {
+        [0, 1, 2].map(|measure| region.measures()[measure] / self.scales[measure])
+    }
+
+    fn add(&mut self, region: &Weight, server: usize, sign: f64) {
+        let (own, servers) = (self.of(region), self.totals.len());
+        (0..3).for_each(|measure| self.totals[server][measure] += sign * own[measure]);
+        self.tables.entry(region.table).or_insert_with(|| vec![0.0; servers])[server] += sign * own[0];
+    }
+
+    /// The best of some servers for a region, and what moving it there gains.
+    fn best(&self, region: &Weight, servers: impl Iterator<Item = usize>) -> Option<(f64, usize)> {
+        let (own, table) = (self.of(region), &self.tables[&region.table]);
         // Moving a share s across a gap g lowers the sum of squares by 2s(g - s).
-        let gain = |region: &Weight, to: usize| {
-            let term = |weight: f64, share: f64, gap: f64| weight * share * (gap - share * (1.0 + MARGIN));
-            let (own, table) = (shares(region), &tables[&region.table]);
-            let gap = |measure: usize| totals[region.server][measure] - totals[to][measure];
+        let term = |weight: f64, share: f64, gap: f64| weight * share * (gap - share * (1.0 + MARGIN));
+        let gain = |to: usize| {
+            let gap = |measure: usize| self.totals[region.server][measure] - self.totals[to][measure];
             let measured: f64 = (0..3).map(|measure| term(WEIGHTS[measure], own[measure], gap(measure))).sum();
             measured + term(TABLE_WEIGHT, own[0], table[region.server] - table[to])
         };
-        let is_free = |index: &usize| regions[*index].may_move && moves.iter().all(|(moved, _)| moved != index);
-        let options = (0..regions.len()).filter(is_free).flat_map(|index| (0..servers).map(move |to| (index, to)));
-        let gains = options.map(|(index, to)| (gain(&regions[index], to), index, to));
-        let Some((_, index, to)) =
-            gains.filter(|(gain, ..)| *gain > 0.0).max_by(|one, other| one.0.total_cmp(&other.0))
-        else {
-            break;
+        servers.map(|to| (gain(to), to)).filter(|(gain, _)| *gain > 0.0).max_by(|one, other| one.0.total_cmp(&other.0))
+    }
+
+    /// The regions that gain most by moving to the server that has least of a measure, of all three, or of their table.
+    fn candidates(&self, regions: &[Weight]) -> Vec<usize> {
+        let movable = Vec::from_iter((0..regions.len()).filter(|&index| regions[index].may_move));
+        if movable.len() <= MAX_CANDIDATES {
+            return movable;
+        }
+        let least = |share: &dyn Fn(usize) -> f64| {
+            (0..self.totals.len()).min_by(|&one, &other| share(one).total_cmp(&share(other))).unwrap_or(0)
         };
-        shift(&mut totals, &mut tables, &regions[index], regions[index].server, -1.0);
-        shift(&mut totals, &mut tables, &regions[index], to, 1.0);
+        let overall = |server: usize| self.totals[server].iter().sum::<f64>();
+        let emptiest = [0, 1, 2].map(|measure| least(&|server| self.totals[server][measure]));
+        let emptiest = [&emptiest[..], &[least(&overall)]].concat();
+        let of_table = |(&table, shares): (&u64, &Vec<f64>)| {
+            (table, least(&|server| TABLE_WEIGHT * shares[server] + self.totals[server][0]))
+        };
+        let of_tables: BTreeMap<u64, usize> = self.tables.iter().map(of_table).collect();
+        let gain = |index: usize| {
+            let servers = emptiest.iter().copied().chain([of_tables[&regions[index].table]]);
+            Some((self.best(&regions[index], servers)?.0, index))
+        };
+        let mut gains: Vec<_> = movable.into_iter().filter_map(gain).collect();
+        gains.sort_by(|one, other| other.0.total_cmp(&one.0));
+        gains.into_iter().take(MAX_CANDIDATES).map(|(_, index)| index).collect()
+    }
+}
+
+/// Up to `most` moves, as (region, server). No region moves twice.
+pub fn plan(regions: &[Weight], servers: usize, most: usize) -> Vec<(usize, usize)> {
+    let mut shares = Shares::new(regions, servers);
+    let (mut candidates, mut moves) = (shares.candidates(regions), Vec::new());
+    while moves.len() < most {
+        let best = |(place, &index): (usize, &usize)| Some((shares.best(&regions[index], 0..servers)?, place));
+        let gains = candidates.iter().enumerate().filter_map(best);
+        let Some(((_, to), place)) = gains.max_by(|one, other| one.0.0.total_cmp(&other.0.0)) else { break };
+        let index = candidates.remove(place);
+        shares.add(&regions[index], regions[index].server, -1.0);
+        shares.add(&regions[index], to, 1.0);
         moves.push((index, to));
     }
     moves
@@ -95,6 +144,16 @@ mod tests {
         assert_eq!(settle(&mut regions, 3), 0);
         assert_eq!(settle(&mut regions, 4), 6);
         assert_eq!(per_server(&regions, 4, |_| 1.0), [6.0; 4]);
+    }
+
+    #[test]
+    fn a_large_cluster_is_evened_out_too() {
+        let mut regions: Vec<_> = (0..600).map(|region| idle(region as u64 / 300, region / 100)).collect();
+        settle(&mut regions, 10);
+        for table in [0, 1] {
+            let counts = per_server(&regions, 10, |region| f64::from(region.table == table));
+            assert!(counts.iter().all(|count| (29.0..=31.0).contains(count)), "{counts:?}");
+        }
     }
 
     #[test]

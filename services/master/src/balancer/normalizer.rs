@@ -11,7 +11,7 @@ use crate::assignment::ServerSelector;
 use crate::catalog::Catalog;
 use crate::config::Config;
 use crate::procedures::{Executor, SplitOrMerge, check_switches, submit_automatic};
-use crate::servers::{HEARTBEAT_EVERY, LoadTracker};
+use crate::servers::LoadTracker;
 
 const PLANS_PER_ROUND: usize = 4;
 /// A region that has no key to split at is left alone for this long.
@@ -35,7 +35,8 @@ impl Normalizer {
     pub async fn run(self) {
         let mut tried = Tried::new();
         loop {
-            sleep(HEARTBEAT_EVERY).await;
+            let pause = super::pause(&self.selector.catalog.read());
+            sleep(pause).await;
             tried.retain(|_, since| since.elapsed() < COOLDOWN);
             if self.selector.states.is_recovering() {
                 continue;
@@ -81,8 +82,8 @@ impl Normalizer {
             let (id, activity) = (location.region.id, self.loads.of(location.region.id)?);
             let is_busy =
                 can_spread && activity.busy_since.is_some_and(|since| since.elapsed() >= self.config.split_after);
-            let is_free = !tried.contains_key(&id) && self.selector.states.is_served(id);
-            (is_free && (activity.bytes > limit || is_busy)).then(|| (location.clone(), activity.bytes <= limit))
+            let is_free = || !tried.contains_key(&id) && self.selector.states.is_served(id);
+            ((activity.bytes > limit || is_busy) && is_free()).then(|| (location.clone(), activity.bytes <= limit))
         };
         catalog.regions(table).filter_map(due).take(PLANS_PER_ROUND).collect()
     }
@@ -102,9 +103,9 @@ impl Normalizer {
         let mut merges = Vec::new();
         while let Some(left) = regions.next().filter(|_| merges.len() < PLANS_PER_ROUND) {
             let may_join = |right: &&RegionInfo| {
-                let bytes = idle_bytes(left).zip(idle_bytes(right));
+                let bytes = || idle_bytes(left).zip(idle_bytes(right));
                 catalog.automatic.contains(&right.id)
-                    && bytes.is_some_and(|(left, right)| left + right < limit / MERGE_SHARE)
+                    && bytes().is_some_and(|(left, right)| left + right < limit / MERGE_SHARE)
             };
             if let Some(right) = regions.next_if(may_join) {
                 merges.push(SplitOrMerge { parents: vec![left.clone(), right.clone()], cut: None });

@@ -44,7 +44,9 @@ impl Balancer {
     pub async fn run(self: Arc<Self>) {
         let mut moved = Moved::new();
         loop {
-            sleep(HEARTBEAT_EVERY).await;
+            // While it finds moves, it does not rest for longer.
+            let pause = if moved.is_empty() { super::pause(&self.selector.catalog.read()) } else { HEARTBEAT_EVERY };
+            sleep(pause).await;
             moved.retain(|_, since| since.elapsed() < COOLDOWN);
             if let Err(error) = self.round(&mut moved).await {
                 self.leadership.note_failure(&error);
@@ -150,20 +152,32 @@ impl Balancer {
         if servers.len() < 2 {
             return Vec::new();
         }
-        let weigh = |RegionLocation { region, server }: &RegionLocation| {
-            let activity = self.loads.of(region.id);
-            let weight = Weight {
-                table: region.table_id.0,
-                server: servers.iter().position(|eligible| Some(eligible) == server.as_ref())?,
-                requests_per_second: activity.as_ref().map_or(0.0, |activity| activity.rate),
-                bytes: activity.map_or(0.0, |activity| activity.bytes as f64),
-                may_move: !moved.contains_key(&region.id) && self.selector.states.is_served(region.id),
+        let places: BTreeMap<LogId, usize> =
+            servers.iter().enumerate().map(|(place, server)| (server.log, place)).collect();
+        let (regions, weights): (Vec<RegionId>, Vec<_>) = {
+            let catalog = self.selector.catalog.read();
+            let (loads, states) = (self.loads.read(), self.selector.states.read());
+            let weigh = |RegionLocation { region, server }: &RegionLocation| {
+                let (activity, is_served) =
+                    (loads.get(&region.id), states.state(region.id).is_some_and(|it| !it.is_in_transition()));
+                let weight = Weight {
+                    table: region.table_id.0,
+                    server: *places.get(&server.as_ref()?.log)?,
+                    requests_per_second: activity.map_or(0.0, |activity| activity.rate),
+                    bytes: activity.map_or(0.0, |activity| activity.bytes as f64),
+                    may_move: is_served && !moved.contains_key(&region.id),
+                };
+                Some((region.id, weight))
             };
-            Some((region.clone(), weight))
+            catalog.all_regions().filter_map(weigh).unzip()
         };
-        let (regions, weights): (Vec<_>, Vec<_>) = self.selector.catalog.read().all_regions().filter_map(weigh).unzip();
+        // No lock is held meanwhile, so a failover never waits for a plan.
         let moves = cost::plan(&weights, servers.len(), MOVES_PER_ROUND);
-        moves.into_iter().map(|(region, server)| (regions[region].clone(), servers[server].clone())).collect()
+        let catalog = self.selector.catalog.read();
+        let resolve = |(region, to): (usize, usize)| {
+            Some((catalog.find_region(regions[region])?.region.clone(), servers[to].clone()))
+        };
+        moves.into_iter().filter_map(resolve).collect()
     }
 }
 
