@@ -1,5 +1,7 @@
 //! Where each object lives in the bucket.
 
+use std::collections::BTreeMap;
+
 use staffa_bucket::{Bucket, Path};
 use staffa_model::{FileId, LogId, RegionId, Result, SnapshotId};
 
@@ -110,6 +112,12 @@ pub async fn list_wals(bucket: &Bucket) -> Result<Vec<LogId>> {
 /// Every region that has ever been created.
 pub async fn list_regions(bucket: &Bucket) -> Result<Vec<RegionId>> {
     Ok(bucket.list_children(&"regions".into()).await?.iter().filter_map(|name| name.parse().ok()).collect())
+}
+
+/// Each region that has a manifest, with that object's ETag.
+pub async fn list_manifests(bucket: &Bucket) -> Result<BTreeMap<RegionId, Option<String>>> {
+    let objects = bucket.list(&"regions".into()).await?.into_iter();
+    Ok(objects.filter_map(|object| Some((object.location.filename()?.parse().ok()?, object.e_tag))).collect())
 }
 
 /// Every StoreFile, in use or not.

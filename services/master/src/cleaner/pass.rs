@@ -10,12 +10,12 @@ use staffa_bucket::Bucket;
 use staffa_model::{Error, ErrorKind, FileId, LogId, RegionId, Result, ServerInfo, SnapshotId, Switch};
 use staffa_storage::pin::PinTracker;
 use staffa_storage::takeover::VersionedManifest;
-use staffa_storage::{Manifest, WalListing, WalState, layout, takeover};
+use staffa_storage::{WalListing, WalState, layout, takeover};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::damage::{Damage, Listing};
-use super::references::ReferenceReader;
+use super::references::{ManifestCache, ReferenceReader};
 use crate::catalog::SharedCatalog;
 use crate::leadership::Leadership;
 use crate::metrics::Metrics;
@@ -26,7 +26,7 @@ use crate::servers::{LoadTracker, Membership, WalRecovery, master_call};
 /// How often the cleaner looks whether a server has let go of anything.
 const POLL_EVERY: Duration = Duration::from_secs(1);
 const RETRY_AFTER: Duration = Duration::from_secs(10);
-/// A pass reads every manifest, so the cleaner rests this many times as long as the last one took.
+/// A pass lists every file, so the cleaner rests this many times as long as the last one took.
 const REST_FACTOR: u32 = 20;
 /// A server creates its WAL before it registers. One that has not after this many leases is taken for dead.
 const LEASES_TO_REGISTER: u32 = 5;
@@ -35,7 +35,7 @@ const PARALLEL_TAKEOVERS: usize = 256;
 /// How often a pass looks whether a damaged object has been restored, a journal node is back, or a pin has gone.
 const RECHECK_EVERY: Duration = Duration::from_secs(60);
 
-/// What earlier passes learnt that cannot change.
+/// What earlier passes learnt.
 #[derive(Default)]
 struct Known {
     /// WALs that can take no more writes, and that are split unless they are damaged.
@@ -44,6 +44,7 @@ struct Known {
     /// Sealed, and too damaged to split. They are kept, for whoever can restore the object.
     damaged: BTreeSet<LogId>,
     retired: BTreeSet<RegionId>,
+    manifests: ManifestCache,
     /// When each open WAL with no server was first seen so.
     unregistered: BTreeMap<LogId, Instant>,
     /// WALs whose manifest cannot be read, or that lack a segment. Their files and segments are kept.
@@ -120,22 +121,23 @@ impl Cleaner {
         // Asked before for files that are about to enter a manifest, and after for those that have just left one.
         let mut kept = self.held_files(&servers).await?;
         let references = ReferenceReader { bucket: &self.bucket, catalog: &self.catalog }
-            .read(&known.retired, &mut known.pins)
+            .read(&known.retired, &mut known.manifests, &mut known.pins)
             .await?;
         known.had_pins = references.has_pins;
         kept.extend(self.held_files(&servers).await?);
         let manifests = || references.manifests.values();
-        kept.extend(manifests().flat_map(Manifest::file_ids));
+        kept.extend(manifests().flat_map(|manifest| &manifest.files));
         let in_progress = self.snapshots.recent().await;
         kept.extend(in_progress.values().flatten().chain(&references.files_of_snapshots));
-        let is_spent = |(_, manifest): &(_, &Manifest)| manifest.is_retired() && manifest.file_ids().next().is_none();
-        known.retired.extend(references.manifests.iter().filter(is_spent).map(|(region, _)| region));
+        let spent = references.manifests.iter().filter(|(_, manifest)| manifest.is_spent);
+        known.retired.extend(spent.map(|(region, _)| region));
         for path in known.damage.update(references.damaged.clone(), &listing) {
             tracing::error!(%path, "an object is damaged or missing; the files that it may name are kept");
         }
 
-        let was_asked = |wal: LogId| servers.iter().any(|server| server.log == wal);
-        let owners: BTreeSet<LogId> = manifests().filter_map(Manifest::owner).collect();
+        let asked: BTreeSet<LogId> = servers.iter().map(|server| server.log).collect();
+        let was_asked = |wal: LogId| asked.contains(&wal);
+        let owners: BTreeSet<LogId> = manifests().filter_map(|manifest| manifest.owner).collect();
         let is_gone =
             |wal: &LogId| [&known.split, &known.unsealable, &known.waiting].iter().any(|wals| wals.contains(wal));
         if let Some(owner) = owners.iter().find(|&owner| !was_asked(*owner) && !is_gone(owner)) {
@@ -155,7 +157,7 @@ impl Cleaner {
         let garbage = snapshots.into_iter().map(layout::snapshot).chain(garbage.into_iter().map(layout::file));
         self.bucket.delete_many(garbage.collect()).await?;
 
-        let named: BTreeSet<LogId> = manifests().flat_map(Manifest::named_wals).collect();
+        let named: BTreeSet<LogId> = manifests().flat_map(|manifest| &manifest.wals).copied().collect();
         known.discarded.retain(|&wal| !wals.has_contents(wal));
         let is_unused = |wal: &LogId| {
             [&known.discarded, &known.damaged, &named].iter().all(|wals| !wals.contains(wal))
