@@ -6,7 +6,7 @@ BUILD := cargo build --locked --release -p staffa -p staffad -p staffa-operator 
 # The end-to-end tests run `staffa` and `staffad`, which `cargo test` alone does not build.
 BUILD_TESTS := cargo build --locked --workspace --bins --tests
 
-.PHONY: test lint tools bench bench-hbase soak release cluster simulate image e2e-kubernetes e2e-clients e2e-console \
+.PHONY: test lint tools bench bench-hbase soak release cluster simulate simulate-scale image e2e-kubernetes e2e-clients e2e-console \
 	e2e-upgrade screenshot dist e2e-install generate chaos fuzz planted-bugs e2e-move bench-import e2e-replication
 
 test: tools
@@ -49,6 +49,11 @@ SEEDS ?= 100
 simulate:
 	@cargo build --locked --profile simulation -p staffa-simulation
 	@target/simulation/staffa-simulation --from $(FROM) --seeds $(SEEDS) $(ARGS)
+
+SERVERS ?= 300
+simulate-scale:
+	@cargo build --locked --profile simulation -p staffa-simulation
+	@target/simulation/staffa-simulation --scale $(SERVERS) $(ARGS)
 
 planted-bugs:
 	scripts/planted-bugs $(ARGS)

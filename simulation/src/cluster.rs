@@ -21,6 +21,7 @@ use tokio::sync::Notify;
 use tokio::time::sleep;
 
 use crate::checks::Audit;
+use crate::master_cpu;
 use crate::plan::Plan;
 use crate::replication::Link;
 use crate::services::{Directory, Listener, RemoteStore, SimulatedDisk, SimulatedEtcd, SimulatedNetwork};
@@ -143,7 +144,7 @@ impl Cluster {
             config.journal = Some(self.journal_client(&node.process, &*coordinator));
             config.replication.connector = Some(self.peer_link.clone());
             let elected = Master::elect(config, bucket.clone(), coordinator.clone(), network.clone(), address);
-            let cause = match elected.and_then(ElectedMaster::activate).await {
+            let cause = match master_cpu::count(elected.and_then(ElectedMaster::activate)).await {
                 Ok(master) => {
                     self.world.count("masters elected");
                     let _resign = OnExit(|| _ = master.shutdown().now_or_never());

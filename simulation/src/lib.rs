@@ -5,10 +5,12 @@ mod checks;
 mod cluster;
 mod failover;
 mod faults;
+mod master_cpu;
 mod plan;
 mod replication;
 #[cfg(test)]
 mod resignation;
+mod scale;
 mod services;
 mod tally;
 mod workload;
@@ -26,6 +28,7 @@ use tokio::runtime::Builder;
 use tokio::time::{Instant, sleep};
 
 pub use failover::cost_of_failover;
+pub use scale::run_at_scale;
 pub use services::{SimulatedEtcd, SimulatedStore};
 pub use tally::Tally;
 

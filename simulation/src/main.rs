@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use std::process::ExitCode;
 
 use clap::Parser;
-use staffa_simulation::{REPLAYS, Tally, run_many};
+use staffa_simulation::{REPLAYS, Tally, run_at_scale, run_many};
 use tracing_subscriber::filter::LevelFilter;
 use tracing_subscriber::fmt::format::Writer;
 
@@ -30,10 +30,13 @@ struct Arguments {
     /// Prints what happens: `info` has faults and commands, `debug` adds requests and manifests, `trace` the rest.
     #[arg(long, value_name = "LEVEL")]
     log: Option<LevelFilter>,
+    /// In the place of seeds, measures the master of a cluster with this many servers, and 333 regions for each.
+    #[arg(long, value_name = "SERVERS", value_parser = clap::value_parser!(u16).range(3..=300))]
+    scale: Option<u16>,
 }
 
 fn main() -> ExitCode {
-    let Arguments { from, seeds, threads, fail_fast, log } = Arguments::parse();
+    let Arguments { from, seeds, threads, fail_fast, log, scale } = Arguments::parse();
     if !REPLAYS {
         eprintln!(
             "Seeds will not replay: this was built without `--cfg tokio_unstable`, which RUSTFLAGS can displace."
@@ -42,6 +45,14 @@ fn main() -> ExitCode {
     if let Some(level) = log {
         let timer: fn(&mut Writer<'_>) -> std::fmt::Result = |out| write!(out, "{:8.3}", simulated_seconds());
         tracing_subscriber::fmt().with_max_level(level).with_timer(timer).with_ansi(false).with_target(false).init();
+    }
+    if let Some(servers) = scale {
+        let outcome = run_at_scale(servers.into());
+        println!(
+            "{}",
+            outcome.as_ref().map_or_else(|failure| format!("FAILED: {failure}"), |figures| format!("ok: {figures}"))
+        );
+        return if outcome.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE };
     }
     let threads = threads.or(log.map(|_| NonZeroUsize::MIN)).or(std::thread::available_parallelism().ok());
 

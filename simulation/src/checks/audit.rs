@@ -71,6 +71,10 @@ impl Audit {
         self.manifests.lock().clone()
     }
 
+    pub fn manifest_of(&self, region: RegionId) -> Option<Manifest> {
+        self.manifests.lock().get(&region).cloned()
+    }
+
     pub fn write(
         &self,
         by: Host,
