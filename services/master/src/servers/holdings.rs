@@ -40,7 +40,8 @@ impl Holdings {
         let live: BTreeSet<LogId> = live.iter().map(|server| server.log).collect();
         self.servers.retain(|wal, _| live.contains(wal));
         let (mut due, mut unchanged) = (Vec::new(), Vec::new());
-        for load in loads {
+        // One that has answered and then lost its lease is left out, or its difference would pass for all that it has.
+        for load in loads.iter().filter(|load| live.contains(&load.server.log)) {
             let holding = self.servers.entry(load.server.log).or_default();
             if holding.apply(load) { &mut due } else { &mut unchanged }.push(&load.server);
         }
@@ -93,5 +94,9 @@ mod tests {
         loads[0].closed_regions = Some(vec![RegionId(7)]);
         assert_eq!(due(&loads), [0, 1, 2]);
         assert!(holdings.has(&servers[1], RegionId(7)) && !holdings.has(&servers[0], RegionId(7)));
+
+        loads[0].report = 9;
+        holdings.update(&servers[1..], &loads);
+        assert_eq!(holdings.report_of(&servers[0]), 0);
     }
 }
