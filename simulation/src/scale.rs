@@ -4,6 +4,7 @@ use std::error::Error;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use staffa_client::AdminClient;
 use staffa_model::{AdminCommand, Mutation, Switch, TableName, TableSchema};
 use tokio::time::{Instant, sleep};
@@ -45,7 +46,7 @@ struct Run {
 pub fn run_at_scale(servers: usize) -> Outcome<String> {
     let small = simulate(FEWEST_SERVERS, async |run| run.fail_over(1).await)?;
     simulate(servers, async |run| {
-        let resting = run.measure("rest", async { Ok(sleep(MEASURED_REST).await) }).await?;
+        let resting = run.measure("rest", sleep(MEASURED_REST).map(Ok)).await?;
         let share = resting.cpu.as_secs_f64() / resting.time.as_secs_f64();
         let large = run.fail_over(1).await?;
         run.fail_over(servers / 3).await?;

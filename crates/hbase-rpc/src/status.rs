@@ -44,7 +44,7 @@ impl HbaseRpc {
         // The master ships for every server, and HBase's clients look for that under the servers' names.
         if let Some(first) = status.live_servers.first_mut() {
             first.load.shipping = admin::shipping_loads(&cluster.peers);
-            first.load.sink = Some(self.sink_load.lock().clone());
+            first.load.sink = Some(*self.sink_load.lock());
         }
         if wants(TRANSITIONS) || wants(TABLES) {
             self.add_regions(request, &cluster, &mut status).await?;

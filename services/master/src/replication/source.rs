@@ -30,8 +30,10 @@ pub struct QueueSource {
     pub catalog: SharedCatalog,
     pub membership: Arc<Membership>,
     /// Kept so that a disabled table's idle queue sends the bucket nothing.
-    pub manifests: Arc<Mutex<Option<(Closed, Arc<SnapshotManifest>)>>>,
+    pub manifests: Arc<Mutex<Option<ClosedManifests>>>,
 }
+
+type ClosedManifests = (Closed, Arc<SnapshotManifest>);
 
 /// Where the history is.
 #[derive(PartialEq)]
