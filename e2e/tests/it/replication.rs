@@ -263,7 +263,7 @@ async fn a_cluster_and_real_hbase_replicate_both_ways_through_crashes_splits_and
     edited?;
     let lag_ms = client.admin().list_peers().await?[0].lag_ms();
     assert!(u128::from(lag_ms) >= time_away()?.as_millis(), "{lag_ms}");
-    steps(&real, &["edit both 2"]).await?;
+    steps(&real, &["wide both 1"]).await?;
     writer.stop().await?;
 
     let (started, mut sides) = (Instant::now(), [String::new(), "unread".into()]);
