@@ -119,6 +119,8 @@ public final class Access {
     ReplicationPeerConfig peer = ReplicationPeerConfig.newBuilder().setClusterKey("127.0.0.1:1:/hbase").build();
     command("AddReplicationPeer", () -> admin().addReplicationPeer("java", peer, false));
     rule("ListReplicationPeers", Need.MORE, () -> admin().listReplicationPeers());
+    rule("IsReplicationPeerModificationEnabled", Need.IDENTITY, () -> admin().isReplicationPeerModificationEnabled());
+    rule("IsReplicationPeerEnabled", Need.MORE, () -> admin().isReplicationPeerEnabled("java"));
     rule("GetReplicationPeerConfig", Need.MORE, () -> admin().getReplicationPeerConfig("java"));
     command("UpdateReplicationPeerConfig", () -> admin().updateReplicationPeerConfig("java", peer));
     command("EnableReplicationPeer", () -> admin().enableReplicationPeer("java"));

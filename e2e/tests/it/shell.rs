@@ -268,7 +268,10 @@ async fn every_example_in_the_help_runs() -> Result<()> {
     // What they name must exist before them, and nothing runs after `exit`.
     examples.sort_by_key(|line| (!line.starts_with("  create"), line.starts_with("  exit")));
     let mut shell = server.command("shell")?;
-    staffa_e2e::run(shell.arg("-n").env("STAFFA_CLUSTER_SECRET", SECRET), examples.join("\n")).await?.success()?;
+    let peer = Server::start().await?;
+    let (grpc, quorum) = (peer.address(), &peer.front_end("ZooKeeper")?);
+    let script = examples.join("\n").replace("other-gateway:16020", grpc).replace("zk1,zk2,zk3:2181", quorum);
+    staffa_e2e::run(shell.arg("-n").env("STAFFA_CLUSTER_SECRET", SECRET), script).await?.success()?;
     Ok(())
 }
 

@@ -30,10 +30,8 @@ impl HbaseRpc {
     pub(crate) async fn master(&self, method: &str, request: &Request<'_>) -> Result<Answer> {
         let flag = |flag| Ok(wire::OneFlag { flag }.into());
         match method {
-            "IsMasterRunning"
-            | "IsRestoreSnapshotDone"
-            | "IsRpcThrottleEnabled"
-            | "IsReplicationPeerModificationEnabled" => flag(true),
+            "IsMasterRunning" | "IsRestoreSnapshotDone" | "IsRpcThrottleEnabled" => flag(true),
+            "IsReplicationPeerModificationEnabled" => flag(true),
             "IsMasterInMaintenanceMode" => flag(false),
             "IsSnapshotDone" => {
                 let name = request.decode::<wire::SnapshotCall>()?.snapshot.name;

@@ -15,38 +15,38 @@ pub(in crate::commands) const COMMANDS: &[Command] = &[
         "set_peer_tableCFs",
         |session, arguments| edit_tables(session, arguments, List::Taken, Edit::Set),
         "Sets the tables that a peer gets, each with some families or with none for all.
-  set_peer_tableCFs '1', {'users' => [], 'app:log' => ['f', 'g']}",
+  set_peer_tableCFs '3', {'users' => [], 'app:log' => ['f', 'g']}",
     ),
     for_peer(
         "append_peer_tableCFs",
         |session, arguments| edit_tables(session, arguments, List::Taken, Edit::Append),
-        "Adds to the tables that a peer gets.\n  append_peer_tableCFs '1', {'orders' => []}",
+        "Adds to the tables that a peer gets.\n  append_peer_tableCFs '3', {'orders' => []}",
     ),
     for_peer(
         "remove_peer_tableCFs",
         |session, arguments| edit_tables(session, arguments, List::Taken, Edit::Remove),
-        "Takes tables or families from those that a peer gets.\n  remove_peer_tableCFs '1', {'app:log' => ['g']}",
+        "Takes tables or families from those that a peer gets.\n  remove_peer_tableCFs '3', {'app:log' => ['g']}",
     ),
     for_peer(
         "set_peer_namespaces",
         |session, arguments| edit_namespaces(session, arguments, List::Taken, Edit::Set),
-        "Sets the namespaces of which a peer gets every table.\n  set_peer_namespaces '1', ['app', 'billing']",
+        "Sets the namespaces of which a peer gets every table.\n  set_peer_namespaces '3', ['app', 'billing']",
     ),
     for_peer(
         "append_peer_namespaces",
         |session, arguments| edit_namespaces(session, arguments, List::Taken, Edit::Append),
-        "Adds to the namespaces that a peer gets.\n  append_peer_namespaces '1', ['search']",
+        "Adds to the namespaces that a peer gets.\n  append_peer_namespaces '3', ['search']",
     ),
     for_peer(
         "remove_peer_namespaces",
         |session, arguments| edit_namespaces(session, arguments, List::Taken, Edit::Remove),
-        "Takes namespaces from those that a peer gets.\n  remove_peer_namespaces '1', ['search']",
+        "Takes namespaces from those that a peer gets.\n  remove_peer_namespaces '3', ['search']",
     ),
     for_peer(
         "set_peer_replicate_all",
         set_replicate_all,
         "Says whether a peer gets all but what it excludes, or only what it lists. Its lists must be empty.
-  set_peer_replicate_all '1', false",
+  set_peer_replicate_all '1', true",
     ),
     for_peer(
         "set_peer_exclude_tableCFs",

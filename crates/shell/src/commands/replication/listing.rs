@@ -30,7 +30,7 @@ pub(in crate::commands) const COMMANDS: &[Command] = &[
             let config = find_peer(session, &only_peer(arguments)?)?.config;
             session.out.line(if config.replicates_all { String::new() } else { tables(&config) })
         },
-        "Shows the tables that a peer lists.\n  show_peer_tableCFs '1'",
+        "Shows the tables that a peer lists.\n  show_peer_tableCFs '3'",
     ),
     Command::new(
         "list_replicated_tables",

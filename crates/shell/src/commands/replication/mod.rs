@@ -20,14 +20,14 @@ pub(super) const COMMANDS: &[Command] = &[
 With NAMESPACES or TABLE_CFS, it gets only those.
   add_peer '1', CLUSTER_KEY => 'staffa://other-gateway:16020'
   add_peer '2', CLUSTER_KEY => 'zk1,zk2,zk3:2181:/hbase', STATE => 'DISABLED'
-  add_peer '3', CLUSTER_KEY => 'zk1:2181:/hbase', NAMESPACES => ['app'], TABLE_CFS => {'users' => [], 'log' => ['f']}",
+  add_peer '3', CLUSTER_KEY => 'zk1,zk2,zk3:2181:/hbase', NAMESPACES => ['app'], TABLE_CFS => {'log' => ['f']}",
     )
     .with_options(&["CLUSTER_KEY STATE NAMESPACES TABLE_CFS SERIAL DATA CONFIG ENDPOINT_CLASSNAME"])
     .offering(Offer::NOTHING, Offer::Tables),
     for_peer(
         "remove_peer",
         |session, arguments| session.execute(AdminCommand::RemovePeer { id: only_peer(arguments)? }),
-        "Removes a peer, and gives up the writes that wait for it.\n  remove_peer '1'",
+        "Removes a peer, and gives up the writes that wait for it.\n  remove_peer '2'",
     ),
     for_peer(
         "disable_peer",
