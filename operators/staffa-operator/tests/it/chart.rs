@@ -155,6 +155,9 @@ async fn each_alert_is_tested_narrowed_to_its_cluster_and_in_the_runbook() -> Re
 async fn alerts_and_dashboards_use_series_that_are_published_well_named_and_documented() -> Result<()> {
     let mut cluster = Layout { masters: 1, servers: 1, journals: 1, ..Layout::default() }.start().await?;
     let status = cluster.until("the journal node", |status| !status.journal_nodes.is_empty()).await?;
+    // Replication's series come with a peer and a table.
+    let peer = "add_peer '1', CLUSTER_KEY => 'staffa://127.0.0.1:1', STATE => 'DISABLED'";
+    cluster.shell(&format!("{peer}\ncreate 't', {{NAME => 'f', REPLICATION_SCOPE => 1}}")).await?.success()?;
     // Tables are summed once a second.
     let server = cluster.node(&status.servers[0].server.address)?;
     while !server.http_get("/metrics").await?.1.contains("staffa_table_regions") {
