@@ -109,9 +109,11 @@ final class Common {
   }
 
   static void eventually(Callable<Object> found, Object wanted) throws Exception {
-    for (int tries = 0; tries < 600 && !wanted.equals(found.call()); tries++) {
+    Object last = found.call();
+    for (int tries = 0; tries < 600 && !wanted.equals(last); tries++) {
       Thread.sleep(100);
+      last = found.call();
     }
-    same(found.call(), wanted);
+    same(last, wanted);
   }
 }
