@@ -259,7 +259,7 @@ async fn three_tables_move_under_writes_and_crashes_and_end_equal() -> Result<()
         None
     );
     // The way back.
-    steps(&quorum, &["edit plain 2", "wide ns:scoped 1"]).await?;
+    steps(&quorum, &["edit ns:scoped 2", "wide plain 1"]).await?;
     assert!(wait_until_shipped(&cluster.client().await?).await? > 800);
     for table in ["large", "ns:scoped", "plain"] {
         let tool = "org.apache.hadoop.hbase.mapreduce.replication.VerifyReplication";
