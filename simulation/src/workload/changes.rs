@@ -30,8 +30,13 @@ pub async fn live(cluster: &Cluster, client: &Client, table: &Table) -> Result<(
         FAMILIES.iter().try_fold(TableSchema::new(table.name().clone()), |it, family| it.with_family(*family, &[]))?;
     schema.apply(&SchemaChange::SetTable { settings: [("HISTORY".into(), kept_seconds.to_string())].into() })?;
     execute(&client.admin(), AdminCommand::CreateTable { schema, split_keys: Vec::new() }).await?;
-    let lived = tokio::try_join!(write_until_dropped(cluster, client, table), follow(cluster, table));
-    match lived {
+    let lived = async {
+        // A reader that starts at the earliest change is not told of those that expired before its first page.
+        let before_writes = table.changes(ChangeSelection::default(), &ChangeStart::Earliest, false)?.next().await?;
+        let start = ChangeStart::Token(before_writes.unwrap_or_default().token);
+        tokio::try_join!(write_until_dropped(cluster, client, table, start.clone()), follow(cluster, table, start))
+    };
+    match lived.await {
         Ok((written, followed)) => expect_same("the follower's stream", &values(&followed, i64::MAX), &written),
         Err(error) if error.kind() == ErrorKind::OutsideHistory => {
             cluster.world.count("expired histories");
@@ -46,9 +51,14 @@ fn has_false_clocks(cluster: &Cluster) -> bool {
     cluster.plan.faults.contains(&Fault::ClockStep)
 }
 
-async fn write_until_dropped(cluster: &Cluster, client: &Client, table: &Table) -> Result<Values> {
+async fn write_until_dropped(
+    cluster: &Cluster,
+    client: &Client,
+    table: &Table,
+    mut start: ChangeStart,
+) -> Result<Values> {
     let (world, admin, name) = (&cluster.world, client.admin(), || table.name().clone());
-    let (mut written, mut read, mut start) = (Values::new(), Vec::new(), ChangeStart::Earliest);
+    let (mut written, mut read) = (Values::new(), Vec::new());
     for round in 0..world.number(4..=16) {
         let writes = async {
             for number in 0..world.number(1..=5) {
@@ -120,8 +130,8 @@ fn forget(values: &mut Values, range: &KeyRange) {
 }
 
 /// Until the table is dropped. Now and then it starts again from its token.
-async fn follow(cluster: &Cluster, table: &Table) -> Result<Vec<Change>> {
-    let (mut changes, mut start, mut watermark_ms) = (Vec::new(), ChangeStart::Earliest, 0);
+async fn follow(cluster: &Cluster, table: &Table, mut start: ChangeStart) -> Result<Vec<Change>> {
+    let (mut changes, mut watermark_ms) = (Vec::new(), 0);
     loop {
         let mut cursor = table.changes(ChangeSelection::default(), &start, true)?;
         while cluster.world.chance(0.9) {
