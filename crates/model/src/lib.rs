@@ -57,8 +57,8 @@ pub use read::{Column, CountPage, Get, Scan, ScanPage, ScanPosition, Selection, 
 pub use replication::{Peer, PeerConfig, PeerNeeds, PeerStatus, TableReplication};
 pub use row::{Cell, CellKind, Cells, Row, RowBuilder};
 pub use schema::{
-    Codec, CompactionSettings, Family, FamilyId, KeepDeletedCells, SchemaChange, SettingList, Settings, SplitPolicy,
-    SplitRestriction, TableSchema,
+    Codec, CompactionPolicy, CompactionSettings, DateTiers, Family, FamilyId, KeepDeletedCells, SchemaChange,
+    SettingList, Settings, SplitPolicy, SplitRestriction, TableSchema,
 };
 pub use snapshot::{SnapshotInfo, SnapshotName};
 pub use time::{UtcTime, parse_time};

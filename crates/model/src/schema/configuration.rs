@@ -4,10 +4,10 @@
 //! are stored and shown.
 
 use std::str::FromStr;
-use std::time::Duration;
 
 use bytes::Bytes;
 
+use super::compaction::CompactionSettings;
 use super::settings::USERS_OWN;
 use super::{SettingList, Settings};
 use crate::{Error, ErrorKind, Limits, Result};
@@ -69,7 +69,7 @@ impl<'a> Reader<'a> {
         self.settings.get(key).or_else(|| USERS_OWN.into_iter().find_map(under)).map(|value| value.trim())
     }
 
-    fn number<T: FromStr>(&mut self, key: &str) -> Option<T> {
+    pub fn number<T: FromStr>(&mut self, key: &str) -> Option<T> {
         let text = self.text(key)?;
         let number = text.parse().ok();
         if number.is_none() {
@@ -87,6 +87,11 @@ impl<'a> Reader<'a> {
 
     fn refuse(&mut self, what: impl std::fmt::Display) {
         self.problem.get_or_insert(ErrorKind::Unsupported.error(format!("Staffa does not support {what}")));
+    }
+
+    /// Whether the key names this one of HBase's classes, if it is set.
+    pub fn names_class(&self, key: &str, class: &str) -> Option<bool> {
+        self.text(key).map(|named| named.rsplit('.').next() == Some(class))
     }
 
     /// Refuses a standard setting under `METADATA` or `CONFIGURATION`, where HBase would honour it.
@@ -216,37 +221,6 @@ impl SplitPolicy {
         let max_region_bytes = keys.number("MAX_FILESIZE").or_else(|| keys.number("hbase.hregion.max.filesize"));
         let max_region_bytes = max_region_bytes.filter(|&bytes| bytes > 0);
         Self { by_size, by_load, max_region_bytes, restriction, restricts_given_keys: kind.is_some() }
-    }
-}
-
-/// What a table or a family says of its compactions. None leaves it to the table, and then to the server.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct CompactionSettings {
-    /// How many files of like size start a minor compaction.
-    pub threshold: Option<usize>,
-    /// Zero is never.
-    pub major_period: Option<Duration>,
-    /// A major compaction keeps the delete markers that are no older than this.
-    pub keep_markers_ms: Option<i64>,
-}
-
-impl CompactionSettings {
-    pub(super) fn read(keys: &mut Reader<'_>) -> Self {
-        let threshold =
-            keys.number("hbase.hstore.compaction.min").or_else(|| keys.number("hbase.hstore.compactionThreshold"));
-        Self {
-            threshold,
-            major_period: keys.number("hbase.hregion.majorcompaction").map(Duration::from_millis),
-            keep_markers_ms: keys.number("hbase.hstore.time.to.purge.deletes"),
-        }
-    }
-
-    pub(super) fn or(self, other: Self) -> Self {
-        Self {
-            threshold: self.threshold.or(other.threshold),
-            major_period: self.major_period.or(other.major_period),
-            keep_markers_ms: self.keep_markers_ms.or(other.keep_markers_ms).filter(|&ms| ms > 0),
-        }
     }
 }
 

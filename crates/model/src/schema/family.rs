@@ -3,7 +3,8 @@
 use bytes::Bytes;
 
 use super::SchemaChange;
-use super::configuration::{CompactionSettings, Reader};
+use super::compaction::CompactionSettings;
+use super::configuration::Reader;
 use super::settings::FOREVER_SECONDS;
 use super::{SettingList, Settings};
 use crate::name::check_family;

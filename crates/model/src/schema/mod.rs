@@ -1,5 +1,6 @@
 //! Tables and their families. Settings go by HBase's names, as text, in every protocol and in meta.
 
+mod compaction;
 mod configuration;
 mod family;
 mod settings;
@@ -9,7 +10,8 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 
-pub use configuration::{CompactionSettings, SplitPolicy, SplitRestriction};
+pub use compaction::{CompactionPolicy, CompactionSettings, DateTiers};
+pub use configuration::{SplitPolicy, SplitRestriction};
 pub use family::{Codec, Family, FamilyId, KeepDeletedCells};
 pub use settings::SettingList;
 
@@ -141,8 +143,11 @@ impl TableSchema {
 
     /// Those of one of its families, with the table's own where that has none.
     pub fn compaction_settings(&self, family: &Family) -> CompactionSettings {
-        let settings = family.compaction.or(self.configuration.compaction);
-        if self.keeps_markers { CompactionSettings { keep_markers_ms: Some(i64::MAX), ..settings } } else { settings }
+        let mut settings = family.compaction.or(self.configuration.compaction);
+        if self.keeps_markers {
+            settings.keep_markers_ms = Some(i64::MAX);
+        }
+        settings
     }
 
     /// How far ahead of the server's clock a put's timestamp may be.
