@@ -250,6 +250,7 @@ impl RegionServer {
             let is_due = (excess > 0 && backlog.active_bytes > 0)
                 || backlog.active_bytes as u64 >= flush_bytes
                 || backlog.frozen_bytes > 0
+                || region.scans_pay_for_flush(&backlog)
                 || is_overdue(region, &backlog);
             // A large region that is already being flushed will be next; small ones are not flushed in its place.
             excess = excess.saturating_sub(backlog.active_bytes);
@@ -272,7 +273,7 @@ impl RegionServer {
         let threshold = self.config.compaction_threshold;
         // The regions with most files go first.
         let mut regions = regions.to_vec();
-        regions.sort_by_cached_key(|region| std::cmp::Reverse(region.file_count()));
+        regions.sort_by_cached_key(|region| std::cmp::Reverse(region.mergeable_files()));
         for region in regions {
             let id = region.info().id;
             region.update_write_stall(threshold);

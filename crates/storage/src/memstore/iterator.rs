@@ -1,6 +1,7 @@
 //! Reads a MemStore by copying a few cells at a time, so that no lock is held in between.
 
 use std::ops::Bound;
+use std::sync::atomic::Ordering;
 
 use staffa_model::CellKind;
 
@@ -75,6 +76,9 @@ impl<'a> MemStoreIterator<'a> {
                 let from = Some(from).filter(|from| copy.block.is_none() && *from.row == **row);
                 copy.add(row, &cells.rows[index as usize], from)
             });
+            if let Some(block) = &copy.block {
+                self.store.scanned_rows.fetch_add(block.groups() as u64, Ordering::Relaxed);
+            }
         }
         copy.block.map(BlockBuilder::finish)
     }

@@ -5,7 +5,7 @@ mod columns;
 pub mod iterator;
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use parking_lot::RwLock;
 use smallvec::SmallVec;
@@ -24,6 +24,9 @@ const ROW_BYTES: usize = 160;
 const MAX_PACKED_BYTES: usize = 4 << 10;
 /// A longer key is kept only in the tree, and found there.
 const MAX_COPIED_KEY_BYTES: usize = 128;
+
+/// A scan takes as long over a row here, beyond one in a block, as a flush takes over this much.
+const ROW_COST_BYTES: u64 = 512;
 
 type RowKey = SmallVec<[u8; 32]>;
 
@@ -103,6 +106,7 @@ pub struct MemStore {
     cells: RwLock<Cells>,
     has_version_markers: AtomicBool,
     is_read: AtomicBool,
+    scanned_rows: AtomicU64,
 }
 
 impl MemStore {
@@ -133,6 +137,11 @@ impl MemStore {
     #[inline]
     pub fn is_read(&self) -> bool {
         self.is_read.load(Ordering::Relaxed)
+    }
+
+    /// What scans have lost on it, in bytes that a flush could have written for as much.
+    pub fn read_cost(&self) -> u64 {
+        self.scanned_rows.load(Ordering::Relaxed) * ROW_COST_BYTES
     }
 
     /// Whether a marker here can hide a version and leave the older ones.

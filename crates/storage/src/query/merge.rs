@@ -97,6 +97,18 @@ impl<'a> MergeIterator<'a> {
         self.sources.push(Source { blocks, cursor: BlockCursor::default(), start, stop, is_cut });
     }
 
+    /// For a reader's merge. If it has several files, each learns what it costs, which a compaction could save.
+    pub fn charge_files(&mut self) {
+        let is_file = |source: &&Source<'_>| matches!(source.blocks, BlockIterator::File(_));
+        if self.sources.iter().filter(is_file).nth(1).is_some() {
+            for source in &mut self.sources {
+                if let BlockIterator::File(blocks) = &mut source.blocks {
+                    blocks.charge_file();
+                }
+            }
+        }
+    }
+
     /// Starts afresh at `from`, which may lie behind, and ends before the row `stop`.
     pub fn restart(&mut self, from: Key<'_>, stop: &[u8]) {
         self.target.set(from);

@@ -60,6 +60,8 @@ pub struct FamilyLoad {
     pub family: Bytes,
     pub memstore_bytes: u64,
     pub files: u64,
+    /// See [`crate::Region::mergeable_files`].
+    pub mergeable_files: u64,
     pub file_bytes: u64,
     pub(crate) file_ids: Vec<FileId>,
 }
@@ -70,7 +72,8 @@ impl Store {
             family: self.family.name().clone(),
             memstore_bytes: self.memstores().map(|cells| cells.bytes() as u64).sum(),
             files: self.files.len() as u64,
-            file_bytes: self.files.iter().map(|file| file.info.visible_bytes()).sum(),
+            mergeable_files: self.files.len() as u64,
+            file_bytes: self.files.iter().map(|file| file.visible_bytes()).sum(),
             file_ids: self.files.iter().map(|file| file.info.id()).collect(),
         }
     }
@@ -117,6 +120,7 @@ impl Store {
         for file in self.files.iter().filter(|file| matter(&file.info)) {
             merge.add(BlockIterator::File(FileIterator::new(source, file, options)));
         }
+        merge.charge_files();
         merge
     }
 
@@ -191,11 +195,6 @@ impl View {
             }
         }
         grown
-    }
-
-    /// A file whose sections have not been read. Nonces are seldom looked up.
-    pub fn cold_file(&self) -> Option<Arc<StoreFile>> {
-        self.files().find(|file| file.info.family != NONCE_FAMILY && !file.is_warm()).cloned()
     }
 
     /// A file that needs a prefetch, and its family. Each family's newest come first.

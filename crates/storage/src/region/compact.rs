@@ -8,7 +8,7 @@ use bytes::Bytes;
 use staffa_model::{ErrorKind, Family, FileId, KeepDeletedCells, Result};
 
 use super::{Region, history};
-use crate::compaction::{CompactionMatcher, Depth, policy, rewrite};
+use crate::compaction::{Candidates, CompactionMatcher, Depth, policy, rewrite};
 use crate::format::counts::Counts;
 use crate::format::entry::NONCE_FAMILY;
 use crate::query::Store;
@@ -24,7 +24,7 @@ const MARKER_COMPACTION_REST: Duration = Duration::from_secs(10);
 /// Which files a compaction takes. One that takes all of a family's is a major one.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Compaction {
-    /// Whatever is due: expired files, files past `threshold`, families that are dense with markers, and those that
+    /// Whatever is due: expired files, files past `threshold` or that slow readers, families that are dense with markers, and those that
     /// have had no major compaction for `major_period`.
     Due { threshold: usize, major_period: Option<Duration> },
     /// Files of like size, in one family or all.
@@ -78,9 +78,10 @@ impl Region {
         self.context.run_to_end(work).await
     }
 
-    /// The number of files in the family that has most.
-    pub fn file_count(&self) -> usize {
-        self.view().stores.iter().map(|store| store.files.len()).max().unwrap_or(0)
+    /// The most files that any family has in one window of time, where they are to be merged.
+    pub fn mergeable_files(&self) -> usize {
+        let (view, now_ms) = (self.view(), self.context.env().now_ms());
+        view.stores.iter().map(|store| Candidates::new(&view.table, store, now_ms).mergeable()).max().unwrap_or(0)
     }
 
     async fn compact_stores(&self, compaction: &Compaction) -> Result<()> {
@@ -154,46 +155,26 @@ impl Region {
     }
 
     fn choose<'a>(&self, store: &'a Store, compaction: &Compaction) -> Option<Job<'a>> {
-        let (family, now_ms) = (&*store.family, self.context.env().now_ms());
-        let is_nonces = family.id() == NONCE_FAMILY;
+        let (table, family, now_ms) = (self.table(), &*store.family, self.context.env().now_ms());
+        let (is_nonces, candidates) = (family.id() == NONCE_FAMILY, Candidates::new(&table, store, now_ms));
         let is_named = |name: &Option<Bytes>| !is_nonces && name.as_ref().is_none_or(|name| name == family.name());
-        let minor = |threshold: usize| {
-            let sizes: Vec<u64> = store.files.iter().map(|file| file.info.visible_bytes()).collect();
-            policy::pick_minor(&sizes, threshold.max(2)).map(|run| Job::merge(store, run))
-        };
+        let merge = |files| Job::merge(store, files);
         match compaction {
             Compaction::Major { family } => is_named(family).then_some(Job::Major),
-            Compaction::Minor { family } => minor(MIN_FILES_ON_REQUEST).filter(|_| is_named(family)),
+            Compaction::Minor { family } => {
+                candidates.on_request(MIN_FILES_ON_REQUEST).filter(|_| is_named(family)).map(merge)
+            }
+            Compaction::Due { .. } if !table.schema.is_compaction_enabled() && !is_nonces => None,
+            Compaction::Due { .. } if self.has_costly_markers(store) => Some(Job::DropMarkers),
             Compaction::Due { threshold, major_period } => {
-                let table = self.table();
-                if !table.schema.is_compaction_enabled() && !is_nonces {
-                    return None;
-                }
-                let own = Some(table.schema.compaction_settings(family)).filter(|_| !is_nonces).unwrap_or_default();
-                let major_period =
-                    own.major_period.map_or(*major_period, |period| Some(period).filter(|it| !it.is_zero()));
-                if self.has_costly_markers(store) {
-                    return Some(Job::DropMarkers);
-                }
                 let expired = store.files.iter().filter(|file| policy::has_expired(&file.info, family, now_ms));
                 if expired.clone().next().is_some() {
-                    return Some(Job::Drop(expired.cloned().collect()));
+                    Some(Job::Drop(expired.cloned().collect()))
+                } else if candidates.is_major_due(*major_period) {
+                    Some(Job::Major)
+                } else {
+                    candidates.due(*threshold).map(merge)
                 }
-                let files: Vec<_> = store.files.iter().map(|file| &file.info).collect();
-                let is_old = |period: Duration| {
-                    files.iter().any(|file| file.unswept_since_ms.saturating_add(period.as_millis() as i64) <= now_ms)
-                };
-                if major_period.is_some_and(is_old)
-                    && policy::may_hold_garbage(&files, family, table.schema_version, now_ms)
-                {
-                    return Some(Job::Major);
-                }
-                // Until it is rewritten, a shared file keeps the other region's rows in the bucket too.
-                let shared = || {
-                    let first = files.iter().position(|file| file.splits > 0 && !is_nonces)?;
-                    Some(Job::merge(store, first..files.iter().rposition(|file| file.splits > 0)? + 1))
-                };
-                minor(own.threshold.unwrap_or(*threshold)).or_else(shared)
             }
         }
     }

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::state::{Cut, Frozen, Unflushed};
 use super::{Region, history};
-use crate::compaction::{CompactionMatcher, Depth, rewrite};
+use crate::compaction::{CompactionMatcher, Depth, policy, rewrite};
 use crate::memstore::iterator::MemStoreIterator;
 use crate::query::Moment;
 use crate::query::merge::{BlockIterator, MergeIterator};
@@ -39,6 +39,12 @@ impl Region {
             oldest_sequence: first.map(|(sequence, _)| sequence),
             oldest_arrival: first.map(|(_, arrival)| arrival),
         }
+    }
+
+    /// Whether a flush is wanted because scans are quicker in files.
+    pub fn scans_pay_for_flush(&self, backlog: &Backlog) -> bool {
+        let read_cost = self.view.read().stores.iter().map(|store| store.active.read_cost()).sum();
+        policy::scans_pay_for_flush(backlog.active_bytes as u64, read_cost)
     }
 
     /// Whether a flush is wanted to free the WALs of earlier owners, and none is committing.

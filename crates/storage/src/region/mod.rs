@@ -30,11 +30,13 @@ use staffa_model::{
 
 use self::context::RegionContext;
 use self::state::{Claim, WriteState};
+use crate::compaction::Candidates;
 use crate::format::entry::NONCE_FAMILY;
 use crate::format::layout;
 use crate::format::manifest::Manifest;
 use crate::heat::{Rank, Samplers};
 use crate::query::{self, FamilyLoad, Moment, Page, Query, ReadPoints, ScanTarget, View, Wanted};
+use crate::storefile::StoreFile;
 
 pub struct Region {
     context: Arc<RegionContext>,
@@ -93,7 +95,7 @@ impl Region {
         let files = || view.files().filter(|file| file.info.family != NONCE_FAMILY);
         let mut load = RegionLoad::new(self.info.clone());
         load.memstore_bytes = (backlog.active_bytes + backlog.frozen_bytes) as u64;
-        (load.files, load.file_bytes) = (files().count() as u64, files().map(|file| file.info.visible_bytes()).sum());
+        (load.files, load.file_bytes) = (files().count() as u64, files().map(|file| file.visible_bytes()).sum());
         (load.reads, load.writes) = (self.reads.load(Ordering::Relaxed), self.writes.load(Ordering::Relaxed));
         (load.compacting, load.flushing) = (self.compacting.try_lock().is_err(), self.flushing.try_lock().is_err());
         load.history_bytes = self.state.lock().history.bytes();
@@ -104,7 +106,12 @@ impl Region {
     }
 
     pub fn family_loads(&self) -> Vec<FamilyLoad> {
-        self.view().user_stores().iter().map(|store| store.load()).collect()
+        let (view, now_ms) = (self.view(), self.context.env().now_ms());
+        let mergeable = |store| Candidates::new(&view.table, store, now_ms).mergeable() as u64;
+        view.user_stores()
+            .iter()
+            .map(|store| FamilyLoad { mergeable_files: mergeable(store), ..store.load() })
+            .collect()
     }
 
     /// The bytes of the files that hold nonces, which no table's size includes.
@@ -125,16 +132,23 @@ impl Region {
         Evicted { blocks: blocks.len() as u64, bytes: blocks.iter().map(|block| u64::from(block.length)).sum() }
     }
 
-    /// Whether [`Self::warm_indexes`] has work. A region that nobody reads costs the bucket nothing.
+    /// Whether [`Self::warm_indexes`] has work.
     pub fn has_cold_indexes(&self) -> bool {
-        self.reads.load(Ordering::Relaxed) > 0 && self.view().cold_file().is_some()
+        self.cold_file().is_some()
     }
 
     /// Reads the indexes and Bloom filters of the files that earlier owners wrote.
     pub async fn warm_indexes(&self) {
-        while let Some(file) = self.serving_view().ok().and_then(|view| view.cold_file()) {
+        while let Some(file) = self.cold_file() {
             file.warm(&self.context.queries.source).await;
         }
+    }
+
+    /// A region that nobody reads needs only the indexes of its shared files, which tell its size.
+    fn cold_file(&self) -> Option<Arc<StoreFile>> {
+        let (is_read, view) = (self.reads.load(Ordering::Relaxed) > 0, self.serving_view().ok()?);
+        let mut files = view.user_stores().iter().flat_map(|store| &store.files);
+        files.find(|file| !file.is_warm() && (is_read || file.is_measured_by_index())).cloned()
     }
 
     pub fn needs_prefetch(&self) -> bool {

@@ -168,6 +168,7 @@ impl<'a> Lookup<'a> {
                 merge.add(BlockIterator::File(FileIterator::new(&context.source, file, ReadOptions::of_row(hash))));
             }
         }
+        merge.charge_files();
         merge.restart(Key::column_start(self.row, &self.nonce), &key_after(self.row));
         merge.load().await?;
         self.searched_sequence = store.files.last().map_or(0, |file| file.info.max_sequence);

@@ -8,7 +8,7 @@ use super::Region;
 
 /// While a family has this many files beyond the threshold and they are being merged, writers are slowed. At twice as
 /// many they are stopped.
-const BLOCKING_STORE_FILES: usize = 32;
+const BLOCKING_STORE_FILES: usize = 48;
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub(super) enum WriteStall {
@@ -73,7 +73,7 @@ impl Region {
     /// Holds writers back if flushes have far outrun a compaction that is running.
     pub fn update_write_stall(&self, threshold: usize) {
         let is_compacting = || self.compacting.try_lock().is_err();
-        let extra_files = if is_compacting() { self.file_count().saturating_sub(threshold) } else { 0 };
+        let extra_files = if is_compacting() { self.mergeable_files().saturating_sub(threshold) } else { 0 };
         let before = self.extra_files.swap(extra_files, Ordering::Relaxed);
         // Without a compaction nothing would let the writers go, so look again after setting it.
         let has_ended = !is_compacting() && self.extra_files.swap(0, Ordering::Relaxed) > 0;

@@ -19,6 +19,9 @@ const READ_AHEAD_AFTER_BYTES: u64 = 32 << 10;
 const SHORT_STEP_BYTES: u64 = 64 << 10;
 /// A reader that has come this far through one file evicts nothing.
 const LONG_READ_BYTES: u64 = 4 << 20;
+/// A read from a directory, and one from S3, cost as much as compacting this much.
+const LOCAL_MISS_COST_BYTES: u64 = 16 << 10;
+const REMOTE_MISS_COST_BYTES: u64 = 256 << 10;
 
 type Decode<T> = fn(Bytes, u64) -> Result<T, String>;
 
@@ -51,6 +54,8 @@ pub struct ChunkReader<'a> {
     pub is_reversed: bool,
     /// Whether the last block was in memory.
     pub was_cached: bool,
+    /// Whether the misses that a compaction would have saved add to the file's read cost.
+    pub is_charged: bool,
     /// What has been read since the last jump.
     run: Range<u64>,
     /// Only a reader that misses the cache needs it.
@@ -66,7 +71,7 @@ struct Missed {
 
 impl<'a> ChunkReader<'a> {
     pub fn new(source: &'a BlockSource, file: &'a StoreFile) -> Self {
-        Self { source, file, is_reversed: false, was_cached: false, run: 0..0, missed: None }
+        Self { source, file, is_reversed: false, was_cached: false, is_charged: false, run: 0..0, missed: None }
     }
 
     pub async fn section(&mut self, place: Range<u64>) -> Result<Arc<Section>> {
@@ -108,11 +113,23 @@ impl<'a> ChunkReader<'a> {
 
     async fn fetch_section(&mut self, id: BlockId) -> Result<Arc<Section>> {
         self.source.metrics.misses.inc();
+        self.charge_miss();
         self.fetch_aside(id).await.map(Arc::new)
+    }
+
+    fn charge_miss(&self) {
+        if self.is_charged {
+            let is_local = self.source.bucket.is_exclusive();
+            self.file.add_read_cost(if is_local { LOCAL_MISS_COST_BYTES } else { REMOTE_MISS_COST_BYTES });
+        }
     }
 
     async fn fetch_block(&mut self, id: BlockId, options: ReadOptions) -> Result<Bytes> {
         let is_first_miss = self.missed.is_none();
+        // A get's row, and a scan's later blocks, would have to be read from a merged file too.
+        if is_first_miss && options.only_row.is_none() && !options.is_later_page {
+            self.charge_miss();
+        }
         let (source, missed) = (self.source, self.missed.get_or_insert_default());
         if let Some((_, block)) = missed.recent.iter().flatten().find(|(offset, _)| *offset == id.offset) {
             return Ok(block.clone());

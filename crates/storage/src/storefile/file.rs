@@ -1,7 +1,7 @@
 //! An open StoreFile.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 
 use bytes::Bytes;
 use staffa_bucket::Path;
@@ -20,6 +20,8 @@ use crate::format::{layout, validation};
 pub const FORMAT: Format = Format { magic: *b"STSF", version: 1 };
 /// This much before the top index is read with it. It holds the last section, which in a small file is the only one.
 const TAIL_BYTES: u64 = 32 << 10;
+/// A smaller file has too few sections to be measured by them.
+const MEASURED_FROM_BYTES: u64 = 16 << 20;
 
 /// On a server, its hold keeps the cleaner from the file for as long as this lives.
 pub struct StoreFile {
@@ -32,14 +34,40 @@ pub struct StoreFile {
     pub(super) is_prefetched: AtomicBool,
     /// How many of its blocks readers have had to ask the bucket for one by one.
     pub(super) cold_reads: AtomicU32,
+    pub(super) read_cost: AtomicU64,
     pub(super) _hold: Option<Hold>,
 }
 
 impl StoreFile {
     /// Reads nothing, so that a region opens at once however many files it has.
     pub fn new(info: FileRef, hold: Option<Hold>) -> Self {
-        let (top, is_warm, is_prefetched, cold_reads) = Default::default();
-        Self { path: layout::file(info.id()), info, top, is_warm, is_prefetched, cold_reads, _hold: hold }
+        let (top, is_warm, is_prefetched, cold_reads, read_cost) = Default::default();
+        Self { path: layout::file(info.id()), info, top, is_warm, is_prefetched, cold_reads, read_cost, _hold: hold }
+    }
+
+    /// What readers have spent on it beside other files, in bytes that a compaction could have rewritten for as much.
+    pub fn read_cost(&self) -> u64 {
+        self.read_cost.load(Ordering::Relaxed)
+    }
+
+    #[inline]
+    pub(super) fn add_read_cost(&self, bytes: u64) {
+        self.read_cost.fetch_add(bytes, Ordering::Relaxed);
+    }
+
+    /// Whether [`Self::visible_bytes`] is only a guess until the top index has been read.
+    pub fn is_measured_by_index(&self) -> bool {
+        self.info.splits > 0 && self.info.bytes > MEASURED_FROM_BYTES
+    }
+
+    /// About how much of it the region sees.
+    pub fn visible_bytes(&self) -> u64 {
+        let Some(top) = self.top.get().filter(|_| self.is_measured_by_index()) else {
+            return self.info.visible_bytes();
+        };
+        let start = |section: usize| section.checked_sub(1).map_or(0, |last| top.place(last).end);
+        let sections = top.covering(&self.info.range);
+        start(sections.end).saturating_sub(start(sections.start))
     }
 
     pub(super) fn chunk(&self, place: &Range<u64>) -> BlockId {

@@ -15,6 +15,9 @@ use crate::format::file_ref::FileRef;
 
 /// With fewer sections than this, a file's middle is found from its blocks.
 const ENOUGH_SECTIONS: usize = 32;
+/// A look at a Bloom filter, and a scan's seek, take as long as compacting this much.
+const GET_COST_BYTES: u64 = 512;
+const SEEK_COST_BYTES: u64 = 4 << 10;
 
 pub struct FileIterator<'a> {
     chunks: ChunkReader<'a>,
@@ -31,6 +34,12 @@ impl<'a> FileIterator<'a> {
 
     pub fn info(&self) -> &'a FileRef {
         &self.chunks.file.info
+    }
+
+    /// Adds this read to the file's [read cost](StoreFile::read_cost), now and as it misses the cache.
+    pub fn charge_file(&mut self) {
+        self.chunks.file.add_read_cost(if self.options.only_row.is_some() { GET_COST_BYTES } else { SEEK_COST_BYTES });
+        self.chunks.is_charged = true;
     }
 
     /// Whether the last block given was in memory.
