@@ -127,7 +127,7 @@ groups:
           runbook: docs/runbook.md#staffawritesheld
       - alert: StaffaCompactionBehind
         expr: |
-          sum by (namespace, staffa_cluster, table, family) (staffa_family_storefiles{staffa_cluster!="", table!="(other)"})
+          sum by (namespace, staffa_cluster, table, family) (staffa_family_mergeable_storefiles{staffa_cluster!="", table!="(other)"})
           / on (namespace, staffa_cluster, table) group_left
           sum by (namespace, staffa_cluster, table) (staffa_table_regions{staffa_cluster!=""}) > 24
         for: 30m

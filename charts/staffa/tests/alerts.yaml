@@ -136,9 +136,9 @@ tests:
               runbook: docs/runbook.md#staffawritesheld
   - interval: 1m
     input_series:
-      - {series: 'staffa_family_storefiles{staffa_cluster="good", table="t", family="f"}', values: 100x35}
+      - {series: 'staffa_family_mergeable_storefiles{staffa_cluster="good", table="t", family="f"}', values: 100x35}
       - {series: 'staffa_table_regions{staffa_cluster="good", table="t"}', values: 5x35}
-      - {series: 'staffa_family_storefiles{staffa_cluster="bad", table="t", family="f"}', values: 100x35}
+      - {series: 'staffa_family_mergeable_storefiles{staffa_cluster="bad", table="t", family="f"}', values: 100x35}
       - {series: 'staffa_table_regions{staffa_cluster="bad", table="t"}', values: 4x35}
     alert_rule_test:
       - alertname: StaffaCompactionBehind

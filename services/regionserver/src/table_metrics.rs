@@ -17,8 +17,8 @@ pub struct TableMetrics {
     regions: IntGaugeVec,
     history_bytes: IntGaugeVec,
     requests: IntCounterVec,
-    /// Bytes in MemStores, files, and bytes in files.
-    stores: [IntGaugeVec; 3],
+    /// Bytes in MemStores, files, bytes in files, and files that can be merged.
+    stores: [IntGaugeVec; 4],
     last: Mutex<Sums>,
 }
 
@@ -26,7 +26,7 @@ pub struct TableMetrics {
 struct Sums {
     /// How many, and the bytes of their histories.
     regions: BTreeMap<String, (i64, u64)>,
-    stores: BTreeMap<[String; 2], [u64; 3]>,
+    stores: BTreeMap<[String; 2], [u64; 4]>,
     /// A region's counts leave with it, so a table's grow by the differences.
     requests: BTreeMap<RegionId, [u64; 2]>,
 }
@@ -44,6 +44,7 @@ impl TableMetrics {
                 by_family("staffa_family_memstore_bytes", "Memory in a family's MemStores")?,
                 by_family("staffa_family_storefiles", "A family's StoreFiles")?,
                 by_family("staffa_family_storefile_bytes", "Bytes in a family's StoreFiles")?,
+                by_family("staffa_family_mergeable_storefiles", "Those of its StoreFiles that compactions can merge")?,
             ],
             last: Mutex::default(),
         })
@@ -71,9 +72,11 @@ impl TableMetrics {
             now.requests.insert(load.region.id, counts);
             for store in region.family_loads() {
                 let family = if is_labelled { Printable(&store.family).to_string() } else { OTHER.into() };
-                let [memstore_bytes, files, file_bytes] = now.stores.entry([table.clone(), family]).or_default();
+                let [memstore_bytes, files, file_bytes, mergeable_files] =
+                    now.stores.entry([table.clone(), family]).or_default();
                 *memstore_bytes += store.memstore_bytes;
                 *files += store.files;
+                *mergeable_files += store.mergeable_files;
                 *file_bytes += store.file_bytes;
             }
             let (regions, history_bytes) = now.regions.entry(table).or_default();
