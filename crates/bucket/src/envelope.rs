@@ -76,8 +76,13 @@ impl Format {
 
     /// As [`Self::decode`], for a message that is the same in every version from this one to `newest`.
     pub fn decode_up_to<M: Message + Default>(&self, newest: u16, path: &Path, object: Bytes) -> Result<M> {
+        self.stated_in(&object, newest).decode(path, object)
+    }
+
+    /// Of the versions from this one to `newest`, the nearest to that which an object states.
+    pub fn stated_in(&self, object: &[u8], newest: u16) -> Self {
         let stated = object.get(4..).and_then(<[u8]>::first_chunk).map_or(0, |&version| u16::from_le_bytes(version));
-        Self { version: stated.clamp(self.version, newest), ..*self }.decode(path, object)
+        Self { version: stated.clamp(self.version, newest), ..*self }
     }
 }
 

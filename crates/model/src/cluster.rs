@@ -206,7 +206,9 @@ impl ClusterVersion {
     pub const BULK_LOADS: Self = Self(3);
     /// A table may keep its history.
     pub const HISTORY: Self = Self(4);
-    pub const LATEST: Self = Self::HISTORY;
+    /// A StoreFile's blocks may be prefix-encoded.
+    pub const PREFIX_ENCODING: Self = Self(5);
+    pub const LATEST: Self = Self::PREFIX_ENCODING;
 }
 
 /// A live region server and its open regions.

@@ -173,6 +173,11 @@ impl Family {
         self.codec
     }
 
+    /// Whether its `DATA_BLOCK_ENCODING` is one that leaves out what a key shares with the last.
+    pub fn encodes_prefixes(&self) -> bool {
+        self.settings.get("DATA_BLOCK_ENCODING").is_some_and(|it| matches!(&it[..], "PREFIX" | "DIFF" | "FAST_DIFF"))
+    }
+
     pub fn has_bloom_filter(&self) -> bool {
         self.bloom_filter
     }

@@ -9,6 +9,7 @@ pub mod file_ref;
 pub mod history;
 pub mod layout;
 pub mod manifest;
+pub mod prefix_encoding;
 pub mod snapshot_manifest;
 pub mod validation;
 pub mod wal_record;

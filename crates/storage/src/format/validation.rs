@@ -11,7 +11,7 @@ use crate::format::codec::{HAS_TTL, KIND, SAME_WRITE, u32_at};
 pub const MALFORMED: &str = "has a valid checksum, and is malformed";
 
 /// What is left of some bytes. Each step is None where they end too soon.
-struct Rest<'a>(&'a [u8]);
+pub(super) struct Rest<'a>(pub &'a [u8]);
 
 impl<'a> Rest<'a> {
     #[inline]
@@ -20,7 +20,7 @@ impl<'a> Rest<'a> {
     }
 
     #[inline]
-    fn varint(&mut self) -> Option<u64> {
+    pub fn varint(&mut self) -> Option<u64> {
         let mut number = 0;
         for shift in (0..u64::BITS).step_by(7) {
             let byte = *self.0.split_off_first()?;
@@ -30,6 +30,12 @@ impl<'a> Rest<'a> {
             }
         }
         None
+    }
+
+    /// Those that follow their length.
+    #[inline]
+    pub fn bytes(&mut self) -> Option<&'a [u8]> {
+        self.varint().and_then(|length| self.take(length))
     }
 
     /// Its value.
@@ -47,7 +53,7 @@ impl<'a> Rest<'a> {
 
     #[inline]
     fn row(&mut self) -> Option<&'a [u8]> {
-        self.varint().filter(|&length| length > 0).and_then(|length| self.take(length))
+        self.bytes().filter(|row| !row.is_empty())
     }
 }
 

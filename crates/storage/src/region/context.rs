@@ -155,7 +155,11 @@ impl RegionContext {
     /// The file is held from before its first byte, so the cleaner leaves it alone.
     pub fn new_file<'a>(&'a self, region: &'a RegionInfo, family: &Family) -> Result<FileWriter<'a>> {
         let id = FileId { wal: self.wal.id(), number: self.last_file.fetch_add(1, Ordering::Relaxed) + 1 };
-        FileWriter::new(&self.queries.source, self.held.hold(id), region, family)
+        let mut writer = FileWriter::new(&self.queries.source, self.held.hold(id), region, family)?;
+        if family.encodes_prefixes() && self.cluster_version() >= ClusterVersion::PREFIX_ENCODING {
+            writer.encode_prefixes();
+        }
+        Ok(writer)
     }
 }
 

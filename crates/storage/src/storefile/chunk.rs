@@ -9,12 +9,14 @@ use staffa_model::Codec;
 
 use super::index::Section;
 use crate::format::codec::u32_at;
-use crate::format::validation;
+use crate::format::{prefix_encoding, validation};
 
 const TRAILER_BYTES: usize = 9;
 const PLAIN: u8 = 0;
 const LZ4: u8 = 1;
 const ZSTD: u8 = 2;
+/// In the codec's byte: what is compressed is a block's prefix encoding.
+const PREFIX_ENCODED: u8 = 0x80;
 const ZSTD_LEVEL: i32 = 3;
 /// No codec can shrink anything by more. A chunk that claims to have would only have its reader allocate.
 const BEST_RATIO: usize = 1 << 16;
@@ -24,22 +26,46 @@ pub struct ChunkEncoder {
     codec: Codec,
     zstd: Option<zstd::bulk::Compressor<'static>>,
     scratch: Vec<u8>,
+    /// Room for a block's prefix encoding, if blocks get one.
+    prefix_encoded: Option<Vec<u8>>,
 }
 
 impl ChunkEncoder {
     pub fn new(codec: Codec) -> std::io::Result<Self> {
         let zstd = (codec == Codec::Zstd).then(|| zstd::bulk::Compressor::new(ZSTD_LEVEL)).transpose()?;
-        Ok(Self { codec, zstd, scratch: Vec::new() })
+        Ok(Self { codec, zstd, scratch: Vec::new(), prefix_encoded: None })
+    }
+
+    pub fn encode_prefixes(&mut self) {
+        self.prefix_encoded = Some(Vec::new());
+    }
+
+    pub fn encodes_prefixes(&self) -> bool {
+        self.prefix_encoded.is_some()
+    }
+
+    /// As [`Self::encode`], for a data block.
+    pub fn encode_block(&mut self, block: &[u8], offset: u64, out: &mut Vec<u8>) {
+        let Some(mut encoded) = self.prefix_encoded.take() else { return self.encode(block, offset, out) };
+        match prefix_encoding::encode(block, &mut encoded) {
+            true => self.append(&encoded, PREFIX_ENCODED, offset, out),
+            false => self.encode(block, offset, out),
+        }
+        self.prefix_encoded = Some(encoded);
     }
 
     /// Appends the chunk that will lie at `offset`.
     pub fn encode(&mut self, plain: &[u8], offset: u64, out: &mut Vec<u8>) {
+        self.append(plain, 0, offset, out);
+    }
+
+    fn append(&mut self, plain: &[u8], flags: u8, offset: u64, out: &mut Vec<u8>) {
         let start = out.len();
         // Saving less than an eighth is not worth decompressing for.
         let packed = self.compress(plain).filter(|&(_, length)| length < plain.len() - plain.len() / 8);
         let (codec, payload) = packed.map_or((PLAIN, plain), |(codec, length)| (codec, &self.scratch[..length]));
         out.extend_from_slice(payload);
-        out.push(codec);
+        out.push(codec | flags);
         out.extend_from_slice(&(plain.len() as u32).to_le_bytes());
         let checksum = checksum(&out[start..], offset);
         out.extend_from_slice(&checksum.to_le_bytes());
@@ -73,7 +99,7 @@ fn check(stored: &[u8], offset: u64) -> Result<usize, String> {
 fn decode(stored: Bytes, offset: u64) -> Result<Bytes, String> {
     let payload_bytes = check(&stored, offset)?;
     let (payload, length) = (&stored[..payload_bytes], u32_at(&stored, payload_bytes + 1) as usize);
-    let plain = match stored[payload_bytes] {
+    let plain = match stored[payload_bytes] & !PREFIX_ENCODED {
         PLAIN => return Ok(stored.slice(..payload_bytes)),
         _ if length / BEST_RATIO > payload_bytes => return Err(validation::MALFORMED.into()),
         LZ4 => lz4_flex::block::decompress(payload, length).map_err(|error| error.to_string()),
@@ -85,9 +111,12 @@ fn decode(stored: Bytes, offset: u64) -> Result<Bytes, String> {
 
 /// As [`decode`], for a chunk that must be a data block.
 pub fn decode_block(stored: Bytes, offset: u64) -> Result<Bytes, String> {
-    Some(decode(stored, offset)?)
-        .filter(|block| validation::is_block(block))
-        .ok_or_else(|| validation::MALFORMED.into())
+    let codec = stored.len().checked_sub(TRAILER_BYTES).map_or(PLAIN, |at| stored[at]);
+    let block = match decode(stored, offset)? {
+        encoded if codec & PREFIX_ENCODED != 0 => prefix_encoding::decode(&encoded).map(Bytes::from),
+        block => Some(block),
+    };
+    block.filter(|block| validation::is_block(block)).ok_or_else(|| validation::MALFORMED.into())
 }
 
 pub fn decode_section(stored: Bytes, offset: u64) -> Result<Section, String> {

@@ -8,7 +8,7 @@ use staffa_bucket::{Bucket, Path};
 use staffa_model::{Error, FileId, Result};
 
 use super::chunk;
-use super::file::{FORMAT, open_top, write_id};
+use super::file::{format_of, open_top, write_id};
 use super::index::Index;
 use crate::format::file_ref::FileRef;
 
@@ -49,9 +49,10 @@ impl FileRef {
             progress(stored.len() as u64);
             upload.write(stored).await?;
         }
-        let mut tail = FORMAT.begin(write_id(to.id));
+        let format = format_of(&envelope);
+        let mut tail = format.begin(write_id(to.id));
         tail.extend_from_slice(&envelope[HEADER_BYTES..envelope.len() - CHECKSUM_BYTES]);
-        upload.write(FORMAT.finish(tail)).await?;
+        upload.write(format.finish(tail)).await?;
         upload.write(Bytes::copy_from_slice(&self.index_offset.to_le_bytes())).await?;
         upload.finish().await.map(|()| progress(self.bytes - self.index_offset))
     }

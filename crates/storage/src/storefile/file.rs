@@ -18,6 +18,8 @@ use crate::format::file_ref::FileRef;
 use crate::format::{layout, validation};
 
 pub const FORMAT: Format = Format { magic: *b"STSF", version: 1 };
+/// Of a file whose blocks can be prefix-encoded, which 0.1.0 would take for damaged.
+pub(super) const PREFIX_ENCODED_FORMAT: Format = Format { version: 2, ..FORMAT };
 /// This much before the top index is read with it. It holds the last section, which in a small file is the only one.
 const TAIL_BYTES: u64 = 32 << 10;
 /// A smaller file has too few sections to be measured by them.
@@ -99,9 +101,15 @@ impl StoreFile {
     }
 }
 
+/// The format by which a top index is to be read.
+pub(super) fn format_of(envelope: &[u8]) -> Format {
+    FORMAT.stated_in(envelope, PREFIX_ENCODED_FORMAT.version)
+}
+
 pub fn open_top(path: &Path, file: FileId, envelope: Bytes) -> Result<Index> {
-    let is_ours = envelope.starts_with(&FORMAT.begin(write_id(file)));
-    let top = FORMAT.open(path, envelope)?;
+    let format = format_of(&envelope);
+    let is_ours = envelope.starts_with(&format.begin(write_id(file)));
+    let top = format.open(path, envelope)?;
     match (is_ours, validation::is_index(&top)) {
         (true, true) => Ok(Index(Block::new(top))),
         (true, false) => Err(Error::corrupt(path, format_args!("its top index {}", validation::MALFORMED))),

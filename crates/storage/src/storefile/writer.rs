@@ -11,7 +11,7 @@ use tokio::sync::OnceCell;
 use super::bloom;
 use super::cache_on_write::CacheOnWrite;
 use super::chunk::ChunkEncoder;
-use super::file::{FORMAT, StoreFile, chunk_id, write_id};
+use super::file::{FORMAT, PREFIX_ENCODED_FORMAT, StoreFile, chunk_id, write_id};
 use super::held::Hold;
 use super::index::{self, Index, Section};
 use super::properties::FileProperties;
@@ -73,6 +73,11 @@ impl<'a> FileWriter<'a> {
         })
     }
 
+    /// To be called before the first cell.
+    pub fn encode_prefixes(&mut self) {
+        self.encoder.encode_prefixes();
+    }
+
     /// Adds a cell that sorts after all those before.
     #[inline]
     pub fn push(&mut self, entry: &Entry<'_>) {
@@ -129,11 +134,12 @@ impl<'a> FileWriter<'a> {
         self.info.range.stop = stop;
 
         self.top.add_prefix(&FileProperties::new(self.region, &self.info).encode_to_vec());
-        let mut top = FORMAT.begin(write_id(self.hold.file));
+        let format = if self.encoder.encodes_prefixes() { PREFIX_ENCODED_FORMAT } else { FORMAT };
+        let mut top = format.begin(write_id(self.hold.file));
         let index = Bytes::copy_from_slice(self.top.seal());
         top.extend_from_slice(&index);
         self.info.index_offset = self.info.bytes;
-        let tail = [&FORMAT.finish(top)[..], &self.info.index_offset.to_le_bytes()].concat();
+        let tail = [&format.finish(top)[..], &self.info.index_offset.to_le_bytes()].concat();
         self.info.bytes += tail.len() as u64;
         self.unsent.extend_from_slice(&tail);
         self.upload.write(self.unsent.into()).await?;
@@ -171,7 +177,8 @@ impl<'a> FileWriter<'a> {
 
     fn end_block(&mut self, bound: Key<'_>, is_last: bool) {
         let block = self.block.seal();
-        let (place, stored) = append(&mut self.encoder, block, &mut self.unsent, &mut self.info.bytes);
+        let encode = |offset, out: &mut _| self.encoder.encode_block(block, offset, out);
+        let (place, stored) = append(encode, &mut self.unsent, &mut self.info.bytes);
         self.caches.add_block(chunk_id(self.hold.file, &place), block, stored);
         self.block.clear();
         index::add(&mut self.section, bound, place);
@@ -179,7 +186,8 @@ impl<'a> FileWriter<'a> {
         if is_last || self.section.groups() >= SECTION_BLOCKS || self.section_keys.len() >= SECTION_KEYS {
             let bits = if self.info.has_column_filter { bloom::BITS_PER_NONCE } else { bloom::BITS_PER_ROW };
             let section = Section::seal(&mut self.section, &bloom::build(&self.section_keys, bits));
-            let (place, stored) = append(&mut self.encoder, section, &mut self.unsent, &mut self.info.bytes);
+            let encode = |offset, out: &mut _| self.encoder.encode(section, offset, out);
+            let (place, stored) = append(encode, &mut self.unsent, &mut self.info.bytes);
             self.caches.add_section(chunk_id(self.hold.file, &place), section, stored);
             self.section.clear();
             self.section_keys.clear();
@@ -190,13 +198,12 @@ impl<'a> FileWriter<'a> {
 
 /// The chunk's place in the file, and its bytes.
 fn append<'a>(
-    encoder: &mut ChunkEncoder,
-    plain: &[u8],
+    encode: impl FnOnce(u64, &mut Vec<u8>),
     unsent: &'a mut Vec<u8>,
     file_bytes: &mut u64,
 ) -> (Range<u64>, &'a [u8]) {
     let (offset, before) = (*file_bytes, unsent.len());
-    encoder.encode(plain, offset, unsent);
+    encode(offset, unsent);
     *file_bytes += (unsent.len() - before) as u64;
     (offset..*file_bytes, &unsent[before..])
 }

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use staffa_bucket::faults::Faults;
 use staffa_model::filter::CompareOp;
-use staffa_model::{Condition, DeleteTarget, Edit, ErrorKind, Get, Mutation, SchemaChange, TimeRange};
+use staffa_model::{
+    ClusterVersion, Condition, DeleteTarget, Edit, ErrorKind, Get, Mutation, Scan, SchemaChange, TimeRange,
+};
 use tokio::time::Instant;
 
 use crate::harness::{Rig, START_MS, schema};
@@ -156,4 +158,23 @@ async fn writers_are_slowed_before_memory_stops_them_and_a_flush_lets_them_go() 
     assert!(slowed < waits.len() / 5 && time > Duration::from_secs(5), "{slowed} of {} in {time:?}", waits.len());
     rig.region.flush().await.unwrap();
     assert_eq!(put(0).await, Some(Duration::ZERO));
+}
+
+#[tokio::test(start_paused = true)]
+async fn keys_lose_their_shared_prefixes_once_every_server_can_read_that() {
+    let mut sizes = Vec::new();
+    for version in [ClusterVersion::HISTORY, ClusterVersion::PREFIX_ENCODING] {
+        let mut rig = Rig::simple(&[("COMPRESSION", "NONE"), ("DATA_BLOCK_ENCODING", "FAST_DIFF")]).await;
+        rig.engine.set_cluster_version(version);
+        let keys: Vec<_> = (0..1000).map(|number| format!("com.example.www/articles/2027/{number:04}")).collect();
+        for key in &keys {
+            drop(rig.region.apply(&Mutation::new(key.clone()).put("f", "q", "v")).await.unwrap());
+        }
+        rig.region.flush().await.unwrap();
+        rig.crash_and_reopen().await.unwrap();
+        let rows = rig.scan(&Scan::all()).await.unwrap();
+        assert!(rows.iter().map(|row| row.key()).eq(keys.iter().map(String::as_bytes)));
+        sizes.push(rig.region.load().file_bytes);
+    }
+    assert!(sizes[1] < sizes[0] / 2, "{sizes:?}");
 }

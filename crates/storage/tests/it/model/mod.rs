@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use bytes::Bytes;
 use staffa_env::Clock;
-use staffa_model::{Get, Row, Scan};
+use staffa_model::{ClusterVersion, Get, Row, Scan};
 use staffa_storage::Compaction;
 
 use self::draw::Draw;
@@ -32,11 +32,14 @@ impl Game {
         let block_bytes = ["1024", "4096", "65536"][seed as usize % 3];
         let mut schema = schema(&Family::EACH.map(|family| (family.name(), family.settings())));
         for family in Family::EACH {
-            schema = schema.with_family(family.name(), &[("BLOCKSIZE", block_bytes)]).unwrap();
+            let encoding = ("DATA_BLOCK_ENCODING", ["NONE", "FAST_DIFF"][seed as usize / 2 % 2]);
+            schema = schema.with_family(family.name(), &[("BLOCKSIZE", block_bytes), encoding]).unwrap();
         }
         let flush_bytes = [20 << 10, 60 << 10, 200 << 10, usize::MAX][seed as usize % 4];
         let draw = Draw::new(seed);
-        Self { rig: Rig::new(seed, schema).await, oracle: Oracle::default(), draw, flush_bytes, during_scan: None }
+        let rig = Rig::new(seed, schema).await;
+        rig.engine.set_cluster_version(ClusterVersion::LATEST);
+        Self { rig, oracle: Oracle::default(), draw, flush_bytes, during_scan: None }
     }
 
     async fn step(&mut self) -> Result<(), String> {
