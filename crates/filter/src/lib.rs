@@ -115,6 +115,18 @@ impl CompiledFilter {
         self.edits_rows
     }
 
+    /// Whether it can reject a key, or end a scan. If not, it remembers nothing from one row to the next.
+    #[inline]
+    pub fn can_end(&self) -> bool {
+        self.traits.can_end
+    }
+
+    /// Forgets the cells that it has been shown of this row, which is to be started again.
+    pub fn forget_row(&mut self) {
+        self.root.reset();
+        self.failure = None;
+    }
+
     /// Whether nothing more in this region can pass.
     #[inline]
     pub fn is_done(&self) -> bool {

@@ -134,6 +134,13 @@ impl Block {
         cell.entry(row, &self.bytes)
     }
 
+    #[inline]
+    fn entries(&self, group: usize) -> RowEntries<'_> {
+        let (bytes, mut cell) = (&self.bytes[..self.offset(group + 1)], CellDecoder::with_base(self.base_sequence));
+        cell.end = self.offset(group);
+        RowEntries { row: take_bytes(bytes, &mut cell.end), bytes, cell }
+    }
+
     /// The first group, from `low` on, that is not `before`.
     #[inline]
     pub fn partition_point(&self, mut low: usize, before: impl Fn(usize) -> bool) -> usize {
@@ -143,6 +150,33 @@ impl Block {
             if before(middle) { low = middle + 1 } else { high = middle }
         }
         low
+    }
+}
+
+/// The cells of one group.
+pub struct RowEntries<'a> {
+    pub row: &'a [u8],
+    bytes: &'a [u8],
+    cell: CellDecoder,
+}
+
+impl RowEntries<'_> {
+    /// Of the cells that are left.
+    #[inline]
+    pub fn size_bytes(&self) -> usize {
+        self.bytes.len() - self.cell.end
+    }
+}
+
+impl<'a> Iterator for RowEntries<'a> {
+    type Item = Entry<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Entry<'a>> {
+        (self.cell.end < self.bytes.len()).then(|| {
+            self.cell.decode(self.bytes, self.cell.end);
+            self.cell.entry(self.row, self.bytes)
+        })
     }
 }
 
@@ -228,6 +262,21 @@ impl BlockCursor {
             cell = next;
         }
         self.cell = cell;
+    }
+
+    /// Offers `take` each row from this one on but the last, which may go on in the next block, until it declines one.
+    ///
+    /// Returns how many it took. [`Self::pass_rows`] moves past them.
+    #[inline]
+    pub fn offer_rows(&self, mut take: impl FnMut(RowEntries<'_>) -> bool) -> usize {
+        (self.group..self.block.groups - 1).take_while(|&group| take(self.block.entries(group))).count()
+    }
+
+    /// Moves past one or more rows, and returns the last of them.
+    #[inline]
+    pub fn pass_rows(&mut self, rows: usize) -> &[u8] {
+        self.enter(self.group + rows);
+        self.block.row(self.group - 1)
     }
 
     /// Moves forward to the first cell at or after `target`.

@@ -11,6 +11,7 @@ use staffa_model::{Cell, CellKind, Family, FamilyId, KeepDeletedCells, Selection
 use super::fate::Fate;
 use super::markers::Markers;
 use crate::format::entry::{Entry, is_same};
+use crate::format::file_ref::FileRef;
 use crate::memstore::iterator::Horizon;
 
 /// What the reader does at a cell.
@@ -139,6 +140,29 @@ impl Matcher {
             && ttl_ms.is_none()
             && key.sequence <= self.moment.sequence
             && (self.time_range.min().max(self.oldest_unexpired)..self.time_range.max()).contains(&key.timestamp)
+    }
+
+    /// Whether every cell of the file is certain to be included, or else to be an older version of one that is.
+    pub fn includes_all_of(&self, file: &FileRef) -> bool {
+        let times = self.time_range.min().max(self.oldest_unexpired)..self.time_range.max();
+        let is_plain = !file.has_markers && !file.has_cell_ttls && file.max_sequence <= self.moment.sequence;
+        self.wants_all && is_plain && times.contains(&file.min_put_timestamp) && times.contains(&file.max_timestamp)
+    }
+
+    /// Whether it returns only some of a row's included cells, by their place.
+    pub fn counts_cells(&self) -> bool {
+        self.window != (0..u64::MAX)
+    }
+
+    #[inline]
+    pub fn wants_column(&self, qualifier: &[u8]) -> bool {
+        self.qualifiers.is_empty() || self.qualifiers.binary_search_by(|wanted| wanted[..].cmp(qualifier)).is_ok()
+    }
+
+    /// Whether it passes over the values that follow a column's first.
+    #[inline]
+    pub fn sees_one_version(&self) -> bool {
+        self.offered_versions == 1 && !self.raw
     }
 
     pub fn size_bytes(&self) -> usize {

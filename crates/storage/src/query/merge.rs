@@ -7,7 +7,7 @@ use futures::future::try_join_all;
 use smallvec::SmallVec;
 use staffa_model::Result;
 
-use crate::format::block::{Block, BlockCursor};
+use crate::format::block::{Block, BlockCursor, RowEntries};
 use crate::format::entry::{Entry, Key, KeyBuf, is_past, is_same};
 use crate::memstore::iterator::MemStoreIterator;
 use crate::storefile::FileIterator;
@@ -174,6 +174,31 @@ impl<'a> MergeIterator<'a> {
             && self.has_row_to_itself()
         {
             self.sources[source].cursor.take_lone_cells(take);
+        }
+    }
+
+    /// Offers `take` the next rows, while each lies whole in one source's block, until it declines one.
+    ///
+    /// Only for a merge that is at the start of a row. `after` becomes the lowest key above the last row that was taken.
+    #[inline]
+    pub fn take_rows(&mut self, after: &mut Vec<u8>, mut take: impl FnMut(RowEntries<'_>) -> bool) {
+        while let [ref others @ .., lowest] = self.ready[..] {
+            let (source, next) = (&self.sources[lowest], others.last().map(|&next| self.sources[next].cursor.row()));
+            let mut is_overtaken = false;
+            let taken = source.cursor.offer_rows(|entries| {
+                is_overtaken = !self.leads_for_block
+                    && (next.is_some_and(|next| next <= entries.row) || source.ends_by(entries.row, &self.stop));
+                !is_overtaken && take(entries)
+            });
+            if taken == 0 {
+                return;
+            }
+            self.sources[lowest].cursor.pass_rows(taken).clone_into(after);
+            after.push(0);
+            self.place_again(lowest);
+            if !is_overtaken {
+                return;
+            }
         }
     }
 

@@ -2,6 +2,7 @@
 
 pub mod changes;
 mod context;
+mod fast_path;
 mod fate;
 mod get;
 mod history;

@@ -122,7 +122,7 @@ pub struct RowReader<'a> {
     /// The cell that was included and not taken, when a page ends in the middle of a row.
     pub paused_at: KeyBuf,
     large_row: Option<SemaphorePermit<'a>>,
-    max_row_bytes: usize,
+    pub max_row_bytes: usize,
 }
 
 impl<'a> RowReader<'a> {
@@ -199,6 +199,14 @@ impl<'a> RowReader<'a> {
         self.merges.iter().filter_map(MergeIterator::row).min()
     }
 
+    /// What the [fast path](super::fast_path) needs, if the query reads one family and no row affects the next.
+    #[inline]
+    pub fn for_fast_path(&mut self) -> Option<(&mut MergeIterator<'a>, &Matcher, Option<&mut CompiledFilter>)> {
+        let ([merge], [matcher]) = (&mut self.merges[..], &self.query.matchers[..]) else { return None };
+        let filter = self.query.filter.as_mut();
+        (!matcher.counts_cells() && !filter.as_ref().is_some_and(|it| it.can_end())).then_some((merge, matcher, filter))
+    }
+
     /// The highest row below `stop` that has a stored cell. [`Self::restart`] must follow.
     pub async fn row_before(&mut self, stop: &[u8]) -> Result<Option<Vec<u8>>> {
         let mut last = None;
@@ -259,13 +267,19 @@ impl<'a> RowReader<'a> {
 
 #[inline]
 fn push_included(sink: &mut impl Sink, matcher: &Matcher, filter: Option<&CompiledFilter>, entry: &Entry<'_>) -> bool {
-    let length = (entry.value.len() as u32).to_be_bytes();
+    as_returned(matcher.cell(entry), filter, |cell| sink.push(cell))
+}
+
+/// Gives `take` the cell that was just included, with what the filter makes of its value.
+#[inline]
+pub(super) fn as_returned<T>(cell: Cell<'_>, filter: Option<&CompiledFilter>, take: impl FnOnce(Cell<'_>) -> T) -> T {
+    let length = (cell.value.len() as u32).to_be_bytes();
     let value = match filter.map_or(ValueForm::Whole, CompiledFilter::value_form) {
-        ValueForm::Whole => entry.value,
+        ValueForm::Whole => cell.value,
         ValueForm::Empty => &[],
         ValueForm::Length => &length,
     };
-    sink.push(Cell { value, ..matcher.cell(entry) })
+    take(Cell { value, ..cell })
 }
 
 enum Stop {

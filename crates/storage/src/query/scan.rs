@@ -11,6 +11,7 @@ use staffa_model::{
 use tokio::time::Instant;
 
 use super::context::QueryContext;
+use super::fast_path;
 use super::get::highest_in_row;
 use super::matcher::Moment;
 use super::read_point::ReadPoints;
@@ -343,7 +344,7 @@ impl Pager<'_> {
             self.reader.restart(&self.start, &self.stop);
         }
 
-        let mut next_look = 1;
+        let (mut next_look, mut tries_fast_path) = (1, !self.reversed);
         for rows_met in 0u32.. {
             if self.out.page.whole_rows >= self.out.rows_allowed {
                 return Ok(End::Scan);
@@ -372,6 +373,11 @@ impl Pager<'_> {
                 if self.reader.is_pending() {
                     self.reader.load().await?;
                 }
+                // It stops at a row that it cannot take, so the two paths take turns.
+                if std::mem::replace(&mut tries_fast_path, true) && self.take_fast_rows()? {
+                    tries_fast_path = false;
+                    continue;
+                }
                 let Some(row) = self.reader.next_row() else { return Ok(End::Region) };
                 row.clone_into(&mut self.key);
             }
@@ -394,6 +400,33 @@ impl Pager<'_> {
             self.pass(leap);
         }
         Ok(End::Full)
+    }
+
+    /// Reads the next rows for as long as they suit the fast path. Returns whether any did.
+    fn take_fast_rows(&mut self) -> Result<bool> {
+        let (out, max_row_bytes) = (&mut self.out, self.reader.max_row_bytes);
+        let Some((merge, matcher, mut filter)) = self.reader.for_fast_path() else { return Ok(false) };
+        let (scanned_before, first_only, mut finished) = (out.page.rows_scanned, out.wanted == Wanted::Count, Ok(()));
+        merge.take_rows(&mut self.start, |entries| {
+            let most_bytes = out.bytes_left.max(out.min_piece_bytes).min(max_row_bytes);
+            if out.is_full() || out.page.whole_rows >= out.rows_allowed || entries.size_bytes() >= most_bytes {
+                return false;
+            }
+            out.row.start(entries.row);
+            let is_read = fast_path::read_row(entries, matcher, filter.as_deref_mut(), first_only, &mut out.row);
+            if !is_read || out.row.size_bytes() >= most_bytes || out.row.len() > out.batch {
+                filter.iter_mut().for_each(|filter| filter.forget_row());
+                return false;
+            }
+            if let Some(Err(error)) = filter.as_mut().map(|filter| filter.finish_row(&mut out.row)) {
+                finished = Err(error);
+                return false;
+            }
+            out.page.rows_scanned += 1;
+            out.end_row();
+            true
+        });
+        finished.map(|()| out.page.rows_scanned > scanned_before)
     }
 
     /// Makes the last row that is left the current one.
