@@ -197,7 +197,8 @@ async fn assert_named_after_restart(server: &mut Server, harmed: &[PathBuf]) -> 
         Ok(()) => {
             let table = table_of(server, BRIEF).await?;
             let get = table.get(Get::new("row")).await.expect_err("the get succeeded");
-            let count = table.count(Scan::all()).await.expect_err("the count succeeded");
+            // The manifest knows the count of all rows, but not of one column's.
+            let count = table.count(Scan::all().column("f", "q")).await.expect_err("the count succeeded");
             vec![get.to_string(), count.to_string()]
         }
     };

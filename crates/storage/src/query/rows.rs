@@ -11,6 +11,7 @@ use super::matcher::{Action, Matcher, Moment};
 use super::merge::MergeIterator;
 use super::view::View;
 use crate::format::entry::{Entry, Key, KeyBuf, is_same};
+use crate::format::file_ref::FileRef;
 use crate::storefile::ReadOptions;
 
 /// A row that must be held whole needs one of a few permits to grow past this.
@@ -70,6 +71,22 @@ impl Query {
             let markers = std::mem::take(&mut matcher.markers_read);
             view.store(matcher.family).into_iter().for_each(|store| store.marker_cost.add(markers));
         }
+    }
+
+    /// How many rows it would give of `range`, and the last, if the manifest tells: they lie in files that do not
+    /// overlap, and nothing can hide one.
+    pub fn count_from_metadata<'a>(&self, view: &'a View, range: &KeyRange) -> Option<(u64, &'a [u8])> {
+        let [matcher] = &self.matchers[..] else { return None };
+        let store = view.store(matcher.family).filter(|store| store.memstores().all(|cells| cells.is_empty()))?;
+        let mut files: Vec<_> = store.files.iter().map(|file| &file.info).collect();
+        files.retain(|file| !file.range.intersect(range).is_empty());
+        files.sort_by(|one, other| one.range.start.cmp(&other.range.start));
+        let is_whole = |file: &FileRef| file.splits == 0 && file.range.intersect(range) == file.range;
+        let can_count =
+            files.iter().all(|file| file.counts.rows > 0 && is_whole(file) && matcher.includes_all_of(file))
+                && files.is_sorted_by(|one, next| one.range.stop <= next.range.start);
+        let last_row = files.last().filter(|_| can_count)?.range.stop.strip_suffix(&[0])?;
+        Some((files.iter().map(|file| file.counts.rows).sum(), last_row))
     }
 
     pub fn needs_whole_row(&self) -> bool {

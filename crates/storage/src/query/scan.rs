@@ -165,7 +165,8 @@ pub async fn scan_page(
         key: Vec::new(),
     };
     pager.out.page.restarts_row = from.mid_row && mid_row.is_none();
-    let end = if range.is_empty() { End::Region } else { pager.fill(mid_row).await? };
+    let is_read = range.is_empty() || (wanted == Wanted::Count && pager.count_from_metadata(&view, &range));
+    let end = if is_read { End::Region } else { pager.fill(mid_row).await? };
     let Pager { mut reader, out: Output { mut page, batch_cells, .. }, start, stop, .. } = pager;
 
     reader.query.report_markers(&view);
@@ -400,6 +401,14 @@ impl Pager<'_> {
             self.pass(leap);
         }
         Ok(End::Full)
+    }
+
+    /// Whether it has counted all the rows of `range` without reading them.
+    fn count_from_metadata(&mut self, view: &View, range: &KeyRange) -> bool {
+        let Output { page, page_rows, rows_allowed, .. } = &mut self.out;
+        let counted = self.reader.query.count_from_metadata(view, range);
+        let counted = counted.filter(|(rows, _)| !self.reversed && *rows < u64::min(*page_rows, *rows_allowed));
+        counted.inspect(|&(rows, last_row)| (page.whole_rows, page.last_row) = (rows, last_row.into())).is_some()
     }
 
     /// Reads the next rows for as long as they suit the fast path. Returns whether any did.

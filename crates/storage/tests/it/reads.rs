@@ -179,3 +179,19 @@ async fn a_queue_falls_due_for_compaction_when_its_markers_are_many_or_often_rea
         assert!(!rig.region.can_compact(&due));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_count_reads_no_block_unless_a_row_can_be_hidden_or_counted_twice() {
+    let mut rig = Rig::simple(&[]).await;
+    let put = |row: &'static str| Mutation::new(row).put("f", "q", "v");
+    let steps =
+        [(put("a"), 1, false), (put("b"), 2, false), (put("a"), 2, true), (Mutation::new("b").delete_row(), 1, true)];
+    for (write, rows, reads) in steps {
+        rig.region.mutate(&write).await.unwrap();
+        rig.engine.close_region(&rig.region).await.unwrap();
+        rig.crash_and_reopen().await.unwrap();
+        let (before, page) = (rig.store.requests(), rig.region.count(&Scan::all(), None).await.unwrap());
+        assert_eq!((page.rows, rig.store.requests() > before), (rows, reads), "{write:?}");
+        assert_eq!(page.last_row, ["a", "b"][rows as usize - 1]);
+    }
+}
