@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
 
 use bytes::Bytes;
 use foldhash::fast::FixedState;
@@ -29,6 +30,8 @@ pub trait DiskCache: Send + Sync + std::fmt::Debug {
 
 const TYPICAL_BLOCK_BYTES: usize = 16 << 10;
 const ENTRY_BYTES: u64 = 160;
+/// Data takes room back from sections while it misses this many times as often.
+const BLOCK_MISSES_PER_SECTION_MISS: u32 = 16;
 
 #[derive(Clone)]
 pub struct ByMemory;
@@ -46,19 +49,22 @@ impl Weighter<BlockId, Bytes> for ByMemory {
 
 impl Weighter<BlockId, Arc<Section>> for ByMemory {
     fn weight(&self, _: &BlockId, section: &Arc<Section>) -> u64 {
-        weight(size_of::<Section>() + section.bytes)
+        ENTRY_BYTES + (size_of::<Section>() + section.bytes) as u64 * 9 / 8
     }
 }
 
 /// Its hasher has no random seed, so that a simulation replays.
 pub(super) type Tier<T> = Cache<BlockId, T, ByMemory, FixedState>;
 
-/// Sections are kept apart, so that no amount of data evicts an index or a Bloom filter.
+/// Sections are kept apart, so that a scan's data evicts no index or Bloom filter within their least share.
 pub struct BlockCache {
     blocks: Tier<Bytes>,
     /// Blocks of `IN_MEMORY` families, which nothing evicts. Those that do not fit go with the rest.
     resident: Tier<Bytes>,
     pub(super) sections: Tier<Arc<Section>>,
+    least_section_bytes: u64,
+    /// How much more room the sections have earned since the last resize, or lost.
+    section_demand: AtomicI64,
 }
 
 fn tier<T: Clone>(bytes: usize) -> Tier<T>
@@ -78,9 +84,21 @@ where
 }
 
 impl BlockCache {
-    /// Sections may take up to `section_bytes` of the `bytes`, and `IN_MEMORY` families a quarter, as in HBase.
+    /// Sections may always take `section_bytes` of the `bytes`, and `IN_MEMORY` families a quarter, as in HBase.
     pub fn new(bytes: usize, section_bytes: usize) -> Self {
-        Self { blocks: tier(bytes), resident: tier(bytes / 4), sections: tier(section_bytes) }
+        let (blocks, resident, sections) = (tier(bytes), tier(bytes / 4), tier(section_bytes));
+        Self { blocks, resident, sections, least_section_bytes: section_bytes as u64, section_demand: 0.into() }
+    }
+
+    /// Sections that do not fit take room from data, since every read needs one for each of its files.
+    pub(super) fn note_section_miss(&self, id: BlockId) {
+        if !self.has_room_for_sections() {
+            self.section_demand.fetch_add(id.length.into(), Ordering::Relaxed);
+        }
+    }
+
+    pub(super) fn note_block_miss(&self, id: BlockId) {
+        self.section_demand.fetch_sub((id.length / BLOCK_MISSES_PER_SECTION_MISS).into(), Ordering::Relaxed);
     }
 
     #[inline]
@@ -116,7 +134,13 @@ impl BlockCache {
     }
 
     pub fn resize(&self, bytes: usize) {
-        self.blocks.set_capacity((bytes as u64).saturating_sub(self.sections.weight() + self.resident.weight()));
+        let (room, least) = ((bytes as u64).saturating_sub(self.resident.weight()), self.least_section_bytes);
+        let wanted = self.sections.capacity().saturating_add_signed(self.section_demand.swap(0, Ordering::Relaxed));
+        let section_bytes = wanted.min(room / 16 * 15).min(self.sections.weight() + least).max(least);
+        self.sections.set_capacity(section_bytes);
+        // Data may use what the sections leave of their least share, but not the room that they are growing into.
+        let reserved = if section_bytes > least { section_bytes } else { 0 };
+        self.blocks.set_capacity(room.saturating_sub(reserved.max(self.sections.weight())));
     }
 
     pub fn bytes(&self) -> u64 {
@@ -149,5 +173,31 @@ impl BlockCache {
         self.blocks.retain(|block, _| !files.contains(&block.file));
         self.resident.retain(|block, _| !files.contains(&block.file));
         self.sections.retain(|block, _| !files.contains(&block.file));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use staffa_model::LogId;
+
+    use super::*;
+
+    const MIB: usize = 1 << 20;
+
+    #[test]
+    fn sections_that_miss_take_room_from_data_and_give_it_back() {
+        let cache = BlockCache::new(16 * MIB, 2 * MIB);
+        let id = |offset| BlockId { file: FileId { wal: LogId(1), number: 1 }, offset, length: 16 << 10 };
+        let section = Arc::new(Section::new(vec![0; 16 << 10].into()));
+        for offset in 0..10_000 {
+            cache.note_section_miss(id(offset));
+            cache.sections.insert(id(offset), section.clone());
+            cache.resize(16 * MIB);
+            assert!(cache.sections.weight() + cache.blocks.capacity() < (16 * MIB + 4096) as u64);
+        }
+        assert_eq!(cache.sections.capacity(), 15 * MIB as u64);
+        (0..20_000).for_each(|offset| cache.note_block_miss(id(offset)));
+        cache.resize(16 * MIB);
+        assert_eq!(cache.sections.capacity(), 2 * MIB as u64);
     }
 }

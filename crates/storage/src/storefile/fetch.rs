@@ -56,6 +56,8 @@ pub struct ChunkReader<'a> {
     pub was_cached: bool,
     /// Whether the misses that a compaction would have saved add to the file's read cost.
     pub is_charged: bool,
+    /// Whether what the reader misses says what the cache should hold.
+    pub caches_blocks: bool,
     /// What has been read since the last jump.
     run: Range<u64>,
     /// Only a reader that misses the cache needs it.
@@ -71,7 +73,16 @@ struct Missed {
 
 impl<'a> ChunkReader<'a> {
     pub fn new(source: &'a BlockSource, file: &'a StoreFile) -> Self {
-        Self { source, file, is_reversed: false, was_cached: false, is_charged: false, run: 0..0, missed: None }
+        Self {
+            source,
+            file,
+            is_reversed: false,
+            was_cached: false,
+            is_charged: false,
+            caches_blocks: false,
+            run: 0..0,
+            missed: None,
+        }
     }
 
     pub async fn section(&mut self, place: Range<u64>) -> Result<Arc<Section>> {
@@ -82,7 +93,12 @@ impl<'a> ChunkReader<'a> {
                 Ok(section)
             }
             // Boxed, so that the futures of reads that hit the cache stay small.
-            None => Box::pin(source.cache.sections.get_or_insert_async(&id, self.fetch_section(id))).await,
+            None => {
+                if self.caches_blocks {
+                    source.cache.note_section_miss(id);
+                }
+                Box::pin(source.cache.sections.get_or_insert_async(&id, self.fetch_section(id))).await
+            }
         }
     }
 
@@ -135,6 +151,9 @@ impl<'a> ChunkReader<'a> {
             return Ok(block.clone());
         }
         source.metrics.misses.inc();
+        if options.cache_blocks {
+            source.cache.note_block_miss(id);
+        }
         missed.stream = missed.stream.take().filter(|stream| stream.is_near(&place_of(id)));
         if missed.stream.is_none() && options.only_row.is_none() {
             let direction = if self.is_reversed { Direction::Backward } else { Direction::Forward };

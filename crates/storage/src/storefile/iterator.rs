@@ -29,7 +29,9 @@ pub struct FileIterator<'a> {
 
 impl<'a> FileIterator<'a> {
     pub fn new(source: &'a BlockSource, file: &'a StoreFile, options: ReadOptions) -> Self {
-        Self { chunks: ChunkReader::new(source, file), options, section: None, block: 0 }
+        let mut chunks = ChunkReader::new(source, file);
+        chunks.caches_blocks = options.cache_blocks;
+        Self { chunks, options, section: None, block: 0 }
     }
 
     pub fn info(&self) -> &'a FileRef {

@@ -19,7 +19,7 @@ pub struct BlockSource {
 }
 
 impl BlockSource {
-    /// Of `memory_bytes`, the cache takes three quarters, up to an eighth of it for indexes, and read-ahead a sixteenth.
+    /// Of `memory_bytes`, the cache takes three quarters, at first an eighth for indexes, and read-ahead a sixteenth.
     pub fn new(bucket: Bucket, memory_bytes: usize, disk_cache: Option<Arc<dyn DiskCache>>) -> Result<Arc<Self>> {
         Ok(Arc::new(Self {
             bucket,
