@@ -60,6 +60,7 @@ async fn open(layout: Layout) -> Result<Arc<Region>, Box<dyn Error>> {
         lease: LeaseTerms::ByManifest(Duration::ZERO),
         disk_cache: None,
         journal: None,
+        background: None,
     };
     let region = RegionInfo { id, table: table.schema.name().clone(), table_id: table.id, range: KeyRange::all() };
     Manifest::create(&bucket, &region).await?;

@@ -5,6 +5,10 @@ use std::time::Duration;
 
 use staffa_model::Limits;
 use staffa_storage::{DiskCache, JournalClient};
+use tokio::runtime::Handle;
+
+/// Each flush and compaction has an upload's buffers, which must fit in what the caches leave of the budget.
+const BUDGET_PER_REWRITE_BYTES: usize = 512 << 20;
 
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -32,6 +36,8 @@ pub struct Config {
     pub disk_cache: Option<Arc<dyn DiskCache>>,
     /// How to reach journal nodes, in a cluster that can have them.
     pub journal: Option<Arc<dyn JournalClient>>,
+    /// Where flushes and compactions run, if not on the threads that answer requests.
+    pub background: Option<Handle>,
 }
 
 impl Config {
@@ -50,7 +56,14 @@ impl Config {
             is_coordinated: false,
             disk_cache: None,
             journal: None,
+            background: None,
         }
+    }
+
+    /// How many compactions run at once, and how many large flushes. Together they can use every background thread.
+    pub(crate) fn parallel_rewrites(&self) -> u32 {
+        let threads = self.background.as_ref().map_or(0, |threads| threads.metrics().num_workers());
+        (threads / 2).min(self.memory_bytes / BUDGET_PER_REWRITE_BYTES).max(2) as u32
     }
 
     /// For a server of a cluster. Its WAL is shorter, since a failover waits for it to be read.

@@ -83,14 +83,16 @@ impl RegionServer {
             true => LeaseTerms::Coordinated(config.lease),
             false => LeaseTerms::ByManifest(if bucket.is_exclusive() { Duration::ZERO } else { config.lease }),
         };
-        let (disk_cache, journal) = (config.disk_cache.clone(), config.journal.clone());
-        let options = Options { memory_bytes, limits, max_wal_requests_per_second, lease, disk_cache, journal };
+        let Config { disk_cache, journal, background, .. } = config.clone();
+        let options =
+            Options { memory_bytes, limits, max_wal_requests_per_second, lease, disk_cache, journal, background };
         let engine = Engine::start(bucket.clone(), options).await?;
         let info = ServerInfo { log: engine.wal_id(), address };
         let leases = Leases::new(bucket.env().clone(), lease, coordinator);
 
         let server = Arc::new_cyclic(|this| Self {
             this: this.clone(),
+            scheduler: Scheduler::new(config.parallel_rewrites()),
             scans: Semaphore::new((memory_bytes / BUDGET_PER_SCAN_BYTES).max(4)),
             config,
             info,
@@ -101,7 +103,6 @@ impl RegionServer {
             engine,
             leases,
             hosted: Hosted::default(),
-            scheduler: Scheduler::default(),
             metrics,
             epoch: AtomicU64::new(0),
             region_locks: RegionLocks::default(),

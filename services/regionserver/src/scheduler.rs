@@ -17,8 +17,8 @@ use tokio::time::{Instant, MissedTickBehavior};
 use crate::RegionServer;
 
 const TICK: Duration = Duration::from_secs(1);
-/// Two large flushes run at once, or this many small ones, whose time goes in waiting for the bucket.
-const FLUSH_SHARES: u32 = 32;
+/// This many small flushes, whose time goes in waiting for the bucket, run in the place of a large one.
+const LARGE_FLUSH_SHARES: u32 = 16;
 const SMALL_FLUSH_BYTES: usize = 1 << 20;
 /// A round looks at every region, so with many of them, events are let gather first.
 const PAUSE_PER_1000_REGIONS: Duration = Duration::from_millis(5);
@@ -28,7 +28,6 @@ const QUIET_AFTER_OPEN: Duration = Duration::from_millis(250);
 /// bounds the requests.
 const PIN_PATIENCE: Duration = Duration::from_secs(10);
 const FEW_REGIONS: usize = 16;
-const COMPACTIONS_AT_ONCE: u32 = 2;
 const HISTORY_JOBS_AT_ONCE: u32 = 4;
 const FLUSH_RETRY: Duration = Duration::from_millis(500);
 const COMPACTION_RETRY: Duration = Duration::from_secs(30);
@@ -36,6 +35,8 @@ const WARN_EVERY: Duration = Duration::from_secs(10);
 
 /// What the scheduler shares with the master's requests.
 pub struct Scheduler {
+    /// How many compactions run at once, and how many large flushes.
+    at_once: u32,
     flush_turns: Semaphore,
     compaction_turns: Semaphore,
     /// At most one of each kind for a region.
@@ -48,11 +49,12 @@ pub struct Scheduler {
     last_open: Mutex<Option<Instant>>,
 }
 
-impl Default for Scheduler {
-    fn default() -> Self {
+impl Scheduler {
+    pub fn new(at_once: u32) -> Self {
         Self {
-            flush_turns: Semaphore::new(FLUSH_SHARES as usize),
-            compaction_turns: Semaphore::new(COMPACTIONS_AT_ONCE as usize),
+            at_once,
+            flush_turns: Semaphore::new((at_once * LARGE_FLUSH_SHARES) as usize),
+            compaction_turns: Semaphore::new(at_once as usize),
             requested: Mutex::default(),
             started: Mutex::default(),
             compactions_off: AtomicBool::new(false),
@@ -60,9 +62,7 @@ impl Default for Scheduler {
             last_open: Mutex::default(),
         }
     }
-}
 
-impl Scheduler {
     pub fn request(&self, region: RegionId, compaction: Compaction) {
         self.requested.lock().insert((region, compaction));
         self.wake.notify_one();
@@ -156,7 +156,7 @@ fn is_small(backlog: &Backlog) -> bool {
 }
 
 fn flush_shares(backlog: &Backlog) -> u32 {
-    if is_small(backlog) { 1 } else { FLUSH_SHARES / 2 }
+    if is_small(backlog) { 1 } else { LARGE_FLUSH_SHARES }
 }
 
 /// Tells the small regions, such as an idle meta, that alone keep flushed edits in the WAL, and have for too long.
@@ -256,7 +256,9 @@ impl RegionServer {
             excess = excess.saturating_sub(backlog.active_bytes);
             if (is_due || pins_wal(&backlog)) && jobs.may_start(job) {
                 let (region, shares) = (region.clone(), flush_shares(&backlog));
-                if jobs.shares(|job| matches!(job, Job::Flush(_))) + shares > FLUSH_SHARES {
+                if jobs.shares(|job| matches!(job, Job::Flush(_))) + shares
+                    > self.scheduler.at_once * LARGE_FLUSH_SHARES
+                {
                     return;
                 }
                 let flush = async move {
@@ -278,7 +280,7 @@ impl RegionServer {
             let id = region.info().id;
             region.update_write_stall(threshold);
             if !jobs.may_start(Job::Compact(id))
-                || jobs.shares(|job| matches!(job, Job::Compact(_))) >= COMPACTIONS_AT_ONCE
+                || jobs.shares(|job| matches!(job, Job::Compact(_))) >= self.scheduler.at_once
             {
                 continue;
             }

@@ -20,7 +20,7 @@ pub async fn run(settings: Settings, mut signals: StopSignals) -> Result<()> {
     let (monitor, address) = (ports.monitor(), ports.grpc_address().to_string());
     bucket.register_metrics(monitor.registry()).map_err(internal)?;
 
-    let mut config = storage.config(Config::new, process, data);
+    let mut config = storage.config(Config::new, process, data)?;
     let mut master_config = regions.config(data);
     replication.apply(bucket.env(), &mut master_config.replication);
     master_config.console = console.is_on().then(|| ports.http_address().to_string());

@@ -7,7 +7,7 @@ use crate::format::entry::Key;
 use crate::query::merge::MergeIterator;
 use crate::storefile::{FileWriter, StoreFile};
 
-/// Requests share the thread, so a rewrite pauses after about this much input.
+/// Other work shares the thread, so a rewrite pauses after about this much input.
 const BYTES_PER_TURN: usize = 128 << 10;
 
 /// Writes the cells of `merge` that `matcher` keeps. There is no file if it keeps none.

@@ -75,7 +75,7 @@ impl Region {
             region.context.note_room();
             done.map_err(|error| error.context(format_args!("cannot compact {region}")))
         };
-        self.context.run_to_end(work).await
+        self.context.run_in_background(work).await
     }
 
     /// The most files that any family has in one window of time, where they are to be merged.

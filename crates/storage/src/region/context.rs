@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
+use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use staffa_bucket::Bucket;
 use staffa_env::Env;
 use staffa_model::{ClusterVersion, Error, ErrorKind, Family, FileId, Limits, LogId, PeerNeeds, RegionInfo, Result};
+use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 use super::locks::RowLocks;
@@ -35,6 +37,8 @@ pub struct Options {
     pub lease: LeaseTerms,
     pub disk_cache: Option<Arc<dyn DiskCache>>,
     pub journal: Option<Arc<dyn JournalClient>>,
+    /// Where flushes and compactions run, if not on their caller's threads.
+    pub background: Option<Handle>,
 }
 
 pub struct RegionContext {
@@ -56,6 +60,7 @@ pub struct RegionContext {
     /// The manifests of the last few split WALs, which never change. A failover reads one for every region.
     split_wals: Mutex<BTreeMap<LogId, Arc<WalManifest>>>,
     last_file: AtomicU64,
+    background: Option<Handle>,
     stop_cause: OnceLock<Error>,
     stopping: CancellationToken,
 }
@@ -81,6 +86,7 @@ impl RegionContext {
             peer_needs: Mutex::default(),
             split_wals: Mutex::default(),
             last_file: 0.into(),
+            background: options.background.clone(),
             stop_cause: OnceLock::new(),
             stopping: CancellationToken::new(),
             bucket,
@@ -119,11 +125,24 @@ impl RegionContext {
     }
 
     /// Runs `work` to its end even if the caller goes away, as anything that makes a compare-and-swap must.
-    pub async fn run_to_end<T: Send + 'static>(
+    pub fn run_to_end<T: Send + 'static>(
         &self,
         work: impl Future<Output = Result<T>> + Send + 'static,
-    ) -> Result<T> {
-        match tokio::spawn(self.stopping.clone().run_until_cancelled_owned(work)).await {
+    ) -> impl Future<Output = Result<T>> {
+        self.run_on(Handle::current(), Box::pin(work))
+    }
+
+    /// As [`Self::run_to_end`], for work that would hold requests up.
+    pub fn run_in_background<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> impl Future<Output = Result<T>> {
+        self.run_on(self.background.clone().unwrap_or_else(Handle::current), Box::pin(work))
+    }
+
+    /// `work` is boxed, since each call that passed it on would take its size in stack.
+    async fn run_on<T: Send + 'static>(&self, threads: Handle, work: BoxFuture<'static, Result<T>>) -> Result<T> {
+        match threads.spawn(self.stopping.clone().run_until_cancelled_owned(work)).await {
             Ok(Some(result)) => result,
             Ok(None) => Err(has_stopped(self.stop_cause.wait())),
             Err(error) => Err(ErrorKind::Internal.error(format!("a task failed: {error}"))),

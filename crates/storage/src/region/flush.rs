@@ -55,13 +55,13 @@ impl Region {
     /// Puts every edit so far in StoreFiles, and frees the WALs of earlier owners.
     pub async fn flush(self: &Arc<Self>) -> Result<()> {
         let region = self.clone();
-        self.context.run_to_end(async move { region.flush_through_now().await }).await
+        self.context.run_in_background(async move { region.flush_through_now().await }).await
     }
 
     /// As [`Self::flush`], for a region that keeps other regions' flushed edits in the WAL. It makes no other one due.
     pub async fn flush_to_trim(self: &Arc<Self>) -> Result<()> {
         let region = self.clone();
-        self.context.run_to_end(async move { region.flush_backlog().await }).await
+        self.context.run_in_background(async move { region.flush_backlog().await }).await
     }
 
     /// Not to be dropped half way.

@@ -54,6 +54,7 @@ pub fn options() -> Options {
         lease: LeaseTerms::ByManifest(Duration::ZERO),
         disk_cache: None,
         journal: None,
+        background: None,
     }
 }
 

@@ -8,7 +8,7 @@ use bytesize::ByteSize;
 use clap::{ArgAction, Args, value_parser};
 use staffa_bucket::{Bucket, Options};
 use staffa_env::Env;
-use staffa_model::{Error, Limits, Result};
+use staffa_model::{Error, ErrorKind, Limits, Result};
 use staffa_regionserver::DiskCache;
 use staffa_rpc_server::ServerLimits;
 use tracing_subscriber::filter::Targets;
@@ -168,14 +168,17 @@ impl StorageSettings {
         Some(Arc::new(cache.inspect_err(|error| tracing::warn!(%error, "running with no disk cache")).ok()?))
     }
 
-    /// `defaults` is given the memory budget.
+    /// `defaults` is given the memory budget. It starts the background threads, which last as long as the process.
     pub fn config(
         &self,
         defaults: fn(usize) -> staffa_regionserver::Config,
         process: &ProcessSettings,
         data: &DataSettings,
-    ) -> staffa_regionserver::Config {
+    ) -> Result<staffa_regionserver::Config> {
+        let threads = tokio::runtime::Builder::new_multi_thread().enable_all().thread_name("background").build();
+        let threads = threads.map_err(|error| ErrorKind::Internal.error(format!("cannot start threads: {error}")))?;
         let mut config = defaults(process.memory());
+        config.background = Some(Box::leak(Box::new(threads)).handle().clone());
         config.limits = process.limits();
         config.lease = data.lease;
         set(&mut config.flush_bytes, self.flush_size);
@@ -184,7 +187,7 @@ impl StorageSettings {
         set(&mut config.major_compaction_period, self.major_compaction_period);
         set(&mut config.max_wal_requests_per_second, self.max_log_requests_per_second);
         set(&mut config.max_wal_segments, self.max_log_slots.map(|slots| slots as usize));
-        config
+        Ok(config)
     }
 }
 

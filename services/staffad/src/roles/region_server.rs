@@ -70,7 +70,7 @@ async fn keep_serving(
     address: &str,
     current: &Current<RegionServer>,
 ) -> Result<()> {
-    let mut config = settings.storage.config(Config::coordinated, &settings.process, &settings.data);
+    let mut config = settings.storage.config(Config::coordinated, &settings.process, &settings.data)?;
     config.journal = Some(member.journal_client());
     config.disk_cache = settings.storage.open_disk_cache(cluster).await;
     loop {
