@@ -4,9 +4,9 @@ use async_trait::async_trait;
 use staffa_api::{Admin, AdminRequest, AdminResponse, Call, Locator, Tables};
 use staffa_model::{
     BulkLoadPart, BulkLoadProgress, Cell, CellKind, ChangePage, ChangeRead, Condition, CountPage, Filter, Get,
-    KeyRange, Limits, MultiRowMutation, Mutation, Namespace, Operation, Outcome, RegionId, RegionInfo, RegionLocation,
-    Result, Row, RowBuilder, RowTarget, Scan, ScanPage, ScanPosition, TableId, TableInfo, TableName, TableSchema,
-    TableState,
+    KeyRange, Limits, Located, MultiRowMutation, Mutation, Namespace, Operation, Outcome, RegionId, RegionInfo,
+    RegionLocation, Result, Row, RowBuilder, RowTarget, Scan, ScanPage, ScanPosition, TableId, TableInfo, TableName,
+    TableSchema, TableState,
 };
 
 use crate::run_filter;
@@ -91,8 +91,8 @@ impl Tables for Canned {
 
 #[async_trait]
 impl Locator for Canned {
-    async fn locate(&self, _: &Call, table: &TableName, _: RowTarget<'_>) -> Result<RegionLocation> {
-        Ok(region(table))
+    async fn locate(&self, _: &Call, table: &TableName, _: RowTarget<'_>, _: u32) -> Result<Located> {
+        Ok(region(table).into())
     }
 }
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use staffa_api::{Admin, AdminExt, AdminRequest, AdminResponse, Call, Locator};
 use staffa_model::{
-    AdminCommand, Caller, ClusterStatus, Grant, Namespace, RegionLocation, Result, Rights, RowTarget, Scope,
-    SnapshotInfo, TableInfo, TableName, TokenDigest,
+    AdminCommand, Caller, ClusterStatus, Grant, Located, Namespace, Result, Rights, RowTarget, Scope, SnapshotInfo,
+    TableInfo, TableName, TokenDigest,
 };
 use tokio::time::Instant;
 
@@ -170,7 +170,7 @@ fn trim_grants(all: &mut Vec<Grant>, permissions: &EffectivePermissions<'_>) {
 
 #[async_trait]
 impl<T: Locator + ?Sized> Locator for Guard<T> {
-    async fn locate(&self, call: &Call, table: &TableName, target: RowTarget<'_>) -> Result<RegionLocation> {
-        self.service.locate(&self.about(call, "locate", table).await?, table, target).await
+    async fn locate(&self, call: &Call, table: &TableName, target: RowTarget<'_>, neighbours: u32) -> Result<Located> {
+        self.service.locate(&self.about(call, "locate", table).await?, table, target, neighbours).await
     }
 }

@@ -2,8 +2,8 @@
 
 use async_trait::async_trait;
 use staffa_model::{
-    BulkLoadPart, BulkLoadProgress, ChangePage, ChangeRead, CountPage, Get, MultiRowMutation, Mutation, Operation,
-    Outcome, RegionLocation, Result, Row, RowTarget, Scan, ScanPage, ScanPosition, TableName,
+    BulkLoadPart, BulkLoadProgress, ChangePage, ChangeRead, CountPage, Get, Located, MultiRowMutation, Mutation,
+    Operation, Outcome, Result, Row, RowTarget, Scan, ScanPage, ScanPosition, TableName,
 };
 
 use crate::call::Call;
@@ -49,6 +49,8 @@ pub trait Tables: Send + Sync {
 /// Finds regions.
 #[async_trait]
 pub trait Locator: Send + Sync {
-    /// The region at `target`, from meta and no cache. Fails with `TableNotFound` or `TableDisabled`.
-    async fn locate(&self, call: &Call, table: &TableName, target: RowTarget<'_>) -> Result<RegionLocation>;
+    /// The region at `target` and up to so many `neighbours`, from meta and no cache.
+    ///
+    /// Fails with `TableNotFound` or `TableDisabled`.
+    async fn locate(&self, call: &Call, table: &TableName, target: RowTarget<'_>, neighbours: u32) -> Result<Located>;
 }

@@ -28,7 +28,8 @@ impl HbaseRpc {
         if let Some(known) = self.known_regions.get(&named.id).filter(is_named) {
             return Ok(known.range);
         }
-        let region = self.backend.locator.locate(call, &named.table, RowTarget::At(&named.start)).await?.region;
+        let region =
+            self.backend.locator.locate(call, &named.table, RowTarget::At(&named.start), 0).await?.location.region;
         if !is_named(&region) {
             return Err(ErrorKind::NotServing
                 .error(format!("table {} no longer has region {}", named.table, named.id))

@@ -150,6 +150,20 @@ pub struct RegionLocation {
     pub server: Option<ServerInfo>,
 }
 
+/// The answer to a look-up.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Located {
+    pub location: RegionLocation,
+    /// The regions that a scan from there would come to next.
+    pub neighbours: Vec<RegionLocation>,
+}
+
+impl From<RegionLocation> for Located {
+    fn from(location: RegionLocation) -> Self {
+        Self { location, neighbours: Vec::new() }
+    }
+}
+
 /// What an open region holds and has done since it opened.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]

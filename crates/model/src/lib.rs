@@ -38,8 +38,8 @@ pub use changes::{
     Change, ChangeBatch, ChangeKind, ChangePage, ChangePosition, ChangeRead, ChangeSelection, ChangeStart, PageStart,
 };
 pub use cluster::{
-    BlockId, ClusterVersion, FileId, JournalId, JournalNode, JournalUse, LogId, RegionId, RegionInfo, RegionLoad,
-    RegionLocation, RowTarget, ServerInfo, ServerLoad, SnapshotId, TableId,
+    BlockId, ClusterVersion, FileId, JournalId, JournalNode, JournalUse, Located, LogId, RegionId, RegionInfo,
+    RegionLoad, RegionLocation, RowTarget, ServerInfo, ServerLoad, SnapshotId, TableId,
 };
 pub use error::{Error, ErrorKind, Result};
 pub use filter::Filter;

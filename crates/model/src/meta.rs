@@ -120,15 +120,20 @@ pub fn parse_snapshot(row: &Row) -> Result<SnapshotInfo> {
     Ok(SnapshotInfo { name, id: SnapshotId(id), table, created_ms, bytes, is_importing, ttl_seconds })
 }
 
-/// The scan whose only row, if the table exists, is the region at `target`.
-pub fn locate_scan(table: &TableName, target: RowTarget<'_>) -> Scan {
-    let mut range = KeyRange::prefix(region_key(table, b""));
+/// The scans whose first row, if the table exists, is the region at `target`. Its neighbours follow, 100 at most.
+pub fn locate_scans(table: &TableName, target: RowTarget<'_>, neighbours: u32) -> (Scan, Option<Scan>) {
+    let (all, neighbours) = (KeyRange::prefix(region_key(table, b"")), u64::from(neighbours.min(100)));
+    let mut range = all.clone();
     match target {
         RowTarget::At(key) => range.stop = key_after(&region_key(table, key)),
         RowTarget::Before([]) => {}
         RowTarget::Before(key) => range.stop = region_key(table, key),
     }
-    Scan::new(range).reversed().limit(1)
+    let (later, back) = (KeyRange::new(range.stop.clone(), all.stop), Scan::new(range).reversed());
+    match target {
+        RowTarget::At(_) => (back.limit(1), (neighbours > 0).then(|| Scan::new(later).limit(neighbours))),
+        RowTarget::Before(_) => (back.limit(1 + neighbours), None),
+    }
 }
 
 /// A [`TableInfo`] as it is stored.

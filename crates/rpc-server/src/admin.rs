@@ -282,10 +282,14 @@ pub(crate) struct LocatorApi(pub Arc<dyn Locator>, pub ClusterIdSource);
 #[async_trait]
 impl LocatorService for LocatorApi {
     async fn locate(&self, request: Request<wire::LocateRequest>) -> Reply<wire::LocateResponse> {
-        let wire::LocateRequest { table, key, before } = request.get_ref();
+        let wire::LocateRequest { table, key, before, neighbours } = request.get_ref();
         let target = if *before { RowTarget::Before(key) } else { RowTarget::At(key) };
-        let location = self.0.locate(&requested_or_default(&request), &table.parse().map_err(to_status)?, target).await;
-        let mut response = respond(location.map(|location| wire::LocateResponse { location: Some(location.into()) }))?;
+        let (call, table) = (requested_or_default(&request), table.parse().map_err(to_status)?);
+        let mut response =
+            respond(self.0.locate(&call, &table, target, *neighbours).await.map(|found| wire::LocateResponse {
+                location: Some(found.location.into()),
+                neighbours: found.neighbours.into_iter().map(Into::into).collect(),
+            }))?;
         cluster_header::write(&self.1, response.metadata_mut());
         Ok(response)
     }

@@ -13,8 +13,8 @@ use staffa_client::routing::{AdminRouter, Router};
 use staffa_coordination::Coordinator;
 use staffa_env::Env;
 use staffa_model::{
-    BulkLoadPart, BulkLoadProgress, ChangePage, ChangeRead, CountPage, ErrorKind, Get, MultiRowMutation, Mutation,
-    Operation, Outcome, RegionLocation, Result, Row, RowTarget, Scan, ScanPage, ScanPosition, TableName,
+    BulkLoadPart, BulkLoadProgress, ChangePage, ChangeRead, CountPage, ErrorKind, Get, Located, MultiRowMutation,
+    Mutation, Operation, Outcome, Result, Row, RowTarget, Scan, ScanPage, ScanPosition, TableName,
 };
 
 use locator::MetaLocator;
@@ -104,8 +104,8 @@ impl Tables for Gateway {
 
 #[async_trait]
 impl Locator for Gateway {
-    async fn locate(&self, call: &Call, table: &TableName, target: RowTarget<'_>) -> Result<RegionLocation> {
-        self.locator.locate(call, table, target).await
+    async fn locate(&self, call: &Call, table: &TableName, target: RowTarget<'_>, neighbours: u32) -> Result<Located> {
+        self.locator.locate(call, table, target, neighbours).await
     }
 }
 

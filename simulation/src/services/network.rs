@@ -12,8 +12,8 @@ use staffa_api::{
 use staffa_model::journal::{Append, Seal, SealedPage};
 use staffa_model::report::{Inquiry, ServerReport};
 use staffa_model::{
-    BlockId, BulkLoadPart, BulkLoadProgress, ChangePage, ChangeRead, CountPage, ErrorKind, Evicted, FileId, Get, LogId,
-    MultiRowMutation, Mutation, Operation, Outcome, RegionId, RegionLocation, Result, Row, RowTarget, Scan, ScanPage,
+    BlockId, BulkLoadPart, BulkLoadProgress, ChangePage, ChangeRead, CountPage, ErrorKind, Evicted, FileId, Get,
+    Located, LogId, MultiRowMutation, Mutation, Operation, Outcome, RegionId, Result, Row, RowTarget, Scan, ScanPage,
     ScanPosition, ServerLoad, TableName,
 };
 use tokio::time::timeout_at;
@@ -188,11 +188,13 @@ impl Tables for Peer {
 
 #[async_trait]
 impl Locator for Peer {
-    async fn locate(&self, call: &Call, table: &TableName, target: RowTarget<'_>) -> Result<RegionLocation> {
+    async fn locate(&self, call: &Call, table: &TableName, target: RowTarget<'_>, neighbours: u32) -> Result<Located> {
         match target {
-            RowTarget::At(key) => forward!(self, [table, key], locator.locate(call, &table, RowTarget::At(&key))),
+            RowTarget::At(key) => {
+                forward!(self, [table, key], locator.locate(call, &table, RowTarget::At(&key), neighbours))
+            }
             RowTarget::Before(key) => {
-                forward!(self, [table, key], locator.locate(call, &table, RowTarget::Before(&key)))
+                forward!(self, [table, key], locator.locate(call, &table, RowTarget::Before(&key), neighbours))
             }
         }
     }

@@ -3,6 +3,7 @@
 mod admin;
 mod batch;
 mod cache;
+mod locations;
 mod retry;
 mod silence;
 
@@ -16,23 +17,18 @@ use staffa_api::{Call, Locator, Tables};
 use staffa_env::Env;
 use staffa_model::{
     BulkLoadPart, BulkLoadProgress, ChangePage, ChangeRead, CountPage, Error, ErrorKind, Get, MultiRowMutation,
-    Mutation, Nonce, Operation, Outcome, Printable, Result, Row, RowTarget, Scan, ScanPage, ScanPosition, TableName,
+    Mutation, Nonce, Operation, Outcome, Result, Row, RowTarget, Scan, ScanPage, ScanPosition, TableName,
 };
 
 pub use admin::AdminRouter;
-use cache::{LocationCache, Route};
+use cache::Route;
+use locations::Locations;
 use retry::{Retry, leaves_doubt, write_call, write_failure};
-
-type Dial = Box<dyn Fn(&str) -> Arc<dyn Tables> + Send + Sync>;
 
 enum Servers {
     /// One server that answers for every row.
     Gateway(Arc<Route>),
-    Located {
-        locator: Arc<dyn Locator>,
-        dial: Dial,
-        cache: LocationCache,
-    },
+    Located(Locations),
 }
 
 /// Answers for every row, by sending each request to the right server until it succeeds or its deadline is near.
@@ -51,7 +47,7 @@ impl Router {
         locator: Arc<dyn Locator>,
         dial: impl Fn(&str) -> Arc<dyn Tables> + Send + Sync + 'static,
     ) -> Self {
-        let servers = Servers::Located { locator, dial: Box::new(dial), cache: LocationCache::default() };
+        let servers = Servers::Located(Locations::new(locator, Box::new(dial)));
         Self { env, servers, max_answer_bytes: usize::MAX }
     }
 
@@ -66,34 +62,25 @@ impl Router {
     }
 
     async fn route(&self, call: &Call, table: &TableName, target: RowTarget<'_>) -> Result<Arc<Route>> {
-        let (locator, dial, cache) = match &self.servers {
-            Servers::Gateway(route) => return Ok(route.clone()),
-            Servers::Located { locator, dial, cache } => (locator, dial, cache),
-        };
-        if let Some(route) = cache.find(table, target) {
-            return Ok(route);
+        match &self.servers {
+            Servers::Gateway(route) => Ok(route.clone()),
+            Servers::Located(locations) => match locations.cache.find(table, target) {
+                Some(route) => Ok(route),
+                None => Box::pin(locations.look_up(call, table, target)).await,
+            },
         }
-        let location = Box::pin(silence::locate(&**locator, call, table, target)).await?;
-        let range = location.region.range;
-        let server = location.server.ok_or_else(|| {
-            let start = Printable(&range.start);
-            ErrorKind::NotServing.error(format!("no server has the region of {table} that starts at '{start:.64}'"))
-        })?;
-        let route = Arc::new(Route::new(&range, dial(&server.address), server.address));
-        cache.insert(table, route.clone());
-        Ok(route)
     }
 
     fn locator(&self) -> Option<&dyn Locator> {
         match &self.servers {
             Servers::Gateway(_) => None,
-            Servers::Located { locator, .. } => Some(&**locator),
+            Servers::Located(locations) => Some(&*locations.locator),
         }
     }
 
     /// Forgets a location that `error` casts doubt on.
     fn doubt(&self, table: &TableName, route: &Arc<Route>, error: &Error) {
-        if let Servers::Located { cache, .. } = &self.servers
+        if let Servers::Located(Locations { cache, .. }) = &self.servers
             && matches!(error.kind(), ErrorKind::NotServing | ErrorKind::Unavailable | ErrorKind::DeadlineExceeded)
         {
             cache.remove(table, route);

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use staffa_api::{Call, Locator};
-use staffa_model::{Error, ErrorKind, RegionLocation, Result, RowTarget, TableName};
+use staffa_model::{Error, ErrorKind, Located, Result, RowTarget, TableName};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::cache::Route;
@@ -13,6 +13,8 @@ use super::cache::Route;
 const SUSPECT_AFTER: Duration = Duration::from_secs(1);
 const CHECK_PERIOD: Duration = Duration::from_millis(250);
 const LOOK_UP_PATIENCE: Duration = Duration::from_secs(2);
+/// A look-up also fetches this many neighbours, so a table's regions are learnt in few.
+const PREFETCHED_REGIONS: u32 = 32;
 
 /// Looks a region up, and gives up early enough to ask again, since meta's server may be the silent one.
 pub(super) async fn locate(
@@ -20,9 +22,9 @@ pub(super) async fn locate(
     call: &Call,
     table: &TableName,
     target: RowTarget<'_>,
-) -> Result<RegionLocation> {
+) -> Result<Located> {
     let brief = call.cut_to(LOOK_UP_PATIENCE);
-    locator.locate(&brief, table, target).await.map_err(|error| match error.kind() {
+    locator.locate(&brief, table, target, PREFETCHED_REGIONS).await.map_err(|error| match error.kind() {
         ErrorKind::DeadlineExceeded if brief.deadline < call.deadline => {
             ErrorKind::Unavailable.error(format!("cannot look up a region of {table}: {error}"))
         }
@@ -54,8 +56,8 @@ async fn moved(locator: &dyn Locator, call: &Call, table: &TableName, route: &Ro
     while !route.has_moved.load(Relaxed) {
         if claim_check(route)
             && let Ok(now) =
-                locator.locate(&call.another(SUSPECT_AFTER), table, RowTarget::At(&route.range.start)).await
-            && now.server.is_none_or(|server| server.address != route.address)
+                locator.locate(&call.another(SUSPECT_AFTER), table, RowTarget::At(&route.range.start), 0).await
+            && now.location.server.is_none_or(|server| server.address != route.address)
         {
             route.has_moved.store(true, Relaxed);
             break;

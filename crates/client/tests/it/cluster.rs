@@ -225,14 +225,14 @@ impl Tables for Server {
 
 #[async_trait]
 impl Locator for Server {
-    async fn locate(&self, _: &Call, table: &TableName, target: RowTarget<'_>) -> Result<RegionLocation> {
+    async fn locate(&self, _: &Call, table: &TableName, target: RowTarget<'_>, _: u32) -> Result<Located> {
         let mut state = self.cluster.lock();
         state.lookups += 1;
         let (range, server) = state.region(target);
-        Ok(RegionLocation {
+        Ok(Located::from(RegionLocation {
             region: RegionInfo { id: RegionId(1), table: table.clone(), table_id: TableId(1), range },
             server: Some(ServerInfo { log: LogId(1), address: state.addresses[server].clone() }),
-        })
+        }))
     }
 }
 

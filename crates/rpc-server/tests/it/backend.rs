@@ -108,7 +108,7 @@ impl Tables for Backend {
 
 #[async_trait]
 impl Locator for Backend {
-    async fn locate(&self, _: &Call, _: &TableName, target: RowTarget<'_>) -> Result<RegionLocation> {
+    async fn locate(&self, _: &Call, _: &TableName, target: RowTarget<'_>, _: u32) -> Result<Located> {
         self.answer(format!("{target:?}"))
     }
 }

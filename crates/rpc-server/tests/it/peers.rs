@@ -149,8 +149,8 @@ async fn an_address_that_has_passed_to_another_cluster_is_not_serving() {
     let plain = network.region_host(&theirs.address).load(&call(), &Heartbeat::default()).await.unwrap_err();
 
     // A client learns its cluster from its look-ups.
-    ours.backend.will_answer(RegionLocation { region: meta::region(), server: None });
-    ours.remote.locate(&call(), &table(), RowTarget::At(b"r")).await.unwrap();
+    ours.backend.will_answer(Located::from(RegionLocation { region: meta::region(), server: None }));
+    ours.remote.locate(&call(), &table(), RowTarget::At(b"r"), 0).await.unwrap();
     ours.remote.located(&ours.address).connect().await.unwrap();
     let direct = ours.remote.located(&theirs.address).connect().await.unwrap_err();
     for error in [multiplexed, plain, direct] {

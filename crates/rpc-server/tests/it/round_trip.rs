@@ -192,8 +192,9 @@ async fn descriptions() {
     let server = ServerInfo { log: LogId(3), address: "127.0.0.1:4".into() };
     let location = RegionLocation { region: region.clone(), server: Some(server.clone()) };
     for target in [RowTarget::At(b"k"), RowTarget::Before(b"")] {
-        backend.will_answer(location.clone());
-        assert_eq!(remote.locate(&call(), &table(), target).await.as_ref(), Ok(&location));
+        let located = Located { location: location.clone(), neighbours: vec![location.clone()] };
+        backend.will_answer(located.clone());
+        assert_eq!(remote.locate(&call(), &table(), target, 1).await, Ok(located));
         assert_eq!(backend.asked::<String>(), format!("{target:?}"));
     }
 

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use bytes::Bytes;
 use staffa_api::{Admin, AdminRequest, AdminResponse, Call, Locator};
-use staffa_model::{AdminCommand, Evicted, RegionLocation, Result, RowTarget, TableName};
+use staffa_model::{AdminCommand, Evicted, Located, Result, RowTarget, TableName};
 
 use super::Remote;
 use crate::wire::access_service_client::AccessServiceClient;
@@ -253,11 +253,14 @@ impl Admin for Remote {
 
 #[async_trait]
 impl Locator for Remote {
-    async fn locate(&self, call: &Call, table: &TableName, target: RowTarget<'_>) -> Result<RegionLocation> {
+    async fn locate(&self, call: &Call, table: &TableName, target: RowTarget<'_>, neighbours: u32) -> Result<Located> {
         let (RowTarget::At(key) | RowTarget::Before(key)) = target;
         let before = matches!(target, RowTarget::Before(_));
-        let message = wire::LocateRequest { table: table.to_string(), key: Bytes::copy_from_slice(key), before };
+        let message =
+            wire::LocateRequest { table: table.to_string(), key: Bytes::copy_from_slice(key), before, neighbours };
         let send = |channel, request| async { LocatorServiceClient::new(channel).locate(request).await };
-        required(self.plain(call, message, send).await?.location, "the answer's location")?.try_into()
+        let wire::LocateResponse { location, neighbours } = self.plain(call, message, send).await?;
+        let neighbours = neighbours.into_iter().map(TryInto::try_into).collect::<Result<_>>()?;
+        Ok(Located { location: required(location, "the answer's location")?.try_into()?, neighbours })
     }
 }

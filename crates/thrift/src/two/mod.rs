@@ -79,8 +79,9 @@ pub async fn answer(exchange: &Exchange<'_>, call: Call, method: &str, out: &mut
         }
 
         Call::Region { table, row, .. } => {
-            let at = backend.locator.locate(&exchange.call(), &table_from_bytes(&table)?, RowTarget::At(&row)).await?;
-            out.result(descriptors::region(at, exchange.client_view));
+            let at =
+                backend.locator.locate(&exchange.call(), &table_from_bytes(&table)?, RowTarget::At(&row), 0).await?;
+            out.result(descriptors::region(at.location, exchange.client_view));
         }
         Call::Regions { table } => {
             let regions = exchange.admin().list_regions(&table_from_bytes(&table)?).await?;

@@ -19,6 +19,7 @@ pub struct State {
     /// Every call to these addresses fails.
     pub dead: Vec<&'static str>,
     pub nonces: Vec<Option<Nonce>>,
+    pub look_ups: usize,
     /// The size of the value that a get finds.
     pub padding_bytes: usize,
 }
@@ -119,6 +120,8 @@ impl Tables for Server {
     async fn get(&self, _: &Call, table: &TableName, get: &Get) -> Result<Row> {
         let signature = self.signature()?;
         Ok(if table.is_system() {
+            self.state.lock().look_ups += 1;
+            tokio::task::yield_now().await;
             self.state.lock().meta.get(&get.row).cloned().unwrap_or_default()
         } else {
             signature
@@ -141,7 +144,6 @@ impl Tables for Server {
         Ok(results)
     }
 
-    /// The last row of meta in the range, after an empty page.
     async fn bulk_load(&self, _: &Call, _: &TableName, _: &BulkLoadPart) -> Result<BulkLoadProgress> {
         unimplemented!("no test of the gateway makes one")
     }
@@ -150,13 +152,17 @@ impl Tables for Server {
         Ok(ChangePage::default())
     }
 
+    /// The rows of meta in the range, after an empty page.
     async fn scan(&self, _: &Call, _: &TableName, scan: &Scan, from: Option<&ScanPosition>) -> Result<ScanPage> {
-        assert_eq!((scan.reversed, scan.limit), (true, Some(1)));
         let (state, mut page) = (self.state.lock(), ScanPage::default());
         match from {
             None => page.next = Some(ScanPosition::default()),
-            Some(_) => page.rows.extend(state.meta.values().rfind(|row| scan.range.contains(row.key())).cloned()),
+            Some(_) => page.rows.extend(state.meta.values().filter(|row| scan.range.contains(row.key())).cloned()),
         }
+        if scan.reversed {
+            page.rows.reverse();
+        }
+        page.rows.truncate(scan.limit.expect("a look-up has a limit") as usize);
         Ok(page)
     }
 

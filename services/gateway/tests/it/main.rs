@@ -2,12 +2,14 @@
 
 mod cluster;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use staffa_api::*;
 use staffa_coordination::Coordinator;
 use staffa_model::RowTarget::{At, Before};
 use staffa_model::*;
+use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use cluster::{Cluster, name};
@@ -30,8 +32,10 @@ async fn each_place_is_in_the_right_region() {
     let low = [At(b""), At(b"l\xFF"), Before(b"\0"), Before(b"m")].map(|target| (target, "low"));
     let high = [At(b"m"), At(b"\xFF"), Before(b"m\0"), Before(b"")].map(|target| (target, "high"));
     for (target, address) in low.into_iter().chain(high) {
-        let location = cluster.gateway.locate(&call(), &name("t"), target).await.unwrap();
+        let Located { location, neighbours } = cluster.gateway.locate(&call(), &name("t"), target, 5).await.unwrap();
         assert_eq!(location.server.unwrap().address, address, "{target:?}");
+        let has_neighbour = matches!((target, address), (At(_), "low") | (Before(_), "high"));
+        assert_eq!(neighbours.len(), usize::from(has_neighbour), "{target:?}");
     }
     for (scan, address) in [(Scan::all(), "low"), (Scan::all().reversed(), "high")] {
         assert_eq!(cluster.gateway.count(&call(), &name("t"), &scan, None).await.unwrap().last_row, address);
@@ -63,14 +67,26 @@ async fn known_regions_need_no_meta_and_others_wait_for_it() {
     assert_eq!(served_by(&cluster, "t", "a").await.unwrap(), "low");
     cluster.place_meta(None).await;
     assert_eq!(served_by(&cluster, "t", "b").await.unwrap(), "low");
-    let error = served_by(&cluster, "t", "z").await.unwrap_err();
+    assert_eq!(served_by(&cluster, "t", "z").await.unwrap(), "high");
+    let error = served_by(&cluster, "t2", "z").await.unwrap_err();
     assert_eq!(error, ErrorKind::DeadlineExceeded.error("timed out retrying: no server has hbase:catalog"));
 
-    let (answer, ()) = tokio::join!(served_by(&cluster, "t", "z"), async {
+    let (answer, ()) = tokio::join!(served_by(&cluster, "t2", "z"), async {
         sleep(A_WHILE).await;
         cluster.place_meta(Some("elsewhere")).await;
     });
-    assert_eq!(answer.unwrap(), "high");
+    assert_eq!(answer.unwrap(), "other");
+}
+
+#[tokio::test(start_paused = true)]
+async fn requests_that_miss_together_share_their_look_ups() {
+    let (cluster, mut requests) = (Arc::new(Cluster::new().await), JoinSet::new());
+    for _ in 0..1000 {
+        let cluster = cluster.clone();
+        requests.spawn(async move { served_by(&cluster, "t", "a").await.unwrap() });
+    }
+    assert_eq!(requests.join_all().await, ["low"; 1000]);
+    assert_eq!(cluster.state.lock().look_ups, 4);
 }
 
 #[tokio::test(start_paused = true)]
