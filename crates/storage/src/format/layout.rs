@@ -16,6 +16,10 @@ pub fn master() -> Path {
     Path::from("master")
 }
 
+pub fn cleaner() -> Path {
+    Path::from("cleaner")
+}
+
 pub fn wals() -> Path {
     Path::from("wal")
 }

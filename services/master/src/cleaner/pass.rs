@@ -8,6 +8,7 @@ use futures::FutureExt;
 use futures::future::try_join_all;
 use staffa_bucket::Bucket;
 use staffa_model::{Error, ErrorKind, FileId, LogId, RegionId, Result, ServerInfo, SnapshotId, Switch};
+use staffa_storage::cluster::CleanerCheckpoint;
 use staffa_storage::pin::PinTracker;
 use staffa_storage::takeover::VersionedManifest;
 use staffa_storage::{WalListing, WalState, layout, takeover};
@@ -35,6 +36,9 @@ const PARALLEL_TAKEOVERS: usize = 256;
 /// How often a pass looks whether a damaged object has been restored, a journal node is back, or a pin has gone.
 const RECHECK_EVERY: Duration = Duration::from_secs(60);
 
+/// The checkpoint is stored again once it lacks this many regions and WALs.
+const CHECKPOINT_EVERY: usize = 256;
+
 /// What earlier passes learnt.
 #[derive(Default)]
 struct Known {
@@ -54,6 +58,8 @@ struct Known {
     damage: Damage,
     pins: PinTracker,
     had_pins: bool,
+    /// How many of `retired` and `discarded` the checkpoint has, once it has been read.
+    checkpointed: Option<usize>,
 }
 
 pub struct Cleaner {
@@ -107,6 +113,7 @@ impl Cleaner {
     /// writer is about to commit. So it goes only if the writer says that it does not hold it, or if the writer's WAL was
     /// split before the manifests were read and none of them names that WAL as owner: the writer's commit must then fail.
     async fn clean(&self, known: &mut Known) -> Result<()> {
+        self.read_checkpoint(known).await?;
         self.snapshots.forget_ended();
         let files = layout::list_files(&self.bucket).await?;
         let mut snapshots = layout::list_snapshots(&self.bucket).await?;
@@ -169,7 +176,31 @@ impl Cleaner {
         let strays =
             in_parallel(servers.iter().map(|server| wals.below_low_water_mark(&self.bucket, server.log)).collect())
                 .await?;
-        self.bucket.delete_many(strays.concat()).await
+        self.bucket.delete_many(strays.concat()).await?;
+        self.store_checkpoint(known).await
+    }
+
+    async fn read_checkpoint(&self, known: &mut Known) -> Result<()> {
+        if known.checkpointed.is_none() {
+            let CleanerCheckpoint { regions, wals } = CleanerCheckpoint::read(&self.bucket).await?;
+            // In a bucket that was put back to an earlier time, the checkpoint can be ahead of the rest.
+            if !self.catalog.read().all_regions().any(|at| regions.contains(&at.region.id)) {
+                (known.retired, known.split, known.discarded) = (regions, wals.clone(), wals);
+            }
+            known.checkpointed = Some(known.retired.len() + known.discarded.len());
+        }
+        Ok(())
+    }
+
+    async fn store_checkpoint(&self, known: &mut Known) -> Result<()> {
+        let count = known.retired.len() + known.discarded.len();
+        if count >= known.checkpointed.unwrap_or(0) + CHECKPOINT_EVERY {
+            CleanerCheckpoint { regions: known.retired.clone(), wals: known.discarded.clone() }
+                .store(&self.bucket)
+                .await?;
+            known.checkpointed = Some(count);
+        }
+        Ok(())
     }
 
     /// Learns which WALs are split. A dead server that owned no region has its WAL taken over here.

@@ -171,3 +171,24 @@ async fn an_idle_meta_does_not_keep_flushed_data_in_the_wal() {
     pass(15).await;
     assert_eq!(world.objects("wal").await.len(), 1, "only the WAL manifest is left");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_restart_reads_no_retired_manifest_unless_the_cleaners_checkpoint_is_damaged() {
+    let mut world = World::new().await;
+    let AdminCommand::CreateTable { schema, .. } = create("t", &[], &[]) else { unreachable!() };
+    let split_keys = (1..400).map(|key| format!("{key:03}").into()).collect();
+    world.run(AdminCommand::CreateTable { schema, split_keys }).await.unwrap();
+    world.run(AdminCommand::DisableTable { table: name("t") }).await.unwrap();
+    world.run(AdminCommand::DropTable { table: name("t") }).await.unwrap();
+    pass(60).await;
+    for (is_damaged, reads_all) in [(false, false), (true, true), (false, false)] {
+        if is_damaged {
+            world.bucket.put(&"cleaner".into(), "rubbish".into()).await.unwrap();
+        }
+        let before = world.store.requests();
+        world.crash().await;
+        pass(20).await;
+        let requests = world.store.requests() - before;
+        assert_eq!(requests > 400, reads_all, "{requests}");
+    }
+}
