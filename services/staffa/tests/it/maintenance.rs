@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use staffa::Config;
 use staffa_bucket::faults::Faults;
-use staffa_model::{AdminCommand, Mutation, Result, Scan, SchemaChange};
+use staffa_model::{AdminCommand, KeyRange, Mutation, Result, Scan, SchemaChange};
 
 use crate::harness::{World, create, name, pass, put};
 
@@ -191,4 +191,89 @@ async fn a_restart_reads_no_retired_manifest_unless_the_cleaners_checkpoint_is_d
         let requests = world.store.requests() - before;
         assert_eq!(requests > 400, reads_all, "{requests}");
     }
+}
+
+/// Flushes a file of 5 MB for each of `files`, all with the same keys, and returns how many there then are.
+async fn flush_large_files(world: &World, files: usize) -> u64 {
+    for _ in 0..files {
+        load(world, 0..50).await.unwrap();
+        flush(world).await;
+    }
+    pass(5).await;
+    world.loads().await[0].files
+}
+
+#[tokio::test(start_paused = true)]
+async fn large_files_are_merged_once_readers_have_paid_for_it() {
+    let world = World::new().await;
+    world.run(create("t", &[PLAIN[0], ("VERSIONS", "5")], &[])).await.unwrap();
+    assert_eq!(flush_large_files(&world, 5).await, 5);
+    let no_row = Scan::new(KeyRange::new("0007+", "0007-"));
+    for (scans, files) in [(100, 5), (5000, 1)] {
+        for _ in 0..scans {
+            assert_eq!(world.keys("t", no_row.clone()).await.unwrap(), "");
+        }
+        pass(5).await;
+        assert_eq!(world.loads().await[0].files, files);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_time_series_is_merged_only_within_its_windows_and_expires_by_whole_files() {
+    let fifo = (
+        "CONFIGURATION.hbase.hstore.defaultengine.compactionpolicy.class",
+        "org.apache.hadoop.hbase.regionserver.compactions.FIFOCompactionPolicy",
+    );
+    let date_tiered = [
+        ("CONFIGURATION.hbase.hstore.engine.class", "org.apache.hadoop.hbase.regionserver.DateTieredStoreEngine"),
+        ("CONFIGURATION.hbase.hstore.compaction.date.tiered.base.window.millis", "50000"),
+        ("CONFIGURATION.hbase.hstore.compaction.date.tiered.windows.per.tier", "1000000"),
+    ];
+    for (settings, files) in [(&[][..], 2), (&[fifo], 2), (&date_tiered, 4)] {
+        let world = World::new().await;
+        world.run(create("t", &[&[("TTL", "400")], settings].concat(), &[])).await.unwrap();
+        for row in 0..16 {
+            world.table("t").mutate(put(format!("{row:02}"))).await.unwrap();
+            flush(&world).await;
+            pass(if row % 4 == 3 { 47 } else { 1 }).await;
+        }
+        // In a single window, these flushes would leave one file.
+        let found = world.loads().await[0].files;
+        assert!((files..=4).contains(&found), "{found} files with {settings:?}");
+        pass(310).await;
+        assert!(world.loads().await[0].files < found);
+        assert_eq!(world.keys("t", Scan::all()).await.unwrap(), "12 13 14 15");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn fifo_merges_no_large_files_and_a_familys_own_threshold_merges_them_at_once() {
+    let fifo = "org.apache.hadoop.hbase.regionserver.compactions.FIFOCompactionPolicy";
+    for (setting, flushes, files) in [
+        (("CONFIGURATION.hbase.hstore.defaultengine.compactionpolicy.class", fifo), 13, 13),
+        (("CONFIGURATION.hbase.hstore.compaction.min", "4"), 4, 1),
+    ] {
+        let world = World::new().await;
+        world.run(create("t", &[PLAIN[0], ("TTL", "100000"), setting], &[])).await.unwrap();
+        assert_eq!(flush_large_files(&world, flushes).await, files);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_split_rewrites_a_large_file_only_for_a_region_that_sees_little_of_it() {
+    let world = World::with(0, |config| config.memory_bytes = 256 << 20).await;
+    world.run(create("t", &[PLAIN[0], ("BLOCKSIZE", "1024")], &[])).await.unwrap();
+    let rows = (0..20_000).map(|row| Mutation::new(format!("{row:05}")).put("f", "q", vec![1; 1000]));
+    let mut writer = world.table("t").writer();
+    for row in rows {
+        writer.write(row, ()).await.unwrap();
+    }
+    writer.flush().await.unwrap();
+    flush(&world).await;
+    world.run(AdminCommand::Split { table: name("t"), region: None, key: Some("02000".into()) }).await.unwrap();
+    pass(30).await;
+    let mut megabytes: Vec<_> = world.loads().await.iter().map(|load| load.file_bytes / 1_000_000).collect();
+    megabytes.sort_unstable();
+    assert_eq!(megabytes, [2, 19]);
+    assert_eq!(world.file_bytes().await / 1_000_000, 23);
 }
