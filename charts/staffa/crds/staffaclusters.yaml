@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    staffa.dev/digest: xxh3-0f26c46407154972
+    staffa.dev/digest: xxh3-64d44fe3548525b6
     staffa.dev/release: "0.2.0"
   name: staffaclusters.staffa.dev
 spec:
@@ -428,7 +428,9 @@ spec:
                     pattern: ^[0-9]+(\.[0-9]+)? ?([KMGT]i?B?|B)?$
                     type: string
                   compactionThreshold:
-                    description: Compact a family that has this many files of like size.
+                    description: >-
+                      Merge this many small files of like size. Large ones wait for three times as
+                      many.
                     format: int32
                     maximum: 65535.0
                     minimum: 2.0

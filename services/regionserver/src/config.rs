@@ -20,7 +20,7 @@ pub struct Config {
     pub flush_bytes: usize,
     /// A region is flushed when its oldest unflushed edit is this old.
     pub flush_age: Duration,
-    /// How many files of like size start a minor compaction.
+    /// How many small files of like size start a minor compaction.
     pub compaction_threshold: usize,
     /// How long deleted and expired data may wait for a major compaction. Zero is for ever.
     pub major_compaction_period: Duration,

@@ -51,7 +51,7 @@ pub struct Settings {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(regex(pattern = TIME))]
     flush_age: Option<String>,
-    /// Compact a family that has this many files of like size.
+    /// Merge this many small files of like size. Large ones wait for three times as many.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 2, max = 65535))]
     compaction_threshold: Option<i32>,

@@ -143,7 +143,7 @@ pub struct StorageSettings {
     /// Flush a region whose oldest unflushed write is this old [default: 1h]
     #[arg(long, env = "STAFFA_FLUSH_AGE", value_name = "TIME", value_parser = time::<1>, help_heading = STORAGE)]
     flush_age: Option<Duration>,
-    /// Compact a family that has this many files of like size [default: 4]
+    /// Merge this many small files of like size. Large ones wait for three times as many [default: 4]
     #[arg(long, env = "STAFFA_COMPACTION_THRESHOLD", value_name = "FILES", help_heading = STORAGE)]
     #[arg(value_parser = value_parser!(u16).range(2..))]
     compaction_threshold: Option<u16>,
