@@ -51,6 +51,11 @@ impl RowJoiner {
         self.refused = false;
     }
 
+    /// Whether the next piece belongs to a row that is held or has been refused.
+    pub fn has_begun_row(&self) -> bool {
+        self.refused || self.is_mid_row()
+    }
+
     /// Whether pieces have been taken and not yet given.
     pub fn is_mid_row(&self) -> bool {
         !self.held.is_empty()
@@ -85,6 +90,11 @@ impl Prefix {
 impl PartialRow {
     pub fn restart(&mut self) {
         self.read = Prefix::default();
+    }
+
+    /// Whether the client has part of a row. If not, [`Self::take`] gives a whole row back as it is.
+    pub fn is_open(&self) -> bool {
+        self.sent.cells > 0
     }
 
     /// The part of `piece` that the client lacks.

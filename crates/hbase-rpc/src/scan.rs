@@ -227,8 +227,12 @@ impl HbaseRpc {
         scan.cursor.scan.page_rows = Some(most);
         let mut rows = Vec::new();
         loop {
-            let (pieces, progress) = self.page(scan, joiner.as_mut(), request).await?;
-            rows.reserve(pieces.len());
+            let (mut pieces, progress) = self.page(scan, joiner.as_mut(), request).await?;
+            // Most pages have only whole rows, which need no joining.
+            let is_mid_row = scan.partial_row.is_open() || joiner.as_ref().is_some_and(RowJoiner::has_begun_row);
+            if !is_mid_row && pieces.iter().all(|piece| !piece.is_partial() && !piece.is_empty()) {
+                rows.append(&mut pieces);
+            }
             for piece in pieces {
                 let joined = match &mut joiner {
                     Some(joiner) => joiner.push(piece)?,
