@@ -12,6 +12,10 @@ use smallvec::SmallVec;
 use crate::format::codec::{CellDecoder, CellEncoder, put_bytes, take_bytes, u32_at};
 use crate::format::entry::{Entry, Key, is_same};
 
+const CACHE_LINE_BYTES: usize = 64;
+/// About as many loads as a processor can have in flight.
+const PREFETCHED_LINES: usize = 32;
+
 #[derive(Default)]
 pub struct BlockBuilder {
     bytes: Vec<u8>,
@@ -117,6 +121,12 @@ impl Block {
         if group < self.groups { u32_at(&self.bytes, self.offsets_at + 4 * group) as usize } else { self.offsets_at }
     }
 
+    /// Loads these bytes into the processor's cache side by side. A search or a decoder would wait for each in turn.
+    #[inline]
+    fn prefetch(&self, places: impl Iterator<Item = usize>) {
+        std::hint::black_box(places.fold(0, |all, at| all ^ self.bytes[at]));
+    }
+
     pub fn prefix(&self) -> &[u8] {
         &self.bytes[..self.offset(0)]
     }
@@ -199,7 +209,11 @@ impl BlockCursor {
 
     /// At the first cell at or after `target`.
     pub fn at(block: Block, target: &Key<'_>) -> Self {
+        if block.groups <= PREFETCHED_LINES {
+            block.prefetch((0..block.groups).map(|group| block.offset(group)));
+        }
         let group = block.partition_point(0, |group| block.row(group) < target.row);
+        block.prefetch((block.offset(group)..block.offset(group + 1)).step_by(CACHE_LINE_BYTES).take(PREFETCHED_LINES));
         let mut cursor = Self { cell: CellDecoder::with_base(block.base_sequence), block, ..Self::default() };
         cursor.enter(group);
         cursor.seek_in_row(target);
