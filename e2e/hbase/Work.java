@@ -23,7 +23,7 @@ public class Work {
       switch (args[0]) {
         case "create" -> create(connection, TableName.valueOf(args[1]), Arrays.copyOfRange(args, 2, args.length));
         case "fill" -> fill(connection, Integer.parseInt(args[1]));
-        case "scan" -> scan(connection.getTable(SCANNED), args[1], Integer.parseInt(args[2]));
+        case "scan" -> scan(connection.getTable(SCANNED), args[1], Integer.parseInt(args[2]), Integer.parseInt(args[3]));
         case "counter" -> counter(connection, Integer.parseInt(args[1]));
         default -> throw new IllegalArgumentException(args[0]);
       }
@@ -42,6 +42,10 @@ public class Work {
     TableDescriptor table =
         TableDescriptorBuilder.newBuilder(name).setColumnFamily(ColumnFamilyDescriptorBuilder.of(FAMILY)).build();
     try (Admin admin = connection.getAdmin()) {
+      if (admin.tableExists(name)) {
+        admin.disableTable(name);
+        admin.deleteTable(name);
+      }
       if (splits.length == 0) admin.createTable(table);
       else admin.createTable(table, Bytes.toByteArrays(splits));
     }
@@ -71,8 +75,8 @@ public class Work {
     }
   }
 
-  /** The first pass warms up. */
-  private static void scan(Table table, String kind, int rows) throws Exception {
+  /** Until it is killed. It reports after the first whole pass in each so many seconds. */
+  private static void scan(Table table, String kind, int rows, int seconds) throws Exception {
     Filter filter = switch (kind) {
       case "full" -> null;
       case "filtered" -> new SingleColumnValueFilter(FAMILY, COLUMNS[0], CompareOperator.EQUAL, group(0));
@@ -81,13 +85,16 @@ public class Work {
       default -> throw new IllegalArgumentException(kind);
     };
     report(0);
-    for (int pass = 1; pass <= 2; pass++) {
+    for (long pass = 1, reported = System.nanoTime(); ; pass++) {
       long found = 0;
       try (ResultScanner scanner = table.getScanner(new Scan().setFilter(filter))) {
         while (scanner.next() != null) found++;
       }
       same(found, kind.equals("filtered") ? (rows + GROUPS - 1) / GROUPS : rows);
-      report((long) pass * rows);
+      if (System.nanoTime() - reported >= TimeUnit.SECONDS.toNanos(seconds)) {
+        report(pass * rows);
+        reported = System.nanoTime();
+      }
     }
   }
 

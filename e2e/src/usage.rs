@@ -6,6 +6,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
+/// Where user and system time lie in `stat`, counted from the field after the command's name.
+const OWN_TIMES: usize = 11;
+const CHILDRENS_TIMES: usize = 13;
+
 /// The CPU time and memory of one process.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Usage {
@@ -24,20 +28,29 @@ impl Usage {
         Self::parse(&read("stat")?, &read("status")?).with_context(|| format!("process {pid} has ended"))
     }
 
+    /// Of the processes that this one has started and waited for.
+    pub fn cpu_of_ended_children() -> Result<Duration> {
+        cpu_in(&fs::read_to_string("/proc/self/stat")?, CHILDRENS_TIMES).context("/proc/self/stat has no times")
+    }
+
     fn parse(stat: &str, status: &str) -> Option<Self> {
-        // The command's name, in brackets, may hold spaces. utime and stime are the 12th and 13th fields after it.
-        let times = stat.rsplit_once(')')?.1.split_whitespace().skip(11).take(2);
-        let ticks: u64 = times.map(|ticks| ticks.parse::<u64>().ok()).sum::<Option<_>>()?;
         let bytes = |name: &str| {
             let kib = status.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace().next()?;
             Some(kib.parse::<u64>().ok()? << 10)
         };
         Some(Self {
-            cpu: Duration::from_micros(ticks * 1_000_000 / rustix::param::clock_ticks_per_second()),
+            cpu: cpu_in(stat, OWN_TIMES)?,
             resident_bytes: bytes("VmRSS:")?,
             peak_resident_bytes: bytes("VmHWM:")?,
         })
     }
+}
+
+fn cpu_in(stat: &str, first_field: usize) -> Option<Duration> {
+    // The command's name, in brackets, may hold spaces.
+    let times = stat.rsplit_once(')')?.1.split_whitespace().skip(first_field).take(2);
+    let ticks: u64 = times.map(|ticks| ticks.parse::<u64>().ok()).sum::<Option<_>>()?;
+    Some(Duration::from_micros(ticks * 1_000_000 / rustix::param::clock_ticks_per_second()))
 }
 
 impl Sum for Usage {

@@ -1,6 +1,7 @@
-//! `make bench-hbase`: the same work on HBase and on Staffa in turn, through HBase's own Java client.
+//! `make bench-hbase`: the same work on HBase, Cassandra and Staffa in turn, through the stock Java clients.
 
 mod client;
+mod floors;
 mod results;
 mod system;
 
@@ -12,7 +13,8 @@ use tokio::time::sleep;
 
 use crate::cluster::{Figure, cold, journal};
 use crate::ycsb;
-use client::{Client, Interval, Report};
+use client::{Client, Interval, Report, STEADY};
+pub use floors::serve_echo;
 use results::Results;
 use system::{Running, Storage, System};
 
@@ -64,7 +66,7 @@ pub struct VersusOptions {
     /// If this is more, HBase and the cluster also run the workloads that write with this many
     #[arg(long, default_value_t = 512)]
     many_threads: u16,
-    /// How long a workload is measured, after a warm-up of the same length
+    /// The length of a spell. Work goes on until a spell is hardly cheaper than the last, and those two are measured
     #[arg(long, default_value_t = 30, value_parser = value_parser!(u32).range(1..))]
     seconds: u32,
     /// Which workloads follow the load
@@ -78,7 +80,8 @@ fn chosen<T: ValueEnum>(given: &[T]) -> &[T] {
 
 pub async fn run(options: &VersusOptions) -> Result<()> {
     let mixes = options.workloads.to_uppercase().chars().map(mix).collect::<Result<Vec<_>>>()?;
-    let mut bench = Bench { options, mixes, client: Client::compile().await?, results: Results::default() };
+    let client = Client::compile(chosen(&options.systems)).await?;
+    let mut bench = Bench { options, mixes, client, results: Results::default() };
     // The systems take turns, so that a slow spell of the machine falls on all of them.
     for _ in 0..options.runs {
         for &work in chosen(&options.work) {
@@ -117,6 +120,8 @@ impl Bench<'_> {
     async fn measure(&mut self, work: Work, system: System) -> Result<()> {
         let start = |servers, storage| Running::start(system, servers, storage);
         let running = match work {
+            Work::Ycsb if matches!(system, System::Rocksdb | System::Echo) => return self.floor(system).await,
+            Work::Scans | Work::Counter if system == System::Cassandra => None,
             Work::Ycsb | Work::Scans | Work::Counter => start(1, Storage::Local).await?,
             Work::Failover => start(2, Storage::Local).await?,
             Work::S3Writes | Work::S3Reads => start(1, Storage::AsInProduction).await?,
@@ -135,6 +140,16 @@ impl Bench<'_> {
             _ => self.failover(&mut running).await,
         }?;
         running.stop();
+        Ok(())
+    }
+
+    async fn floor(&mut self, system: System) -> Result<()> {
+        let &VersusOptions { rows, threads, seconds, .. } = self.options;
+        let figures = match system {
+            System::Rocksdb => floors::rocksdb(rows, threads, seconds).await?,
+            _ => floors::echo(threads, seconds.div_ceil(3)).await?,
+        };
+        figures.into_iter().for_each(|(work, micros)| self.results.add(work, CPU, system, micros));
         Ok(())
     }
 
@@ -161,19 +176,25 @@ impl Bench<'_> {
         self.run_mix(running, "On S3, A", self.options.threads, &mix('A')?.1).await.map(drop)
     }
 
+    /// Into a new table each time, until the system is steady.
     async fn load(&mut self, running: &mut Running, work: &str) -> Result<()> {
-        self.client.run(running, "Work create usertable user3 user5 user7").await?;
-        let load = self.run_ycsb(running, work, self.options.threads, "-load", "batch=100 status.interval=1").await?;
-        self.record(work, running.system, &load.second_half()?);
-        Ok(())
+        let is_cassandra = running.system == System::Cassandra;
+        let create = if is_cassandra { "CassandraBinding" } else { "Work create usertable user3 user5 user7" };
+        let mut last_micros = f64::INFINITY;
+        loop {
+            self.client.run(running, create).await?;
+            let report = self.run_ycsb(running, work, self.options.threads, "-load", "batch=100 status.interval=1");
+            let load = report.await?.second_half()?;
+            if load.cpu_micros >= STEADY * std::mem::replace(&mut last_micros, load.cpu_micros) {
+                self.record(work, running.system, &load);
+                return Ok(());
+            }
+        }
     }
 
     async fn run_mix(&mut self, running: &mut Running, work: &str, threads: u16, mix: &str) -> Result<Interval> {
-        let seconds = self.options.seconds;
-        let length =
-            format!("operationcount=1000000000 status.interval={seconds} maxexecutiontime={}", 2 * seconds + 2);
-        let interval =
-            self.run_ycsb(running, work, threads, "-t", &format!("{mix} {length}")).await?.after_warm_up()?;
+        let settings = format!("{mix} operationcount=1000000000 status.interval={}", self.options.seconds);
+        let interval = self.run_ycsb(running, work, threads, "-t", &settings).await?.last_two_spells()?;
         self.record(work, running.system, &interval);
         Ok(interval)
     }
@@ -223,8 +244,13 @@ impl Bench<'_> {
         let settings =
             format!("workload=site.ycsb.workloads.CoreWorkload recordcount={} {settings}", self.options.rows);
         let settings: String = settings.split(' ').map(|setting| format!(" -p {setting}")).collect();
-        let words = format!("site.ycsb.Client {phase} -s -db YcsbBinding -threads {threads}{settings}");
-        let (before, report) = (running.metrics().await?, self.client.run(running, &words).await?);
+        let binding = if running.system == System::Cassandra { "CassandraBinding" } else { "YcsbBinding" };
+        let words = format!("site.ycsb.Client {phase} -s -db {binding} -threads {threads}{settings}");
+        let before = running.metrics().await?;
+        let report = match phase {
+            "-load" => self.client.run(running, &words).await?,
+            _ => self.client.run_until_steady(running, &words)?,
+        };
         if let (System::Cluster, Some(before), Some(after)) = (running.system, before, running.metrics().await?) {
             let sent = after.since(&before);
             let per_million = sent.bucket_requests().values().sum::<u64>() as f64 * 1e6 / report.operations() as f64;
@@ -240,8 +266,9 @@ impl Bench<'_> {
         let rows = self.options.scan_rows;
         self.client.run(running, &format!("Work fill {rows}")).await?;
         for (work, kind) in [("Full scan", "full"), ("Filtered scan", "filtered"), ("Count", "count")] {
-            let report = self.client.run(running, &format!("Work scan {kind} {rows}")).await?;
-            self.record(work, running.system, &report.after_warm_up()?);
+            let words = format!("Work scan {kind} {rows} {}", self.options.seconds.div_ceil(3));
+            let report = self.client.run_until_steady(running, &words)?;
+            self.record(work, running.system, &report.last_two_spells()?);
         }
         Ok(())
     }

@@ -2,10 +2,13 @@
 
 use super::system::System;
 
-const SYSTEMS: [System; 4] = [System::Hbase, System::HbaseSynced, System::Standalone, System::Cluster];
+const SYSTEMS: [System; 7] = {
+    use System::*;
+    [Hbase, HbaseSynced, Cassandra, Standalone, Cluster, Rocksdb, Echo]
+};
 const HEADER: &str = "\
-| Work | Figure | HBase | HBase, synced | Standalone | Cluster | Standalone ÷ each HBase | Cluster ÷ each HBase |
-| --- | --- | --- | --- | --- | --- | --- | --- |
+| Work | Figure | HBase | HBase, synced | Cassandra | Standalone | Cluster | RocksDB | Echo | Standalone ÷ each HBase | Cluster ÷ each HBase |
+| --- | --- | --- | --- | --- | --- | --- | --- | --- | --- | --- |
 ";
 
 struct Line {
@@ -49,7 +52,7 @@ impl Line {
             Some([_, median, _]) => median,
             None => String::new(),
         });
-        let [hbase, synced, standalone, cluster] = spreads.map(|spread| spread.map(|[_, median, _]| median));
+        let [hbase, synced, _, standalone, cluster, ..] = spreads.map(|spread| spread.map(|[_, median, _]| median));
         let ratios = [standalone, cluster].map(|ours| {
             let ratio =
                 |theirs: Option<f64>| theirs.zip(ours).map_or("–".into(), |(theirs, ours)| rounded(ours / theirs));
@@ -75,6 +78,9 @@ mod tests {
             results.add("A", "µs", System::Hbase, value);
         }
         results.add("A", "µs", System::Standalone, 50.0);
-        assert_eq!(results.table(), format!("{HEADER}| A | µs | 200 (100 to 300) |  | 50 |  | 0.25, – |  |\n"));
+        assert_eq!(
+            results.table(),
+            format!("{HEADER}| A | µs | 200 (100 to 300) |  |  | 50 |  |  |  | 0.25, – |  |\n")
+        );
     }
 }

@@ -1,5 +1,6 @@
 //! The systems that are compared, each with every process that it needs.
 
+use std::fs::File;
 use std::process::Command;
 use std::time::Duration;
 
@@ -7,8 +8,9 @@ use anyhow::{Context, Result, bail};
 use clap::ValueEnum;
 use rustix::process::{Pid, Signal, kill_process};
 use staffa_client::Client;
-use staffa_e2e::{Cluster, Layout, Metrics, Server, Usage, repository, run, run_within};
+use staffa_e2e::{Cluster, Layout, Metrics, Process, Server, Usage, repository, run, run_within};
 use tempfile::TempDir;
+use tokio::time::timeout;
 
 use crate::cluster::{S3_DELAY, journaled};
 
@@ -21,10 +23,25 @@ pub enum System {
     Hbase,
     /// The same, with hbase.wal.hsync
     HbaseSynced,
+    /// One node of Cassandra 5, whose commit log is synced in groups; for YCSB alone
+    Cassandra,
     /// `staffa standalone` on a directory
     Standalone,
     /// A master, a region server and a gateway, on etcd and MinIO
     Cluster,
+    /// The engine's floor: RocksDB's db_bench
+    Rocksdb,
+    /// The socket's floor: a server that only sends answers of the same size
+    Echo,
+}
+
+impl System {
+    /// Java, with the system's client on its class path.
+    pub fn java(self) -> Command {
+        let mut java = if self == Self::Cassandra { real_cassandra() } else { real_hbase() };
+        java.arg("java");
+        java
+    }
 }
 
 /// Where a system keeps its data.
@@ -34,6 +51,26 @@ pub enum Storage {
     Local,
     /// HDFS has three DataNodes. The cluster has three journal nodes, and a bucket as slow as S3.
     AsInProduction,
+}
+
+fn real_cassandra() -> Command {
+    Command::new(repository().join("e2e/cassandra/real-cassandra"))
+}
+
+struct Cassandra {
+    process: Process,
+    _data: TempDir,
+}
+
+impl Cassandra {
+    async fn start() -> Result<Self> {
+        let data = TempDir::with_prefix("real-cassandra-")?;
+        let (path, mut serve) = (data.path().join("log"), real_cassandra());
+        let log = File::create(&path)?;
+        let mut process = Process::spawn(serve.arg("serve").arg(data.path()).stdout(log.try_clone()?).stderr(log))?;
+        timeout(START, process.wait_for_text(&path, "Startup complete")).await??;
+        Ok(Self { process, _data: data })
+    }
 }
 
 pub fn real_hbase() -> Command {
@@ -76,6 +113,7 @@ impl Drop for Hbase {
 
 enum Processes {
     Hbase(Hbase),
+    Cassandra(Cassandra),
     Standalone(Box<Server>),
     Cluster(Box<Cluster>),
 }
@@ -94,7 +132,9 @@ impl Running {
                 let hbase = Hbase::start(system == System::HbaseSynced, servers, storage).await?;
                 ("127.0.0.1:12181".into(), Processes::Hbase(hbase))
             }
-            System::Standalone if servers > 1 || storage != Storage::Local => return Ok(None),
+            System::Rocksdb | System::Echo => return Ok(None),
+            System::Standalone | System::Cassandra if servers > 1 || storage != Storage::Local => return Ok(None),
+            System::Cassandra => (String::new(), Processes::Cassandra(Cassandra::start().await?)),
             System::Standalone => {
                 let server = Server::start().await?;
                 (server.front_end("ZooKeeper")?, Processes::Standalone(server.into()))
@@ -115,24 +155,25 @@ impl Running {
     pub fn usage(&self) -> Result<Usage> {
         match &self.processes {
             Processes::Hbase(hbase) => hbase.pids.iter().map(|&(_, pid)| Usage::of(pid)).sum(),
+            Processes::Cassandra(cassandra) => Usage::of(cassandra.process.pid()),
             Processes::Standalone(server) => server.usage(),
             Processes::Cluster(cluster) => cluster.usage(),
         }
     }
 
-    /// None for HBase.
+    /// None for the peers.
     pub async fn metrics(&mut self) -> Result<Option<Metrics>> {
         Ok(match &mut self.processes {
-            Processes::Hbase(_) => None,
+            Processes::Hbase(_) | Processes::Cassandra(_) => None,
             Processes::Standalone(server) => Some(Metrics::of([server.http_address()]).await?),
             Processes::Cluster(cluster) => Some(cluster.metrics().await?),
         })
     }
 
-    /// None for HBase.
+    /// None for the peers.
     pub async fn rust_client(&self) -> Result<Option<Client>> {
         Ok(match &self.processes {
-            Processes::Hbase(_) => None,
+            Processes::Hbase(_) | Processes::Cassandra(_) => None,
             Processes::Standalone(server) => Some(server.client().await?),
             Processes::Cluster(cluster) => Some(cluster.direct_client().await?),
         })
@@ -145,7 +186,7 @@ impl Running {
                 let (_, pid) = hbase.pids.iter().find(|(name, _)| name == "regionserver1").context("no server")?;
                 Ok(kill_process(Pid::from_raw(i32::try_from(*pid)?).context("no process")?, Signal::KILL)?)
             }
-            Processes::Standalone(_) => bail!("it has no other server"),
+            Processes::Standalone(_) | Processes::Cassandra(_) => bail!("it has no other server"),
             Processes::Cluster(cluster) => {
                 let victim = cluster.server_of("through_fault").await?;
                 cluster.kill(&victim.address).await
@@ -156,7 +197,7 @@ impl Running {
     /// Without printing its logs.
     pub fn stop(self) {
         match self.processes {
-            Processes::Hbase(_) => {}
+            Processes::Hbase(_) | Processes::Cassandra(_) => {}
             Processes::Standalone(server) => server.discard(),
             Processes::Cluster(cluster) => cluster.discard(),
         }
