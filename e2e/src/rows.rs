@@ -13,7 +13,7 @@ pub fn key(number: u64) -> String {
     format!("{:016x}", number.wrapping_mul(0x9E37_79B9_7F4A_7C15))
 }
 
-fn value(number: u64) -> Vec<u8> {
+pub fn value(number: u64) -> Vec<u8> {
     let mut value = vec![0; VALUE_BYTES];
     Rng::with_seed(number).fill(&mut value);
     value

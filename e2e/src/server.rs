@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rustix::process::Signal;
@@ -10,6 +11,7 @@ use staffa_client::{Client, Table, TableSchema};
 use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
+use tokio::time::sleep;
 
 use crate::pki::trusted_client;
 use crate::process::{Log, Process, isolated_command};
@@ -177,6 +179,18 @@ impl Server {
         let client = self.client().await?;
         client.admin().create_table(TableSchema::new(name.parse()?).with_family("f", &[])?).await?;
         Ok(client.table(name.parse()?))
+    }
+
+    /// Waits until it has been three seconds without a compaction.
+    pub async fn until_compacted(&self) -> Result<()> {
+        let (admin, mut quiet_seconds) = (self.client().await?.admin(), 0);
+        while quiet_seconds < 3 {
+            sleep(Duration::from_secs(1)).await;
+            let status = admin.cluster_status().await?;
+            let is_busy = status.servers.iter().flat_map(|server| &server.regions).any(|region| region.compacting);
+            quiet_seconds = if is_busy { 0 } else { quiet_seconds + 1 };
+        }
+        Ok(())
     }
 
     /// The status and body of the answer to `GET path`.

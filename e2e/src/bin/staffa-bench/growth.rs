@@ -11,15 +11,15 @@ use futures::{StreamExt, TryStreamExt, stream};
 use rustix::fs::{Advice, fadvise};
 use staffa_client::{AdminCommand, Table};
 use staffa_e2e::{Metrics, Server, rows};
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
-const BUDGET: &str = "256MiB";
+pub const BUDGET: &str = "256MiB";
 const READERS: usize = 32;
 /// Their blocks are many times the budget.
 const READS: u64 = 160_000;
 /// Few of them share a block.
 const DISK_READS: u64 = 8000;
-const PATIENCE: Duration = Duration::from_secs(300);
+pub const PATIENCE: Duration = Duration::from_secs(300);
 
 pub async fn run(most_rows: u64) -> Result<()> {
     let mut server = Server::builder().args(["--memory", BUDGET]).start().await?;
@@ -30,7 +30,8 @@ pub async fn run(most_rows: u64) -> Result<()> {
         let (table, before) = (client.table(name.clone()), server.usage()?.cpu);
         rows::load(&table, loaded..size).await?;
         client.admin().execute(AdminCommand::Flush { table: name.clone() }).await?;
-        until_compacted(&server).await?;
+        // The compactions that writes leave behind are part of their cost.
+        server.until_compacted().await?;
         (loaded, write_cpu) = (size, write_cpu + server.usage()?.cpu - before);
         let amplification = Metrics::of([server.http_address()]).await?.write_amplification()?;
 
@@ -72,16 +73,4 @@ fn evict(path: &Path) -> Result<()> {
     }
     // The cleaner may have just deleted it.
     Ok(File::open(path).iter().try_for_each(|file| fadvise(file, 0, None, Advice::DontNeed))?)
-}
-
-/// The compactions that writes leave behind are part of their cost.
-async fn until_compacted(server: &Server) -> Result<()> {
-    let (admin, mut quiet_seconds) = (server.client().await?.admin(), 0);
-    while quiet_seconds < 3 {
-        sleep(Duration::from_secs(1)).await;
-        let status = admin.cluster_status().await?;
-        let is_busy = status.servers.iter().flat_map(|server| &server.regions).any(|region| region.compacting);
-        quiet_seconds = if is_busy { 0 } else { quiet_seconds + 1 };
-    }
-    Ok(())
 }

@@ -3,6 +3,7 @@
 mod cluster;
 mod growth;
 mod snapshot_import;
+mod time_series;
 mod versus;
 mod ycsb;
 
@@ -16,6 +17,8 @@ enum Part {
     Ycsb,
     /// The cost of a write, a read and a restart as the data grows tenfold, on a standalone server
     Growth,
+    /// How often each kind of compaction rewrites a time series, on a standalone server
+    TimeSeries,
     /// Point reads and a scan with nothing cached
     Cold,
     /// How long writes pause for a move, a split and a crash, in a small region and a large one
@@ -40,8 +43,11 @@ enum Part {
 
 #[derive(Subcommand)]
 enum Comparison {
-    /// Gives real HBase and Staffa the same work through HBase's Java client, and prints one table
+    /// Gives real HBase, Cassandra and Staffa the same work through the stock Java clients, and prints one table
     VersusHbase(versus::VersusOptions),
+    /// The server that versus-hbase starts for the socket's floor
+    #[command(hide = true)]
+    EchoServer,
     /// Imports snapshots of the HBase that scripts/with-hbase-on-hdfs runs, and copies one table with CopyTable
     SnapshotImport {
         /// The size of the larger table's values; the smaller has a tenth
@@ -50,7 +56,7 @@ enum Comparison {
     },
 }
 
-/// Runs benchmarks on real processes. All but the first two use a cluster on etcd and MinIO.
+/// Runs benchmarks on real processes. All but the first three use a cluster on etcd and MinIO.
 #[derive(Parser)]
 #[command(args_conflicts_with_subcommands = true)]
 struct Options {
@@ -64,6 +70,9 @@ struct Options {
     /// growth: how many rows of 1 KB there are at the end
     #[arg(long, default_value_t = 10_000_000, value_parser = clap::value_parser!(u64).range(1000..))]
     most_rows: u64,
+    /// time-series: how many rows of 1 KB each kind gets
+    #[arg(long, default_value_t = 2_000_000)]
+    series_rows: u64,
     #[command(flatten)]
     ycsb: ycsb::YcsbOptions,
 }
@@ -74,12 +83,14 @@ async fn main() -> Result<()> {
     match &options.comparison {
         Some(Comparison::VersusHbase(options)) => return versus::run(options).await,
         Some(Comparison::SnapshotImport { megabytes }) => return snapshot_import::run(*megabytes).await,
+        Some(Comparison::EchoServer) => return versus::serve_echo().await,
         None => {}
     }
     for part in if options.parts.is_empty() { Part::value_variants() } else { &options.parts } {
         let outcome = match part {
             Part::Ycsb => ycsb::run(&options.ycsb).await,
             Part::Growth => growth::run(options.most_rows).await,
+            Part::TimeSeries => time_series::run(options.series_rows).await,
             Part::Cold => cluster::cold::run().await,
             Part::Moves => cluster::moves(options.region_size.0).await,
             Part::Snapshots => cluster::snapshots(options.region_size.0).await,
