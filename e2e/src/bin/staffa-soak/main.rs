@@ -1,5 +1,6 @@
 //! `make soak`: the checks that are too long for `make test`, against the `staffa` program beside this one.
 
+mod billion;
 mod flights;
 mod flood;
 mod memory;
@@ -26,6 +27,8 @@ enum Check {
     Flights,
     /// Writing as fast as the server will take it
     Flood,
+    /// A billion small rows in a budget of 2 GiB
+    Billion,
 }
 
 /// Runs long checks on real processes, and prints their times.
@@ -51,6 +54,9 @@ struct Options {
     /// flood: for how long
     #[arg(long, default_value_t = 20, value_parser = value_parser!(u32).range(4..))]
     minutes: u32,
+    /// billion: how many rows
+    #[arg(long, default_value_t = 1_000_000_000, value_parser = value_parser!(u64).range(5_000_000..))]
+    rows: u64,
 }
 
 #[tokio::main]
@@ -66,6 +72,7 @@ async fn main() -> ExitCode {
             Check::Memory => memory::run(options.load.0).await,
             Check::Flights => flights::run(options.flights.clone()).await,
             Check::Flood => flood::run(options.minutes).await,
+            Check::Billion => billion::run(options.rows).await,
         };
         match outcome {
             Ok(()) => println!("  passed in {:.1?}", started.elapsed()),
