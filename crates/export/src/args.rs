@@ -16,7 +16,7 @@ const YEAR_MS: i64 = 365 * 24 * 3600 * 1000;
 pub struct Args {
     /// The table to read
     pub(crate) table: TableName,
-    /// A path, s3://BUCKET/KEY, or - for standard output
+    /// A path, s3://BUCKET/KEY, or - for standard output. With .gz, .zst, .snappy or .deflate, it is compressed
     pub(crate) file: PathBuf,
     /// [default: as the file's name ends; for standard output, csv]
     #[arg(long)]

@@ -13,7 +13,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use staffa_files::cells::Layout;
-use staffa_files::{Format, Location, Sink, counted, unusable};
+use staffa_files::{Compression, Format, Location, Sink, counted, unusable};
 use staffa_model::{Error, Result};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::Instant;
@@ -53,6 +53,9 @@ async fn unless_stopped<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
 
 fn format_of(args: &Args, place: &Location) -> Result<Format> {
     let format = args.format.or(Format::of(&args.file)).or(matches!(place, Location::Stream).then_some(Format::Csv));
+    if format == Some(Format::Parquet) && Compression::of(&args.file).is_some() {
+        return Err(Error::invalid("Parquet is compressed within, so end its name with .parquet"));
+    }
     format.ok_or_else(|| Error::invalid("end its name with .csv, .tsv, .jsonl or .parquet, or give --format"))
 }
 
@@ -61,7 +64,7 @@ async fn export(args: &Args, source: &Source, format: Format, place: Location) -
     let (started, Source { table, schema, regions, .. }) = (Instant::now(), source);
     let reading = Reading::new(table.clone(), args.scan(schema)?, regions, args.parallel.into());
 
-    let sink = Sink::create(place).map_err(unusable)?;
+    let sink = Sink::create(place, Compression::of(&args.file)).map_err(unusable)?;
     let (what, notes) = if args.cells {
         let layout = Layout::of(schema, regions.iter().skip(1).map(|region| &region.start));
         cells::write(&reading, schema, &layout, format, sink)

@@ -21,7 +21,7 @@ pub fn are_columns(names: &[Bytes]) -> bool {
 }
 
 /// A table without its name and its cells.
-#[derive(Deserialize, Serialize)]
+#[derive(Clone, Deserialize, Serialize)]
 pub struct Layout {
     version: u32,
     settings: Settings,
@@ -29,7 +29,7 @@ pub struct Layout {
     split_keys: Vec<String>,
 }
 
-#[derive(Deserialize, Serialize)]
+#[derive(Clone, Deserialize, Serialize)]
 struct FamilyLayout {
     name: String,
     settings: Settings,

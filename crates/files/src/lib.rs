@@ -2,7 +2,9 @@
 
 pub mod cells;
 mod cluster;
+mod compression;
 pub mod delimited;
+pub mod folder;
 mod format;
 mod keys;
 mod location;
@@ -18,6 +20,7 @@ use staffa_model::{Error, ErrorKind, Result};
 use tokio::runtime::Handle;
 
 pub use cluster::Cluster;
+pub use compression::Compression;
 pub use format::Format;
 pub use keys::{KeyArgs, SELECTION};
 pub use location::Location;

@@ -9,6 +9,9 @@ use staffa_model::{Error, Result};
 
 use crate::unusable;
 
+const FORMS: &str = "give a path, - or s3://BUCKET/KEY";
+
+#[derive(Clone)]
 pub enum Location {
     /// Standard input or output.
     Stream,
@@ -19,13 +22,13 @@ pub enum Location {
 impl Location {
     /// `-`, `s3://BUCKET/KEY` or a path.
     pub fn parse(file: &Path, instance_credentials: bool) -> Result<Self> {
-        let Some((scheme, rest)) = file.to_str().and_then(|text| text.split_once("://")) else {
+        let Some(url) = file.to_str().filter(|text| text.contains("://")) else {
             return Ok(if file == Path::new("-") { Self::Stream } else { Self::File(file.into()) });
         };
-        let parts = rest.split_once('/').filter(|(_, key)| scheme == "s3" && !key.is_empty() && !key.ends_with('/'));
-        let (bucket, key) = parts.ok_or_else(|| Error::invalid("give a path, - or s3://BUCKET/KEY"))?;
-        let options = Options { instance_credentials, ..Options::from_env() };
-        let bucket = Bucket::open_beside(&format!("s3://{bucket}"), &options, Env::system().map_err(unusable)?)?;
+        if url.ends_with('/') || url.matches('/').count() < 3 {
+            return Err(Error::invalid(FORMS));
+        }
+        let (bucket, key) = open_bucket(url, instance_credentials)?;
         Ok(Self::Object(bucket, staffa_bucket::Path::parse(key).map_err(unusable)?))
     }
 
@@ -41,6 +44,14 @@ impl Location {
             Self::Object(..) => false,
         }
     }
+}
+
+/// The bucket of an `s3://` URL, and the key that follows it.
+pub(crate) fn open_bucket(url: &str, instance_credentials: bool) -> Result<(Bucket, &str)> {
+    let rest = url.strip_prefix("s3://").ok_or_else(|| Error::invalid(FORMS))?;
+    let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
+    let options = Options { instance_credentials, ..Options::from_env() };
+    Ok((Bucket::open_beside(&format!("s3://{bucket}"), &options, Env::system().map_err(unusable)?)?, key))
 }
 
 /// Waits for a request from code that cannot await, on a thread that may block.

@@ -8,14 +8,16 @@ use std::path::{Path, PathBuf};
 use staffa_bucket::Upload;
 use tempfile::NamedTempFile;
 
-use crate::Location;
+use crate::compression::Encoder;
 use crate::location::wait;
+use crate::{Compression, Location};
 
 const BUFFER_BYTES: usize = 1 << 20;
 
 /// Dropping it leaves the place as it was.
 pub struct Sink {
     buffer: Vec<u8>,
+    encoder: Option<Encoder>,
     target: Target,
 }
 
@@ -36,7 +38,7 @@ impl Drop for Unfinished {
 }
 
 impl Sink {
-    pub fn create(place: Location) -> io::Result<Self> {
+    pub fn create(place: Location, compression: Option<Compression>) -> io::Result<Self> {
         let place_is_pipe = place.is_pipe();
         let target = match place {
             Location::Stream => Target::Pipe(Box::new(io::stdout())),
@@ -47,11 +49,14 @@ impl Sink {
                 Err(_) => beside(path, Permissions::from_mode(0o666))?,
             },
         };
-        Ok(Self { buffer: Vec::new(), target })
+        Ok(Self { buffer: Vec::new(), encoder: compression.map(Encoder::new).transpose()?, target })
     }
 
     pub fn finish(mut self) -> io::Result<()> {
         self.flush()?;
+        if let Some(encoder) = self.encoder.take() {
+            self.target.write(encoder.finish()?)?;
+        }
         match self.target {
             Target::Pipe(mut pipe) => pipe.flush(),
             Target::File { partial, path } => {
@@ -84,8 +89,17 @@ impl Write for Sink {
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        let bytes = std::mem::take(&mut self.buffer);
-        match &mut self.target {
+        let plain = std::mem::take(&mut self.buffer);
+        self.target.write(match &mut self.encoder {
+            Some(encoder) => encoder.compress(&plain)?,
+            None => plain,
+        })
+    }
+}
+
+impl Target {
+    fn write(&mut self, bytes: Vec<u8>) -> io::Result<()> {
+        match self {
             Target::Pipe(pipe) => pipe.write_all(&bytes),
             Target::File { partial, .. } => partial.as_file_mut().write_all(&bytes),
             Target::Object(Unfinished(slot)) => {

@@ -1,7 +1,7 @@
 //! A file to read.
 
 use std::fs::File;
-use std::io::{self, Read, Seek};
+use std::io::{self, Read, Seek, Write};
 
 use bytes::{Buf, Bytes};
 use staffa_bucket::{Bucket, Path};
@@ -15,22 +15,17 @@ pub struct Source(Kind);
 
 enum Kind {
     File(File),
-    /// Until it has been read.
-    Pipe(Option<Box<dyn Read>>),
-    Object {
-        bucket: Bucket,
-        path: Path,
-        length: u64,
-    },
+    Pipe(Box<dyn Read>),
+    Object { bucket: Bucket, path: Path, length: u64 },
 }
 
 impl Source {
     pub fn open(place: Location) -> io::Result<Self> {
         Ok(Self(match place {
-            Location::Stream => Kind::Pipe(Some(Box::new(io::stdin()))),
+            Location::Stream => Kind::Pipe(Box::new(io::stdin())),
             Location::File(path) => match File::open(path)? {
                 file if file.metadata()?.is_file() => Kind::File(file),
-                pipe => Kind::Pipe(Some(Box::new(pipe))),
+                pipe => Kind::Pipe(Box::new(pipe)),
             },
             Location::Object(bucket, path) => {
                 let (asked, named) = (bucket.clone(), path.clone());
@@ -53,11 +48,14 @@ impl Source {
         }
     }
 
-    /// From the start. The reader before is then of no more use, and a pipe has only one.
+    /// From the start. The reader before is then of no more use. A pipe is copied to `TMPDIR` as far as it is read.
     pub fn reader(&mut self) -> io::Result<Box<dyn Read>> {
         match &mut self.0 {
             Kind::File(_) => Ok(Box::new(self.file()?)),
-            Kind::Pipe(pipe) => pipe.take().ok_or_else(|| io::Error::other("a pipe cannot be read twice")),
+            Kind::Pipe(pipe) => {
+                let input = std::mem::replace(pipe, Box::new(io::empty()));
+                self.copying(input)
+            }
             Kind::Object { bucket, path, length } => Ok(Box::new(ObjectReader {
                 bucket: bucket.clone(),
                 path: path.clone(),
@@ -70,16 +68,38 @@ impl Source {
     /// The contents as a file, which can be read again and in any order. What is no file is first copied to `TMPDIR`.
     pub fn file(&mut self) -> io::Result<File> {
         let Kind::File(file) = &self.0 else {
-            let folder = std::env::temp_dir();
-            let in_folder =
-                |error| io::Error::other(format!("while copying it to {} (set TMPDIR): {error}", folder.display()));
-            let mut copy = tempfile::tempfile().map_err(in_folder)?;
-            io::copy(&mut self.reader()?, &mut copy).map_err(in_folder)?;
-            self.0 = Kind::File(copy);
+            let mut input = self.reader()?;
+            if matches!(self.0, Kind::Object { .. }) {
+                input = self.copying(input)?;
+            }
+            io::copy(&mut input, &mut io::sink())?;
             return self.file();
         };
         let mut file = file.try_clone()?;
         file.rewind().map(|()| file)
+    }
+
+    /// From now on, the contents are what has been read through the result.
+    fn copying(&mut self, input: Box<dyn Read>) -> io::Result<Box<dyn Read>> {
+        let copy = tempfile::tempfile().map_err(cannot_copy)?;
+        self.0 = Kind::File(copy.try_clone()?);
+        Ok(Box::new(Tee { input, copy }))
+    }
+}
+
+fn cannot_copy(error: io::Error) -> io::Error {
+    io::Error::other(format!("while copying it to {} (set TMPDIR): {error}", std::env::temp_dir().display()))
+}
+
+struct Tee {
+    input: Box<dyn Read>,
+    copy: File,
+}
+
+impl Read for Tee {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let read = self.input.read(out)?;
+        self.copy.write_all(&out[..read]).map(|()| read).map_err(cannot_copy)
     }
 }
 
