@@ -6,7 +6,7 @@ use bytes::Bytes;
 use clap::value_parser;
 use encoding_rs::Encoding;
 use staffa_files::{Format, Shard};
-use staffa_model::TableName;
+use staffa_model::{Error, TableName};
 
 use crate::header::DELIMITERS;
 use crate::records::Dialect;
@@ -29,16 +29,18 @@ const OF_LINES: [&str; 12] = [
     "keep_spaces",
 ];
 
-/// Loads a file into a table.
+/// Loads files into a table.
 #[derive(Clone, Debug, clap::Args)]
 pub struct Args {
     /// The table to write to; it is created if it is missing
     pub(crate) table: TableName,
-    /// A path, s3://BUCKET/KEY, or - for standard input. A folder of HBase's can also be hdfs://HOST:PORT/PATH
-    pub file: PathBuf,
-    /// [default: as the file's name ends, or else CSV or TSV]
+    /// Files or folders: a path, s3://BUCKET/KEY, or - for standard input. A folder of HBase's can also be
+    /// hdfs://HOST:PORT/PATH
+    #[arg(value_name = "FILE", required = true)]
+    pub(crate) files: Vec<PathBuf>,
+    /// [default: as each file's name ends, or else CSV or TSV]
     #[arg(long)]
-    format: Option<Format>,
+    pub(crate) format: Option<Format>,
     /// The column family to write to [default: each column is named family:qualifier]
     #[arg(long, conflicts_with_all = ["columns", "cells"])]
     pub(crate) family: Option<String>,
@@ -68,7 +70,7 @@ pub struct Args {
     /// For a file with no header, its fields as ImportTsv lists them, such as HBASE_ROW_KEY,info:name
     #[arg(long, value_name = "LIST", value_delimiter = ',', conflicts_with = "cells", help_heading = TEXT)]
     pub(crate) columns: Vec<String>,
-    /// The character between fields, or "tab" [default: comma, tab, semicolon or bar, whichever the header has]
+    /// The character between fields, "tab", or a code such as \001 [default: comma, tab, semicolon or bar, whichever the header has]
     #[arg(long, value_name = "CHAR", value_parser = delimiter, help_heading = TEXT)]
     delimiter: Option<u8>,
     /// The file's encoding, such as windows-1252 or shift_jis [default: UTF-8, or as a byte-order mark says]
@@ -101,9 +103,10 @@ pub struct Args {
 }
 
 impl Args {
-    /// None is CSV or TSV.
-    pub(crate) fn format(&self) -> Option<Format> {
-        self.format.or(Format::of(&self.file))
+    /// That of HBase's files.
+    pub(crate) fn folder(&self) -> staffa_model::Result<staffa_hfile::Location> {
+        let [folder] = &self.files[..] else { return Err(Error::invalid("--snapshot and --hfiles take one folder")) };
+        staffa_hfile::Location::open(&folder.to_string_lossy(), self.instance_credentials)
     }
 
     pub(crate) fn flag_unfit_for(&self, format: Option<Format>) -> Option<&'static str> {
@@ -121,15 +124,15 @@ impl Args {
     /// The ways in which the file may be written, the likeliest first.
     pub(crate) fn dialects(&self) -> impl Iterator<Item = Dialect> {
         let has_header = self.columns.is_empty();
-        let delimiters = match (&self.delimiter, if has_header { self.format } else { self.format() }) {
+        let delimiters = match (&self.delimiter, self.format) {
             (Some(delimiter), _) => std::slice::from_ref(delimiter),
             (None, Some(Format::Tsv)) => b"\t",
             _ => &DELIMITERS,
         };
         delimiters.iter().map(move |&delimiter| {
-            // As ImportTsv reads it.
-            let is_literal = !has_header && delimiter == b'\t';
-            let (quotes, keep_spaces) = (!self.no_quotes && !is_literal, self.keep_spaces || is_literal);
+            // As ImportTsv and Hive read it. With commas, a file is CSV whether or not it has a header.
+            let is_literal = !has_header && delimiter.is_ascii_control();
+            let (quotes, keep_spaces) = (!self.no_quotes && !is_literal, self.keep_spaces || !has_header);
             Dialect { delimiter, quotes, keep_spaces, is_marked: false }
         })
     }
@@ -148,11 +151,15 @@ impl Args {
 }
 
 fn delimiter(text: &str) -> Result<u8, &'static str> {
-    match text.as_bytes() {
-        b"tab" | b"\\t" => Ok(b'\t'),
-        [byte] if !b"\"\r\n".contains(byte) => Ok(*byte),
-        _ => Err("give \"tab\", or one ASCII character other than a quote or a line end"),
-    }
+    let byte = match text.as_bytes() {
+        b"tab" | b"\\t" => Some(b'\t'),
+        [byte] => Some(*byte),
+        [b'\\', b'x' | b'u', ..] => u8::from_str_radix(&text[2..], 16).ok(),
+        [b'\\', ..] => u8::from_str_radix(&text[1..], 8).ok(),
+        _ => None,
+    };
+    byte.filter(|byte| byte.is_ascii() && !b"\"\r\n".contains(byte))
+        .ok_or(r#"give "tab", or one ASCII character other than a quote or a line end, or its code as \001 or \x01"#)
 }
 
 fn encoding(label: &str) -> Result<&'static Encoding, &'static str> {

@@ -3,10 +3,11 @@
 use std::collections::HashSet;
 
 use bytes::Bytes;
-use encoding_rs::{Encoding, UTF_8};
+use encoding_rs::Encoding;
 use staffa_files::delimited::{BYTE_ORDER_MARK, is_escaped, marked_header};
 use staffa_model::{Error, MAX_QUALIFIER_BYTES, Printable, Result};
 
+use crate::decode::not_text;
 use crate::records::{Dialect, QUOTE_HINT, Record, Records};
 
 pub const DELIMITERS: [u8; 4] = *b",\t;|";
@@ -70,7 +71,7 @@ pub fn locate(
     };
     match key.iter().find(|name| find(&record.fields, name).is_none()) {
         None => Ok((dialect, record.first_line)),
-        Some(_) if !record.fields.iter().all(|field| is_text(field)) => Err(not_text(encoding)),
+        Some(_) if !record.fields.iter().all(|field| is_text(field)) => Err(Error::invalid(not_text(encoding))),
         Some(name) => Err(Error::invalid(format!(
             "no header in its first {MAX_LINE} lines has the key column '{name}'; line {} has {}{}{}",
             record.first_line,
@@ -97,7 +98,7 @@ impl Header {
             return Err(refuse(flaw));
         }
         if !record.fields.iter().all(|field| is_text(field)) {
-            return Err(not_text(encoding));
+            return Err(Error::invalid(not_text(encoding)));
         }
         let name =
             |field: &Bytes| if dialect.is_marked { unescaped(field) } else { field.slice_ref(field.trim_ascii()) };
@@ -141,8 +142,9 @@ pub fn find(fields: &[Bytes], name: &str) -> Option<usize> {
     names().position(|field| field == name).or_else(|| names().position(|field| field.to_lowercase() == folded))
 }
 
+/// UTF-16 with no byte-order mark can be valid UTF-8 too.
 fn is_text(field: &[u8]) -> bool {
-    str::from_utf8(field).is_ok() && !field.contains(&0)
+    !field.contains(&0)
 }
 
 /// A name for a message, without the control characters that a terminal would obey.
@@ -154,14 +156,7 @@ pub fn shown(name: &[u8]) -> String {
     String::from_utf8_lossy(name).chars().map(letter).collect()
 }
 
-fn not_text(encoding: &'static Encoding) -> Error {
-    if encoding != UTF_8 {
-        return Error::invalid(format!("it is not {} text: check --encoding", encoding.name()));
-    }
-    Error::invalid("it is not UTF-8 text: unpack an archive, save a spreadsheet as CSV, or give --encoding")
-}
-
 fn list(fields: &[Bytes]) -> String {
-    let shown: Vec<_> = fields.iter().take(NAMES_SHOWN).map(|field| format!("'{:.60}'", Printable(field))).collect();
+    let shown: Vec<_> = fields.iter().take(NAMES_SHOWN).map(|field| format!("'{:.60}'", shown(field))).collect();
     shown.join(", ") + if fields.len() > NAMES_SHOWN { ", ..." } else { "" }
 }

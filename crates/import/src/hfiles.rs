@@ -5,14 +5,14 @@ use bytes::Bytes;
 use bytesize::ByteSize;
 use staffa_client::{AdminClient, BulkSource, RegionLoader};
 use staffa_files::{Progress, counted, say};
-use staffa_hfile::{FamilyFile, FileSet, Location};
+use staffa_hfile::{FamilyFile, FileSet};
 use staffa_model::{AdminCommand, ErrorKind, KeyRange, MAX_SPLIT_KEYS, Printable, Result, TableName, TableSchema};
 use tokio::time::Instant;
 
 use crate::Args;
 
 pub async fn run(args: &Args) -> Result<()> {
-    let (folder, started) = (Location::open(&args.file.to_string_lossy(), args.instance_credentials)?, Instant::now());
+    let (folder, started) = (args.folder()?, Instant::now());
     let listed = FamilyFile::list(&folder).await?;
     let (count, files) = (listed.len() as u64, FileSet::open(listed).await?);
     let client = args.credentials.connect(&args.connect).await?;

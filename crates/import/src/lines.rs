@@ -1,29 +1,50 @@
 //! A file of any format, as the writes that it stands for.
 
 use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::Read;
 
 use bytes::Bytes;
+use staffa_files::Format;
 use staffa_files::cells::Layout;
-use staffa_files::{Format, Progress, Source, unusable};
-use staffa_model::{Error, Mutation, Result};
+use staffa_model::{Mutation, Result};
 
 use crate::Args;
 use crate::cells::{self, CellLines};
 use crate::column_list::ListedRows;
 use crate::json::JsonRows;
 use crate::parquet::{ParquetFile, ParquetRows};
+use crate::partition::Partition;
 use crate::rows::Rows;
+
+/// Of [`Span::id`]. The rest are the part's.
+const LINE_BITS: u32 = 44;
 
 /// The lines that a record takes. In Parquet, each record counts as a line.
 #[derive(Clone, Copy, Debug)]
 pub struct Span {
+    /// Which file of the import has them.
+    pub part: usize,
     pub first: u64,
     pub last: u64,
 }
 
 impl Span {
     pub fn line(number: u64) -> Self {
-        Self { first: number, last: number }
+        Self::lines(number, number)
+    }
+
+    pub fn lines(first: u64, last: u64) -> Self {
+        Self { part: 0, first, last }
+    }
+
+    /// A number for its start, which rises through the import.
+    pub fn id(self) -> u64 {
+        (self.part as u64) << LINE_BITS | self.first
+    }
+
+    pub fn of_id(id: u64) -> Self {
+        Self { part: (id >> LINE_BITS) as usize, ..Self::line(id % (1 << LINE_BITS)) }
     }
 }
 
@@ -47,6 +68,11 @@ pub trait Lines {
 
     fn shape(&self) -> Shape<'_>;
 
+    /// The names that the file gives before its first row.
+    fn columns(&self) -> &[Bytes] {
+        &[]
+    }
+
     /// What the user should know about how the start of the file was read.
     fn notes(&self) -> &[String] {
         &[]
@@ -58,26 +84,27 @@ pub trait Lines {
     }
 }
 
-/// Reads from the start of the file up to its first row.
-pub fn open(source: &mut Source, args: &Args, progress: &Progress) -> Result<Box<dyn Lines>> {
-    let format = args.format();
-    if let Some(flag) = args.flag_unfit_for(format) {
-        return Err(Error::invalid(format!("{flag} does not apply to this kind of file")));
-    }
-    if format == Some(Format::Parquet) {
-        let file = ParquetFile::open(source.file().map_err(unusable)?)?;
-        return Ok(if args.cells {
-            Box::new(CellLines::of_parquet(file)?)
-        } else {
-            Box::new(ParquetRows::new(file, args)?)
-        });
-    }
-    let input = progress.follow(source.reader().map_err(unusable)?);
+pub fn of_parquet(file: File, partition: &Partition, args: &Args) -> Result<Box<dyn Lines>> {
+    let file = ParquetFile::open(file)?;
+    Ok(if args.cells {
+        Box::new(CellLines::of_parquet(file)?)
+    } else {
+        Box::new(ParquetRows::new(file, partition, args)?)
+    })
+}
+
+/// Reads up to the first row. No format is CSV or TSV.
+pub fn of_text(
+    input: impl Read + 'static,
+    format: Option<Format>,
+    partition: &Partition,
+    args: &Args,
+) -> Result<Box<dyn Lines>> {
     Ok(match format {
         Some(Format::Jsonl) if args.cells => Box::new(CellLines::of_text(cells::json_records(input, args)?)?),
-        Some(Format::Jsonl) => Box::new(JsonRows::open(input, args)?),
+        Some(Format::Jsonl) => Box::new(JsonRows::open(input, partition, args)?),
         _ if args.cells => Box::new(CellLines::of_text(cells::delimited_records(input, args)?)?),
-        _ if !args.columns.is_empty() => Box::new(ListedRows::open(input, args)?),
-        _ => Box::new(Rows::open(input, args)?),
+        _ if !args.columns.is_empty() => Box::new(ListedRows::open(input, partition, args)?),
+        _ => Box::new(Rows::open(input, partition, args)?),
     })
 }

@@ -1,88 +1,103 @@
-//! One import, from opening the file to the last write.
+//! One import, from opening the files to the last write.
 
 use std::io;
 
-use staffa_client::AdminClient;
-use staffa_files::{Format, Location, Progress, Source, unusable};
-use staffa_model::{Error, ErrorKind, Printable, Result};
+use staffa_client::{AdminClient, Client};
+use staffa_files::Progress;
+use staffa_model::{Error, ErrorKind, Printable, Result, TableSchema};
 
 use crate::Args;
-use crate::lines::{self, Line, Lines};
+use crate::input::Input;
+use crate::lines::Line;
 use crate::report::Report;
 use crate::shared_keys::Keys;
 use crate::sink::Sink;
-use crate::table::{Survey, Wanted, region_count};
+use crate::survey::Survey;
+use crate::table::{Ready, Wanted, drop_if_empty};
 
-/// Returns how many lines were refused. It blocks on the file, so it needs a thread of its own.
+/// Returns how many lines were refused. It blocks on the files, so it needs a thread of its own.
 pub async fn load(args: &Args) -> Result<u64> {
-    let in_file = |error: Error| in_file(args, error);
-    let place = Location::parse(&args.file, args.instance_credentials).map_err(in_file)?;
-    let mut source = Source::open(place).map_err(unusable).map_err(in_file)?;
+    let mut input = Input::list(args)?;
     let client = args.credentials.connect(&args.connect).await?;
-    let (admin, regions) = (client.admin(), region_count(args, source.length()));
-    let exists = table_exists(&admin, args).await?;
-
-    let has_own_regions = args.regions.is_none() && (args.cells || args.salt.is_some());
-    let lacks_families = args.format() == Some(Format::Jsonl) && args.family.is_none() && !args.cells;
-    let needs_survey = !exists && (lacks_families || (regions > 1 && !has_own_regions));
-    if source.length().is_none() && (needs_survey || args.format() == Some(Format::Parquet)) {
-        source.file().map_err(unusable).map_err(in_file)?;
+    let admin = client.admin();
+    let existing = schema_of(&admin, args).await?;
+    if let (Some(schema), Some(family)) = (&existing, &args.family) {
+        schema.family(family.as_bytes())?;
     }
-    let survey = needs_survey.then(|| Survey::of(&mut source, args)).transpose().map_err(in_file)?;
+    let (exists, survey) = (existing.is_some(), Survey::of(&mut input, args)?);
 
-    let (progress, length) = (Progress::towards(source.length()), source.length());
-    // The header comes first, so that a file that cannot be read leaves no table behind.
-    let mut lines = lines::open(&mut source, args, &progress).map_err(in_file)?;
-    let wanted = Wanted::by(&*lines, survey.as_ref().map(|survey| (survey, regions)), args)?;
-    let mut report = Report::new(progress, args.cells);
-    lines.notes().iter().for_each(|note| report.note(note));
-    let (last_step, mut notes) = wanted.ensure(&admin, exists).await?;
-    notes.extend((exists && args.regions.is_some()).then(|| "--regions has no effect, since the table exists".into()));
-    notes.iter().for_each(|note| report.note(note));
+    let names = (0..input.parts()).map(|part| input.name(part)).collect();
+    let mut report = Report::new(Progress::towards(input.length()), names, args.cells);
+    survey.notes.iter().for_each(|note| report.note(note));
+    if exists && args.regions.is_some() {
+        report.note("--regions has no effect, since the table exists");
+    }
+    let wanted = Wanted::by(&survey, input.length(), exists, args)?;
+    // An export of an empty table still has its schema to store.
+    let is_needed = exists || survey.rows > 0 || args.cells;
+    let table = if is_needed { wanted.ensure(&admin, exists, &report).await? } else { Ready::default() };
 
     let mut keys = Keys::new();
-    // The order of an export's cells and markers can matter.
-    let schema = Some(admin.describe_table(&args.table).await?.schema).filter(|_| !args.cells);
-    let sink = Sink::new(&client, &args.table, schema);
-    let ending = write(&mut *lines, length, sink, args, &mut keys, &mut report).await?;
+    let ending = write(&mut input, &client, args, &mut keys, &mut report).await?;
+    let is_unused = table.is_new && report.has_stored_nothing() && !args.cells;
+    if !is_needed || (is_unused && drop_if_empty(&client, &args.table).await?) {
+        report.note("nothing was stored, so no table was made");
+    }
     let refused = report.finish(&args.table, &keys.finish().map_err(no_scratch_space)?);
-    ending.map_err(in_file)?;
-    if let Some(command) = last_step {
+    ending?;
+    if let Some(command) = table.last_step {
         admin.execute(command).await?;
     }
     Ok(refused)
 }
 
-fn in_file(args: &Args, error: Error) -> Error {
-    match args.file.as_os_str() == "-" {
-        true => error.context("cannot import standard input"),
-        false => error.context(format_args!("cannot import {}", args.file.display())),
-    }
-}
-
-async fn table_exists(admin: &AdminClient, args: &Args) -> Result<bool> {
+async fn schema_of(admin: &AdminClient, args: &Args) -> Result<Option<TableSchema>> {
     match admin.describe_table(&args.table).await {
-        Err(error) if error.kind() == ErrorKind::TableNotFound => Ok(false),
-        described => described.map(|_| true),
+        Err(error) if error.kind() == ErrorKind::TableNotFound => Ok(None),
+        described => described.map(|table| Some(table.schema)),
     }
 }
 
-/// The inner result says whether the file was read to its end. Even if it broke off, the lines before are stored.
+/// The inner result says whether the files were read to their end. Even if one broke off, the lines before are stored.
 async fn write(
-    lines: &mut dyn Lines,
-    file_bytes: Option<u64>,
-    mut sink: Sink,
+    input: &mut Input<'_>,
+    client: &Client,
     args: &Args,
     keys: &mut Keys,
     report: &mut Report,
 ) -> Result<Result<()>> {
+    // The order of an export's cells and markers can matter.
+    let schema = schema_of(&client.admin(), args).await?.filter(|_| !args.cells);
+    let (mut sink, mut ending) = (Sink::new(client, &args.table, schema), Ok(()));
+    for part in 0..input.parts() {
+        ending = write_part(input, part, &mut sink, args, keys, report).await?;
+        if ending.is_err() {
+            break;
+        }
+    }
+    sink.flush(report).await.map(|()| ending)
+}
+
+async fn write_part(
+    input: &mut Input<'_>,
+    part: usize,
+    sink: &mut Sink,
+    args: &Args,
+    keys: &mut Keys,
+    report: &mut Report,
+) -> Result<Result<()>> {
+    let mut lines = match input.open(part, report.progress()) {
+        Ok(Some(lines)) => lines,
+        ended => return Ok(ended.map(drop)),
+    };
     let mut last = None;
     let ending = loop {
-        let Line { span, row } = match lines.next() {
+        let Line { mut span, row } = match lines.next() {
             Ok(Some(line)) => line,
             ended => break ended.map(drop),
         };
-        report.count_record(span, || Some((lines.share_read()? * file_bytes? as f64) as u64));
+        span.part = part;
+        report.count_record(span, || Some(input.position(part, lines.share_read()?)));
         let mut row = match row {
             Ok(row) => row,
             Err(reason) => {
@@ -91,19 +106,18 @@ async fn write(
             }
         };
         if !args.cells {
-            last = Some((span.first, row.row.clone()));
-            keys.add(&row.row, span.first).map_err(no_scratch_space)?;
+            last = Some((span, row.row.clone()));
+            keys.add(&row.row, span.id()).map_err(no_scratch_space)?;
             report.note_span(span);
         }
         row.row = args.salted(row.row);
         sink.write(row, span, report).await?;
     };
-    sink.flush(report).await?;
-    if let Some((line, key)) = last.filter(|(_, key)| looks_like_totals(key)) {
-        let key = Printable(&args.salted(key)).to_string();
+    if let Some((span, key)) = last.filter(|(_, key)| looks_like_totals(key)) {
+        let (line, key) = (report.line(span), Printable(&args.salted(key)).to_string());
         report.note(&format!("line {line} is stored as the row '{key}'; delete it if it holds totals"));
     }
-    Ok(ending)
+    Ok(ending.map_err(|error| input.in_part(part, error)))
 }
 
 /// Spreadsheets end with such a line, but it could as well be data.

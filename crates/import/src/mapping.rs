@@ -7,10 +7,13 @@ use staffa_model::{Error, MAX_ROW_KEY_BYTES, Mutation};
 
 use crate::Args;
 use crate::header::{find, shown};
+use crate::partition::Partition;
 
 /// Where each field goes.
 pub struct Mapping {
+    /// The record's, and then its folders'.
     names: Vec<Bytes>,
+    folder_values: Vec<Option<Bytes>>,
     /// A family and a qualifier for each field that is stored.
     columns: Vec<Option<(Bytes, Bytes)>>,
     key_fields: Vec<usize>,
@@ -19,7 +22,9 @@ pub struct Mapping {
 
 impl Mapping {
     /// With `--family`, every field is stored there. Without it, each is named `family:qualifier`, or is only a key.
-    pub fn new(names: Vec<Bytes>, args: &Args) -> Result<Self, String> {
+    pub fn new(mut names: Vec<Bytes>, partition: &Partition, args: &Args) -> Result<Self, String> {
+        let partition = partition.without(&names);
+        names.extend(partition.names);
         let key_field =
             |wanted: &String| find(&names, wanted).ok_or_else(|| format!("there is no key column '{wanted}'"));
         let key_fields = args.key.iter().map(key_field).collect::<Result<Vec<_>, _>>()?;
@@ -30,11 +35,18 @@ impl Mapping {
             (None, None) => Err(format!("column '{}' is not named family:qualifier, so give --family", shown(name))),
         };
         let columns = names.iter().enumerate().map(column).collect::<Result<_, _>>()?;
-        Ok(Self { names, columns, key_fields, key_separator: args.key_separator.clone().into() })
+        Ok(Self {
+            names,
+            folder_values: partition.values,
+            columns,
+            key_fields,
+            key_separator: args.key_separator.clone().into(),
+        })
     }
 
+    /// Those of the record itself.
     pub fn names(&self) -> &[Bytes] {
-        &self.names
+        &self.names[..self.names.len() - self.folder_values.len()]
     }
 
     pub fn families(&self) -> BTreeSet<Bytes> {
@@ -42,7 +54,8 @@ impl Mapping {
     }
 
     /// `values` has one for each name. None makes no cell.
-    pub fn row(&self, values: Vec<Option<Bytes>>) -> Result<Mutation, String> {
+    pub fn row(&self, mut values: Vec<Option<Bytes>>) -> Result<Mutation, String> {
+        values.extend_from_slice(&self.folder_values);
         let part = |&field: &usize| {
             let empty = || format!("the key column '{}' is empty", shown(&self.names[field]));
             values[field].as_deref().filter(|value| !value.is_empty()).ok_or_else(empty)

@@ -1,6 +1,7 @@
 //! Parquet.
 
 mod footer;
+mod nested;
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -21,6 +22,7 @@ use crate::Args;
 use crate::header::shown;
 use crate::lines::{Line, Lines, Shape, Span};
 use crate::mapping::Mapping;
+use crate::partition::Partition;
 
 /// About how much is decoded at a time.
 const BATCH_BYTES: i64 = 4 << 20;
@@ -107,10 +109,11 @@ fn values(array: &dyn Array, is_uuid: bool) -> Result<Vec<Option<Bytes>>, ArrowE
         };
         return Ok(bytes.iter().map(|value| value.map(spelled)).collect());
     }
-    let (options, nulls) = (
-        FormatOptions::new().with_display_error(false).with_null("null").with_quoted_strings(true),
-        array.logical_nulls(),
-    );
+    if array.data_type().is_nested() {
+        let texts = nested::json(array)?.into_iter().enumerate();
+        return Ok(texts.map(|(index, text)| array.is_valid(index).then(|| text.into())).collect());
+    }
+    let (options, nulls) = (FormatOptions::new().with_display_error(false), array.logical_nulls());
     let formatter = ArrayFormatter::try_new(array, &options)?;
     let value = |index| match nulls.as_ref().is_some_and(|nulls| nulls.is_null(index)) {
         true => Ok(None),
@@ -125,7 +128,7 @@ pub struct ParquetRows {
 }
 
 impl ParquetRows {
-    pub fn new(file: ParquetFile, args: &Args) -> Result<Self> {
+    pub fn new(file: ParquetFile, partition: &Partition, args: &Args) -> Result<Self> {
         if file.layout.is_some() {
             return Err(Error::invalid("it was exported with --cells, so import it with --cells"));
         }
@@ -134,7 +137,7 @@ impl ParquetRows {
             return Err(Error::invalid(format!("two columns are named '{}'", shown(twice))));
         }
         let names = || file.names.iter().map(|name| shown(name)).collect::<Vec<_>>().join(", ");
-        let mapping = Mapping::new(file.names.clone(), args);
+        let mapping = Mapping::new(file.names.clone(), partition, args);
         let mapping =
             mapping.map_err(|problem| Error::invalid(format!("{problem}; the columns are {:.600}", names())))?;
         Ok(Self { file, mapping })
@@ -149,6 +152,10 @@ impl Lines for ParquetRows {
 
     fn shape(&self) -> Shape<'_> {
         Shape::Families(self.mapping.families())
+    }
+
+    fn columns(&self) -> &[Bytes] {
+        self.mapping.names()
     }
 
     fn share_read(&self) -> Option<f64> {

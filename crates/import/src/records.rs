@@ -6,7 +6,7 @@ use bytes::Bytes;
 use csv_core::{ReadFieldResult, ReaderBuilder};
 
 /// No request could carry a larger record, and without a limit an unclosed quote would swallow the whole file.
-const MAX_RECORD_BYTES: usize = 64 << 20;
+pub const MAX_RECORD_BYTES: usize = 64 << 20;
 /// As many columns as a spreadsheet has, four times over.
 const MAX_FIELDS: usize = 65_536;
 

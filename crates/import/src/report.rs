@@ -17,6 +17,8 @@ const RECORDS_PER_UPDATE: u64 = 256;
 pub struct Report {
     progress: Progress,
     started: Instant,
+    /// Those of the files.
+    names: Vec<String>,
     /// Whether each line is a cell, and a record only some that go together.
     counts_cells: bool,
     records: u64,
@@ -28,9 +30,25 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn new(progress: Progress, counts_cells: bool) -> Self {
+    pub fn new(progress: Progress, names: Vec<String>, counts_cells: bool) -> Self {
         let started = Instant::now();
-        Self { progress, started, counts_cells, records: 0, lines: 0, refused: 0, refused_lines: 0, spanning: 0 }
+        Self { progress, started, names, counts_cells, records: 0, lines: 0, refused: 0, refused_lines: 0, spanning: 0 }
+    }
+
+    pub fn progress(&self) -> &Progress {
+        &self.progress
+    }
+
+    /// The number of a record's first line, with its file if there are several.
+    pub fn line(&self, span: Span) -> String {
+        match self.names.get(span.part).filter(|_| self.names.len() > 1) {
+            Some(name) => format!("{} of {name}", span.first),
+            None => span.first.to_string(),
+        }
+    }
+
+    pub fn has_stored_nothing(&self) -> bool {
+        self.stored().0 == 0
     }
 
     pub fn note(&self, note: &str) {
@@ -38,7 +56,7 @@ impl Report {
     }
 
     /// Counts a record, whatever becomes of it. `position` is in the file, where the progress does not follow that.
-    pub fn count_record(&mut self, Span { first, last }: Span, position: impl FnOnce() -> Option<u64>) {
+    pub fn count_record(&mut self, Span { first, last, .. }: Span, position: impl FnOnce() -> Option<u64>) {
         self.records += 1;
         self.lines += last - first + 1;
         if self.records.is_multiple_of(RECORDS_PER_UPDATE) {
@@ -48,19 +66,20 @@ impl Report {
     }
 
     /// Notes a row that takes several lines.
-    pub fn note_span(&mut self, Span { first, last }: Span) {
-        if last > first {
+    pub fn note_span(&mut self, span: Span) {
+        if span.last > span.first {
             self.spanning += 1;
             if self.spanning <= SPANS_SHOWN {
+                let (first, last) = (span.first, self.line(Span { first: span.last, ..span }));
                 self.note(&format!("a quote joins lines {first} to {last} into one row; {QUOTE_HINT}"));
             }
         }
     }
 
-    pub fn refuse(&mut self, Span { first, last }: Span, reason: &str) {
+    pub fn refuse(&mut self, span: Span, reason: &str) {
         self.refused += 1;
-        self.refused_lines += last - first + 1;
-        self.progress.say(&format!("Refused line {first}: {reason}"));
+        self.refused_lines += span.last - span.first + 1;
+        self.progress.say(&format!("Refused line {}: {reason}", self.line(span)));
     }
 
     /// Prints the result, and returns how many lines were refused.
@@ -70,6 +89,7 @@ impl Report {
             self.note(&format!("{} rows in all take several lines", self.spanning));
         }
         for (line, (key, first)) in &shared.examples {
+            let [line, first] = [line, first].map(|&id| self.line(Span::of_id(id)));
             self.progress.say(&format!("Line {line} shares the key '{key}' with line {first}"));
         }
         let seconds = self.started.elapsed().as_secs_f64();
@@ -107,10 +127,10 @@ mod tests {
 
     #[test]
     fn every_line_of_a_refused_record_is_counted() {
-        let mut report = Report::new(Progress::towards(None), false);
+        let mut report = Report::new(Progress::towards(None), Vec::new(), false);
         (0..2).for_each(|line| report.count_record(Span::line(line), || None));
-        report.note_span(Span { first: 2, last: 3 });
-        report.refuse(Span { first: 4, last: 10 }, "the quote is never closed");
+        report.note_span(Span::lines(2, 3));
+        report.refuse(Span::lines(4, 10), "the quote is never closed");
         assert_eq!((report.stored().0, report.spanning, report.refused_lines), (1, 1, 7));
     }
 }

@@ -3,15 +3,16 @@
 use std::io::{BufRead, BufReader, Cursor, Read};
 
 use bytes::Bytes;
-use encoding_rs::{Encoding, UTF_8};
+use encoding_rs::Encoding;
 use staffa_files::unusable;
 use staffa_model::{Error, Mutation, Result};
 
 use crate::Args;
 use crate::decode::decode;
-use crate::header::{self, Header, shown, unescaped};
+use crate::header::{self, Header, find, unescaped};
 use crate::lines::{Line, Lines, Shape, Span};
 use crate::mapping::Mapping;
+use crate::partition::Partition;
 use crate::records::{Dialect, Record, Records};
 
 /// How much of the file is searched for the header.
@@ -21,7 +22,7 @@ const START_BYTES: u64 = 256 << 10;
 pub struct Text {
     pub start: Vec<u8>,
     rest: Box<dyn Read>,
-    pub encoding: &'static Encoding,
+    encoding: &'static Encoding,
     has_bom: bool,
 }
 
@@ -29,23 +30,16 @@ impl Text {
     pub fn open(input: impl Read + 'static, args: &Args) -> Result<Self> {
         let ((mut rest, encoding, has_bom), mut start) = (decode(input, args.encoding).map_err(unusable)?, Vec::new());
         rest.by_ref().take(START_BYTES).read_to_end(&mut start).map_err(unusable)?;
-        if start.starts_with(b"PAR1\x15") {
-            return Err(Error::invalid("it is a Parquet file; give --format parquet"));
-        }
         Ok(Self { start, rest, encoding, has_bom })
     }
 
-    pub fn records(self, dialect: Dialect) -> Records<Box<dyn BufRead>> {
-        Records::new(Box::new(BufReader::new(Cursor::new(self.start).chain(self.rest))), dialect)
+    pub fn reader(self) -> Box<dyn BufRead> {
+        Box::new(BufReader::new(Cursor::new(self.start).chain(self.rest)))
     }
-}
 
-pub fn check_encoding(names: &[Bytes], fields: &[Bytes], encoding: &'static Encoding) -> Result<(), String> {
-    let Some((name, _)) = names.iter().zip(fields).find(|(_, field)| str::from_utf8(field).is_err()) else {
-        return Ok(());
-    };
-    let advice = if encoding == UTF_8 { "give --encoding, such as windows-1252" } else { "check --encoding" };
-    Err(format!("column '{}' is not {}; {advice}", shown(name), encoding.name()))
+    pub fn records(self, dialect: Dialect) -> Records<Box<dyn BufRead>> {
+        Records::new(self.reader(), dialect)
+    }
 }
 
 /// The data lines of a file.
@@ -53,28 +47,28 @@ pub struct Rows {
     records: Records<Box<dyn BufRead>>,
     header: Header,
     mapping: Mapping,
-    encoding: &'static Encoding,
     is_marked: bool,
 }
 
 impl Rows {
     /// Reads up to the end of the header.
-    pub fn open(input: impl Read + 'static, args: &Args) -> Result<Self> {
+    pub fn open(input: impl Read + 'static, partition: &Partition, args: &Args) -> Result<Self> {
         if args.key.iter().any(|name| name.trim().is_empty()) {
             return Err(Error::invalid("--key has an empty column name"));
         }
         let text = Text::open(input, args)?;
         let encoding = text.encoding;
+        let key: Vec<_> = args.key.iter().filter(|name| find(&partition.names, name).is_none()).cloned().collect();
         let (dialect, header_line) = match header::marked_dialect(&text.start, text.has_bom, args.dialects()) {
             Some(dialect) => (dialect, 1),
-            None => header::locate(&text.start, args.dialects(), &args.key, encoding)?,
+            None => header::locate(&text.start, args.dialects(), &key, encoding)?,
         };
 
         let (mut records, mut skipped) = (text.records(dialect), false);
         let mut header = loop {
             match records.next().map_err(unusable)? {
                 Some(record) if record.first_line < header_line => skipped = true,
-                record => break Header::new(record.unwrap_or_default(), dialect, &args.key, encoding)?,
+                record => break Header::new(record.unwrap_or_default(), dialect, &key, encoding)?,
             }
         };
         if skipped {
@@ -82,9 +76,8 @@ impl Rows {
         }
         Ok(Self {
             records,
-            mapping: Mapping::new(header.names.clone(), args).map_err(Error::invalid)?,
+            mapping: Mapping::new(header.names.clone(), partition, args).map_err(Error::invalid)?,
             header,
-            encoding,
             is_marked: dialect.is_marked,
         })
     }
@@ -102,19 +95,18 @@ impl Rows {
         if !self.is_marked && names.iter().zip(&fields).all(|(name, field)| name == field) {
             return Err("it repeats the header".into());
         }
-        check_encoding(names, &fields, self.encoding)?;
         let value = |(place, field): (usize, Bytes)| {
             let is_present = !field.is_empty() || empty_values.binary_search(&place).is_ok();
             is_present.then(|| if self.is_marked { unescaped(&field) } else { field })
         };
-        self.mapping.row(fields.into_iter().enumerate().map(value).collect())
+        self.mapping.row(fields.into_iter().take(names.len()).enumerate().map(value).collect())
     }
 }
 
 impl Lines for Rows {
     fn next(&mut self) -> Result<Option<Line>> {
         let Some(record) = self.records.next().map_err(unusable)? else { return Ok(None) };
-        let span = Span { first: record.first_line, last: record.last_line };
+        let span = Span::lines(record.first_line, record.last_line);
         let row = self.row(record).map_err(|reason| match span.last > span.first {
             true => format!("{reason} (a quote carries it on to line {})", span.last),
             false => reason,
@@ -124,6 +116,10 @@ impl Lines for Rows {
 
     fn shape(&self) -> Shape<'_> {
         Shape::Families(self.mapping.families())
+    }
+
+    fn columns(&self) -> &[Bytes] {
+        self.mapping.names()
     }
 
     fn notes(&self) -> &[String] {

@@ -104,9 +104,8 @@ fn settle(written: Result<(), WriteError<Span>>, report: &mut Report) -> Result<
         match error.kind() {
             ErrorKind::InvalidArgument | ErrorKind::TooLarge => report.refuse(span, error.message()),
             _ => {
-                return Err(
-                    error.context(format_args!("stopped at line {}; importing the file again is safe", span.first))
-                );
+                return Err(error
+                    .context(format_args!("stopped at line {}; importing the file again is safe", report.line(span))));
             }
         }
     }

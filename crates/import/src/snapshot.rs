@@ -39,7 +39,7 @@ pub struct Job<'a> {
 }
 
 pub(crate) async fn run(args: &Args, snapshot: &str) -> Result<()> {
-    let root = Location::open(&args.file.to_string_lossy(), args.instance_credentials)?;
+    let root = args.folder()?;
     let (admin, env) = (args.credentials.connect(&args.connect).await?.admin(), Env::system().map_err(unusable)?);
     let cluster = Cluster::open(admin, args.data.as_deref(), args.instance_credentials, env).await?;
     let shard = args.shard.unwrap_or(Shard::ONLY);

@@ -119,8 +119,6 @@ async fn json_values_keep_their_spelling_and_a_bad_line_is_numbered() -> Result<
         &["Refused line 3: it is not one JSON object", "Refused line 4: there is no key column 'id'"],
     );
     assert_eq!(rows(&server).await?, [r#"1 f:ID=1 f:n=1.50 f:s=é f:tags=["a"]"#]);
-    let array = import_as(&server, "b.jsonl", "[{\"id\": 1}]", &["--family", "f", "--key", "id"]).await?;
-    assert_says(array.stderr, &["it is a JSON array"]);
     let bare =
         run(server.command("import")?.args(["new", "-", "--format", "jsonl", "--key", "id"]), r#"{"id": 1, "n": 2}"#)
             .await?;
@@ -136,7 +134,7 @@ async fn parquet_of_other_types_becomes_text() -> Result<()> {
                    timestamptz '2027-01-31 12:00:00+00' as seen, uuid '550e8400-e29b-41d4-a716-446655440000' as uid";
     duckdb(&format!("copy (select {columns}) to '{}' (compression zstd)", file.display())).await?;
     server.import("t", &file, &["--family", "f", "--key", "id"]).await?.success()?;
-    let wanted = "7 f:day=2027-01-31 f:id=7 f:list=[\"a, b\", \"c\"] f:ok=true f:price=1.25 f:seen=2027-01-31T12:00:00Z \
+    let wanted = "7 f:day=2027-01-31 f:id=7 f:list=[\"a, b\",\"c\"] f:ok=true f:price=1.25 f:seen=2027-01-31T12:00:00Z \
                   f:uid=550e8400-e29b-41d4-a716-446655440000";
     assert_eq!(rows(&server).await?, [wanted]);
     assert_says(
@@ -159,7 +157,7 @@ async fn a_file_with_no_header_takes_import_tsvs_list() -> Result<()> {
         &["line 2: its timestamp is not a number", "line 3: --columns has 4 fields, and it has 1"],
     );
     import_as(&server, "more.csv", "Ada;k2;6;\n", &flags).await?.success()?;
-    assert_eq!(rows(&server).await?, ["k1 a:name=Hopper, Grace b:=\"x\"", "k2 a:name=Ada"]);
+    assert_eq!(rows(&server).await?, ["k1 a:name=Hopper, Grace b:=\"x\"", "k2 a:name=Ada b:="]);
     let row = server.client().await?.table("t".parse()?).get(Get::new("k1")).await?;
     assert!(row.cells().all(|cell| cell.timestamp == 5));
     Ok(())

@@ -13,7 +13,11 @@ struct Command {
 
 fn open(file: impl Read + 'static, flags: &[&str]) -> Result<Rows> {
     let key: &[&str] = if flags.contains(&"--key") { &[] } else { &["--key", "id"] };
-    Rows::open(file, &Command::parse_from([&["import", "t", "-", "--family", "f"], key, flags].concat()).args)
+    Rows::open(
+        file,
+        &Partition::default(),
+        &Command::parse_from([&["import", "t", "-", "--family", "f"], key, flags].concat()).args,
+    )
 }
 
 /// Each row as `KEY name=value ...`, and each refusal as `LINE: REASON`.
@@ -75,8 +79,8 @@ fn a_file_gives_the_same_rows_however_it_was_saved() {
 #[test]
 fn another_encoding_is_refused_until_it_is_named() {
     let file = encoding_rs::WINDOWS_1252.encode(CLEAN).0;
-    let refusal = "3: column 'name' is not UTF-8; give --encoding, such as windows-1252";
-    assert_eq!(read(file.clone(), &[]).unwrap(), [ROWS[0], refusal]);
+    let refusal = "on line 3, it is not UTF-8 text; --encoding takes the name of its real encoding";
+    assert_eq!(read(file.clone(), &[]).unwrap_err().message(), refusal);
     assert_eq!(read(file, &["--encoding", "latin1"]).unwrap(), ROWS);
 }
 
@@ -133,7 +137,11 @@ fn a_file_without_a_usable_header_says_why() {
         (b"key,name\n1,a\n", "has the key column 'id'; line 1 has 'key', 'name'"),
         (b"id:name\n", "give --delimiter"),
         (b"id,a,a\n", "two columns are named 'a'"),
-        (b"PK\x03\x04\0\0\xff", "it is not UTF-8 text"),
+        ("学号,姓名\n".as_bytes(), "line 1 has '学号', '姓名'"),
+        (b"i\0d\0\n\0", "it is not UTF-8 text"),
+        (b"PK\x03\x04\0\0\xffrows.csv", "it is a ZIP archive"),
+        (b"PK\x03\x04\0\0\xffxl/workbook.xml", "it is a spreadsheet; save it as CSV"),
+        (b"\x1f\x8b\x08", "end its name with .gz"),
     ];
     for (file, cause) in cases {
         let error = read(file, &[]).unwrap_err();
@@ -162,16 +170,17 @@ fn every_short_text_ends_without_a_panic() {
 }
 
 #[test]
-fn a_line_that_is_malformed_in_its_encoding_is_refused() {
-    let refusal = |line| format!("{line}: column 'v' is not Shift_JIS; check --encoding");
-    let lines = read(b"id,v\n1,\x93\n2,\x93\x8C\n3,\x93", &["--encoding", "shift_jis"]).unwrap();
-    assert_eq!(lines, [refusal(2), "2 id=2 v=東".into(), refusal(4)]);
+fn a_file_that_is_malformed_in_its_encoding_names_the_line() {
+    let error = read(b"id,v\r2,\x93\x8C\r3,\x93", &["--encoding", "shift_jis"]).unwrap_err();
+    assert!(error.message().starts_with("on line 3, it is not Shift_JIS text"), "{error}");
 
-    let long = "東\u{fffd}".repeat(10_000);
-    let text = format!("\u{feff}id,v\n1,{long}\n2,");
-    let utf16: Vec<u8> = text.encode_utf16().chain([0xD800, 10]).flat_map(u16::to_be_bytes).collect();
-    let expected = [format!("1 id=1 v={long}"), "3: column 'v' is not UTF-16BE; check --encoding".into()];
-    assert_eq!(read(utf16, &[]).unwrap(), expected);
+    let long = "東\u{fffd}".repeat(100_000);
+    let text = format!("\u{feff}id,v\n1,{long}\n");
+    let utf16 =
+        |end: &[u16]| -> Vec<u8> { text.encode_utf16().chain(end.to_vec()).flat_map(u16::to_be_bytes).collect() };
+    assert_eq!(read(utf16(&[]), &[]).unwrap(), [format!("1 id=1 v={long}")]);
+    let error = read(utf16(&[0xD800, 10]), &[]).unwrap_err();
+    assert!(error.message().starts_with("on line 3, it is not UTF-16BE text"), "{error}");
 }
 
 #[test]
@@ -186,6 +195,5 @@ fn a_value_that_spells_the_key_does_not_make_a_header() {
 #[test]
 fn messages_escape_control_characters_in_names() {
     assert!(read("id,é\x1b,é\x1b\n", &[]).unwrap_err().message().contains(r"named 'é\x1B'"));
-    assert!(read(b"id,a\x1b\n1,\xff\n", &[]).unwrap()[0].contains(r"column 'a\x1B'"));
     assert_eq!(read("a\x07,b\n,1\n", &["--key", "a\x07"]).unwrap(), [r"2: the key column 'a\x07' is empty"]);
 }
