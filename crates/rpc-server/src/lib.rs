@@ -7,6 +7,7 @@ mod aggregate;
 mod answers;
 mod changes;
 mod codec;
+mod columns;
 mod deadline;
 mod journal;
 mod multiplex;

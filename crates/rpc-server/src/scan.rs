@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response, Status};
 
 use crate::answers::{Account, Charged};
+use crate::columns;
 use crate::deadline::{DEFAULT_TIMEOUT, requested, requested_or_default};
 use crate::response_body::{QueuedFrame, streamed};
 use crate::tables::TableApi;
@@ -91,8 +92,12 @@ impl WholeScan {
         mut self,
         account: Account,
         resume_token: &[u8],
+        is_columnar: bool,
         max_row_bytes: usize,
     ) -> Result<Response<BoxStream<'static, Result<wire::ScanResponse, Status>>>> {
+        if is_columnar && (self.cursor.scan.raw || self.cursor.scan.batch.is_some()) {
+            return Err(Error::invalid("a columnar scan can have neither `raw` nor `batch`"));
+        }
         let from = (!resume_token.is_empty()).then(|| ScanPosition::decode(resume_token)).transpose();
         let from = from.map_err(|_| Error::invalid("the resume token is not one that a scan gave"))?;
         if from.is_some() {
@@ -100,12 +105,15 @@ impl WholeScan {
         }
         self.cursor.scan.page_bytes.get_or_insert(PAGE_BYTES);
         // A task of its own, so that a client that stops reading leaves no page half read and holding locks.
-        Ok(streamed(account, async move |account, out| self.send_pages(&account, max_row_bytes, &out).await))
+        Ok(streamed(account, async move |account, out| {
+            self.send_pages(&account, is_columnar, max_row_bytes, &out).await
+        }))
     }
 
     async fn send_pages(
         mut self,
         account: &Account,
+        is_columnar: bool,
         max_row_bytes: usize,
         out: &mpsc::Sender<QueuedFrame>,
     ) -> Result<(), Status> {
@@ -125,13 +133,18 @@ impl WholeScan {
             }
             let mut rows = Vec::with_capacity(page.rows.len());
             for piece in page.rows {
-                rows.extend(joiner.push(piece).map_err(to_status)?.map(wire::Row::from));
+                rows.extend(joiner.push(piece).map_err(to_status)?);
             }
+            let (rows, columns) = match is_columnar {
+                true => (Vec::new(), Some(columns::batch(&rows))),
+                false => (rows.into_iter().map(wire::Row::from).collect(), None),
+            };
             // Without the open scanner, a resumed scan starts an unfinished row again. It must: the joiner's pieces
             // of that row go with this stream.
             let token = page.next.map(|next| ScanPosition { scanner: 0, ..next }.encode_to_vec());
             let restarts_row = page.restarts_row && self.cursor.scan.batch.is_some();
-            let message = wire::ScanResponse { rows, resume_token: token.unwrap_or_default().into(), restarts_row };
+            let resume_token = token.unwrap_or_default().into();
+            let message = wire::ScanResponse { rows, resume_token, restarts_row, columns };
             if let Some(charge) = &mut charge {
                 // A row that was joined is larger than its last page.
                 account.grow(charge, message.encoded_len());

@@ -171,10 +171,11 @@ impl TableService for TableApi {
     }
 
     async fn scan(&self, request: Request<wire::ScanRequest>) -> Result<Response<Self::ScanStream>, Status> {
-        let wire::ScanRequest { table, scan, resume_token } = request.get_ref();
+        let wire::ScanRequest { table, scan, resume_token, columnar } = request.get_ref();
         let scan = WholeScan::new(self, &request, table, scan.clone());
         let account = Account::new(&self.answers);
-        scan.and_then(|scan| scan.stream(account, resume_token, self.limits.max_row_bytes)).map_err(to_status)
+        scan.and_then(|scan| scan.stream(account, resume_token, *columnar, self.limits.max_row_bytes))
+            .map_err(to_status)
     }
 
     async fn read_changes(
