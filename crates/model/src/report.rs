@@ -39,6 +39,9 @@ pub struct ServerReport {
     pub started_ms: i64,
     #[prost(uint64, tag = "7")]
     pub queued_compactions: u64,
+    /// The last request that failed on a damaged or missing object.
+    #[prost(message, optional, tag = "8")]
+    pub last_damage: Option<SlowRequest>,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
@@ -81,6 +84,7 @@ pub struct StorageReport {
 /// What one server holds of one family.
 #[derive(Clone, PartialEq, prost::Message)]
 pub struct FamilyUse {
+    /// Empty for what else the table has in MemStores: nonces and history.
     #[prost(bytes = "bytes", tag = "1")]
     pub family: Bytes,
     #[prost(uint64, tag = "2")]

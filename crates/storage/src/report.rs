@@ -37,8 +37,8 @@ impl Engine {
     pub fn family_uses(&self, table: TableId) -> Vec<FamilyUse> {
         let (mut uses, mut cached) =
             (BTreeMap::<Bytes, FamilyUse>::new(), self.context.queries.source.cache.bytes_by_file());
-        let regions = self.regions().into_iter().filter(|region| region.info().table_id == table);
-        for load in regions.flat_map(|region| region.family_loads()) {
+        let regions = Vec::from_iter(self.regions().into_iter().filter(|region| region.info().table_id == table));
+        for load in regions.iter().flat_map(|region| region.family_loads()) {
             let sums = uses.entry(load.family).or_default();
             sums.files += load.files;
             sums.file_bytes += load.file_bytes;
@@ -46,6 +46,9 @@ impl Engine {
             // Taken out, so that a file which two regions share counts once.
             sums.cached_bytes += load.file_ids.iter().filter_map(|file| cached.remove(file)).sum::<u64>();
         }
+        let in_all: u64 = regions.iter().map(|region| region.load().memstore_bytes).sum();
+        let in_families = uses.values().map(|sums| sums.memstore_bytes).sum();
+        uses.entry(Bytes::new()).or_default().memstore_bytes = in_all.saturating_sub(in_families);
         uses.into_iter().map(|(family, sums)| FamilyUse { family, ..sums }).collect()
     }
 

@@ -56,6 +56,7 @@ pub struct RegionServer {
     scheduler: Scheduler,
     metrics: Metrics,
     slow_requests: SlowRequests,
+    last_damage: report::LastDamage,
     started_ms: i64,
     scans: Semaphore,
     /// The highest of any master that has given a request.
@@ -98,6 +99,7 @@ impl RegionServer {
             info,
             started_ms: bucket.env().now_ms(),
             slow_requests: SlowRequests::default(),
+            last_damage: report::LastDamage::default(),
             bulk_loads: BulkLoads::new(engine.clone(), memory_bytes),
             bucket,
             engine,

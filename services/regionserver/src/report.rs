@@ -6,16 +6,29 @@ use std::time::Duration;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use staffa_model::report::{Inquiry, KEPT_KEY_BYTES, ServerReport, SlowRequest};
-use staffa_model::{Error, TableId, TableName};
+use staffa_model::{Error, ErrorKind, TableId, TableName};
 
 use crate::RegionServer;
 
 /// Longer than a scan's page takes by design.
-pub const SLOW: Duration = Duration::from_secs(1);
+const SLOW: Duration = Duration::from_secs(1);
 const KEPT_SLOW_REQUESTS: usize = 50;
 
 #[derive(Default)]
 pub struct SlowRequests(Mutex<VecDeque<SlowRequest>>);
+
+/// The last request that failed on a damaged or missing object.
+pub type LastDamage = Mutex<Option<SlowRequest>>;
+
+/// Whether a request's end is worth [`RegionServer::note_request`].
+#[inline]
+pub fn is_noteworthy(took: Duration, failure: Option<&Error>) -> bool {
+    took >= SLOW || failure.is_some_and(is_damage)
+}
+
+fn is_damage(failure: &Error) -> bool {
+    failure.kind() == ErrorKind::Corrupt
+}
 
 impl SlowRequests {
     pub fn clear(&self) {
@@ -25,7 +38,7 @@ impl SlowRequests {
 
 impl RegionServer {
     #[cold]
-    pub(crate) fn note_slow(
+    pub(crate) fn note_request(
         &self,
         operation: &str,
         table: &TableName,
@@ -41,11 +54,16 @@ impl RegionServer {
             row: Bytes::copy_from_slice(&row[..row.len().min(KEPT_KEY_BYTES)]),
             failure: failure.map(Error::to_string),
         };
-        let mut kept = self.slow_requests.0.lock();
-        if kept.len() == KEPT_SLOW_REQUESTS {
-            kept.pop_front();
+        if failure.is_some_and(is_damage) {
+            *self.last_damage.lock() = Some(request.clone());
         }
-        kept.push_back(request);
+        if took >= SLOW {
+            let mut kept = self.slow_requests.0.lock();
+            if kept.len() == KEPT_SLOW_REQUESTS {
+                kept.pop_front();
+            }
+            kept.push_back(request);
+        }
     }
 
     pub(crate) fn make_report(&self, inquiry: &Inquiry) -> ServerReport {
@@ -60,6 +78,7 @@ impl RegionServer {
             storage: self.engine.report(),
             bucket: self.bucket.traffic(),
             slow_requests: self.slow_requests.0.lock().iter().cloned().collect(),
+            last_damage: self.last_damage.lock().clone(),
             started_ms: self.started_ms,
             queued_compactions: self.scheduler.queued_compactions() as u64,
         }

@@ -16,7 +16,7 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::RegionServer;
 use crate::metrics::Meter;
-use crate::report::SLOW;
+use crate::report::is_noteworthy;
 
 /// However long a reader offers to wait for a change.
 const LONGEST_CHANGE_WAIT: Duration = Duration::from_secs(5);
@@ -41,8 +41,8 @@ impl RegionServer {
         }
         let took = started.elapsed();
         meter.seconds.observe(took.as_secs_f64());
-        if took >= SLOW {
-            self.note_slow(meter.operation, table, row, took, result.as_ref().err());
+        if is_noteworthy(took, result.as_ref().err()) {
+            self.note_request(meter.operation, table, row, took, result.as_ref().err());
         }
         result
     }
