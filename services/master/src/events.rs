@@ -13,11 +13,30 @@ const JOINED_WITHIN_MS: i64 = 10_000;
 /// Servers are given by address.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Happening {
-    Departure { server: String },
-    Failover { table: TableName, from: String, to: String },
-    Move { table: TableName, from: String, to: String },
-    Split { table: TableName },
-    Merge { table: TableName },
+    Departure {
+        server: String,
+    },
+    Failover {
+        table: TableName,
+        from: String,
+        to: String,
+    },
+    /// Its last server had stopped cleanly, or before this master began.
+    Reopening {
+        table: TableName,
+        to: String,
+    },
+    Move {
+        table: TableName,
+        from: String,
+        to: String,
+    },
+    Split {
+        table: TableName,
+    },
+    Merge {
+        table: TableName,
+    },
 }
 
 #[derive(Clone, Debug)]

@@ -64,7 +64,11 @@ impl Failover {
         self.metrics.failovers.inc_by((last.as_ref() != Some(&placed.server)).into());
         if let Some(last) = last.as_ref().filter(|&last| *last != placed.server) {
             let (table, from, to) = (region.table.clone(), last.address.clone(), placed.server.address.clone());
-            self.events.note(Happening::Failover { table, from, to }, 1);
+            let happening = match self.assigner.membership.may_have_failed(last.log) {
+                true => Happening::Failover { table, from, to },
+                false => Happening::Reopening { table, to },
+            };
+            self.events.note(happening, 1);
         }
         self.writer.record_location(RegionLocation { region, server: Some(placed.server) }, last).await?;
         placed.damage.map_or(Ok(()), Err)

@@ -10,7 +10,9 @@ use staffa_api::{Admin, Call, Network};
 use staffa_bucket::Bucket;
 use staffa_coordination::{Coordinator, Lease};
 use staffa_model::report::{Inquiry, ServerReport};
-use staffa_model::{ClusterStatus, Error, ErrorKind, LogId, ProcedureInfo, RegionId, RegionInfo, Result, ServerInfo};
+use staffa_model::{
+    ClusterStatus, Error, ErrorKind, LogId, ProcedureInfo, RegionId, RegionInfo, Result, ServerInfo, TableName,
+};
 use staffa_storage::cluster;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep};
@@ -61,6 +63,8 @@ pub struct Overview {
     pub rates: BTreeMap<RegionId, f64>,
     /// The incarnations that have asked to be emptied, as a server does before a clean stop.
     pub drained: BTreeSet<LogId>,
+    /// How many regions each table has, served or not.
+    pub region_counts: BTreeMap<TableName, u64>,
     /// The newest first, since this master became active.
     pub events: Vec<Event>,
 }
@@ -301,7 +305,10 @@ impl Master {
     pub async fn overview(&self) -> Result<Overview> {
         self.leadership.check_active()?;
         let (status, drained) = (self.status().await, self.assigner.membership.draining());
-        Ok(Overview { status, rates: self.loads.rates(), drained, events: self.events.recent() })
+        let catalog = self.assigner.catalog.read();
+        let count = |table: &TableName| (table.clone(), catalog.regions(table).count() as u64);
+        let region_counts = catalog.tables.keys().map(count).collect();
+        Ok(Overview { status, rates: self.loads.rates(), drained, region_counts, events: self.events.recent() })
     }
 
     /// Asks each live server that `is_wanted` accepts.

@@ -49,6 +49,8 @@ pub struct Membership {
 struct Departures {
     last_live: Vec<ServerInfo>,
     departed: VecDeque<ServerInfo>,
+    /// The incarnations that this master has seen go.
+    ended: BTreeSet<LogId>,
 }
 
 impl Membership {
@@ -123,7 +125,7 @@ impl Membership {
 
     /// Notes who has gone since the last call, and returns who is alive.
     pub fn note_departures(&self) -> Vec<ServerInfo> {
-        let Departures { last_live, departed } = &mut *self.departures.lock();
+        let Departures { last_live, departed, ended } = &mut *self.departures.lock();
         let live = self.live();
         if live == *last_live {
             return live;
@@ -131,11 +133,19 @@ impl Membership {
         let before = std::mem::replace(last_live, live.clone());
         for gone in before.iter().filter(|server| !live.contains(server)) {
             self.events.note(Happening::Departure { server: gone.address.clone() }, 0);
+            remember(ended, gone.log);
         }
         departed.extend(before);
         departed.retain(|gone| live.iter().all(|server| server.address != gone.address));
         departed.drain(..departed.len().saturating_sub(REMEMBERED));
         live
+    }
+
+    /// Whether this master has seen the incarnation alive, and it has not asked to stop.
+    pub fn may_have_failed(&self, wal: LogId) -> bool {
+        let Departures { last_live, ended, .. } = &*self.departures.lock();
+        let was_seen = ended.contains(&wal) || last_live.iter().any(|server| server.log == wal);
+        was_seen && !self.draining.lock().contains(&wal)
     }
 
     /// The servers that have gone, and at whose address no other has come.
