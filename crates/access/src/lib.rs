@@ -113,9 +113,27 @@ impl Authorizer {
 
     /// Whether the caller may see a table's load and size, by the policy as it was last read.
     pub fn shows_figures(&self, call: &Call, table: Option<TableName>) -> bool {
-        let (rules, scope) = (self.policies.last(), table.map_or(Scope::Global, Scope::Table));
-        let permissions = EffectivePermissions::of(call, &rules, &self.config);
-        permissions.is_ok_and(|permissions| permissions.rights_on(&scope).has_any(Rights::READ | Rights::ADMIN))
+        self.offers(call, Rights::READ | Rights::ADMIN, &table.map_or(Scope::Global, Scope::Table))
+    }
+
+    /// Whether the caller has any of these rights, by the policy as it was last read. It is for choosing what to show.
+    pub fn offers(&self, call: &Call, any_of: Rights, scope: &Scope) -> bool {
+        self.by_last_policy(call, |permissions| permissions.rights_on(scope).has_any(any_of))
+    }
+
+    /// As [`Self::offers`], for a command.
+    pub fn offers_command(&self, call: &Call, command: &AdminCommand) -> bool {
+        self.by_last_policy(call, |permissions| commands::rule_for(command).check(permissions).is_ok())
+    }
+
+    /// The caller's name, by the policy as it was last read.
+    pub fn user_of(&self, call: &Call) -> Option<String> {
+        self.by_last_policy(call, |permissions| Some(permissions.identity()?.user.clone()))
+    }
+
+    fn by_last_policy<T: Default>(&self, call: &Call, ask: impl FnOnce(&EffectivePermissions<'_>) -> T) -> T {
+        let rules = self.policies.last();
+        EffectivePermissions::of(call, &rules, &self.config).map(|permissions| ask(&permissions)).unwrap_or_default()
     }
 
     /// For what no service has a method for, such as a page of the console.

@@ -10,7 +10,6 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Extension, Router};
 use parking_lot::RwLock;
-use prometheus::process_collector::ProcessCollector;
 use prometheus::proto::Metric;
 use prometheus::{IntGauge, Registry, TextEncoder};
 use staffa_access::Authorizer;
@@ -52,7 +51,8 @@ impl Monitor {
         budget.set(memory_budget as i64);
         registry.register(Box::new(budget))?;
         registry.register(Box::new(ready.clone()))?;
-        registry.register(Box::new(ProcessCollector::for_self()))?;
+        #[cfg(target_os = "linux")]
+        registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
         let phase = RwLock::new(Phase::not_ready("starting".into()));
         Ok(Arc::new(Self { registry, ready, phase, console: OnceLock::new() }))
     }
@@ -159,6 +159,12 @@ async fn respond(routes: Router, authorizer: Arc<Authorizer>, peer: Peer, reques
         };
         match admit.await {
             Ok(call) => drop(head.extensions.insert(call)),
+            // A browser would hold a page's own refresh back, and ask for a password every two seconds.
+            Err(error)
+                if error.kind() == ErrorKind::Unauthenticated && head.headers.contains_key("x-requested-with") =>
+            {
+                return (StatusCode::FORBIDDEN, format!("{error}\n")).into_response();
+            }
             Err(error) => return refusal(&error, &peer),
         }
     }
