@@ -2,6 +2,7 @@
 
 mod bands;
 mod picture;
+mod sequential;
 
 use axum::extract::Path;
 use maud::{Markup, html};
@@ -11,7 +12,7 @@ use staffa_model::{KeyRange, Printable, RegionLocation};
 
 use self::picture::{Band, History, HotRow, Metric};
 use crate::page_request::{Answer, PageRequest};
-use crate::{Level, regions, show, table};
+use crate::{regions, show, table};
 
 const METRICS: [(Metric, &str, &str); 3] =
     [(Metric::Reads, "reads", "Reads"), (Metric::Writes, "writes", "Writes"), (Metric::Bytes, "bytes", "Bytes")];
@@ -25,6 +26,7 @@ const DOMINANT_SHARE: f64 = 0.2;
 struct View<'a> {
     page_request: &'a PageRequest,
     regions: &'a [RegionLocation],
+    can_browse: bool,
     metric: Metric,
     /// As in "40% of the reads".
     noun: &'static str,
@@ -44,18 +46,21 @@ pub async fn page(page_request: PageRequest, Path(name): Path<String>) -> Answer
     let busier = METRICS[usize::from(history.total(Metric::Writes) > history.total(Metric::Reads))];
     let (metric, noun, _) =
         METRICS.into_iter().find(|(_, name, _)| *name == page_request.param("metric")).unwrap_or(busier);
-    let view = View { page_request: &page_request, regions: &regions, metric, noun };
+    let can_browse = table::tabs(&page_request, &info).any(|(path, _)| path == "/rows");
+    let view = View { page_request: &page_request, regions: &regions, can_browse, metric, noun };
     let starts: Vec<_> = regions.iter().map(|location| location.region.range.start.clone()).collect();
     let hot_rows = history.hot_rows(metric);
     let body = html! {
         (table::heading(&page_request, &info, "/heat"))
         (table::gaps(&reports))
-        @if let Some(rate) = history.sequential_writes() { (salting_advice(rate, reports.len())) }
-        @if let Some(row) = history.hottest_now(metric).filter(|row| row.share >= DOMINANT_SHARE) { (view.hot_row_advice(&row)) }
+        @if let Some((key, rate)) = history.sequential_writes() { (salting_advice(key, rate, reports.len())) }
+        @for (warned, noun, _) in METRICS.into_iter().filter(|(warned, ..)| *warned != Metric::Bytes || metric == Metric::Bytes) {
+            @if let Some(row) = history.hottest_now(warned).filter(|row| row.share >= DOMINANT_SHARE) { (hot_row_advice(&row, noun)) }
+        }
         section id="heat" {
             div.controls {
-                (choice(&page_request, "metric", noun, &METRICS.map(|(_, name, label)| (name, label))))
-                (choice(&page_request, "span", SPANS[span].0, &SPANS))
+                (page_request.choice("metric", noun, &METRICS.map(|(_, name, label)| (name, label))))
+                (page_request.choice("span", SPANS[span].0, &SPANS))
             }
             @if history.total(metric) == 0 {
                 p.empty { "No " (noun) " in the last " (SPANS[span].1) ". They show here within seconds." }
@@ -68,22 +73,22 @@ pub async fn page(page_request: PageRequest, Path(name): Path<String>) -> Answer
     Ok(page_request.page(format!("Heatmap of {name}"), body))
 }
 
-fn choice(page_request: &PageRequest, param: &str, current: &str, options: &[(&str, &str)]) -> Markup {
+fn hot_row_advice(row: &HotRow, noun: &str) -> Markup {
     html! {
-        nav.choice aria-label=(param) {
-            @for (value, label) in options {
-                a href=(page_request.with(param, value)) aria-current=[(*value == current).then_some("true")] { (label) }
-            }
+        p.notice.warning id={ "hot-row-" (noun) } {
+            strong { "One row is hot. " }
+            (show::key(&row.key)) " takes " (show::percent(row.share)) " of the " (noun) ". "
+            "A row is never split, so if its server falls behind, cache it or spread it over several keys."
         }
     }
 }
 
-fn salting_advice(rate: f64, servers: usize) -> Markup {
+fn salting_advice(key: &[u8], rate: f64, servers: usize) -> Markup {
     let buckets = (2 * servers).next_power_of_two().max(4);
     html! {
         p.notice.warning id="sequential" {
             strong { "Writes are sequential. " }
-            "New keys keep landing next to the last, so one region at a time takes them all, however many servers there are. "
+            "New keys keep landing next to the last, lately near " (show::key(key)) ", so one region at a time takes them all, however many servers there are. "
             "Salting would spread them: start each key with its hash modulo " (buckets) ", and " (buckets) " regions would each take about "
             (show::rate(rate / buckets as f64)) " of the " (show::rate(rate)) " writes a second. "
             "Reading a range of keys would then take " (buckets) " scans."
@@ -105,18 +110,8 @@ impl View<'_> {
         }
     }
 
-    fn hot_row_advice(&self, row: &HotRow) -> Markup {
-        html! {
-            p.notice.warning id="hot-row" {
-                strong { "One row is hot. " }
-                (show::key(&row.key)) " takes " (show::percent(row.share)) " of the " (self.noun) ". "
-                "A row is never split, so if its server falls behind, cache it or spread it over several keys."
-            }
-        }
-    }
-
     fn map(&self, bands: &[Band], span_ms: i64) -> Markup {
-        let hottest = bands.iter().flat_map(|band| &band.rates).copied().fold(0.0, f64::max);
+        let hottest = picture::top_rate(bands);
         // By the root, so that a hot band does not hide all that is merely warm.
         let shade = |rate: f64| format!("shade{}", (f64::from(SHADES) * (rate / hottest).sqrt()).ceil());
         html! {
@@ -125,8 +120,9 @@ impl View<'_> {
                     @let stop = bands.get(index + 1).map(|next| next.start.clone()).unwrap_or_default();
                     @let range = KeyRange::new(band.start.clone(), stop);
                     @let region = self.region_at(band.centre.as_ref().unwrap_or(&band.start));
-                    @let starts_region = region.as_ref().is_some_and(|(at, _)| at.region.range.start == band.start);
-                    li.boundary[starts_region && index > 0 && self.regions.len() <= bands.len() / 2] {
+                    @let region_of = |band: &Band| self.region_at(&band.start).map(|(at, _)| at.region.id);
+                    @let starts_region = region_of(band) != region_of(&bands[index.saturating_sub(1)]);
+                    li.boundary[starts_region && self.regions.len() <= bands.len() / 2] {
                         a href=[region.map(|(_, url)| url)] {
                             span.label { @if range.start.is_empty() { span.faint { "start" } } @else { (show::key(&range.start)) } }
                             svg viewBox={ "0 0 " (band.rates.len()) " 1" } preserveAspectRatio="none" aria-hidden="true" {
@@ -158,7 +154,7 @@ impl View<'_> {
             @for (row, (location, url)) in rows.iter().filter_map(|row| Some((row, self.region_at(&row.key)?))) {
                 tr {
                     th.keys scope="row" {
-                        @if self.page_request.allows(Level::Browse) {
+                        @if self.can_browse {
                             @let browser = show::table_path(&location.region.table) + "/rows";
                             a href=(show::url(&browser, [("prefix", &*Printable(&row.key).to_string())])) { (show::key(&row.key)) }
                         } @else {
@@ -167,7 +163,7 @@ impl View<'_> {
                         @if row.key.len() == KEPT_KEY_BYTES { span.faint { " and any longer key that starts so" } }
                     }
                     td { a href=(url) { code { (location.region.id) } } }
-                    td { @if let Some(server) = &location.server { (show::server_link(&server.address)) } }
+                    td { @if let Some(server) = &location.server { (self.page_request.server(&server.address)) } }
                     td.number { (show::percent(row.share)) }
                     td.number { (self.amount(row.peak)) }
                 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use bytes::Bytes;
 use staffa_model::report::{HEAT_SLICES, HeatSlice, HeatSpot};
 
-use super::bands;
+use super::{bands, sequential};
 
 const BANDS: usize = 40;
 /// A young history is stretched over the width, but no further than this.
@@ -16,9 +16,10 @@ const HOT_SHARE: f64 = 0.01;
 /// So that a row which has just become hot is not hidden by all that went before.
 const RECENT_COLUMNS: usize = 3;
 const TELLING_REQUESTS: u64 = 100;
-/// How many of the latest columns show whether writes are sequential, and how many it takes at least.
-const ORDER_COLUMNS: (usize, usize) = (6, 3);
-const ORDER_WRITES: u64 = 5;
+/// How many of the latest columns show whether writes are sequential.
+const ORDER_COLUMNS: usize = 6;
+/// It puts even load in the middle of the third shade.
+const DARKEST_OVER_MEAN: f64 = 10.0;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Metric {
@@ -97,11 +98,11 @@ impl History {
     /// The bands are the same for every metric.
     pub fn bands(&self, metric: Metric, region_starts: &[Bytes]) -> Vec<Band> {
         let keys = self.columns.iter().flat_map(|column| Metric::Bytes.amounts(column)).map(|(key, ..)| key.clone());
-        let mut keys: Vec<_> = keys.collect();
+        let mut keys: Vec<_> = keys.chain(region_starts.iter().filter(|start| !start.is_empty()).cloned()).collect();
         keys.sort_unstable();
         keys.dedup();
         let band = |start| Band { start, rates: vec![0.0; self.columns.len()], share: 0.0, centre: None };
-        let mut bands: Vec<Band> = bands::starts(region_starts, &keys, BANDS).into_iter().map(band).collect();
+        let mut bands: Vec<Band> = bands::starts(&keys, BANDS).into_iter().map(band).collect();
         let (total, mut largest) = (self.total(metric).max(1) as f64, vec![0; bands.len()]);
         for (index, column) in self.columns.iter().enumerate() {
             for (key, amount, _) in metric.amounts(column) {
@@ -159,29 +160,19 @@ impl History {
         rows.into_iter().map(row).filter(|row| row.share >= HOT_SHARE).collect()
     }
 
-    /// The highest rate of the latest writes, if in each column most lie beyond nearly all of the column before.
-    pub fn sequential_writes(&self) -> Option<f64> {
-        let requests = |spots: &[HeatSpot]| spots.iter().map(|spot| spot.requests).sum::<u64>();
-        let newest_first = self.latest(ORDER_COLUMNS.0).iter().rev();
-        let latest: Vec<&HeatSlice> = newest_first.filter(|column| requests(&column.writes) >= ORDER_WRITES).collect();
-        let marks: Vec<_> =
-            latest.iter().map(|column| [1, 4, 6, 9].map(|tenths| quantile(&column.writes, tenths))).collect();
-        let rises = marks.windows(2).all(|pair| pair[0][1] > pair[1][3]);
-        let falls = marks.windows(2).all(|pair| pair[0][2] < pair[1][0]);
-        let peak = latest.iter().map(|column| self.rate(column, requests(&column.writes))).fold(0.0, f64::max);
-        (latest.len() >= ORDER_COLUMNS.1 && (rises || falls)).then_some(peak)
+    /// Where a sequential writer has lately written, and its highest rate.
+    pub fn sequential_writes(&self) -> Option<(&Bytes, f64)> {
+        let writer = sequential::find(self.latest(ORDER_COLUMNS))?;
+        Some((writer.latest_key, self.rate(writer.column, writer.requests)))
     }
 }
 
-fn quantile(spots: &[HeatSpot], tenths: u64) -> Option<&Bytes> {
-    let mut spots: Vec<_> = spots.iter().collect();
-    spots.sort_unstable_by_key(|spot| &spot.key);
-    let (total, mut passed) = (spots.iter().map(|spot| spot.requests).sum::<u64>(), 0);
-    let reaches = |spot: &&HeatSpot| {
-        passed += spot.requests;
-        passed * 10 >= total * tenths
-    };
-    spots.into_iter().find(reaches).map(|spot| &spot.key)
+/// The rate that the darkest shade stands for. Even load is far below it, where sampling's noise changes no shade.
+pub fn top_rate(bands: &[Band]) -> f64 {
+    let columns = bands.first().map_or(0, |band| band.rates.len());
+    let mean = |column: usize| bands.iter().map(|band| band.rates[column]).sum::<f64>() / bands.len() as f64;
+    let hottest = bands.iter().flat_map(|band| &band.rates).copied().fold(0.0, f64::max);
+    (0..columns).map(|column| mean(column) * DARKEST_OVER_MEAN).fold(hottest, f64::max)
 }
 
 #[cfg(test)]
@@ -204,6 +195,11 @@ mod tests {
         let is_sequential = |key: fn(u64) -> String| history(key).sequential_writes().is_some();
         assert!(is_sequential(|write| format!("{write:05}")));
         assert!(is_sequential(|write| format!("{:05}", 99_999 - write)));
+        assert!(is_sequential(|write| format!(
+            "{:05}",
+            if write % 4 == 0 { 5000 + write } else { write * 7919 % 10_007 }
+        )));
+        assert!(!is_sequential(|write| format!("{}#{write:05}", write % 4)));
         assert!(!is_sequential(|write| format!("{}#{write:05}", write % 8)));
         assert!(!is_sequential(|write| format!("{:05}", write * 7919 % 1009)));
         assert!(!is_sequential(|_| "one row".into()));
