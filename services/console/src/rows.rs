@@ -18,7 +18,10 @@ const CELLS: usize = 100;
 const SHOWN_BYTES: usize = 512;
 /// After this, a search shows what it has and offers to go on.
 const SEARCH_TIME: Duration = Duration::from_secs(3);
-const DISPLAYS: [(&str, &str); 3] = [("text", "Text"), ("hex", "Hex"), ("number", "Number")];
+const DISPLAYS: [(&str, &str); 3] = [("text", "Text"), ("hex", "Hex"), ("number", "With numbers")];
+/// The parameters that say where a page starts, or else where it ends.
+const FROM: &str = "from";
+const BEFORE: &str = "before";
 
 struct ShownRow {
     key: Bytes,
@@ -26,11 +29,12 @@ struct ShownRow {
     has_more: bool,
 }
 
-#[derive(Default)]
 struct Found {
+    /// In the order of the search.
     rows: Vec<ShownRow>,
-    /// Where the next page starts.
-    next: Option<Bytes>,
+    /// The key between them and the rows that the search has not reached.
+    end: Option<Bytes>,
+    is_paused: bool,
 }
 
 pub async fn page(page_request: PageRequest, Path(name): Path<String>) -> Answer {
@@ -45,7 +49,7 @@ pub async fn page(page_request: PageRequest, Path(name): Path<String>) -> Answer
         (table::heading(&page_request, &info, "/rows"))
         (form(&page_request))
         @match found {
-            Ok(found) => (results(&page_request, &found)),
+            Ok(found) => (results(&page_request, found)),
             Err(error) => p.notice.bad role="alert" { (show::sentence(error.message())) },
         }
     };
@@ -61,26 +65,25 @@ fn form(page_request: &PageRequest) -> Markup {
                 input name="filter" value=(page_request.param("filter")) placeholder="ValueFilter(=, 'substring:lon')" spellcheck="false";
             }
             label.short { "Versions" input name="versions" type="number" min="1" max=(CELLS) value=(page_request.param("versions")) placeholder="1"; }
-            label.short {
-                "Values as"
-                select name="display" {
-                    @for (value, label) in DISPLAYS { option value=(value) selected[page_request.param("display") == value] { (label) } }
-                }
-            }
+            input type="hidden" name="display" value=(page_request.param("display"));
             button.primary { "Show" }
         }
     }
 }
 
 fn scan_for(page_request: &PageRequest) -> Result<Scan> {
-    let [prefix, from] = ["prefix", "from"].map(|name| from_printable(page_request.param(name).as_bytes()));
-    let mut scan = Scan::new(KeyRange::prefix(prefix).intersect(&KeyRange::new(from, ""))).limit(ROWS as u64 + 1);
+    let [prefix, from, before] =
+        ["prefix", FROM, BEFORE].map(|name| from_printable(page_request.param(name).as_bytes()));
+    let mut scan = Scan::new(KeyRange::prefix(prefix).intersect(&KeyRange::new(from, before))).limit(ROWS as u64 + 1);
+    scan.reversed = !page_request.param(BEFORE).is_empty();
     if !page_request.param("versions").is_empty() {
         scan.select.versions =
             page_request.param("versions").parse().map_err(|_| Error::invalid("versions must be a number"))?;
     }
     if !page_request.param("filter").trim().is_empty() {
-        scan = scan.filter(staffa_filter::parse(page_request.param("filter").as_bytes())?);
+        // The filter language doubles a quote that is part of a string.
+        let filter = from_printable(page_request.param("filter").replace(r"\x27", "''").as_bytes());
+        scan = scan.filter(staffa_filter::parse(&filter)?);
     }
     // One more than is shown, to tell whether there are more.
     scan.select.family_limit = Some(CELLS as u32 + 1);
@@ -98,8 +101,9 @@ async fn search(page_request: &PageRequest, table: &TableName) -> Result<Found> 
             match rows.last() {
                 Some(last) if last.key == piece.key() => {}
                 Some(last) if rows.len() == ROWS => {
-                    let next = Some(shortest_above(&last.key, piece.key()));
-                    return Ok(Found { rows, next });
+                    let (one, other) = (&last.key[..], piece.key());
+                    let end = Some(shortest_above(one.min(other), one.max(other)));
+                    return Ok(Found { rows, end, is_paused: false });
                 }
                 _ => {
                     rows.push(ShownRow { key: Bytes::copy_from_slice(piece.key()), cells: Vec::new(), has_more: false })
@@ -117,12 +121,13 @@ async fn search(page_request: &PageRequest, table: &TableName) -> Result<Found> 
         if started.elapsed() > SEARCH_TIME {
             let cut_short = rows.last_mut().filter(|_| is_mid_row).map(|row| {
                 row.has_more = true;
-                key_after(&row.key)
+                if scan.reversed { row.key.clone() } else { key_after(&row.key) }
             });
-            return Ok(Found { rows, next: cut_short.or_else(|| Some(next.remaining.start.clone())) });
+            let reached = if scan.reversed { &next.remaining.stop } else { &next.remaining.start };
+            return Ok(Found { rows, end: cut_short.or_else(|| Some(reached.clone())), is_paused: true });
         }
     }
-    Ok(Found { rows, next: None })
+    Ok(Found { rows, end: None, is_paused: false })
 }
 
 /// The shortest key above `last` and not above `next`, since a whole key can be too long for a URL.
@@ -136,29 +141,32 @@ fn show_cell(cell: &Cell<'_>, display: &str) -> Markup {
         td.keys { code { span.faint { (show::text(cell.family, SHOWN_BYTES)) ":" } (show::text(cell.qualifier, SHOWN_BYTES)) } }
         td.value {
             code { (show_value(cell.value, display)) }
+            @if let Some(number) = as_number(cell.value).filter(|_| display == "number") { span.faint { " as a number, " (number) } }
             @if cell.value.len() > SHOWN_BYTES { span.faint { " " (show::size(cell.value.len() as u64)) } }
         }
         td.number.faint title=(cell.timestamp) { (show::time(cell.timestamp)) }
     }
 }
 
-/// A number is of two, four or eight big-endian bytes, as HBase's `Bytes` writes it. Any other value stays text.
 fn show_value(value: &[u8], display: &str) -> String {
-    match (display, value) {
-        ("hex", _) => {
-            let pairs: Vec<_> = value.iter().take(SHOWN_BYTES).map(|byte| format!("{byte:02x}")).collect();
-            pairs.join(" ") + if value.len() > SHOWN_BYTES { " …" } else { "" }
-        }
-        ("number", [first, rest @ ..]) if matches!(value.len(), 2 | 4 | 8) => {
-            rest.iter().fold(i64::from(*first as i8), |number, &byte| number << 8 | i64::from(byte)).to_string()
-        }
-        _ => show::text(value, SHOWN_BYTES),
+    if display != "hex" {
+        return show::text(value, SHOWN_BYTES);
     }
+    let pairs: Vec<_> = value.iter().take(SHOWN_BYTES).map(|byte| format!("{byte:02x}")).collect();
+    pairs.join(" ") + if value.len() > SHOWN_BYTES { " …" } else { "" }
 }
 
-fn results(page_request: &PageRequest, Found { rows, next }: &Found) -> Markup {
+/// Of two, four or eight big-endian bytes, as HBase's `Bytes` writes it.
+fn as_number(value: &[u8]) -> Option<i64> {
+    let (first, rest) = value.split_first().filter(|_| matches!(value.len(), 2 | 4 | 8))?;
+    Some(rest.iter().fold(i64::from(*first as i8), |number, &byte| number << 8 | i64::from(byte)))
+}
+
+fn results(page_request: &PageRequest, Found { mut rows, ref end, ref is_paused }: Found) -> Markup {
+    let is_backward = !page_request.param(BEFORE).is_empty();
+    rows.sort_by(|one, other| one.key.cmp(&other.key));
     let lines = html! {
-        @for row in rows {
+        @for row in &rows {
             @for (index, cell) in row.cells.iter().enumerate() {
                 tr.continued[index > 0] {
                     @if index == 0 {
@@ -172,17 +180,29 @@ fn results(page_request: &PageRequest, Found { rows, next }: &Found) -> Markup {
             @if row.has_more { tr.continued { td.faint colspan="3" { "The row has more cells. A filter can pick them." } } }
         }
     };
+    let given = |name| Some(page_request.param(name).to_owned()).filter(|key| !key.is_empty());
+    let reached = end.as_ref().map(|key| Printable(key).to_string());
+    let (previous, next) = if is_backward { (reached, given(BEFORE)) } else { (given(FROM), reached) };
+    let link = |from: &str, before: &str| page_request.with_all(&[(FROM, from), (BEFORE, before)]);
+    let display = DISPLAYS.iter().find(|(name, _)| *name == page_request.param("display")).unwrap_or(&DISPLAYS[0]);
     html! {
+        @if let Some(key) = end.as_ref().filter(|_| *is_paused) {
+            p.notice.warning id="paused" {
+                "The search has paused at " (show::key(key)) " after " (SEARCH_TIME.as_secs()) " s. "
+                (if is_backward { "Previous" } else { "Next" }) " goes on from there."
+            }
+        }
         section id="rows" {
-            @match (rows.is_empty(), next) {
-                (true, None) => p.empty { "No row matches." },
-                (true, Some(next)) => p.empty { "No row matches up to " (show::key(next)) ", where the search has paused." },
-                _ => (show::grid("Rows", &["Row", "Column", "Value", "#Timestamp"], lines)),
+            div.controls { (page_request.choice("display", display.0, &DISPLAYS)) }
+            @if rows.is_empty() {
+                p.empty { "No row matches" @if *is_paused { " so far" } "." }
+            } @else {
+                (show::grid("Rows", &["Row", "Column", "Value", "#Timestamp"], lines))
             }
             nav.pager aria-label="Pages of rows" {
                 span { (show::counted(rows.len(), "row")) }
-                @if !page_request.param("from").is_empty() { a href=(page_request.with("from", "")) { "First" } }
-                @if let Some(next) = next { a href=(page_request.with("from", &Printable(next).to_string())) { "Next" } }
+                @if let Some(key) = previous { a href=(link("", "")) { "First" } a href=(link("", &key)) { "Previous" } }
+                @if let Some(key) = next { a href=(link(&key, "")) { "Next" } }
             }
         }
     }
@@ -193,9 +213,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_value_is_shown_as_asked_where_it_can_be() {
+    fn a_value_is_a_number_only_at_an_integers_widths() {
         let values: [&[u8]; _] = [&(-2i64).to_be_bytes(), &258i32.to_be_bytes(), &i16::MIN.to_be_bytes(), b"abc"];
-        assert_eq!(values.map(|value| show_value(value, "number")), ["-2", "258", "-32768", "abc"]);
+        assert_eq!(values.map(as_number), [Some(-2), Some(258), Some(-32768), None]);
         assert_eq!(show_value(b"\x00\xFF", "hex"), "00 ff");
     }
 }

@@ -1,12 +1,20 @@
 //! How figures, times, keys and links are shown.
 
-use std::fmt::Write;
-
 use bytesize::ByteSize;
 use maud::{Markup, html};
-use staffa_model::{KeyRange, Printable, TableName};
+use staffa_model::{KeyRange, TableName};
 
 const SHOWN_KEY_BYTES: usize = 96;
+pub const UNKNOWN: &str = "Not known";
+
+/// Of a sum that can lack some of its parts.
+pub fn known_size(bytes: u64, is_partial: bool) -> String {
+    match (is_partial, bytes) {
+        (false, _) => size(bytes),
+        (true, 0) => UNKNOWN.into(),
+        (true, _) => format!("At least {}", size(bytes)),
+    }
+}
 
 pub fn size(bytes: u64) -> String {
     ByteSize(bytes).to_string()
@@ -40,14 +48,29 @@ pub fn duration(seconds: f64) -> String {
     }
 }
 
-/// Roughly.
+/// Exactly, as in "2 days 23 h".
 pub fn span(ms: i64) -> String {
-    match ms.max(0) / 1000 {
-        seconds @ ..120 => format!("{seconds} s"),
-        seconds @ ..7200 => format!("{} min", seconds / 60),
-        seconds @ ..172_800 => format!("{} h", seconds / 3600),
-        seconds => format!("{} days", seconds / 86_400),
-    }
+    let seconds = ms.max(0) / 1000;
+    let days = seconds / 86_400;
+    let parts = [
+        (days, if days == 1 { "day" } else { "days" }),
+        (seconds / 3600 % 24, "h"),
+        (seconds / 60 % 60, "min"),
+        (seconds % 60, "s"),
+    ];
+    let parts: Vec<_> =
+        parts.iter().filter(|(number, _)| *number > 0).map(|(number, unit)| format!("{number} {unit}")).collect();
+    if parts.is_empty() { "0 s".into() } else { parts.join(" ") }
+}
+
+/// A time that keeps growing, in its two largest units.
+pub fn elapsed(ms: i64) -> String {
+    let unit_ms = match ms {
+        ..3_600_000 => 1000,
+        3_600_000..86_400_000 => 60_000,
+        _ => 3_600_000,
+    };
+    span(ms - ms % unit_ms)
 }
 
 /// In UTC. A time past the calendar's end stays a number.
@@ -56,7 +79,7 @@ pub fn time(ms: i64) -> String {
 }
 
 pub fn ago(ms: i64, now_ms: i64) -> Markup {
-    html! { time datetime=(time(ms)) title=(time(ms)) { (span(now_ms - ms)) " ago" } }
+    html! { time datetime=(time(ms)) title=(time(ms)) { (elapsed(now_ms - ms)) " ago" } }
 }
 
 /// An error's message, to stand by itself.
@@ -65,20 +88,40 @@ pub fn sentence(message: &str) -> String {
     letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).chain(['.']).collect()
 }
 
-/// At most `limit` of the bytes: UTF-8 as it is, and what is not, or would not be seen, as `\xHH`.
+/// The characters within `limit` bytes: UTF-8 as it is, and what is not, or would not be seen, as `\xHH`.
 pub fn text(bytes: &[u8], limit: usize) -> String {
-    let (start, mut shown) = (&bytes[..bytes.len().min(limit)], String::new());
-    for chunk in start.utf8_chunks() {
+    // A character has at most three bytes after its first.
+    let is_boundary = |end: &usize| bytes.get(*end).is_none_or(|byte| byte & 0xC0 != 0x80);
+    let end = bytes.len().min((limit.saturating_sub(3)..=limit).rfind(is_boundary).unwrap_or(limit));
+    let (mut at, mut shown) = (0, String::new());
+    for chunk in bytes[..end].utf8_chunks() {
         for letter in chunk.valid().chars() {
-            let is_invisible = matches!(letter, '\u{200B}'..='\u{200F}' | '\u{2028}'..='\u{202E}' | '\u{2060}'..='\u{2069}' | '\u{FEFF}');
-            match letter == '\\' || letter.is_control() || is_invisible {
-                true => drop(write!(shown, "{}", Printable(letter.encode_utf8(&mut [0; 4]).as_bytes()))),
-                false => shown.push(letter),
+            let spelling = &bytes[at..at + letter.len_utf8()];
+            let is_seen = match letter {
+                ' ' => at > 0 && at + 1 < bytes.len() && bytes[at - 1] != b' ',
+                '\\'
+                | '\u{AD}'
+                | '\u{200B}'..='\u{200F}'
+                | '\u{202A}'..='\u{202E}'
+                | '\u{2060}'..='\u{2069}'
+                | '\u{FEFF}' => false,
+                _ => !letter.is_control() && !letter.is_whitespace(),
+            };
+            if is_seen {
+                shown.push(letter)
+            } else {
+                shown += &escaped(spelling)
             }
+            at += spelling.len();
         }
-        let _ = write!(shown, "{}", Printable(chunk.invalid()));
+        shown += &escaped(chunk.invalid());
+        at += chunk.invalid().len();
     }
-    shown + if start.len() < bytes.len() { "…" } else { "" }
+    shown + if end < bytes.len() { "…" } else { "" }
+}
+
+fn escaped(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("\\x{byte:02X}")).collect()
 }
 
 pub fn key(key: &[u8]) -> Markup {
@@ -160,7 +203,17 @@ mod tests {
         let bytes = ["Zoë \\ \n\u{202E}".as_bytes(), b"\xFF"].concat();
         assert_eq!(text(&bytes, 99), r"Zoë \x5C \x0A\xE2\x80\xAE\xFF");
         assert_eq!(from_printable(text(&bytes, 99).as_bytes()), bytes);
-        assert_eq!(text(&bytes, 3), r"Zo\xC3…");
+        assert_eq!([3, 4].map(|limit| text(&bytes, limit)), ["Zo…", "Zoë…"]);
+        assert_eq!(text(" a b  c\u{A0}d ".as_bytes(), 99), r"\x20a b \x20c\xC2\xA0d\x20");
+    }
+
+    #[test]
+    fn a_duration_is_not_rounded_down_to_its_largest_unit() {
+        assert_eq!(
+            [0, 90, 71 * 3600, 86_401].map(|it| span(it * 1000)),
+            ["0 s", "1 min 30 s", "2 days 23 h", "1 day 1 s"]
+        );
+        assert_eq!(elapsed((71 * 3600 + 61) * 1000), "2 days 23 h");
     }
 
     #[test]
