@@ -1,6 +1,7 @@
 //! The buttons. Each leads to a page that says what will happen, whose form alone can make it happen.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Form;
@@ -8,17 +9,18 @@ use axum::extract::Path;
 use axum::http::HeaderMap;
 use axum::response::Redirect;
 use maud::{Markup, html};
-use staffa_api::AdminExt;
-use staffa_model::{AdminCommand, Error, ErrorKind, RegionId, TableName};
+use staffa_access::Guard;
+use staffa_api::{AdminExt, Call};
+use staffa_gateway::Gateway;
+use staffa_model::{AdminCommand, Error, RegionId, TableName};
+use tokio::time::timeout;
 
 use crate::health::Tone;
 use crate::page_request::{Answer, PageRequest, Problem};
-use crate::{Level, show};
+use crate::{Level, outcomes, random_id, show};
 
-/// The parameters by which the next page learns how an action went.
-pub const OUTCOMES: [&str; 2] = ["done", "running"];
-/// How long the browser is kept waiting. The action goes on.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// How long the browser is kept waiting. The action goes on, and the next page follows it.
+const PATIENCE: Duration = Duration::from_secs(3);
 const COMMAND_TIME: Duration = Duration::from_secs(3600);
 
 #[derive(Clone)]
@@ -55,6 +57,10 @@ impl Action {
             Self::Drain(_) => "Drain",
             Self::Recommission(_) => "Recommission",
         }
+    }
+
+    fn noun(&self) -> &'static str {
+        if matches!(self, Self::Compact(_)) { "Compaction" } else { self.verb() }
     }
 
     fn url(&self) -> String {
@@ -103,10 +109,29 @@ impl Action {
         }
     }
 
-    /// Nothing, unless the buttons are on.
+    /// How it has ended, as the end of a sentence that starts with its name.
+    async fn run(self, gateway: Arc<Guard<Gateway>>, call: Call) -> (Tone, String) {
+        if let Err(error) = gateway.execute(&call, &self.command(), None).await {
+            return (Tone::Bad, format!("failed. {}", show::sentence(error.message())));
+        }
+        if let Self::Split(table, region) = &self
+            && let Ok(regions) = gateway.list_regions(&call, table).await
+            && regions.iter().any(|location| location.region.id == *region)
+        {
+            return (Tone::Warning, "did nothing: the region has too few rows.".into());
+        }
+        (Tone::Good, "is done.".into())
+    }
+
+    pub fn is_offered(&self, page_request: &PageRequest) -> bool {
+        let authorizer = &page_request.console.authorizer;
+        page_request.allows(Level::Manage) && authorizer.offers_command(&page_request.call(), &self.command())
+    }
+
+    /// Nothing, unless it is offered.
     pub fn button(&self, page_request: &PageRequest) -> Markup {
         html! {
-            @if page_request.allows(Level::Manage) {
+            @if self.is_offered(page_request) {
                 a.button href=(self.url()) aria-label={ (self.verb()) " " (self.subject().0) } { (self.verb()) "…" }
             }
         }
@@ -123,6 +148,7 @@ pub async fn ask(page_request: PageRequest, Path(name): Path<String>) -> Answer 
             h1 { (action.verb()) " " (subject) "?" }
             p { (action.effect()) }
             input type="hidden" name="token" value=(page_request.console.token);
+            input type="hidden" name="id" value=(random_id()?);
             p.buttons { button.primary { (action.verb()) } a.button href=(back) { "Cancel" } }
         }
     };
@@ -141,26 +167,12 @@ pub async fn perform(
         return Err(Problem::forbidden("That request did not come from this console's own page, so nothing was done."));
     }
     page_request.check_active().await?;
-    let (gateway, call, back) =
-        (page_request.console.gateway.clone(), page_request.call().another(COMMAND_TIME), action.subject().1);
-    let turn = page_request.console.running_actions.clone().try_acquire_owned();
-    let turn = turn.map_err(|_| ErrorKind::Busy.error("too many actions are still running"))?;
-    let running = tokio::spawn(async move {
-        let _held = turn;
-        gateway.execute(&call, &action.command(), None).await
-    });
-    let outcome = match tokio::time::timeout(PATIENCE, running).await {
-        Ok(ended) => ended.map_err(|lost| ErrorKind::Internal.error(lost.to_string()))?.map(|()| OUTCOMES[0])?,
-        Err(_) => OUTCOMES[1],
-    };
-    Ok(Redirect::to(&show::url(&back, [(outcome, "1")])))
-}
-
-pub fn notice(page_request: &PageRequest) -> Markup {
-    let notices = [(Tone::Good, "Done."), (Tone::Neutral, "Started. It takes a while, and goes on in the background.")];
-    html! {
-        @for (_, (tone, text)) in OUTCOMES.into_iter().zip(notices).filter(|(name, _)| !page_request.param(name).is_empty()) {
-            p class={ "notice " (tone.class()) } role="status" { (text) }
-        }
-    }
+    let (console, call) = (&page_request.console, page_request.call().another(COMMAND_TIME));
+    console.authorizer.check_command(&call, &action.command()).await?;
+    let id = form.get("id").cloned().map_or_else(random_id, Ok)?;
+    let (subject, back) = action.subject();
+    let started = (&*id, format!("{} of {subject}", action.noun()), page_request.now_ms());
+    let mut outcome = console.outcomes.start(started, action.run(console.gateway.clone(), call))?;
+    let _ended_or_not = timeout(PATIENCE, outcome.wait_for(Option::is_some)).await.map(drop);
+    Ok(Redirect::to(&show::url(&back, [(outcomes::PARAM, &*id)])))
 }
