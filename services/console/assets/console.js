@@ -1,5 +1,4 @@
 // Keeps a live page up to date. It changes the page in place, so that focus, scrolling and open details stay.
-"use strict";
 
 const PERIOD_MS = 2000;
 const PATIENCE_MS = 15000;
@@ -19,11 +18,23 @@ function patch(old, fresh) {
       if (old.getAttribute(name) !== value) old.setAttribute(name, value);
     }
     const [olds, freshes] = [[...old.childNodes], [...fresh.childNodes]];
-    freshes.forEach((child, index) => (index < olds.length ? patch(olds[index], child) : old.append(child)));
-    olds.slice(freshes.length).forEach((child) => child.remove());
+    for (const [index, child] of freshes.entries()) {
+      if (index < olds.length) patch(olds[index], child);
+      else old.append(child);
+    }
+    for (const child of olds.slice(freshes.length)) child.remove();
   } else if (old.nodeValue !== fresh.nodeValue) {
     old.nodeValue = fresh.nodeValue;
   }
+}
+
+/**
+ * @param {number} status
+ * @param {string} text
+ */
+function refusal(status, text) {
+  const cause = text.trim().slice(0, 200);
+  return status === 401 || status === 403 ? `You are no longer signed in: ${cause}` : `The answer was: ${cause}`;
 }
 
 /**
@@ -36,11 +47,12 @@ async function keepFresh(toggle, connection, content) {
     await new Promise((resolve) => setTimeout(resolve, PERIOD_MS));
     if (!toggle.checked || document.hidden) continue;
     try {
-      const answer = await fetch(location.href, { signal: AbortSignal.timeout(PATIENCE_MS) });
-      const fresh = new DOMParser().parseFromString(await answer.text(), "text/html").getElementById("content");
-      if (!fresh) throw new Error("the answer is no page of the console");
-      if (getSelection()?.isCollapsed !== false) patch(content, fresh);
-      connection.textContent = "";
+      const answer = await fetch(location.href, { headers: { "X-Requested-With": "fetch" }, signal: AbortSignal.timeout(PATIENCE_MS) });
+      const text = await answer.text();
+      const isPage = answer.headers.get("content-type")?.startsWith("text/html");
+      const fresh = isPage ? new DOMParser().parseFromString(text, "text/html").getElementById("content") : null;
+      if (fresh && getSelection()?.isCollapsed !== false) patch(content, fresh);
+      connection.textContent = fresh ? "" : `${refusal(answer.status, text)}; this page is out of date.`;
     } catch {
       connection.textContent = "The master does not answer; this page is out of date.";
     }

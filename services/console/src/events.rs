@@ -32,6 +32,7 @@ fn describe(Event { happening, regions, .. }: &Event) -> Markup {
             Happening::Failover { table, from, to } => {
                 (of(table)) " failed over from " (server_link(from)) " to " (server_link(to))
             },
+            Happening::Reopening { table, to } => { (of(table)) " opened on " (server_link(to)) " after a restart" },
             Happening::Move { table, from, to } => { (of(table)) " moved from " (server_link(from)) " to " (server_link(to)) },
             Happening::Split { table } => { (of(table)) " split" },
             Happening::Merge { table } => { (of(table)) " merged" },

@@ -2,20 +2,35 @@
 
 use std::sync::Arc;
 
+use axum::body::to_bytes;
 use axum::extract::{Request, State};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
-use crate::Console;
 use crate::page_request::Problem;
+use crate::{Console, relay};
 
 const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; \
                       form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
+async fn answer(console: &Console, request: Request, next: Next) -> Response {
+    let (head, body) = request.into_parts();
+    // The port has read the body already, within its limit.
+    let body = to_bytes(body, usize::MAX).await.unwrap_or_default();
+    if let Some(relayed) = relay::answer(console, &head, body.clone()).await {
+        return relayed;
+    }
+    let response = next.run(Request::from_parts(head, body.into())).await;
+    // Whatever the page was waiting for, a failure of etcd or the bucket is the cause.
+    let is_unavailable = response.status() == StatusCode::SERVICE_UNAVAILABLE;
+    let cause = if is_unavailable { console.services.failure().await } else { None };
+    cause.map_or(response, |cause| Problem::new(StatusCode::SERVICE_UNAVAILABLE, &cause).into_response())
+}
+
 pub async fn admit(State(console): State<Arc<Console>>, request: Request, next: Next) -> Response {
     let mut response = if let Ok(_turn) = console.visits.try_acquire() {
-        next.run(request).await
+        answer(&console, request, next).await
     } else {
         Problem::new(StatusCode::SERVICE_UNAVAILABLE, "The console is busy. Try again in a moment.").into_response()
     };

@@ -1,38 +1,51 @@
 //! `/`: the whole cluster.
 
-use std::collections::BTreeMap;
-
 use maud::{Markup, html};
 use staffa_api::AdminExt;
 use staffa_master::Overview;
-use staffa_model::{ClusterStatus, Rights, Scope, TableInfo, TableName};
+use staffa_model::report::Inquiry;
+use staffa_model::{ClusterStatus, Rights, Scope, TableInfo, TableState};
 
-use crate::health::{self, Server, Totals};
+use crate::health::{self, Server, Tone, Totals};
 use crate::page_request::{Answer, PageRequest};
 use crate::pager::paged;
-use crate::show::{self, count, size};
-use crate::{Level, events, journal, peers, table};
+use crate::show::{self, count};
+use crate::{events, journal, moving_in, peers, table};
 
 pub async fn page(page_request: PageRequest) -> Answer {
     if !page_request.console.authorizer.allows(&page_request.call(), Rights::ADMIN, &Scope::Global).await? {
         return own_tables(&page_request).await;
     }
     let (master, call) = (page_request.master(Rights::ADMIN, &Scope::Global).await?, page_request.call());
-    let (overview, tables) = (master.overview().await?, master.list_tables(&call, None).await?);
-    let (tone, verdict) = health::verdict(&overview);
-    let totals = Totals::of(&overview, health::all_regions(&overview));
+    let (tables, snapshots) = (master.list_tables(&call, None).await?, master.list_snapshots(&call).await?);
+    let (inquiry, services) = (Inquiry::default(), &page_request.console.services);
+    let (overview, reports, outage) =
+        tokio::join!(master.overview(), master.reports(&inquiry, |_| true), services.failure());
+    let (overview, damage) = (overview?, health::recent_damage(&reports, None, page_request.now_ms()));
+    let regions_of = |table: &TableInfo| overview.region_counts.get(table.schema.name()).copied().unwrap_or(0);
+    let (enabled, others): (Vec<_>, Vec<_>) = tables.iter().partition(|table| table.state == TableState::Enabled);
+    let expected: u64 = enabled.into_iter().map(regions_of).sum();
+    let mut totals = Totals::of(&overview, health::all_regions(&overview));
+    let status = &overview.status;
+    totals.is_partial = totals.regions < expected || !others.is_empty() || !status.unresponsive_servers.is_empty();
+    let (tone, verdict) = match outage {
+        Some(outage) => (Tone::Bad, outage),
+        None => health::verdict(&overview, expected as usize, damage.is_some()),
+    };
     let body = html! {
         h1 class={ "verdict " (tone.class()) } { (verdict) }
+        @if let Some(damage) = damage { p.notice.bad { (damage) } }
         @for failure in &overview.status.recovery_failures { p.notice.bad { (show::sentence(failure)) } }
         (show::figures(&[
-            ("Requests a second", show::rate(totals.rate)),
-            ("Stored", size(totals.file_bytes)),
-            ("Not yet flushed", size(totals.memstore_bytes)),
+            ("Requests a second", totals.requests()),
+            ("Stored", totals.stored()),
+            ("Not yet flushed", totals.unflushed()),
             ("Tables", count(tables.len() as u64)),
         ]))
         (servers(&page_request, &overview))
         (journal::section(&page_request, &overview.status))
         (peers::section(&page_request, &overview.status))
+        (moving_in::section(&page_request, &overview, &tables, &snapshots))
         (tables_section(&page_request, &overview, &tables))
         div.columns { (transitions(&page_request, &overview.status)) (procedures(&page_request, &overview.status)) }
         (events::section(&overview.events, page_request.now_ms()))
@@ -49,8 +62,14 @@ async fn own_tables(page_request: &PageRequest) -> Answer {
     let body = html! {
         section.message id="tables" {
             h1 { "Your tables" }
-            @for name in shown.iter().map(|table| table.schema.name()) {
-                p { a href={ (show::table_path(name)) @if page_request.allows(Level::Browse) { "/rows" } } { (name) } }
+            @for info in shown {
+                @let name = info.schema.name();
+                p {
+                    @match table::tabs(page_request, info).next() {
+                        Some((path, _)) => a href={ (show::table_path(name)) (path) } { (name) },
+                        None => (name),
+                    }
+                }
             }
             (pager)
             p { @if tables.is_empty() { "You have no right on any table. " } "The overview needs ADMIN on everything." }
@@ -77,11 +96,7 @@ fn servers(page_request: &PageRequest, overview: &Overview) -> Markup {
 }
 
 fn tables_section(page_request: &PageRequest, overview: &Overview, tables: &[TableInfo]) -> Markup {
-    let mut by_table = BTreeMap::<&TableName, Totals>::new();
-    for load in health::all_regions(overview) {
-        let totals = by_table.entry(&load.region.table).or_default();
-        *totals = totals.with(overview, load);
-    }
+    let by_table = Totals::by_table(overview);
     let busiest = by_table.values().map(|totals| totals.rate).fold(0.0, f64::max);
     let (shown, pager) = paged(page_request, "tables", tables);
     let rows = html! {
@@ -89,7 +104,7 @@ fn tables_section(page_request: &PageRequest, overview: &Overview, tables: &[Tab
             tr {
                 th scope="row" { (show::table_link(info.schema.name())) }
                 td { (table::badge(info.state)) }
-                @if let Some(totals) = by_table.get(info.schema.name()) { (cells(totals, busiest)) } @else { td colspan="4" {} }
+                @if let Some(totals) = by_table.get(info.schema.name()) { (cells(totals, busiest)) } @else { td.faint.number colspan="4" { (show::UNKNOWN) } }
             }
         }
     };
@@ -112,8 +127,8 @@ fn headings(subject: &str) -> [&str; 6] {
 fn cells(totals: &Totals, busiest: f64) -> Markup {
     html! {
         td.number { (count(totals.regions)) }
-        td.number { (size(totals.file_bytes)) }
-        td.number { (size(totals.memstore_bytes)) }
+        td.number { (totals.stored()) }
+        td.number { (totals.unflushed()) }
         td.number { (show::load(totals.rate, busiest)) }
     }
 }

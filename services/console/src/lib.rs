@@ -7,12 +7,16 @@ mod health;
 mod heat;
 mod home;
 mod journal;
+mod moving_in;
+mod outcomes;
 mod page_request;
 mod pager;
 mod peers;
 mod regions;
+mod relay;
 mod rows;
 mod server;
+mod services;
 mod show;
 mod table;
 
@@ -22,14 +26,15 @@ use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
 use axum::{Router, middleware};
 use staffa_access::{Authorizer, Guard};
-use staffa_env::Env;
 use staffa_gateway::Gateway;
 use staffa_master::Master;
 use staffa_model::{ErrorKind, Result};
 use tokio::sync::Semaphore;
 
+use crate::outcomes::Outcomes;
+pub use crate::services::Services;
+
 const MAX_VISITS: usize = 32;
-const MAX_RUNNING_ACTIONS: usize = 16;
 
 /// What the console allows. Each level includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
@@ -51,7 +56,7 @@ impl Level {
 }
 
 pub struct Console {
-    env: Env,
+    services: Services,
     /// Fails while this process is not the active master.
     master: Box<dyn Fn() -> Result<Arc<Master>> + Send + Sync>,
     gateway: Arc<Guard<Gateway>>,
@@ -60,29 +65,32 @@ pub struct Console {
     /// Only a page of this console can know it, so only such a page can press a button.
     token: String,
     visits: Semaphore,
-    running_actions: Arc<Semaphore>,
+    outcomes: Outcomes,
+}
+
+/// Not from `Env`, whose numbers can be foretold from the ids that it has given.
+fn random_id() -> Result<String> {
+    let half = || getrandom::u64().map_err(|error| ErrorKind::Internal.error(format!("no random numbers: {error}")));
+    Ok(format!("{:016x}{:016x}", half()?, half()?))
 }
 
 impl Console {
     pub fn new(
-        env: Env,
+        services: Services,
         master: impl Fn() -> Result<Arc<Master>> + Send + Sync + 'static,
         gateway: Arc<Gateway>,
         authorizer: &Arc<Authorizer>,
         level: Level,
     ) -> Result<Self> {
-        // Not from `env`, whose numbers can be foretold from the ids that it has given.
-        let secret =
-            || getrandom::u64().map_err(|error| ErrorKind::Internal.error(format!("no random numbers: {error}")));
         Ok(Self {
-            env,
+            services,
             master: Box::new(master),
             gateway: authorizer.guard(gateway),
             authorizer: authorizer.clone(),
             level,
-            token: format!("{:016x}{:016x}", secret()?, secret()?),
+            token: random_id()?,
             visits: Semaphore::new(MAX_VISITS),
-            running_actions: Arc::new(Semaphore::new(MAX_RUNNING_ACTIONS)),
+            outcomes: Outcomes::default(),
         })
     }
 

@@ -14,7 +14,7 @@ use staffa_api::{AdminExt, Call};
 use staffa_master::Master;
 use staffa_model::{Error, ErrorKind, Rights, Scope};
 
-use crate::{Console, Level, actions, show};
+use crate::{Console, Level, outcomes, relay, show};
 
 const ANSWER_TIME: Duration = Duration::from_secs(5);
 
@@ -24,6 +24,8 @@ pub struct PageRequest {
     pub console: Arc<Console>,
     /// Whose visit it is.
     origin: Call,
+    /// What the standby allows that has relayed it, if one has.
+    standbys_level: Option<Level>,
     path: String,
     query: BTreeMap<String, String>,
 }
@@ -34,7 +36,8 @@ impl FromRequestParts<Arc<Console>> for PageRequest {
     async fn from_request_parts(parts: &mut Parts, console: &Arc<Console>) -> Result<Self, Infallible> {
         let query = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes()).into_owned().collect();
         let origin = parts.extensions.get().cloned().unwrap_or_else(|| Call::within(ANSWER_TIME));
-        Ok(Self { console: console.clone(), origin, path: parts.uri.path().into(), query })
+        let standbys_level = relay::standbys_level(&parts.headers);
+        Ok(Self { console: console.clone(), origin, standbys_level, path: parts.uri.path().into(), query })
     }
 }
 
@@ -46,13 +49,38 @@ impl PageRequest {
 
     /// This page with one parameter changed, or taken out if `value` is empty.
     pub fn with(&self, name: &str, value: &str) -> String {
+        self.with_all(&[(name, value)])
+    }
+
+    pub fn with_all(&self, changes: &[(&str, &str)]) -> String {
         let given = self.query.iter().map(|(name, value)| (name.as_str(), value.as_str()));
-        let kept = given.filter(|(other, _)| *other != name && !actions::OUTCOMES.contains(other));
-        show::url(&self.path, kept.chain([(name, value)]))
+        let kept = given.filter(|(name, _)| *name != outcomes::PARAM && changes.iter().all(|change| change.0 != *name));
+        show::url(&self.path, kept.chain(changes.iter().copied()))
+    }
+
+    /// Links to this page with each of a parameter's values, given with their labels.
+    pub fn choice(&self, param: &str, current: &str, options: &[(&str, &str)]) -> Markup {
+        html! {
+            nav.choice aria-label=(param) {
+                @for (value, label) in options {
+                    a href=(self.with(param, value)) aria-current=[(*value == current).then_some("true")] { (label) }
+                }
+            }
+        }
+    }
+
+    /// Whether the user has any of these rights, and so is to be shown the way to what needs them.
+    pub fn offers(&self, any_of: Rights, scope: &Scope) -> bool {
+        self.console.authorizer.offers(&self.origin, any_of, scope)
+    }
+
+    /// A link only for a user who may follow it.
+    pub fn server(&self, address: &str) -> Markup {
+        html! { @if self.offers(Rights::ADMIN, &Scope::Global) { (show::server_link(address)) } @else { (address) } }
     }
 
     pub fn allows(&self, level: Level) -> bool {
-        self.console.level >= level
+        self.console.level >= level && self.standbys_level.is_none_or(|standbys| standbys >= level)
     }
 
     pub fn call(&self) -> Call {
@@ -60,7 +88,7 @@ impl PageRequest {
     }
 
     pub fn now_ms(&self) -> i64 {
-        self.console.env.now_ms()
+        self.console.services.bucket.env().now_ms()
     }
 
     /// The master tells of everything, so a page gets it only by naming the rights that the page needs.
@@ -92,12 +120,19 @@ impl PageRequest {
     }
 
     pub fn page(&self, title: impl Into<String>, body: Markup) -> Page {
-        Page { title: title.into(), is_live: true, body: html! { (actions::notice(self)) (body) } }
+        let user = self.console.authorizer.user_of(&self.origin);
+        let body = html! {
+            @if self.standbys_level.is_some() { p.faint.empty id="relayed" { "This master stands by, and shows the active master's page." } }
+            (outcomes::notice(self))
+            (body)
+        };
+        Page { title: title.into(), user, is_live: true, body }
     }
 }
 
 pub struct Page {
     title: String,
+    user: Option<String>,
     /// Whether it fetches itself again every few seconds.
     is_live: bool,
     body: Markup,
@@ -120,12 +155,13 @@ impl IntoResponse for Page {
                     title { (self.title) " · Staffa" }
                     link rel="icon" href="/assets/icon.svg";
                     link rel="stylesheet" href="/assets/console.css";
-                    script src="/assets/console.js" defer {}
+                    script src="/assets/console.js" type="module" {}
                 }
                 body {
                     a.skip href="#content" { "Skip to the content" }
                     header {
                         a.brand href="/" { img src="/assets/icon.svg" alt="" width="22" height="22"; "Staffa" }
+                        @if let Some(user) = self.user { span.faint id="user" { "Signed in as " strong { (user) } } }
                         @if self.is_live {
                             span id="connection" role="status" {}
                             label id="live" hidden { input type="checkbox" checked; "Live" }
@@ -183,6 +219,6 @@ impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let is_live = [StatusCode::OK, StatusCode::SERVICE_UNAVAILABLE].contains(&self.status);
         let body = html! { section.message { h1 { (self.title) } (self.body) } };
-        (self.status, Page { title: self.title.into(), is_live, body }).into_response()
+        (self.status, Page { title: self.title.into(), user: None, is_live, body }).into_response()
     }
 }

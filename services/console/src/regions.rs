@@ -4,7 +4,6 @@ use maud::{Markup, html};
 use staffa_master::Overview;
 use staffa_model::{RegionInfo, RegionLoad};
 
-use crate::Level;
 use crate::actions::Action;
 use crate::health::Tone;
 use crate::page_request::PageRequest;
@@ -32,7 +31,9 @@ pub fn section(page_request: &PageRequest, overview: &Overview, place: &str, lin
     let busiest = lines.iter().map(rate).fold(0.0, f64::max);
     let (shown, pager) = paged(page_request, PAGE_PARAM, lines);
     let mut headings = vec!["Keys", place, "Region", "#Files", "#Stored", "#Not flushed", "#Requests a second"];
-    headings.extend(page_request.allows(Level::Manage).then_some("#Action"));
+    let split = |region: &RegionInfo| Action::Split(region.table.clone(), region.id);
+    let has_buttons = shown.iter().any(|line| split(line.region).is_offered(page_request));
+    headings.extend(has_buttons.then_some("#Action"));
     let rows = html! {
         @for line in shown {
             @let region = line.region;
@@ -45,8 +46,8 @@ pub fn section(page_request: &PageRequest, overview: &Overview, place: &str, lin
                     td.number { (size(load.file_bytes)) }
                     td.number { (size(load.memstore_bytes)) }
                     td.number { (show::load(rate(line), busiest)) }
-                    @if page_request.allows(Level::Manage) {
-                        td.number { @if !region.table.is_system() { (Action::Split(region.table.clone(), region.id).button(page_request)) } }
+                    @if has_buttons {
+                        td.number { @if !region.table.is_system() { (split(region).button(page_request)) } }
                     }
                 } @else {
                     td.faint colspan=(headings.len() - 3) { "Not served" }

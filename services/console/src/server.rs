@@ -29,7 +29,7 @@ pub async fn page(page_request: PageRequest, Path(address): Path<String>) -> Ans
     });
     let mut events = overview.events.clone();
     events.retain(|event| match &event.happening {
-        Happening::Departure { server } => *server == address,
+        Happening::Departure { server } | Happening::Reopening { to: server, .. } => *server == address,
         Happening::Failover { from, to, .. } | Happening::Move { from, to, .. } => [from, to].contains(&&address),
         Happening::Split { .. } | Happening::Merge { .. } => false,
     });
@@ -37,7 +37,7 @@ pub async fn page(page_request: PageRequest, Path(address): Path<String>) -> Ans
         true => Some(Action::Recommission(address.clone())),
         false => (server.load.is_some() && overview.status.servers.len() > 1).then(|| Action::Drain(address.clone())),
     };
-    let totals = Totals::of(&overview, server.regions());
+    let totals = Totals { is_partial: server.load.is_none(), ..Totals::of(&overview, server.regions()) };
     let body = html! {
         div.title {
             h1 { span.kind { "Region server" } (address) }
@@ -50,10 +50,10 @@ pub async fn page(page_request: PageRequest, Path(address): Path<String>) -> Ans
             Some(Err(error)) => p.notice.warning { (show::sentence(error.message())) },
             Some(Ok(report)) => {
                 (show::figures(&[
-                    ("Requests a second", show::rate(totals.rate)),
-                    ("Stored", size(totals.file_bytes)),
+                    ("Requests a second", totals.requests()),
+                    ("Stored", totals.stored()),
                     ("Regions", count(totals.regions)),
-                    ("Running for", show::span(page_request.now_ms() - report.started_ms)),
+                    ("Running for", show::elapsed(page_request.now_ms() - report.started_ms)),
                 ]))
                 (vitals(&server, report))
                 (traffic(&report.bucket))

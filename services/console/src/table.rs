@@ -35,25 +35,30 @@ pub async fn page(page_request: PageRequest, Path(name): Path<String>) -> Answer
 
     let loads = health::all_regions(&overview).filter(|load| load.region.table_id == table.id);
     let loads: BTreeMap<_, _> = loads.map(|load| (load.region.id, load)).collect();
-    let totals = Totals::of(&overview, loads.values().copied());
+    let is_partial = loads.len() < locations.len() || reports.iter().any(|(_, report)| report.is_err());
+    // From the same reports as the families' figures, so that they add up to it.
+    let memstore_bytes = uses(&reports).map(|used| used.memstore_bytes).sum();
+    let totals = Totals { is_partial, memstore_bytes, ..Totals::of(&overview, loads.values().copied()) };
     let lines = locations.iter().map(|RegionLocation { region, server }| {
-        let place = html! { @if let Some(server) = server { (show::server_link(&server.address)) } };
+        let place = html! { @if let Some(server) = server { (page_request.server(&server.address)) } };
         Line { region, load: loads.get(&region.id).copied(), place }
     });
     let mut figures = vec![
-        ("Requests a second", show::rate(totals.rate)),
-        ("Stored", size(totals.file_bytes)),
-        ("Not yet flushed", size(totals.memstore_bytes)),
+        ("Requests a second", totals.requests()),
+        ("Stored", totals.stored()),
+        ("Not yet flushed", totals.unflushed()),
         ("Regions", count(locations.len() as u64)),
     ];
-    figures.extend(table.history_id.map(|_| ("History", size(loads.values().map(|load| load.history_bytes).sum()))));
+    let history_bytes = loads.values().map(|load| load.history_bytes).sum();
+    figures.extend(table.history_id.map(|_| ("History", show::known_size(history_bytes, is_partial))));
     let body = html! {
         (heading(&page_request, &table, ""))
         @if table.state == TableState::Enabled {
             (show::figures(&figures))
         }
         (gaps(&reports))
-        (families(&page_request, &table, &reports))
+        @if let Some(damage) = health::recent_damage(&reports, Some(&name), page_request.now_ms()) { p.notice.bad { (damage) } }
+        (families(&page_request, &table, &reports, is_partial))
         (regions::section(&page_request, &overview, "Server", &lines.collect::<Vec<_>>()))
         (snapshots_section(&page_request, &snapshots))
     };
@@ -74,10 +79,23 @@ pub fn badge(state: TableState) -> Markup {
     }
 }
 
+/// The table's pages that the user can open: what each adds to the table's path, and its name.
+pub fn tabs(
+    page_request: &PageRequest,
+    table: &TableInfo,
+) -> impl Iterator<Item = (&'static str, &'static str)> + use<> {
+    let name = table.schema.name();
+    let has_figures = page_request.offers(Rights::READ | Rights::ADMIN, &Scope::Table(name.clone()));
+    let can_read =
+        |family: &Family| page_request.offers(Rights::READ, &Scope::Family(name.clone(), family.name().clone()));
+    let has_rows = page_request.allows(Level::Browse) && table.schema.families().iter().any(can_read);
+    let tabs = [("", "Overview", has_figures), ("/heat", "Heatmap", has_figures), ("/rows", "Rows", has_rows)];
+    tabs.into_iter().filter_map(|(path, label, is_offered)| is_offered.then_some((path, label)))
+}
+
 /// The top of each of a table's pages. `current` is what the page adds to the table's path.
 pub fn heading(page_request: &PageRequest, table: &TableInfo, current: &str) -> Markup {
     let name = table.schema.name();
-    let tabs = [("", "Overview", Level::Watch), ("/heat", "Heatmap", Level::Watch), ("/rows", "Rows", Level::Browse)];
     html! {
         div.title {
             h1 { span.kind { "Table" } (name) }
@@ -87,7 +105,7 @@ pub fn heading(page_request: &PageRequest, table: &TableInfo, current: &str) -> 
             }
         }
         nav.tabs aria-label="Views of the table" {
-            @for (path, label, _) in tabs.into_iter().filter(|(.., level)| page_request.allows(*level)) {
+            @for (path, label) in tabs(page_request, table) {
                 a href={ (show::table_path(name)) (path) } aria-current=[(path == current).then_some("page")] { (label) }
             }
         }
@@ -99,17 +117,21 @@ pub fn gaps(reports: &Reports) -> Markup {
     html! {
         @for (server, report) in reports {
             @if let Err(error) = report {
-                p.notice.warning { "The figures lack the share of " (show::server_link(&server.address)) ": " (error) }
+                p.notice.warning { "The figures lack the share of " (server.address) ": " (error) }
             }
         }
     }
 }
 
-fn families(page_request: &PageRequest, table: &TableInfo, reports: &Reports) -> Markup {
-    let uses = || reports.iter().filter_map(|(_, report)| report.as_ref().ok()).flat_map(|report| &report.families);
+fn uses(reports: &Reports) -> impl Iterator<Item = &FamilyUse> {
+    reports.iter().filter_map(|(_, report)| report.as_ref().ok()).flat_map(|report| &report.families)
+}
+
+fn families(page_request: &PageRequest, table: &TableInfo, reports: &Reports, is_partial: bool) -> Markup {
     let sum = |family: &Family, of: fn(&FamilyUse) -> u64| -> u64 {
-        uses().filter(|used| used.family == family.name()).map(of).sum()
+        uses(reports).filter(|used| used.family == family.name()).map(of).sum()
     };
+    let other_bytes: u64 = uses(reports).filter(|used| used.family.is_empty()).map(|used| used.memstore_bytes).sum();
     let (shown, pager) = paged(page_request, "families", table.schema.families());
     let rows = html! {
         @for family in shown {
@@ -123,6 +145,8 @@ fn families(page_request: &PageRequest, table: &TableInfo, reports: &Reports) ->
                 }
                 @if table.state == TableState::Disabled {
                     td.faint colspan="4" { "Not known while the table is disabled" }
+                } @else if is_partial {
+                    td.faint colspan="4" { "Not known while a region is not served" }
                 } @else {
                     td.number { (count(sum(family, |used| used.files))) }
                     td.number { (size(sum(family, |used| used.file_bytes))) }
@@ -130,6 +154,9 @@ fn families(page_request: &PageRequest, table: &TableInfo, reports: &Reports) ->
                     td.number { (size(sum(family, |used| used.cached_bytes))) }
                 }
             }
+        }
+        @if other_bytes > 0 && !is_partial {
+            tr.faint { td.wide colspan="4" { "Nonces, which keep a retry from applying twice, and history" } td.number { (size(other_bytes)) } td {} }
         }
     };
     let headings = ["Family", "Settings", "#Files", "#On disk", "#In MemStores", "#In the block cache"];

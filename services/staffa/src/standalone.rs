@@ -43,6 +43,7 @@ use crate::shortcut::Shortcut;
 /// ```
 pub struct Standalone {
     env: Env,
+    bucket: Bucket,
     cluster_id: String,
     coordinator: Arc<LocalCoordinator>,
     region_server: Arc<RegionServer>,
@@ -77,7 +78,8 @@ impl Standalone {
 
         let network = Arc::new(LocalNetwork::without_master(env.clone(), region_server.clone()));
         let start_master = async {
-            let elected = Master::elect(master_config, bucket, coordinator.clone(), network, address.into()).await?;
+            let elected =
+                Master::elect(master_config, bucket.clone(), coordinator.clone(), network, address.into()).await?;
             let master = elected.activate().await?;
             if let Err(error) = master.wait_until_serving().await {
                 master.shutdown().await;
@@ -93,7 +95,7 @@ impl Standalone {
 
         let network = Arc::new(LocalNetwork { region_server: region_server.clone(), master: master.clone() });
         let gateway = Arc::new(Gateway::new(env.clone(), coordinator.clone(), network));
-        Ok(Self { env, cluster_id: cluster, coordinator, region_server, master, gateway })
+        Ok(Self { env, bucket, cluster_id: cluster, coordinator, region_server, master, gateway })
     }
 
     /// A client that calls the database directly.
@@ -112,7 +114,9 @@ impl Standalone {
 
     pub(crate) fn console(&self, authorizer: &Arc<Authorizer>, level: Level) -> Result<Console> {
         let master = self.master.clone();
-        Console::new(self.env.clone(), move || Ok(master.clone()), self.gateway.clone(), authorizer, level)
+        let services =
+            staffa_console::Services { bucket: self.bucket.clone(), coordinator: self.coordinator.clone(), tls: None };
+        Console::new(services, move || Ok(master.clone()), self.gateway.clone(), authorizer, level)
     }
 
     pub fn gateway(&self) -> &Arc<Gateway> {

@@ -42,7 +42,11 @@ pub async fn run(mut settings: MasterSettings, mut signals: StopSignals) -> Resu
     if settings.console.is_on() {
         let (active, bound) = (current.clone(), ports.http_address());
         let console = Console::new(
-            member.env.clone(),
+            staffa_console::Services {
+                bucket: bucket.clone(),
+                coordinator: member.etcd.clone(),
+                tls: settings.process.security.credentials()?.tls,
+            },
             move || active.run(),
             member.gateway.clone(),
             ports.authorizer(),
