@@ -1,50 +1,34 @@
-"""Walks the console in headless Chromium, on the cluster that e2e/tests/it/console.rs has set up and is loading.
+"""Walks the console in headless Chromium, on the cluster that e2e/tests/it/console_browser.rs is loading.
 
-Usage: walk.py CHROMIUM ACTIVE_URL STANDBY_URL VICTIM_ADDRESS VICTIM_PID [SCREENSHOT_FOLDER]
+Usage: walk.py CHROMIUM ACTIVE_URL STANDBY_URL VICTIM_ADDRESS VICTIM_PID
 """
 
 import os
-import re
 import signal
 import sys
-from dataclasses import dataclass
-from pathlib import Path
 
-from playwright.sync_api import FloatRect, Page, ViewportSize, expect, sync_playwright
+from playwright.sync_api import FloatRect, expect
+
+from browser import NARROW, SCREENSHOTS, WIDE, Console, browse
 
 MARKUP = '<img src=x onerror="alert(1)">'
-WIDE: ViewportSize = {"width": 1200, "height": 800}
-NARROW: ViewportSize = {"width": 375, "height": 720}
 README: FloatRect = {"x": 0, "y": 0, "width": 1200, "height": 922}
 # By then the load has run for as long as the heatmap is wide.
 FILLING_MS = 110_000
-# Only a hang reaches it.
-PATIENCE_MS = 120_000
+UNITS = {"B": 1, "KiB": 1 << 10, "MiB": 1 << 20}
 
 
-@dataclass
-class Walk:
-    page: Page
-    url: str
-    screenshots: Path | None
+def size(text: str) -> float:
+    number, unit = text.split()
+    return float(number) * UNITS[unit]
 
-    def open(self, path: str) -> None:
-        self.page.goto(self.url + path)
 
-    def look(self, name: str) -> None:
-        """Checks that the page fits both screens and holds no element of a user's, and keeps pictures of it."""
-        expect(self.page.locator("main img, main script")).to_have_count(0)
-        for size, scheme in ((NARROW, "dark"), (WIDE, "light")):
-            self.page.set_viewport_size(size)
-            self.page.emulate_media(color_scheme="dark" if scheme == "dark" else "light")
-            assert self.page.evaluate("document.documentElement.scrollWidth") <= size["width"], f"{name} is too wide"
-            if self.screenshots:
-                self.page.screenshot(path=self.screenshots / f"{name}-{scheme}.png", full_page=True)
-
+class Walk(Console):
     def overview_by_keyboard(self) -> None:
         self.open("/")
         expect(self.page.locator("h1")).to_contain_text("Healthy: ")
         expect(self.page.locator("#servers .badge")).to_have_text(["Serving"] * 3)
+        expect(self.page.locator("#moving tbody th")).to_have_text(["odd"])
         self.look("overview")
         for _ in range(30):
             self.page.keyboard.press("Tab")
@@ -59,15 +43,24 @@ class Walk:
     def table_and_its_buttons(self) -> None:
         self.open("/tables/orders")
         expect(self.page.locator("#families tbody th")).to_have_text(["info", "items"])
+        in_families = self.page.locator("#families tbody tr > :nth-last-child(2)").all_inner_texts()
+        in_table = size(self.page.locator(".figures dd").nth(2).inner_text())
+        assert abs(sum(map(size, in_families)) - in_table) < in_table / 20, (in_families, in_table)
         self.page.get_by_role("link", name="Flush table orders").click()
         self.look("confirmation")
         self.page.get_by_role("button", name="Flush").click()
-        expect(self.page.locator("main .notice")).to_contain_text(re.compile("Done|Started"))
+        expect(self.page.locator("#outcome")).to_have_text("Flush of table orders is done.")
         expect(self.page.locator("#families tbody tr").first.locator(".number").nth(1)).not_to_have_text("0 B")
         regions = self.page.locator("#regions tbody tr")
         expect(regions).to_have_count(4)
         regions.nth(1).get_by_role("link", name="Split").click()
+        # As a double click does, the form is sent twice.
+        self.page.evaluate(
+            "form => fetch(form.action, {method: 'POST', body: new URLSearchParams(new FormData(form))})",
+            self.page.query_selector("form"),
+        )
         self.page.get_by_role("button", name="Split").click()
+        expect(self.page.locator("#outcome")).to_contain_text("of table orders is done.")
         expect(regions).to_have_count(5)
         self.look("table")
 
@@ -93,16 +86,36 @@ class Walk:
         keys = self.page.locator("#rows tbody th")
         expect(keys).to_have_text([f"user{number:04}" for number in range(20)])
         self.page.get_by_role("link", name="Next").click()
-        expect(keys.first).to_have_text("user0020")
+        self.page.get_by_role("link", name="Next").click()
+        self.page.get_by_role("link", name="Previous").click()
+        self.page.get_by_role("link", name="With numbers").click()
+        expect(keys).to_have_text([f"user{number:04}" for number in range(20, 40)])
         self.page.get_by_label("Key prefix").fill("user007")
         self.page.get_by_label("Filter").fill("RowFilter(>, 'binary:user0075')")
         self.page.get_by_label("Versions").fill("2")
-        self.page.get_by_label("Values as").select_option("number")
         self.page.get_by_role("button", name="Show").click()
         expect(keys).to_have_text(["user0076", "user0077", "user0078", "user0079"])
         expect(self.page.locator("#rows .value").first).to_have_text("Florence, Italy")
-        expect(self.page.locator("#rows .value").nth(2)).to_have_text("76")
+        expect(self.page.locator("#rows .value").nth(2)).to_contain_text("L as a number, 76")
         self.look("rows")
+
+    def odd_values(self) -> None:
+        self.open("/tables/odd/rows?display=number")
+        keys, values = self.page.locator("#rows tbody th"), self.page.locator("#rows .value code")
+        expect(keys).to_have_text([r"a \x20b", "a b", r"a b\x20"])
+        expect(values).to_have_text([r"it's \xFF", "1950", "€" * 170 + "…"])
+        self.page.set_viewport_size(NARROW)
+        assert self.page.evaluate(
+            "box => box.scrollWidth <= box.clientWidth", self.page.query_selector("#rows .scroll")
+        )
+        self.page.set_viewport_size(WIDE)
+        self.look("odd-rows")
+        self.page.get_by_label("Filter").fill(r"ValueFilter(=, 'binary:it\x27s \xFF')")
+        self.page.keyboard.press("Enter")
+        expect(values).to_have_text([r"it's \xFF"])
+        self.open("/tables/odd")
+        expect(self.page.locator("#families summary")).to_contain_text("kept for 2 days 23 h")
+        expect(self.page.locator(".figures")).to_contain_text("History")
 
     def many_regions_come_in_pages(self) -> None:
         self.open("/tables/wide")
@@ -113,15 +126,22 @@ class Walk:
 
     def heatmaps(self) -> None:
         self.open("/tables/events/heat")
-        expect(self.page.locator("#sequential")).to_contain_text("Salting would spread them")
+        expect(self.page.locator("#sequential")).to_contain_text("lately near click-")
         self.look("heat-sequential")
+        self.open("/tables/even/heat")
+        shares = self.page.locator(".heatmap .share").all_inner_texts()
+        assert len(shares) > 35 and sum(share not in ("2%", "3%") for share in shares) <= 4, shares
+        expect(self.page.locator(".heatmap :is(.shade5, .shade6, .shade7)")).to_have_count(0)
+        self.look("heat-even")
+        self.open("/tables/orders/heat?metric=writes")
+        expect(self.page.locator("#hot-row-reads")).to_contain_text("user4242")
         self.open("/tables/orders/heat?metric=reads")
-        expect(self.page.locator("#hot-row")).to_contain_text("user4242")
+        expect(self.page.locator("#hot-row-reads")).to_contain_text("user4242")
         expect(self.page.locator("#sequential")).to_have_count(0)
         self.look("heat-hot-row")
-        if self.screenshots:
+        if SCREENSHOTS:
             self.page.wait_for_timeout(FILLING_MS)
-            self.page.screenshot(path=self.screenshots / "readme.png", clip=README, full_page=True)
+            self.page.screenshot(path=SCREENSHOTS / "readme.png", clip=README, full_page=True)
         self.page.locator(".heatmap a", has=self.page.locator(".share:not(.faint)")).click()
         start, stop = self.page.locator("tr:target code").all_inner_texts()[:2]
         assert start <= "user4242" < stop, (start, stop)
@@ -130,12 +150,15 @@ class Walk:
             self.page.get_by_role("link", name=choice).click()
             expect(self.page.locator(".heatmap rect").first).to_be_attached()
 
-    def standby_points_here(self, standby: str) -> None:
-        self.page.goto(standby + "/tables/orders")
-        expect(self.page.locator("h1")).to_have_text("This master stands by")
+    def standby_relays(self) -> None:
+        """The browser never leaves the standby's address, which is all that a forwarded port has."""
+        self.open("/tables/odd")
+        expect(self.page.locator("#relayed")).to_be_visible()
+        self.page.locator("#regions tbody tr").last.get_by_role("link", name="Split").click()
+        self.page.get_by_role("button", name="Split").click()
+        expect(self.page.locator("#outcome")).to_contain_text("did nothing: the region has too few rows")
+        assert self.page.url.startswith(self.url)
         self.look("standby")
-        self.page.get_by_role("link", name="Open its console").click()
-        expect(self.page).to_have_url(self.url + "/tables/orders")
 
     def killed_server_shows_as_dead(self, address: str, pid: int) -> None:
         self.open("/")
@@ -145,6 +168,7 @@ class Walk:
         self.look("server")
         self.open("/")
         os.kill(pid, signal.SIGKILL)
+        assert "Healthy:" not in self.page.request.get(self.url).text()
         # With no reload.
         expect(self.page.locator("#servers tr", has_text=address).locator(".badge")).to_have_text("Dead")
         expect(self.page.locator("h1")).to_contain_text("Healthy after the loss of 1 server")
@@ -154,29 +178,19 @@ class Walk:
         expect(self.page.locator(".title .badge")).to_have_text("Dead")
 
 
-def main() -> None:
-    chromium, url, standby, victim, pid, *folder = sys.argv[1:]
-    faults: list[str] = []
-    expect.set_options(timeout=PATIENCE_MS)
-    with sync_playwright() as playwright:
-        only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-        page = playwright.chromium.launch(executable_path=chromium, args=[only_loopback]).new_page(viewport=WIDE)
-        page.set_default_timeout(PATIENCE_MS)
-        page.on("dialog", lambda dialog: faults.append(f"a script ran: {dialog.message}"))
-        page.on("pageerror", lambda error: faults.append(error.message))
-        page.on("console", lambda line: faults.append(line.text) if line.type == "error" else None)
-        page.on("request", lambda sent: None if sent.url.startswith((url, standby)) else faults.append(sent.url))
-        walk = Walk(page, url, Path(folder[0]) if folder else None)
+def main(chromium: str, url: str, standby: str, victim: str, pid: str) -> None:
+    with browse(chromium, url, standby) as page:
+        walk = Walk(page, url)
         walk.overview_by_keyboard()
         walk.table_and_its_buttons()
         walk.markup_stays_text()
         walk.row_browser()
+        walk.odd_values()
         walk.many_regions_come_in_pages()
-        walk.standby_points_here(standby)
+        Walk(page, standby).standby_relays()
         walk.heatmaps()
         walk.killed_server_shows_as_dead(victim, int(pid))
-    assert not faults, faults
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

@@ -15,7 +15,7 @@ struct Callers {
     forger: Pki,
 }
 
-async fn grant(client: &Client, user: &str, scope: Scope, rights: Rights) -> Result<()> {
+pub async fn grant(client: &Client, user: &str, scope: Scope, rights: Rights) -> Result<()> {
     Ok(client.admin().execute(AdminCommand::Grant { grant: Grant::new(user, scope, rights)?, replace: false }).await?)
 }
 

@@ -1,11 +1,10 @@
-//! The console: over plain HTTP and, with `make e2e-console`, in a browser.
+//! The console, over plain HTTP.
 
 use std::time::Duration;
-use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
-use staffa_client::{AdminCommand, Client, Get, Mutation, SplitAlgorithm, Switch, TableSchema};
-use staffa_e2e::{Layout, Server, http_get, python, repository, run_within, tool};
+use staffa_client::{AdminCommand, Client, Get, Mutation, TableSchema};
+use staffa_e2e::{Layout, Server, http_get};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep};
@@ -13,7 +12,6 @@ use tokio::time::{Instant, sleep};
 use crate::standalone::assert_says;
 
 const MARKUP: &str = r#"<img src=x onerror="alert(1)">"#;
-const HOT_ROW: &str = "user4242";
 
 /// The whole answer to a request with these further headers and this form.
 async fn send(server: &Server, request: &str, headers: &str, form: &str) -> Result<String> {
@@ -25,7 +23,7 @@ async fn send(server: &Server, request: &str, headers: &str, form: &str) -> Resu
     Ok(answer)
 }
 
-async fn until_page_has(address: &str, path: &str, text: &str) -> Result<String> {
+pub async fn until_page_has(address: &str, path: &str, text: &str) -> Result<String> {
     let deadline = Instant::now() + Duration::from_secs(150);
     loop {
         let (_, page) = http_get(address, path).await?;
@@ -68,7 +66,10 @@ async fn only_the_consoles_own_form_presses_a_button() -> Result<()> {
         assert_says(send(&server, flush, headers, form).await?, &["HTTP/1.0 403", "frame-ancestors 'none'"]);
     }
     assert_eq!(files().await?, 0);
-    assert_says(send(&server, flush, "Host: localhost:16010\r\n", &form).await?, &["HTTP/1.0 303", "/tables/t?done=1"]);
+    assert_says(
+        send(&server, flush, "Host: localhost:16010\r\n", &form).await?,
+        &["HTTP/1.0 303", "/tables/t?action="],
+    );
     assert_eq!(files().await?, 1);
     Ok(())
 }
@@ -115,95 +116,16 @@ async fn heat_outlives_a_split_and_a_change_of_master() -> Result<()> {
     client.admin().execute(AdminCommand::Balance).await?;
 
     let standby = cluster.node(&status.standby_masters[0])?.http_address().to_owned();
-    assert_says(http_get(&standby, "/").await?.1, &["stands by", cluster.node(&status.master)?.http_address()]);
+    assert_says(http_get(&standby, "/").await?.1, &["stands by, and shows the active master's page", "Healthy: "]);
     cluster.kill(&status.master).await?;
     assert_says(until_page_has(&standby, "/tables/t/heat", "Hottest rows").await?, &["<code>hot</code>", ">40%<"]);
     cluster.discard();
     Ok(())
 }
 
-async fn create_markup(client: &Client) -> Result<()> {
+pub async fn create_markup(client: &Client) -> Result<()> {
     let schema = TableSchema::new("markup".parse()?).with_family("<b>", &[("METADATA.note", MARKUP)])?;
     client.admin().execute(AdminCommand::CreateTable { schema, split_keys: vec![MARKUP.into()] }).await?;
     client.table("markup".parse()?).mutate(Mutation::new(MARKUP).put("<b>", MARKUP, MARKUP)).await?;
-    Ok(())
-}
-
-async fn create_scene(client: &Client) -> Result<()> {
-    let (admin, orders) = (client.admin(), client.table("orders".parse()?));
-    admin.execute(AdminCommand::SetSwitch { switch: Switch::Balance, on: false }).await?;
-    let schema = TableSchema::new(orders.name().clone()).with_family("info", &[("VERSIONS", "3")])?;
-    let schema = schema.with_family("items", &[("TTL", "2592000"), ("COMPRESSION", "ZSTD")])?;
-    let split_keys = ["user2500", "user5000", "user7500"].map(Into::into).into();
-    admin.execute(AdminCommand::CreateTable { schema, split_keys }).await?;
-    let order = |number: i64| {
-        let row = Mutation::new(format!("user{number:04}")).put_at("info", "city", 1_790_000_000_000, "Turin, Italy");
-        row.put("info", "city", "Florence, Italy").put("items", "count", number.to_be_bytes().to_vec())
-    };
-    orders.batch((0..10_000).map(order)).await?;
-    admin.execute(AdminCommand::Snapshot { table: orders.name().clone(), name: "before-the-sale".parse()? }).await?;
-    admin.create_table(TableSchema::new("events".parse()?).with_family("f", &[])?).await?;
-    let schema = TableSchema::new("wide".parse()?).with_family("f", &[])?;
-    admin
-        .execute(AdminCommand::CreateTable { schema, split_keys: SplitAlgorithm::HexString.split_keys(2000)? })
-        .await?;
-    create_markup(client).await
-}
-
-/// Reads with one hot row, and writes in key order.
-async fn keep_busy(client: &Client) -> Result<()> {
-    let (orders, events) = (client.table("orders".parse()?), client.table("events".parse()?));
-    let (mut random, mut serial) = (fastrand::Rng::with_seed(1), 10_000_000..);
-    loop {
-        let key = |read: u32| if read < 10 { HOT_ROW.into() } else { format!("user{:04}", random.u32(..10_000)) };
-        orders.batch((0..30).map(key).map(Get::new).collect::<Vec<_>>()).await?;
-        let event = |number: u64| Mutation::new(format!("click-{number}")).put("f", "page", "/checkout");
-        events.batch(serial.by_ref().take(20).map(event).collect::<Vec<_>>()).await?;
-        sleep(Duration::from_millis(100)).await;
-    }
-}
-
-#[tokio::test(flavor = "multi_thread")]
-#[ignore = "make e2e-console"]
-async fn in_a_browser() -> Result<()> {
-    let mut cluster = Layout { master_flags: vec!["--console", "manage"], ..Layout::default() }.start().await?;
-    let (client, status) =
-        (cluster.client().await?, cluster.until("a standby", |it| it.standby_masters.len() == 1).await?);
-    create_scene(&client).await?;
-    let victim = cluster.server_of("events").await?.address;
-    let active = cluster.node(&status.master)?.http_address().to_owned();
-    let standby = cluster.node(&status.standby_masters[0])?.http_address().to_owned();
-
-    let (home, mut walk) = (tempfile::tempdir()?, python()?);
-    walk.env("HOME", home.path()).env("PATH", env::var_os("PATH").unwrap_or_default());
-    walk.arg(repository().join("e2e/console/walk.py")).arg(tool("chromium")?);
-    walk.args([
-        format!("http://{active}"),
-        format!("http://{standby}"),
-        victim.clone(),
-        cluster.node(&victim)?.pid().to_string(),
-    ]);
-    if let Some(folder) = env::var_os("SCREENSHOTS") {
-        fs::create_dir_all(&folder)?;
-        walk.arg(folder);
-    }
-    let started = Instant::now();
-    let watch = async |path: &str, text: &str| {
-        until_page_has(&active, path, text)
-            .await
-            .map(|_| println!("{path} says \"{text}\" after {:.0?}", started.elapsed()))
-    };
-    let all = async {
-        tokio::try_join!(
-            watch("/tables/orders/heat?metric=reads", "One row is hot"),
-            watch("/tables/events/heat", "Writes are sequential"),
-            async { run_within(Duration::from_secs(600), &mut walk, "").await?.success() },
-        )
-    };
-    tokio::select! {
-        walked = all => walked.map(drop)?,
-        failed = keep_busy(&client) => failed?,
-    }
-    cluster.discard();
     Ok(())
 }
