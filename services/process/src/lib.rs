@@ -26,6 +26,8 @@ use self::settings::Settings;
 
 /// As clap exits on a bad flag.
 const BAD_USAGE: u8 = 2;
+/// macOS has no hard limit on open files, and yet refuses a soft one above this.
+const MACOS_OPEN_MAX: u64 = 10_240;
 
 /// Runs a program's main task on threads of its own.
 pub fn block_on(main: impl Future<Output = ExitCode>) -> ExitCode {
@@ -62,8 +64,9 @@ fn run_with_log(filter: Targets, serve: impl AsyncFnOnce(StopSignals) -> Result<
     log::start(filter);
     create_files_private();
     // The usual soft limit of 1,024 would let that many idle connections shut every other client out.
-    let most = getrlimit(Resource::Nofile).maximum;
-    let _or_it_stays_as_it_is = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    let current = maximum.or(Some(MACOS_OPEN_MAX));
+    let _or_it_stays_as_it_is = setrlimit(Resource::Nofile, Rlimit { current, maximum });
     let run = async { serve(StopSignals::listen().map_err(internal)?).await };
     block_on(async { run.await.map_or_else(|error| fail(ExitCode::FAILURE, error), |()| ExitCode::SUCCESS) })
 }
