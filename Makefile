@@ -7,7 +7,8 @@ BUILD := cargo build --locked --release -p staffa -p staffad -p staffa-operator 
 BUILD_TESTS := cargo build --locked --workspace --bins --tests
 
 .PHONY: test lint tools bench bench-hbase soak release cluster simulate simulate-scale image e2e-kubernetes e2e-clients e2e-console \
-	e2e-upgrade screenshot dist e2e-install generate chaos fuzz planted-bugs e2e-move bench-import e2e-replication
+	e2e-upgrade screenshot dist e2e-install generate chaos fuzz planted-bugs e2e-move bench-import e2e-replication \
+	bench-python version
 
 test: tools
 	$(BUILD_TESTS)
@@ -18,14 +19,17 @@ lint: tools
 	@# Nothing is linked, so libFuzzer need not be compiled.
 	CUSTOM_LIBFUZZER_PATH=unused/libunused.a cargo clippy --locked --workspace --all-targets --features staffa-fuzz/libfuzzer -- -D warnings
 	cargo deny --locked check --hide-inclusion-graph licenses bans
-	shellcheck .ci/run scripts/* e2e/hbase/real-hbase e2e/hbase/suite/run examples/hadoop/run
+	shellcheck .ci/run scripts/* e2e/hbase/real-hbase e2e/hbase/suite/run e2e/cassandra/real-cassandra examples/hadoop/run
 	scripts/lint-examples
+	biome lint --error-on-warnings services/console/assets/*.js
+	actionlint
 	git apply --check simulation/bugs/*.patch
 
 tools:
 	scripts/tools
 	scripts/tools-examples
 	scripts/tools-clients
+	scripts/tools-python
 
 bench: release
 	$(BUILD) --bin staffa-bench
@@ -39,6 +43,10 @@ bench-import: release
 	scripts/tools-hadoop
 	$(BUILD) --bin staffa-bench
 	scripts/with-hbase-on-hdfs target/release/staffa-bench snapshot-import $(ARGS)
+
+bench-python: release tools
+	STAFFA_PROGRAM=target/release/staffa PYTHONPATH=.tools/python \
+		.tools/venv/bin/python clients/python/benchmarks/flights.py "$$(scripts/fetch-flights)"
 
 soak: release
 	$(BUILD) --bin staffa-soak
@@ -75,6 +83,9 @@ cluster: release
 	scripts/cluster target/release
 
 VERSION := $(shell sed -n 's/^appVersion: //p' charts/staffa/Chart.yaml)
+version:
+	@echo $(VERSION)
+
 image: release
 	$(BUILD) --bin staffa-operator
 	scripts/image staffa:$(VERSION) target/staffa.tar $(addprefix target/release/,staffa staffad staffa-operator)
@@ -117,7 +128,7 @@ e2e-upgrade: tools
 # The console in a real browser. It needs `chromium` on PATH.
 e2e-console: tools
 	$(BUILD_TESTS)
-	cargo test --locked --workspace --test it -- --ignored console::in_a_browser
+	cargo test --locked --workspace --test it -- --ignored --test-threads 1 console_browser::
 
 screenshot:
 	SCREENSHOTS=$(CURDIR)/target/screenshots $(MAKE) e2e-console
@@ -127,13 +138,17 @@ dist: release
 	$(BUILD) --bin staffa-operator
 	scripts/dist $(VERSION) target/release
 
-# Installs from the archive and from this repository's last commit, tries both, and packages the client's crates.
+# Installs the program and the Python package, each from its archive and from this repository's last commit, and tries them.
+# Then it packages the client's crates.
 e2e-install: dist
 	rm -rf target/installed && mkdir -p target/installed/archive
 	tar --extract --file target/dist/staffa-$(VERSION)-*.tar.gz --directory target/installed/archive --strip-components 1
 	scripts/check-installed target/installed/archive/bin/staffa
 	cd / && cargo install --locked --git file://$(CURDIR) --root $(CURDIR)/target/installed/git staffa
 	scripts/check-installed target/installed/git/bin/staffa
+	.tools/venv/bin/pip wheel --quiet --no-deps --wheel-dir target/dist ./clients/python
+	scripts/check-python target/installed/archive/bin/staffa target/dist/staffa-$(VERSION)-*.whl
+	scripts/check-python target/installed/archive/bin/staffa 'git+file://$(CURDIR)#subdirectory=clients/python'
 	cargo package --locked $(addprefix -p staffa-,env model filter api credentials rpc client)
 
 # The CRDs, the cluster's part of the values' schema, and the references in docs/.
