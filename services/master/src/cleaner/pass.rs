@@ -184,7 +184,10 @@ impl Cleaner {
         if known.checkpointed.is_none() {
             let CleanerCheckpoint { regions, wals } = CleanerCheckpoint::read(&self.bucket).await?;
             // In a bucket that was put back to an earlier time, the checkpoint can be ahead of the rest.
-            if !self.catalog.read().all_regions().any(|at| regions.contains(&at.region.id)) {
+            let catalog = self.catalog.read();
+            let is_ahead = catalog.all_regions().any(|at| regions.contains(&at.region.id))
+                || regions.iter().any(|&region| !catalog.has_used_id(region));
+            if !is_ahead {
                 (known.retired, known.split, known.discarded) = (regions, wals.clone(), wals);
             }
             known.checkpointed = Some(known.retired.len() + known.discarded.len());

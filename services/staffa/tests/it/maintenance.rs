@@ -193,6 +193,29 @@ async fn a_restart_reads_no_retired_manifest_unless_the_cleaners_checkpoint_is_d
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_cleaners_checkpoint_that_is_ahead_of_the_bucket_is_not_believed() {
+    let later = World::new().await;
+    let AdminCommand::CreateTable { schema, .. } = create("t", &[], &[]) else { unreachable!() };
+    let split_keys = (1..400).map(|key| format!("{key:03}").into()).collect();
+    later.run(AdminCommand::CreateTable { schema, split_keys }).await.unwrap();
+    later.run(AdminCommand::DisableTable { table: name("t") }).await.unwrap();
+    later.run(AdminCommand::DropTable { table: name("t") }).await.unwrap();
+    pass(60).await;
+    let (mut world, path) = (World::new().await, "cleaner".into());
+    world.bucket.put(&path, later.bucket.get(&path).await.unwrap()).await.unwrap();
+    world.crash().await;
+    pass(20).await;
+
+    world.run(create("t", &[], &[])).await.unwrap();
+    world.table("t").mutate(put("kept")).await.unwrap();
+    world.run(AdminCommand::DisableTable { table: name("t") }).await.unwrap();
+    pass(1200).await;
+    world.run(AdminCommand::EnableTable { table: name("t") }).await.unwrap();
+    world.crash().await;
+    assert_eq!(world.keys("t", Scan::all()).await.unwrap(), "kept");
+}
+
 /// Flushes a file of 5 MB for each of `files`, all with the same keys, and returns how many there then are.
 async fn flush_large_files(world: &World, files: usize) -> u64 {
     for _ in 0..files {
