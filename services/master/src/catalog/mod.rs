@@ -7,6 +7,6 @@ mod replication;
 mod state;
 
 pub use change::{Change, nonce_key};
-pub use procedure::{Procedure, Step, Successor};
+pub use procedure::{Procedure, Step, Successor, Successors};
 pub use replication::{Queue, QueueId, families_for};
 pub use state::{Catalog, SharedCatalog};

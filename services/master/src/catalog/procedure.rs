@@ -51,6 +51,23 @@ pub struct Successor {
     pub is_automatic: bool,
 }
 
+/// In key order, so that a split of every region of a large table finds each one's by a search.
+pub struct Successors<'a>(Vec<&'a Successor>);
+
+impl<'a> Successors<'a> {
+    pub fn of(successors: &'a [Successor]) -> Self {
+        let mut sorted = Vec::from_iter(successors);
+        sorted.sort_by_key(|successor| &successor.range.start);
+        Self(sorted)
+    }
+
+    pub fn overlapping(&self, range: &KeyRange) -> &[&'a Successor] {
+        let first = self.0.partition_point(|it| !it.range.stop.is_empty() && it.range.stop <= range.start);
+        let end = self.0.partition_point(|it| range.stop.is_empty() || it.range.start < range.stop);
+        &self.0[first..end]
+    }
+}
+
 impl Procedure {
     pub fn of(steps: &[Step]) -> Self {
         Self { steps: steps.iter().map(|&step| step as i32).collect(), ..Self::default() }
@@ -60,7 +77,8 @@ impl Procedure {
     pub fn keep_only<'a>(&mut self, made: &[RegionLocation], regions: impl Iterator<Item = &'a RegionLocation>) {
         let made: BTreeSet<u64> = made.iter().map(|location| location.region.id.0).collect();
         let unmade: Vec<_> = self.successors.extract_if(.., |successor| !made.contains(&successor.id)).collect();
-        let stays = |at: &&RegionLocation| unmade.iter().any(|next| !next.range.intersect(&at.region.range).is_empty());
+        let unmade = Successors::of(&unmade);
+        let stays = |at: &&RegionLocation| !unmade.overlapping(&at.region.range).is_empty();
         let staying: BTreeSet<u64> = regions.filter(stays).map(|location| location.region.id.0).collect();
         self.retired.retain(|region| !staying.contains(region));
     }

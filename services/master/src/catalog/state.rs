@@ -29,6 +29,8 @@ pub struct Catalog {
     /// The table and start key of each.
     region_keys: BTreeMap<RegionId, (TableName, Bytes)>,
     pub procedures: BTreeMap<TableName, Procedure>,
+    /// The regions that each of those is to retire.
+    retiring: BTreeMap<TableName, BTreeSet<u64>>,
     pub snapshots: BTreeMap<SnapshotName, SnapshotInfo>,
     /// The regions that the master may merge into the one before.
     pub automatic: BTreeSet<RegionId>,
@@ -80,11 +82,17 @@ impl Catalog {
                     self.regions.get_mut(&region.table).and_then(|regions| regions.remove(&region.range.start));
                 removed.and_then(|removed| self.region_keys.remove(&removed.region.id));
             }
-            Change::Procedure(table, procedure) => drop(self.procedures.insert(table, procedure)),
+            Change::Procedure(table, procedure) => {
+                self.retiring.insert(table.clone(), procedure.retired.iter().copied().collect());
+                self.procedures.insert(table, procedure);
+            }
             Change::Automatic(region, is_set) => set_member(&mut self.automatic, region, is_set),
             Change::Decommissioned(address, is_set) => set_member(&mut self.decommissioned, address, is_set),
             Change::SwitchedOff(switch, is_set) => set_member(&mut self.switched_off, switch, is_set),
-            Change::NoProcedure(table) => drop(self.procedures.remove(&table)),
+            Change::NoProcedure(table) => {
+                self.retiring.remove(&table);
+                self.procedures.remove(&table);
+            }
             Change::Snapshot(snapshot) => drop(self.snapshots.insert(snapshot.name.clone(), snapshot)),
             Change::NoSnapshot(name) => drop(self.snapshots.remove(&name)),
             Change::Policy(change) => self.policy.apply(change),
@@ -180,12 +188,16 @@ impl Catalog {
     pub fn should_serve(&self, region: &RegionInfo) -> bool {
         self.current(region).is_some()
             && self.tables.get(&region.table).is_some_and(|table| table.state == TableState::Enabled)
-            && self.procedures.get(&region.table).is_none_or(|procedure| !procedure.retired.contains(&region.id.0))
+            && self.retiring.get(&region.table).is_none_or(|retiring| !retiring.contains(&region.id.0))
     }
 
     /// Those of a table that [should be served](Self::should_serve).
     pub fn regions_to_serve(&self, table: &TableName) -> Vec<RegionLocation> {
         self.regions(table).filter(|location| self.should_serve(&location.region)).cloned().collect()
+    }
+
+    pub fn has_used_id(&self, region: RegionId) -> bool {
+        region.0 <= self.last_id
     }
 
     /// The first of `count` unused ids, and the change that uses them up.

@@ -3,6 +3,7 @@
 //! A step does work that is safe to repeat, then one write to meta records its result and removes it. So the next
 //! master goes on from wherever this one stops.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -193,9 +194,9 @@ fn conclude(catalog: &Catalog, name: &TableName, step: Step, procedure: &mut Pro
             changes
         }
         Step::SplitOrMerge | Step::TruncateRegion => {
-            let starts_a_successor = |start: &Bytes| procedure.successors.iter().any(|next| next.range.start == start);
+            let starts: BTreeSet<&Bytes> = procedure.successors.iter().map(|next| &next.range.start).collect();
             let parents = catalog.regions_to_retire(procedure).into_iter();
-            let gone = parents.filter(|parent| !starts_a_successor(&parent.region.range.start));
+            let gone = parents.filter(|parent| !starts.contains(&parent.region.range.start));
             let automatic = procedure.successors.iter().filter(|successor| successor.is_automatic);
             let automatic = automatic.map(|successor| Change::Automatic(RegionId(successor.id), true));
             gone.map(|parent| Change::NoRegion(parent.region.clone())).chain(automatic).collect()

@@ -15,7 +15,7 @@ use staffa_storage::{Manifest, StoredManifest};
 
 use super::checks::{check_enabled, check_switches};
 use crate::assignment::{Assigner, RegionStates, ServerSelector};
-use crate::catalog::{Catalog, Change, Procedure, SharedCatalog, Step, Successor};
+use crate::catalog::{Catalog, Change, Procedure, SharedCatalog, Step, Successor, Successors};
 use crate::events::{EventLog, Happening};
 use crate::parallel::in_parallel;
 use crate::servers::{Membership, master_call};
@@ -156,10 +156,8 @@ impl SplitMerge {
             let parents = catalog.regions_to_retire(procedure).into_iter();
             (catalog.table(table)?.clone(), parents.cloned().collect::<Vec<_>>())
         };
-        let overlap = |range: &KeyRange, other: &KeyRange| !range.intersect(other).is_empty();
-        let successors = |parent: &RegionInfo| {
-            procedure.successors.iter().filter(|successor| overlap(&successor.range, &parent.range)).collect::<Vec<_>>()
-        };
+        let in_key_order = Successors::of(&procedure.successors);
+        let successors = |parent: &RegionInfo| in_key_order.overlapping(&parent.range).to_vec();
         // Each split or merge goes through by itself, so that its writers wait for no other.
         let shares_successor =
             |one: &RegionLocation, other: &RegionLocation| successors(&one.region) == successors(&other.region);
