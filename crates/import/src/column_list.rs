@@ -28,6 +28,7 @@ pub struct ListedRows {
     roles: Vec<Role>,
     /// The cells whose values are in the names of folders.
     folder_cells: Vec<(Role, Option<Bytes>)>,
+    delimiter: u8,
     notes: Vec<String>,
 }
 
@@ -55,7 +56,7 @@ impl ListedRows {
             let delimiter = char::from(dialect.delimiter);
             notes.push(format!("the fields are read as separated by '{delimiter}'; --delimiter gives another"));
         }
-        Ok(Self { records: text.records(dialect), roles, folder_cells, notes })
+        Ok(Self { records: text.records(dialect), roles, folder_cells, delimiter: dialect.delimiter, notes })
     }
 
     /// As in ImportTsv, a line can end early, and an empty field is an empty value.
@@ -129,6 +130,10 @@ impl Lines for ListedRows {
         Shape::Families(
             self.roles.iter().chain(self.folder_cells.iter().map(|(role, _)| role)).filter_map(family).collect(),
         )
+    }
+
+    fn guessed_delimiter(&self) -> Option<u8> {
+        Some(self.delimiter)
     }
 
     fn notes(&self) -> &[String] {

@@ -36,16 +36,30 @@ impl<'a> Input<'a> {
         let (mut parts, mut offset) = (Vec::new(), 0);
         for root in &args.files {
             let in_root = |error: Error| error.context(format_args!("cannot import {}", name_of(root)));
+            let is_one_of_several = args.files.len() > 1;
+            // A pattern such as `out/*` also matches `_temporary`.
+            if is_one_of_several && root.is_dir() && root.file_name().is_some_and(|it| is_hidden(&it.to_string_lossy()))
+            {
+                continue;
+            }
             let listed = folder::list(root, args.instance_credentials).and_then(visible).map_err(in_root)?;
+            let above = match listed[0].names.is_empty() {
+                false => Some(root.as_path()),
+                true => root.parent().filter(|_| is_one_of_several),
+            };
+            let above = above.map(partition_folders).transpose().map_err(in_root)?.unwrap_or_default();
             for Listed { names, place, length } in listed {
                 let path = names.iter().fold(root.clone(), |path, name| path.join(name));
-                let partition = Partition::of(&names[..names.len().saturating_sub(1)]);
+                let partition = Partition::of(&[&above, &names[..names.len().saturating_sub(1)]].concat());
                 parts.push(Part { path, place, length, offset, partition, source: None });
                 offset += length.unwrap_or(0);
             }
             if parts.len() > MAX_FILES {
                 return Err(in_root(Error::invalid(format!("an import can have at most {MAX_FILES} files"))));
             }
+        }
+        if parts.is_empty() {
+            return Err(Error::invalid("there is nothing to import but hidden folders"));
         }
         Ok(Self { args, parts })
     }
@@ -87,8 +101,12 @@ impl<'a> Input<'a> {
 impl Part {
     fn open(&mut self, args: &Args, is_alone: bool, progress: &Progress) -> Result<Option<Box<dyn Lines>>> {
         let named = Format::of(&self.path);
-        // Such as `_SUCCESS`, or an object that stands for a folder.
-        if !is_alone && self.length == Some(0) && named != Some(Format::Parquet) {
+        if self.path.extension().is_some_and(|ending| ending == "_COPYING_") {
+            return Err(Error::invalid("Hadoop has not finished copying it"));
+        }
+        // Such as `_SUCCESS`, or an object that stands for a folder. These kinds have a header even with no rows.
+        let has_header = named == Some(Format::Parquet) || Compression::of(&self.path) == Some(Compression::Gzip);
+        if !is_alone && self.length == Some(0) && !has_header {
             return Ok(None);
         }
         let format = args.format.or(named);
@@ -117,13 +135,31 @@ fn visible(mut listed: Vec<Listed>) -> Result<Vec<Listed>> {
     let mut folders = listed.iter().flat_map(|file| file.names.iter().rev().skip(1));
     let kind = |name: &String| TABLE_FORMATS.iter().find(|(folder, _)| name == folder);
     if let Some((_, kind)) = folders.find_map(kind) {
-        return Err(Error::invalid(format!(
-            "it is a table of {kind}, whose files also hold rows that were changed or deleted; write it as plain Parquet"
-        )));
+        return Err(table_format_refusal(kind));
     }
-    let is_hidden = |name: &String| name.starts_with('.') || (name.starts_with('_') && !name.contains('='));
-    listed.retain(|file| !file.names.iter().any(is_hidden));
+    listed.retain(|file| !file.names.iter().any(|name| is_hidden(name)));
     if listed.is_empty() { Err(Error::invalid("it has no file that is not hidden")) } else { Ok(listed) }
+}
+
+fn is_hidden(name: &str) -> bool {
+    name.starts_with('.') || (name.starts_with('_') && !name.contains('='))
+}
+
+/// The `name=value` folders with which a path ends, as it does when a pattern has picked some partitions of a table.
+fn partition_folders(folder: &Path) -> Result<Vec<String>> {
+    let (mut table, mut names) = (folder.to_owned(), Vec::new());
+    while let Some(name) = table.file_name().and_then(|name| name.to_str()).filter(|name| name.contains('=')) {
+        names.insert(0, name.to_owned());
+        table.pop();
+    }
+    let found = TABLE_FORMATS.iter().find(|(marker, _)| table.join(marker).is_dir());
+    found.map_or(Ok(names), |(_, kind)| Err(table_format_refusal(kind)))
+}
+
+fn table_format_refusal(kind: &str) -> Error {
+    Error::invalid(format!(
+        "it is a table of {kind}, whose files also hold rows that were changed or deleted; write it as plain Parquet"
+    ))
 }
 
 fn name_of(path: &Path) -> String {

@@ -73,6 +73,11 @@ pub trait Lines {
         &[]
     }
 
+    /// The delimiter, if nothing but the lines themselves told it.
+    fn guessed_delimiter(&self) -> Option<u8> {
+        None
+    }
+
     /// What the user should know about how the start of the file was read.
     fn notes(&self) -> &[String] {
         &[]

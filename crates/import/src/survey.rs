@@ -41,7 +41,14 @@ impl Survey {
         for part in 0..input.parts() {
             let Some(mut lines) = input.open(part, &progress)? else { continue };
             let columns: BTreeSet<_> = lines.columns().iter().chain(&input.partition(part).names).cloned().collect();
-            let (first_part, first_columns) = first.get_or_insert_with(|| (part, columns.clone()));
+            let delimiter = lines.guessed_delimiter();
+            let (first_part, first_columns, first_delimiter) =
+                first.get_or_insert_with(|| (part, columns.clone(), delimiter));
+            if delimiter != *first_delimiter {
+                let cause =
+                    format!("it seems to have another separator than {}; give --delimiter", input.name(*first_part));
+                return Err(input.in_part(part, Error::invalid(cause)));
+            }
             check_columns(&columns, first_columns, &input.name(*first_part)).map_err(|it| input.in_part(part, it))?;
             let has_row_families = survey.add_start(&*lines);
             while let Some(Line { row, .. }) = lines.next().map_err(|error| input.in_part(part, error))? {

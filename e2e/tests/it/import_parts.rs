@@ -120,6 +120,17 @@ async fn with_several_files_a_line_is_named_with_its_own() -> Result<()> {
 }
 
 #[tokio::test]
+async fn partitions_that_a_pattern_has_picked_keep_their_column() -> Result<()> {
+    let server = Server::start().await?;
+    let parts: Files<'_> = &[("name=Ana/0", b"id\n1\n"), ("name=Ben/0", b"id\n2\n"), ("_temporary/0", b"id\n3\n")];
+    let mut import = server.command("import")?;
+    import.current_dir(folder(&server, parts).await?).args(["t", "_temporary", "name=Ana", "name=Ben/0"]).args(KEY);
+    run(&mut import, "").await?.success()?;
+    assert_eq!(rows(&server).await?, PEOPLE);
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_flaw_in_any_part_is_named_and_leaves_no_table() -> Result<()> {
     let server = Server::builder().args(["--max-cell-size", "1KiB"]).start().await?;
     let (good, large) = (("a.csv", &b"id,name\n1,Ana\n"[..]), format!("id,name\n1,{}\n", "x".repeat(2000)));
@@ -132,6 +143,8 @@ async fn a_flaw_in_any_part_is_named_and_leaves_no_table() -> Result<()> {
         (&[good, ("b.xlsx", b"PK\x03\x04xl/workbook.xml")], &["b.xlsx: it is a spreadsheet; save it as CSV"]),
         (&[good, ("b.parquet", b"")], &["b.parquet: it is not a whole, readable Parquet file"]),
         (&[good, ("_delta_log/0.json", b"{}")], &["it is a table of Delta Lake"]),
+        (&[good, ("b.csv.gzip", b"")], &["b.csv.gzip: it is not whole gzip"]),
+        (&[good, ("b.csv._COPYING_", b"id,name\n2,B")], &["Hadoop has not finished copying it"]),
         (&[("a.csv.gz", &endless)], &["a.csv.gz: the record on line 2 is over the limit"]),
         (&[("a.json", b"[{\"id\": 1}, {\"id\"")], &["a.json: its array is never closed"]),
         (
@@ -145,6 +158,11 @@ async fn a_flaw_in_any_part_is_named_and_leaves_no_table() -> Result<()> {
         let output = server.import("t", &folder(&server, files).await?, &KEY).await?;
         assert_leaves_no_table(&server, output, words).await?;
     }
+    let delta = folder(&server, &[("day=1/a.csv", good.1), ("_delta_log/0.json", b"{}")]).await?;
+    assert_leaves_no_table(&server, server.import("t", &delta.join("day=1"), &KEY).await?, &["Delta Lake"]).await?;
+    let mixed = folder(&server, &[("a", b"1\tAna\n"), ("b", b"2,Ben\n")]).await?;
+    let mixed = server.import("t", &mixed, &["--columns", "HBASE_ROW_KEY,f:n"]).await?;
+    assert_leaves_no_table(&server, mixed, &["b: it seems to have another separator"]).await?;
     let wide = folder(&server, &[("a.csv", b"r1,5,x\n")]).await?;
     let too_few = server.import("t", &wide, &["--columns", "HBASE_ROW_KEY,f:n"]).await?;
     assert_leaves_no_table(&server, too_few, &["--columns has 2 fields, and it has 3"]).await?;

@@ -34,6 +34,9 @@ impl<R: BufRead> Elements<R> {
                 }
                 b'"' => is_in_string = true,
                 b'[' | b'{' => self.depth += 1,
+                b'}' if self.depth == 1 => {
+                    return Err(io::Error::other(format!("line {} closes the array with a brace", self.line)));
+                }
                 b']' | b'}' => self.depth -= 1,
                 _ => {}
             }
@@ -79,6 +82,7 @@ mod tests {
     #[test]
     fn an_array_must_be_whole_and_alone() {
         assert!(elements("[{},{").unwrap_err().to_string().contains("cut short"));
+        assert!(elements("[{}}").unwrap_err().to_string().contains("with a brace"));
         assert!(elements("[1]\n]").unwrap_err().to_string().contains("line 2 goes on"));
     }
 }
