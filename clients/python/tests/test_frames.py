@@ -30,12 +30,12 @@ def test_a_frame_of_many_pages_comes_back(table):
 
 
 def test_other_types_become_text_and_a_null_makes_no_cell(table):
-    columns = {"id": [1, 2, 3], "x": [1.5, None, None], "raw": [b"\xff", b"", None]}
+    columns = {"id": [1, 2, 3], "x": [1.5, 1234567890123456, None], "raw": [b"\xff", b"", None]}
     frame = pandas.DataFrame(columns).assign(kind=pandas.Categorical(["a", "a", None]))
     assert table.write_frame(frame, family="f", key="id") == 2
     assert {row.key: dict(row) for row in table.scan()} == {
         b"1": {b"f:kind": b"a", b"f:raw": b"\xff", b"f:x": b"1.5"},
-        b"2": {b"f:kind": b"a", b"f:raw": b""},
+        b"2": {b"f:kind": b"a", b"f:raw": b"", b"f:x": b"1234567890123456"},
     }
 
 
@@ -46,6 +46,8 @@ def test_other_types_become_text_and_a_null_makes_no_cell(table):
         (pandas.DataFrame({"row_key": ["a", None], "f:a": [1, 2]}), "missing in some rows"),
         (pandas.DataFrame({"row_key": ["a"], "a": [1]}), "give `family`"),
         (pyarrow.table({"row_key": ["a"], "f:a": [[1]]}), "'f:a' of type list"),
+        (pandas.DataFrame({"row_key": ["a"], "f:a": [pandas.Timedelta("1s")]}), "no text form"),
+        (pandas.DataFrame({"row_key": ["a"], "f:a": [pandas.Period("2027-01")]}), "no text form"),
         (pyarrow.table({"row_key": ["a"], "other:a": [1]}), "row b'a': .*other"),
     ],
 )

@@ -6,7 +6,7 @@ import pytest
 
 import staffa
 from staffa import BatchError, Cell, Get, Mutation, StaffaError
-from staffa.v1 import admin_pb2
+from staffa.v1 import admin_pb2, table_pb2
 
 
 def test_the_readmes_program(staffa_client, monkeypatch, capsys):
@@ -65,6 +65,19 @@ def test_a_batch_keeps_each_rows_order_and_names_its_failures(table):
         table.batch(items)
     assert failure.value.errors[2].kind == "FAMILY_NOT_FOUND"
     assert [failure.value.results[index].row.counter("f:n") for index in (0, 1, 3)] == [1, 1, 2]
+
+
+def test_a_batch_that_breaks_off_says_what_was_applied(table):
+    items = [Mutation("a").increment("f:n"), Mutation("b").put("f:v", bytes(65 << 20)), Mutation("c").put("f:v", "")]
+    with pytest.raises(BatchError, match="2 of 3 items failed; item 1") as failure:
+        table.batch(items)
+    assert failure.value.results[0].applied and failure.value.errors[2].kind == "CANCELLED"
+    assert [row.key for row in table.scan()] == [b"a"]
+
+
+def test_a_request_for_a_stream_is_refused_by_call(staffa_client):
+    with pytest.raises(TypeError, match="answered by a stream"):
+        staffa_client.call(table_pb2.ScanRequest(table="t"))
 
 
 def test_a_batch_can_be_larger_than_a_request_or_an_answer(table):

@@ -29,11 +29,20 @@ def requests(items: Iterable[Get | Mutation]) -> Iterator[list[pb.Operation]]:
         yield operations
 
 
-def run(endpoint: Endpoint, table: str, operations: list[pb.Operation]) -> Plan[list[Result | StaffaError]]:
+Results = list[Result | StaffaError]
+
+
+def run(endpoint: Endpoint, table: str, operations: list[pb.Operation]) -> Plan[tuple[Results, StaffaError | None]]:
+    """Also returns the error of a whole request, which is then that of each of its items too."""
     results: dict[int, Result | StaffaError] = {}
     left, backoff = list(range(len(operations))), Backoff(endpoint.timeout)
     while True:
-        response = yield from endpoint.call(pb.BatchRequest(table=table, operations=[operations[at] for at in left]))
+        request = pb.BatchRequest(table=table, operations=[operations[at] for at in left])
+        try:
+            response = yield from endpoint.call(request)
+        except StaffaError as failure:
+            results.update(dict.fromkeys(left, failure))
+            return [results[index] for index in range(len(operations))], failure
         passing: dict[int, StaffaError] = {}
         for index, result in zip(left, response.results, strict=True):
             if not result.HasField("error"):
@@ -46,5 +55,5 @@ def run(endpoint: Endpoint, table: str, operations: list[pb.Operation]) -> Plan[
         has_progressed, left = len(passing) < len(left), list(passing)
         pause = None if not left else 0.0 if has_progressed else backoff.pause_after(passing[left[0]])
         if pause is None:
-            return [results[index] for index in range(len(operations))]
+            return [results[index] for index in range(len(operations))], None
         yield pause

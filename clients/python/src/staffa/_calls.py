@@ -31,6 +31,7 @@ _CHANNEL_OPTIONS: list[tuple[str, int | str]] = [
     # Streams have no deadline, so only pings notice a frozen server.
     ("grpc.keepalive_time_ms", 10_000),
     ("grpc.keepalive_timeout_ms", 10_000),
+    ("grpc.http2.ping_timeout_ms", 10_000),
     ("grpc.http2.max_pings_without_data", 0),
 ]
 _METHODS = {
@@ -108,6 +109,8 @@ class Endpoint:
 
     def call(self, request: Message, *, is_long: bool = False) -> Plan[Any]:
         """A long call has no deadline, and the timeout counts from its first failure."""
+        if _METHODS[request.DESCRIPTOR].server_streaming:
+            raise TypeError(f"{request.DESCRIPTOR.name} is answered by a stream; use a table's scan() or changes()")
         if "nonce" in request.DESCRIPTOR.fields_by_name:
             request = type(request).FromString(request.SerializeToString())
             request.MergeFrom(type(request)(nonce=os.urandom(16)))  # type: ignore[call-arg]

@@ -116,8 +116,21 @@ def _stored(column: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
     """Bytes and text as they are, and any other type as its usual text."""
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
+    refusal = TypeError(f"the column {name!r} of type {column.type} has no text form; convert it first")
+    # Arrow would give the numbers behind these, without their unit.
+    if pa.types.is_duration(column.type) or isinstance(column.type, pa.BaseExtensionType):
+        raise refusal
     try:
+        if pa.types.is_float64(column.type):
+            column = _without_exponents(column)
         is_bytes = "binary" in str(column.type) and not pa.types.is_nested(column.type)
         return (column if is_bytes else column.cast(pa.large_string())).cast(pa.large_binary())
     except pa.ArrowException as error:
-        raise TypeError(f"the column {name!r} of type {column.type} has no text form; convert it first") from error
+        raise refusal from error
+
+
+def _without_exponents(floats: pa.ChunkedArray) -> pa.ChunkedArray:
+    """pandas makes floats of integers that have a gap, and such an id must keep its digits."""
+    is_whole = pc.and_(pc.equal(floats, pc.floor(floats)), pc.less(pc.abs(floats), 2.0**53))
+    digits = pc.if_else(is_whole, floats, 0.0).cast(pa.int64()).cast(pa.large_string())
+    return pc.if_else(is_whole, digits, floats.cast(pa.large_string()))

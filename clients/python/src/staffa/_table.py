@@ -52,9 +52,16 @@ class TableCalls:
 
     def batch(self, items: Iterable[Get | Mutation]) -> Plan[list[Result]]:
         """Runs any number of items, those of one row in order. It is not atomic: if some fail, it raises BatchError."""
-        results: list[Result | StaffaError] = []
+        results: _batches.Results = []
+        failure = None
         for operations in _batches.requests(items):
-            results += yield from _batches.run(self._endpoint, self._name, operations)
+            if failure:
+                results += [StaffaError("CANCELLED", f"it was not sent, after: {failure}")] * len(operations)
+            else:
+                done, failure = yield from _batches.run(self._endpoint, self._name, operations)
+                results += done
+        if failure and not any(isinstance(result, Result) for result in results):
+            raise failure
         if any(isinstance(result, StaffaError) for result in results):
             raise BatchError(results)
         return cast(list[Result], results)
@@ -69,7 +76,7 @@ class TableCalls:
 
         written = 0
         for operations in _batches.requests(_frames.mutations(frame, family, key)):
-            results = yield from _batches.run(self._endpoint, self._name, operations)
+            results, _ = yield from _batches.run(self._endpoint, self._name, operations)
             for operation, result in zip(operations, results, strict=True):
                 if isinstance(result, StaffaError):
                     raise StaffaError(result.kind, f"row {operation.mutation.row!r:.100}: {result}")
