@@ -31,7 +31,7 @@ impl Reading {
             part.range = scan.range.intersect(region);
             part
         };
-        let mut parts = match scan.select.filter.as_ref().is_some_and(depends_on_earlier_rows) {
+        let mut parts = match scan.select.filter.as_ref().is_some_and(Filter::depends_on_earlier_rows) {
             true => vec![scan.clone()],
             false => regions.iter().map(part).collect(),
         };
@@ -55,14 +55,6 @@ impl Reading {
             take(&rows)?;
         }
         Ok(())
-    }
-}
-
-fn depends_on_earlier_rows(filter: &Filter) -> bool {
-    match filter {
-        Filter::And(filters) | Filter::Or(filters) => filters.iter().any(depends_on_earlier_rows),
-        Filter::Skip(filter) => depends_on_earlier_rows(filter),
-        other => matches!(other, Filter::While(_) | Filter::Page(_)),
     }
 }
 

@@ -191,3 +191,23 @@ pub enum Filter {
     /// Whole rows that pass. It serves Spark's `SparkSQLPushDownFilter`.
     Where(Predicate),
 }
+
+impl Filter {
+    pub fn depends_on_earlier_rows(&self) -> bool {
+        self.has_part(&|part| matches!(part, Self::While(_) | Self::Page(_)))
+    }
+
+    /// Whether a reversed scan would pass other rows.
+    pub fn depends_on_direction(&self) -> bool {
+        self.depends_on_earlier_rows() || self.has_part(&|part| matches!(part, Self::InclusiveStop(_)))
+    }
+
+    fn has_part(&self, is_wanted: &impl Fn(&Self) -> bool) -> bool {
+        is_wanted(self)
+            || match self {
+                Self::And(filters) | Self::Or(filters) => filters.iter().any(|filter| filter.has_part(is_wanted)),
+                Self::Skip(filter) | Self::While(filter) => filter.has_part(is_wanted),
+                _ => false,
+            }
+    }
+}

@@ -183,6 +183,8 @@ fn results(page_request: &PageRequest, Found { mut rows, ref end, ref is_paused 
     let given = |name| Some(page_request.param(name).to_owned()).filter(|key| !key.is_empty());
     let reached = end.as_ref().map(|key| Printable(key).to_string());
     let (previous, next) = if is_backward { (reached, given(BEFORE)) } else { (given(FROM), reached) };
+    let filter = scan_for(page_request).ok().and_then(|scan| scan.select.filter);
+    let is_reversible = !filter.is_some_and(|filter| filter.depends_on_direction());
     let link = |from: &str, before: &str| page_request.with_all(&[(FROM, from), (BEFORE, before)]);
     let display = DISPLAYS.iter().find(|(name, _)| *name == page_request.param("display")).unwrap_or(&DISPLAYS[0]);
     html! {
@@ -201,7 +203,10 @@ fn results(page_request: &PageRequest, Found { mut rows, ref end, ref is_paused 
             }
             nav.pager aria-label="Pages of rows" {
                 span { (show::counted(rows.len(), "row")) }
-                @if let Some(key) = previous { a href=(link("", "")) { "First" } a href=(link("", &key)) { "Previous" } }
+                @if let Some(key) = previous {
+                    a href=(link("", "")) { "First" }
+                    @if is_reversible { a href=(link("", &key)) { "Previous" } }
+                }
                 @if let Some(key) = next { a href=(link(&key, "")) { "Next" } }
             }
         }
