@@ -7,6 +7,8 @@ use axum::extract::{Request, State};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use staffa_api::Call;
+use staffa_model::{Rights, Scope};
 
 use crate::page_request::Problem;
 use crate::{Console, relay};
@@ -21,10 +23,12 @@ async fn answer(console: &Console, request: Request, next: Next) -> Response {
     if let Some(relayed) = relay::answer(console, &head, body.clone()).await {
         return relayed;
     }
+    let is_admin = |call: &Call| console.authorizer.offers(call, Rights::ADMIN, &Scope::Global);
+    let shows_errors = head.extensions.get().is_some_and(is_admin);
     let response = next.run(Request::from_parts(head, body.into())).await;
     // Whatever the page was waiting for, a failure of etcd or the bucket is the cause.
     let is_unavailable = response.status() == StatusCode::SERVICE_UNAVAILABLE;
-    let cause = if is_unavailable { console.services.failure().await } else { None };
+    let cause = if is_unavailable { console.services.failure(shows_errors).await } else { None };
     cause.map_or(response, |cause| Problem::new(StatusCode::SERVICE_UNAVAILABLE, &cause).into_response())
 }
 

@@ -20,7 +20,7 @@ pub async fn page(page_request: PageRequest) -> Answer {
     let (tables, snapshots) = (master.list_tables(&call, None).await?, master.list_snapshots(&call).await?);
     let (inquiry, services) = (Inquiry::default(), &page_request.console.services);
     let (overview, reports, outage) =
-        tokio::join!(master.overview(), master.reports(&inquiry, |_| true), services.failure());
+        tokio::join!(master.overview(), master.reports(&inquiry, |_| true), services.failure(true));
     let (overview, damage) = (overview?, health::recent_damage(&reports, None, page_request.now_ms()));
     let regions_of = |table: &TableInfo| overview.region_counts.get(table.schema.name()).copied().unwrap_or(0);
     let (enabled, others): (Vec<_>, Vec<_>) = tables.iter().partition(|table| table.state == TableState::Enabled);

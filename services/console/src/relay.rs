@@ -7,10 +7,10 @@ use std::time::Duration;
 use axum::BoxError;
 use axum::body::{Body, to_bytes};
 use axum::extract::Request;
-use axum::http::HeaderMap;
 use axum::http::header::{AUTHORIZATION, CONTENT_TYPE, HOST};
 use axum::http::request::Parts;
-use axum::response::Response;
+use axum::http::{HeaderMap, Method, StatusCode};
+use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use clap::ValueEnum;
 use hyper_util::rt::TokioIo;
@@ -19,6 +19,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
+use crate::page_request::Problem;
 use crate::{Console, Level};
 
 /// Marks a relayed request. It holds the standby's level, which can only lower the active master's.
@@ -45,7 +46,10 @@ pub async fn answer(console: &Console, head: &Parts, body: Bytes) -> Option<Resp
     }
     let call = head.extensions.get::<Call>()?.another(LOOK_UP_TIME);
     let active = console.gateway.cluster_status(&call).await.ok()?.console?;
-    timeout(ANSWER_TIME, send(console, &active, head, body)).await.ok()?.ok()
+    let answer = timeout(ANSWER_TIME, send(console, &active, head, body)).await.ok().and_then(Result::ok);
+    let unknown = "The active master did not answer, so the action may or may not have started.";
+    let unanswered = || Problem::new(StatusCode::SERVICE_UNAVAILABLE, unknown).into_response();
+    answer.or_else(|| (head.method == Method::POST).then(unanswered))
 }
 
 async fn send(console: &Console, address: &str, head: &Parts, body: Bytes) -> Result<Response, BoxError> {

@@ -21,8 +21,8 @@ pub struct Services {
 }
 
 impl Services {
-    /// A sentence on each that fails.
-    pub(crate) async fn failure(&self) -> Option<String> {
+    /// A sentence on each that fails. Their errors name endpoints and objects, so they are for administrators.
+    pub(crate) async fn failure(&self, shows_errors: bool) -> Option<String> {
         let bucket = async {
             let id = read_cluster(&self.bucket).await?;
             id.ok_or_else(|| Error::invalid("it no longer has this cluster's data"))
@@ -30,13 +30,18 @@ impl Services {
         // No server has this id, so it is only a read.
         let etcd = self.coordinator.lease_left(LogId(0), Duration::ZERO);
         let (etcd, bucket) = tokio::join!(failure_of("etcd", etcd), failure_of("the bucket", bucket));
-        Some(Vec::from_iter(etcd.into_iter().chain(bucket)).join(" ")).filter(|failures| !failures.is_empty())
+        let sentence = |(service, error): (&str, String)| match shows_errors {
+            true => format!("The master cannot use {service}: {error}."),
+            false => format!("The master cannot use {service}."),
+        };
+        let sentences = Vec::from_iter(etcd.into_iter().chain(bucket).map(sentence));
+        (!sentences.is_empty()).then(|| sentences.join(" "))
     }
 }
 
-async fn failure_of<T>(service: &str, request: impl Future<Output = Result<T>>) -> Option<String> {
+async fn failure_of<T>(service: &str, request: impl Future<Output = Result<T>>) -> Option<(&str, String)> {
     match timeout(ANSWER_TIME, request).await {
-        Ok(answer) => answer.err().map(|error| format!("The master cannot use {service}: {error}.")),
-        Err(_) => Some(format!("The master cannot use {service}: it has not answered for {ANSWER_TIME:?}.")),
+        Ok(answer) => answer.err().map(|error| (service, error.to_string())),
+        Err(_) => Some((service, format!("it has not answered for {ANSWER_TIME:?}"))),
     }
 }
