@@ -92,9 +92,7 @@ impl Wanted {
 
 /// Whether it has dropped the table, which another writer may have filled meanwhile.
 pub async fn drop_if_empty(client: &Client, name: &TableName) -> Result<bool> {
-    let mut first_row = Scan::all();
-    first_row.limit = Some(1);
-    if client.table(name.clone()).count(first_row).await? > 0 {
+    if client.table(name.clone()).count(Scan::all().limit(1)).await? > 0 {
         return Ok(false);
     }
     client.admin().execute(AdminCommand::DisableTable { table: name.clone() }).await?;

@@ -85,7 +85,7 @@ pub fn tabs(
     table: &TableInfo,
 ) -> impl Iterator<Item = (&'static str, &'static str)> + use<> {
     let name = table.schema.name();
-    let has_figures = page_request.offers(Rights::READ | Rights::ADMIN, &Scope::Table(name.clone()));
+    let has_figures = page_request.console.authorizer.shows_figures(&page_request.call(), Some(name.clone()));
     let can_read =
         |family: &Family| page_request.offers(Rights::READ, &Scope::Family(name.clone(), family.name().clone()));
     let has_rows = page_request.allows(Level::Browse) && table.schema.families().iter().any(can_read);
