@@ -116,6 +116,10 @@ impl Block {
         self.groups
     }
 
+    pub fn size_bytes(&self) -> usize {
+        self.bytes.len()
+    }
+
     #[inline]
     fn offset(&self, group: usize) -> usize {
         if group < self.groups { u32_at(&self.bytes, self.offsets_at + 4 * group) as usize } else { self.offsets_at }
@@ -134,6 +138,11 @@ impl Block {
     #[inline]
     pub fn row(&self, group: usize) -> &[u8] {
         take_bytes(&self.bytes, &mut self.offset(group))
+    }
+
+    pub fn has_row(&self, row: &[u8]) -> bool {
+        let group = self.partition_point(0, |group| self.row(group) < row);
+        group < self.groups && self.row(group) == row
     }
 
     pub fn first_entry(&self, group: usize) -> Entry<'_> {

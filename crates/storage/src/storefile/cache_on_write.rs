@@ -1,6 +1,5 @@
 //! Puts a new file's chunks in the caches as they are written, so that readers who switch to it miss nothing.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -86,7 +85,7 @@ impl<'a> CacheOnWrite<'a> {
 
     /// Indexes and Bloom filters are always cached.
     pub fn add_section(&mut self, id: BlockId, plain: &[u8], stored: &[u8]) {
-        self.source.cache.sections.insert(id, Arc::new(Section::new(Bytes::copy_from_slice(plain))));
+        self.source.cache.sections.insert(id, Section::new(plain));
         self.disk.put(id, stored);
     }
 }

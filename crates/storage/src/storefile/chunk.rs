@@ -120,7 +120,7 @@ pub fn decode_block(stored: Bytes, offset: u64) -> Result<Bytes, String> {
 }
 
 pub fn decode_section(stored: Bytes, offset: u64) -> Result<Section, String> {
-    Section::open(decode(stored, offset)?)
+    Section::open(&decode(stored, offset)?)
 }
 
 /// Starting from the offset also catches an intact chunk in the wrong place.

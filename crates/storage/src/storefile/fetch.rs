@@ -9,7 +9,7 @@ use staffa_model::{BlockId, Error, Result};
 
 use super::chunk::{decode_block, decode_section};
 use super::file::StoreFile;
-use super::index::Section;
+use super::index::{Index, Section};
 use super::read_ahead::{Direction, Stream};
 use super::source::BlockSource;
 
@@ -85,19 +85,20 @@ impl<'a> ChunkReader<'a> {
         }
     }
 
-    pub async fn section(&mut self, place: Range<u64>) -> Result<Arc<Section>> {
+    /// That of the section at `place`. If it has to be fetched, its Bloom filter is cached too.
+    pub async fn index(&mut self, place: Range<u64>) -> Result<Arc<Index>> {
         let (source, id) = (self.source, self.file.chunk(&place));
-        match source.cache.sections.get(&id) {
-            Some(section) => {
+        match source.cache.sections.index(&id) {
+            Some(index) => {
                 source.metrics.hits.inc();
-                Ok(section)
+                Ok(index)
             }
             // Boxed, so that the futures of reads that hit the cache stay small.
             None => {
                 if self.caches_blocks {
-                    source.cache.note_section_miss(id);
+                    source.cache.sections.note_miss(id);
                 }
-                Box::pin(source.cache.sections.get_or_insert_async(&id, self.fetch_section(id))).await
+                Box::pin(source.cache.sections.index_or_fetch(id, self.fetch_section(id))).await
             }
         }
     }
@@ -127,13 +128,13 @@ impl<'a> ChunkReader<'a> {
         };
     }
 
-    async fn fetch_section(&mut self, id: BlockId) -> Result<Arc<Section>> {
+    async fn fetch_section(&mut self, id: BlockId) -> Result<Section> {
         self.source.metrics.misses.inc();
         self.charge_miss();
-        self.fetch_aside(id).await.map(Arc::new)
+        self.fetch_aside(id).await
     }
 
-    fn charge_miss(&self) {
+    pub fn charge_miss(&self) {
         if self.is_charged {
             let is_local = self.source.bucket.is_exclusive();
             self.file.add_read_cost(if is_local { LOCAL_MISS_COST_BYTES } else { REMOTE_MISS_COST_BYTES });
@@ -152,7 +153,7 @@ impl<'a> ChunkReader<'a> {
         }
         source.metrics.misses.inc();
         if options.cache_blocks {
-            source.cache.note_block_miss(id);
+            source.cache.sections.note_block_miss(id);
         }
         missed.stream = missed.stream.take().filter(|stream| stream.is_near(&place_of(id)));
         if missed.stream.is_none() && options.only_row.is_none() {
@@ -214,7 +215,7 @@ impl<'a> ChunkReader<'a> {
         else {
             return self.accept(id, self.source.bucket.get_range(&self.file.path, place).await?, true, decode_section);
         };
-        let stored = Bytes::copy_from_slice(&stream.get(&place).await?);
+        let stored = stream.get(&place).await?;
         self.missed.get_or_insert_default().stream = Some(stream);
         self.accept(id, stored, true, decode_section)
     }

@@ -95,7 +95,7 @@ impl StoreFile {
         if let Some(last) = top.places().last()
             && let Some(Ok(section)) = part(&last).map(|stored| decode_section(stored, last.start))
         {
-            source.cache.sections.insert(self.chunk(&last), section.into());
+            source.cache.sections.insert(self.chunk(&last), section);
         }
         Ok(top)
     }

@@ -3,6 +3,7 @@
 //! A chunk's key is above all its cells and at or below all those of the next. Its value is its offset and length.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use staffa_model::KeyRange;
@@ -57,13 +58,12 @@ impl Index {
 /// `index | Bloom filter | length of the filter (4)`.
 pub struct Section {
     pub index: Index,
-    pub bloom: Bytes,
-    pub bytes: usize,
+    pub bloom: Arc<[u8]>,
 }
 
 impl Section {
     /// Of bytes from the bucket.
-    pub fn open(bytes: Bytes) -> Result<Self, String> {
+    pub fn open(bytes: &[u8]) -> Result<Self, String> {
         let parts = bytes.split_last_chunk::<4>().and_then(|(rest, filter_bytes)| {
             rest.split_at_checked(rest.len().checked_sub(u32::from_le_bytes(*filter_bytes) as usize)?)
         });
@@ -71,11 +71,11 @@ impl Section {
         if is_sound { Ok(Self::new(bytes)) } else { Err(validation::MALFORMED.into()) }
     }
 
-    pub fn new(mut bytes: Bytes) -> Self {
+    /// Each part gets memory of its own, since the cache can keep one without the other.
+    pub fn new(bytes: &[u8]) -> Self {
         let end = bytes.len() - 4;
-        let index = bytes.split_to(end - u32_at(&bytes, end) as usize);
-        bytes.truncate(bytes.len() - 4);
-        Self { index: Index(Block::new(index)), bloom: bytes, bytes: end }
+        let (index, bloom) = bytes[..end].split_at(end - u32_at(bytes, end) as usize);
+        Self { index: Index(Block::new(Bytes::copy_from_slice(index))), bloom: bloom.into() }
     }
 
     pub fn seal<'a>(index: &'a mut BlockBuilder, bloom: &[u8]) -> &'a [u8] {

@@ -4,10 +4,9 @@ use std::sync::Arc;
 
 use staffa_model::Result;
 
-use super::bloom;
 use super::fetch::{ChunkReader, ReadOptions};
 use super::file::StoreFile;
-use super::index::Section;
+use super::index::Index;
 use super::source::BlockSource;
 use crate::format::block::Block;
 use crate::format::entry::{Key, is_past};
@@ -22,7 +21,8 @@ const SEEK_COST_BYTES: u64 = 4 << 10;
 pub struct FileIterator<'a> {
     chunks: ChunkReader<'a>,
     options: ReadOptions,
-    section: Option<(usize, Arc<Section>)>,
+    /// Its number, and its index.
+    section: Option<(usize, Arc<Index>)>,
     /// The last block given, by its place in `section`.
     block: usize,
 }
@@ -53,32 +53,53 @@ impl<'a> FileIterator<'a> {
     /// Whether a reader that has passed the last block need pass no other to come to `key`.
     pub fn has_reached(&self, key: &Key<'_>) -> bool {
         let key = &self.as_stored(key);
-        self.section
-            .as_ref()
-            .is_some_and(|(_, section)| *key < section.index.bound((self.block + 1).min(section.index.len() - 1)))
+        self.section.as_ref().is_some_and(|(_, index)| *key < index.bound((self.block + 1).min(index.len() - 1)))
     }
 
     /// The first block that can hold a cell at or after `key`.
     pub async fn block_at(&mut self, key: &Key<'_>) -> Result<Option<Block>> {
-        let (key, only_row) = (&self.as_stored(key), self.options.only_row);
-        let number = self.chunks.file.top(self.chunks.source).await?.find(key);
-        match self.enter(number).await? {
-            Some(section) if only_row.is_none_or(|hash| bloom::may_hold(&section.bloom, hash)) => {
-                self.block = section.index.find(key);
-                self.read_block().await
-            }
-            _ => Ok(None),
+        let (key, source) = (&self.as_stored(key), self.chunks.source);
+        let top = self.chunks.file.top(source).await?;
+        let number = top.find(key);
+        let Some(hash) = self.options.only_row.filter(|_| number < top.len()) else {
+            let Some(index) = self.enter(number).await? else { return Ok(None) };
+            self.block = index.find(key);
+            return self.read_block().await;
+        };
+
+        let (sections, id) = (&source.cache.sections, self.chunks.file.chunk(&top.place(number)));
+        let mut may_hold = sections.may_hold(&id, hash);
+        if may_hold.is_none() && self.info().has_column_filter {
+            // Nearly every nonce that is looked up is absent.
+            sections.want_filter(&id);
         }
+        if may_hold != Some(false) {
+            let Some(index) = self.enter(number).await? else { return Ok(None) };
+            self.block = index.find(key);
+            may_hold = may_hold.or_else(|| sections.may_hold(&id, hash));
+        }
+        if may_hold == Some(false) {
+            source.metrics.hits.inc();
+            self.section = None;
+            return Ok(None);
+        }
+        // Fetching a filter would cost as much as fetching the block, so it waits until its lack has cost a read.
+        let block = self.read_block().await?;
+        if may_hold.is_none() && !block.as_ref().is_some_and(|block| block.has_row(key.row)) {
+            self.chunks.charge_miss();
+            sections.want_filter(&id);
+        }
+        Ok(block)
     }
 
     /// The block after the last one given, unless it lies at or past the row `stop`.
     pub async fn next_block(&mut self, stop: &[u8]) -> Result<Option<Block>> {
-        let Some((number, section)) = &self.section else { return Ok(None) };
-        if is_past(section.index.bound(self.block).row, stop) {
+        let Some((number, index)) = &self.section else { return Ok(None) };
+        if is_past(index.bound(self.block).row, stop) {
             return Ok(None);
         }
         self.block += 1;
-        if self.block == section.index.len() {
+        if self.block == index.len() {
             self.block = 0;
             self.enter(number + 1).await?;
         }
@@ -91,8 +112,8 @@ impl<'a> FileIterator<'a> {
         let key = Key::row_start(stop);
         let top = self.chunks.file.top(self.chunks.source).await?;
         for number in (0..top.len().min(top.find(&key) + 1)).rev() {
-            let Some(section) = self.enter(number).await? else { break };
-            for block in (0..section.index.len().min(section.index.find(&key) + 1)).rev() {
+            let Some(index) = self.enter(number).await? else { break };
+            for block in (0..index.len().min(index.find(&key) + 1)).rev() {
                 self.block = block;
                 let Some(block) = self.read_block().await? else { break };
                 if let Some(group) = block.partition_point(0, |group| block.row(group) < stop).checked_sub(1) {
@@ -112,7 +133,7 @@ impl<'a> FileIterator<'a> {
             if sections.len() >= ENOUGH_SECTIONS {
                 let start = number.checked_sub(1).map_or(0, |last| top.place(last).end);
                 marks.push((top.bound(number).row.to_vec(), top.place(number).start - start));
-            } else if let Some(Section { index, .. }) = self.enter(number).await? {
+            } else if let Some(index) = self.enter(number).await? {
                 let mark = |block| (index.bound(block).row.to_vec(), index.place(block).end - index.place(block).start);
                 marks.extend((0..index.len()).map(mark));
             }
@@ -127,20 +148,20 @@ impl<'a> FileIterator<'a> {
         Key { sequence: key.sequence.saturating_sub(self.info().base_sequence), ..*key }
     }
 
-    async fn enter(&mut self, number: usize) -> Result<Option<&Section>> {
+    async fn enter(&mut self, number: usize) -> Result<Option<&Index>> {
         if self.section.as_ref().is_none_or(|(current, _)| *current != number) {
             self.section = None;
             let top = self.chunks.file.top(self.chunks.source).await?;
             if number < top.len() {
-                self.section = Some((number, self.chunks.section(top.place(number)).await?));
+                self.section = Some((number, self.chunks.index(top.place(number)).await?));
             }
         }
-        Ok(self.section.as_ref().map(|(_, section)| &**section))
+        Ok(self.section.as_ref().map(|(_, index)| &**index))
     }
 
     async fn read_block(&mut self) -> Result<Option<Block>> {
-        let Some((_, section)) = &self.section else { return Ok(None) };
-        let place = section.index.place(self.block);
+        let Some((_, index)) = &self.section else { return Ok(None) };
+        let place = index.place(self.block);
         let block = Block::new(self.chunks.block(place, self.options).await?);
         Ok(Some(block.with_base_sequence(self.info().base_sequence)))
     }

@@ -20,8 +20,10 @@ pub mod index;
 mod iterator;
 mod properties;
 mod read_ahead;
+mod section_cache;
 mod sorted_writer;
 mod source;
+mod tier;
 mod warm;
 mod writer;
 

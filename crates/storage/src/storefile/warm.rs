@@ -39,8 +39,8 @@ impl BlockSource {
         while let Some(read) = reads.next().await {
             for (id, stored) in read.unwrap_or_default() {
                 // The region's sections come among its blocks.
-                match chunk::decode_section(Bytes::copy_from_slice(&stored), id.offset) {
-                    Ok(section) => self.cache.sections.insert(id, section.into()),
+                match chunk::decode_section(stored.clone(), id.offset) {
+                    Ok(section) => self.cache.sections.insert(id, section),
                     Err(_) => self.cache_block(id, &stored, false),
                 }
             }
@@ -75,8 +75,7 @@ impl StoreFile {
         self.is_warm.store(true, Ordering::Relaxed);
         let Ok(top) = self.top(source).await else { return };
         let sections = stream::iter(top.covering(&self.info.range)).map(|number| async move {
-            source.cache.has_room_for_sections()
-                && ChunkReader::new(source, self).section(top.place(number)).await.is_ok()
+            source.cache.sections.has_room() && ChunkReader::new(source, self).index(top.place(number)).await.is_ok()
         });
         sections.buffer_unordered(PARALLEL_READS).all(std::future::ready).await;
     }
@@ -98,7 +97,7 @@ impl StoreFile {
         let (top, mut disk) = (self.top(source).await.ok()?, DiskFiller::new(source));
         for number in top.covering(&self.info.range) {
             (memory_has_room() || *disk_room > 0).then_some(())?;
-            let index = &ChunkReader::new(source, self).section(top.place(number)).await.ok()?.index;
+            let index = ChunkReader::new(source, self).index(top.place(number)).await.ok()?;
             let blocks = index.covering(&self.info.range).map(|block| self.chunk(&index.place(block)));
             let blocks: Vec<_> = blocks.filter(|block| !source.cache.has_block(block)).collect();
             let reads: Vec<_> = stretches(&blocks).map(|run| source.read(run)).collect();

@@ -87,6 +87,27 @@ async fn once_a_region_has_been_read_a_row_takes_one_request_and_an_absent_one_n
 }
 
 #[tokio::test(start_paused = true)]
+async fn where_filters_outgrow_the_cache_a_row_takes_one_request_and_filters_in_use_come_back() {
+    const ROWS: usize = 400_000;
+    let mut rig = Rig::simple(&[]).await;
+    for row in 0..ROWS {
+        drop(rig.region.apply(&Mutation::new(key(row)).put("f", "q", "")).await.unwrap());
+    }
+    rig.region.flush().await.unwrap();
+    // Its sections have 256 KiB, and the filters take twice that.
+    rig.options.memory_bytes = 2 << 20;
+    rig.crash_and_reopen().await.unwrap();
+    let spread = |first| (first..ROWS).step_by(10_000).map(key);
+    requests_to_get(&rig, spread(0)).await;
+    assert!(requests_to_get(&rig, spread(5000)).await <= spread(5000).count() as u64);
+
+    let absent = |first: usize| (first..first + 10_000).step_by(100).map(|row| key(row) + "x");
+    for first in (0..ROWS).step_by(50_000) {
+        assert!(requests_to_get(&rig, absent(first)).await < 10);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_cold_scan_keeps_several_requests_in_flight_from_page_to_page() {
     for scan in [Scan::all(), Scan::all().filter(Filter::FirstKeyOnly), Scan::all().reversed()] {
         let (rig, rows) = cold_region(30).await;
