@@ -23,7 +23,8 @@ use crate::format::layout;
 
 /// A section ends at this many blocks or keys in its filter, which keeps it near 16 KiB for small rows and large.
 const SECTION_BLOCKS: usize = 256;
-const SECTION_KEYS: usize = 16 << 10;
+/// With the rest of its last block, a filter then fits in 20 KiB as a block does, so each can reuse the other's memory.
+const SECTION_KEYS: usize = 15 << 10;
 const SEND_BYTES: usize = 256 << 10;
 
 pub struct FileWriter<'a> {
