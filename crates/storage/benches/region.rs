@@ -61,6 +61,7 @@ async fn open(layout: Layout) -> Result<Arc<Region>, Box<dyn Error>> {
         disk_cache: None,
         journal: None,
         background: None,
+        resident_bytes: || None,
     };
     let region = RegionInfo { id, table: table.schema.name().clone(), table_id: table.id, range: KeyRange::all() };
     Manifest::create(&bucket, &region).await?;

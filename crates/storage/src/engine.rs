@@ -206,6 +206,7 @@ impl Engine {
     /// Returns when the MemStores have grown or shrunk noticeably. For one caller only.
     pub async fn memory_changed(&self) {
         self.context.memory.pressure.notified().await;
+        self.context.memory.limit_resident_memory();
     }
 
     pub fn wal_size(&self) -> WalSize {
@@ -248,7 +249,7 @@ impl Engine {
         heat.tidy(self.context.env().now_ms());
         queries.source.read_ahead.expire();
         queries.source.cache.forget_resident_except(|| held.list());
-        memory.resize_cache();
+        memory.tick();
         queries.source.metrics.bytes.set(queries.source.cache.bytes() as i64);
         metrics.memstore_bytes.set(memory.memstore_bytes() as i64);
         self.wal_metrics.live_bytes.set(wal.live_size().1 as i64);

@@ -45,6 +45,7 @@ pub use region::bulk_load::BulkLoad;
 pub use region::compact::Compaction;
 pub use region::context::Options;
 pub use region::flush::Backlog;
+pub use region::memory::ResidentBytes;
 pub use region::write::{Applied, Pending};
 pub use storefile::{DiskCache, FileLocation, FileProperties, SortedWriter};
 pub use verify::{Damage, Impact, Verdict, verify};

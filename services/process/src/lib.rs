@@ -76,6 +76,12 @@ pub fn create_files_private() {
     umask(Mode::RWXG | Mode::RWXO);
 }
 
+/// None on a system other than Linux.
+fn resident_bytes() -> Option<usize> {
+    let pages = std::fs::read_to_string("/proc/self/statm").ok()?;
+    Some(pages.split(' ').nth(1)?.parse::<usize>().ok()? * rustix::param::page_size())
+}
+
 /// For a failure that no input or outage explains.
 pub fn internal(error: impl Display) -> Error {
     ErrorKind::Internal.error(error.to_string())

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use staffa_model::Limits;
-use staffa_storage::{DiskCache, JournalClient};
+use staffa_storage::{DiskCache, JournalClient, ResidentBytes};
 use tokio::runtime::Handle;
 
 /// Each flush and compaction has an upload's buffers, which must fit in what the caches leave of the budget.
@@ -15,6 +15,8 @@ const BUDGET_PER_REWRITE_BYTES: usize = 512 << 20;
 pub struct Config {
     /// For MemStores, the block cache and work in flight together.
     pub memory_bytes: usize,
+    /// Only for a server that has its process to itself.
+    pub resident_bytes: ResidentBytes,
     pub limits: Limits,
     /// A region is flushed when its MemStores reach this size, or sooner if memory is short.
     pub flush_bytes: usize,
@@ -44,6 +46,7 @@ impl Config {
     pub fn new(memory_bytes: usize) -> Self {
         Self {
             memory_bytes,
+            resident_bytes: || None,
             limits: Limits::default(),
             flush_bytes: 128 << 20,
             flush_age: Duration::from_secs(3600),

@@ -84,9 +84,17 @@ impl RegionServer {
             true => LeaseTerms::Coordinated(config.lease),
             false => LeaseTerms::ByManifest(if bucket.is_exclusive() { Duration::ZERO } else { config.lease }),
         };
-        let Config { disk_cache, journal, background, .. } = config.clone();
-        let options =
-            Options { memory_bytes, limits, max_wal_requests_per_second, lease, disk_cache, journal, background };
+        let Config { resident_bytes, disk_cache, journal, background, .. } = config.clone();
+        let options = Options {
+            memory_bytes,
+            resident_bytes,
+            limits,
+            max_wal_requests_per_second,
+            lease,
+            disk_cache,
+            journal,
+            background,
+        };
         let engine = Engine::start(bucket.clone(), options).await?;
         let info = ServerInfo { log: engine.wal_id(), address };
         let leases = Leases::new(bucket.env().clone(), lease, coordinator);

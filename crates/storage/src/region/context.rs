@@ -13,7 +13,7 @@ use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 use super::locks::RowLocks;
-use super::memory::Memory;
+use super::memory::{Memory, ResidentBytes};
 use super::nonce::RetriedNonces;
 use super::throttle::WriteThrottle;
 use crate::heat::Heat;
@@ -32,6 +32,7 @@ const HEAT_SHARE: usize = 64;
 #[derive(Clone, Debug)]
 pub struct Options {
     pub memory_bytes: usize,
+    pub resident_bytes: ResidentBytes,
     pub limits: Limits,
     pub max_wal_requests_per_second: u32,
     pub lease: LeaseTerms,
@@ -69,7 +70,7 @@ impl RegionContext {
     /// Starts a new WAL.
     pub async fn create(bucket: Bucket, options: &Options) -> Result<Arc<Self>> {
         let source = BlockSource::new(bucket.clone(), options.memory_bytes, options.disk_cache.clone())?;
-        let memory = Memory::new(options.memory_bytes, source.clone());
+        let memory = Memory::new(options.memory_bytes, options.resident_bytes, source.clone());
         Ok(Arc::new(Self {
             wal: Wal::create(bucket.clone(), options.lease, memory.room.clone()).await?,
             queries: QueryContext::new(source, options.limits),

@@ -8,7 +8,7 @@ pub mod flush;
 mod history;
 mod lifecycle;
 mod locks;
-mod memory;
+pub mod memory;
 mod multi_row;
 mod nonce;
 mod plan;

@@ -1,6 +1,7 @@
 //! The block cache: data blocks and sections, checked and uncompressed.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
 use futures::future::BoxFuture;
@@ -30,13 +31,15 @@ pub struct BlockCache {
     /// Blocks of `IN_MEMORY` families, which nothing evicts. Those that do not fit go with the rest.
     resident: Tier<Bytes>,
     pub(super) sections: SectionCache,
+    /// The memory over which its entries may be spread: the most that it has held since it was last defragmented.
+    peak_bytes: AtomicU64,
 }
 
 impl BlockCache {
     /// Sections may always take `section_bytes` of the `bytes`, and `IN_MEMORY` families a quarter, as in HBase.
     pub fn new(bytes: usize, section_bytes: usize) -> Self {
         let (blocks, resident, sections) = (tier::new(bytes), tier::new(bytes / 4), SectionCache::new(section_bytes));
-        Self { blocks, resident, sections }
+        Self { blocks, resident, sections, peak_bytes: 0.into() }
     }
 
     #[inline]
@@ -67,12 +70,38 @@ impl BlockCache {
     }
 
     pub fn resize(&self, bytes: usize) {
+        self.peak_bytes.fetch_max(self.bytes(), Ordering::Relaxed);
         let room = (bytes as u64).saturating_sub(self.resident.weight());
         self.blocks.set_capacity(room.saturating_sub(self.sections.resize(room)));
     }
 
+    /// Lets the allocator have back what the cache has shrunk by, if that is at least `least_bytes`.
+    ///
+    /// Eviction leaves holes all over the allocator's pages, which only blocks can fill. So this evicts neighbours in
+    /// memory, which empties whole pages. Those that are read again go into the holes.
+    pub fn defragment(&self, least_bytes: usize) {
+        let peak = self.peak_bytes.load(Ordering::Relaxed);
+        let capacity = self.blocks.capacity() + self.resident.weight() + self.sections.bytes();
+        if peak < capacity + least_bytes as u64 {
+            return;
+        }
+        let blocks = self.blocks.iter().map(|(_, block)| block.as_ptr());
+        let mut addresses: Vec<_> = blocks.chain(self.sections.filter_addresses()).collect();
+        let kept = (addresses.len() as f64 * capacity as f64 / peak as f64) as usize;
+        if kept < addresses.len() {
+            let end = *addresses.select_nth_unstable(kept).1;
+            self.blocks.retain(|_, block| block.as_ptr() < end);
+            self.sections.keep_filters_below(end);
+        }
+        self.peak_bytes.store(capacity, Ordering::Relaxed);
+    }
+
     pub fn bytes(&self) -> u64 {
         self.blocks.weight() + self.resident.weight() + self.sections.bytes()
+    }
+
+    pub fn data_capacity(&self) -> u64 {
+        self.blocks.capacity()
     }
 
     /// Whether a data block can enter with none leaving.
@@ -81,7 +110,7 @@ impl BlockCache {
     }
 
     pub(super) fn is_half_empty(&self) -> bool {
-        self.blocks.weight() < self.blocks.capacity() / 2
+        self.blocks.weight() < self.data_capacity() / 2
     }
 
     /// Frees the `IN_MEMORY` blocks of the files that are not `held`, which is in order.
@@ -97,5 +126,33 @@ impl BlockCache {
         self.blocks.retain(|block, _| !files.contains(&block.file));
         self.resident.retain(|block, _| !files.contains(&block.file));
         self.sections.forget(files);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use staffa_model::LogId;
+
+    use super::*;
+
+    const MIB: usize = 1 << 20;
+
+    #[test]
+    fn a_cache_that_has_shrunk_by_half_gives_up_half_of_the_memory_that_it_was_spread_over() {
+        let (cache, memory) = (BlockCache::new(32 * MIB, MIB), Bytes::from(vec![0; 16 * MIB]));
+        let end = || cache.blocks.iter().map(|(_, block)| block.as_ptr().addr() - memory.as_ptr().addr()).max();
+        // In an order that has nothing to do with their places.
+        for start in (0..1024).map(|number| number * 389 % 1024 * (16 << 10)) {
+            let id = BlockId { file: FileId { wal: LogId(1), number: 1 }, offset: start as u64, length: 1 };
+            cache.blocks.insert(id, memory.slice(start..start + (16 << 10)));
+        }
+        cache.resize(cache.bytes() as usize / 2);
+        assert!(end() > Some(15 * MIB));
+        cache.defragment(MIB);
+        assert!((7 * MIB..9 * MIB).contains(&end().unwrap()));
+
+        let kept = cache.bytes();
+        cache.defragment(MIB);
+        assert_eq!(cache.bytes(), kept);
     }
 }

@@ -112,6 +112,14 @@ impl SectionCache {
         tier::weights(&self.indexes).chain(tier::weights(&self.filters))
     }
 
+    pub fn filter_addresses(&self) -> impl Iterator<Item = *const u8> {
+        self.filters.iter().map(|(_, filter)| filter.as_ptr())
+    }
+
+    pub fn keep_filters_below(&self, address: *const u8) {
+        self.filters.retain(|_, filter| filter.as_ptr() < address);
+    }
+
     pub fn forget(&self, files: &[FileId]) {
         self.indexes.retain(|id, _| !files.contains(&id.file));
         self.filters.retain(|id, _| !files.contains(&id.file));

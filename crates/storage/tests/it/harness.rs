@@ -49,6 +49,7 @@ pub fn options() -> Options {
     let limits = Limits { max_row_bytes: 4 << 20, ..Limits::default() };
     Options {
         memory_bytes: 64 << 20,
+        resident_bytes: || None,
         limits,
         max_wal_requests_per_second: 1000,
         lease: LeaseTerms::ByManifest(Duration::ZERO),

@@ -179,6 +179,7 @@ impl StorageSettings {
         let threads = threads.map_err(|error| ErrorKind::Internal.error(format!("cannot start threads: {error}")))?;
         let mut config = defaults(process.memory());
         config.background = Some(Box::leak(Box::new(threads)).handle().clone());
+        config.resident_bytes = crate::resident_bytes;
         config.limits = process.limits();
         config.lease = data.lease;
         set(&mut config.flush_bytes, self.flush_size);
