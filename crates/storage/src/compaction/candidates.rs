@@ -70,12 +70,8 @@ impl<'a> Candidates<'a> {
             let files = &self.store.files[window];
             let for_reads = || policy::pick_for_reads(sizes, &Vec::from_iter(files.iter().map(|it| it.read_cost())));
             let shared = || {
-                // Such a file would else stay for ever, and with it what the other daughter has deleted.
-                let is_permanent =
-                    matches!(self.policy, CompactionPolicy::DateTiered(_)) && self.store.family.ttl_ms().is_none();
                 let is_due = |at: &usize| {
-                    let file = &files[*at].info;
-                    policy::is_worth_unsharing(file, sizes[*at]) || (is_permanent && file.splits > 0)
+                    policy::is_worth_unsharing(&files[*at].info, sizes[*at], &self.store.family, self.policy)
                 };
                 let mut due = (0..files.len()).filter(is_due).filter(|_| self.store.family.id() != NONCE_FAMILY);
                 due.next().map(|first| first..due.next_back().unwrap_or(first) + 1)

@@ -2,7 +2,7 @@
 
 use std::ops::{Range, RangeInclusive};
 
-use staffa_model::Family;
+use staffa_model::{CompactionPolicy, Family};
 
 use crate::format::counts::Counts;
 use crate::format::file_ref::FileRef;
@@ -82,8 +82,10 @@ pub fn scans_pay_for_flush(memstore_bytes: u64, read_cost: u64) -> bool {
 
 /// Whether a file that a split has shared is rewritten at once. Otherwise it waits for its next compaction, and keeps
 /// the other region's rows in the bucket until then.
-pub fn is_worth_unsharing(file: &FileRef, visible_bytes: u64) -> bool {
-    file.splits > 0 && (file.bytes <= CHEAP_BYTES || visible_bytes < file.bytes / LEAST_SHARE)
+pub fn is_worth_unsharing(file: &FileRef, visible_bytes: u64, family: &Family, policy: CompactionPolicy) -> bool {
+    // An old window may never be compacted again.
+    let is_permanent = matches!(policy, CompactionPolicy::DateTiered(_)) && family.ttl_ms().is_none();
+    file.splits > 0 && (is_permanent || file.bytes <= CHEAP_BYTES || visible_bytes < file.bytes / LEAST_SHARE)
 }
 
 /// Whether a major compaction would pay for itself by the markers that it drops.
@@ -122,6 +124,8 @@ pub fn has_overdue_garbage(file: &FileRef, family: &Family, expired_by_ms: i64) 
 
 #[cfg(test)]
 mod tests {
+    use staffa_model::DateTiers;
+
     use super::*;
 
     const MIB: u64 = 1 << 20;
@@ -159,6 +163,22 @@ mod tests {
             assert!(sizes.len() < 24);
         }
         assert!(rewritten <= 2 * flushes * 20 * MIB, "{rewritten}");
+    }
+
+    #[test]
+    fn a_large_shared_file_is_rewritten_only_if_little_of_it_is_seen_or_it_would_stay_for_ever() {
+        let file = FileRef { splits: 1, bytes: 100 * MIB, ..FileRef::default() };
+        let tiers = CompactionPolicy::DateTiered(DateTiers { base_window_ms: 10, windows_per_tier: 4, max_age_ms: 99 });
+        for (visible_mib, ttl, policy, is_rewritten) in [
+            (50, "FOREVER", CompactionPolicy::SizeTiered, false),
+            (10, "FOREVER", CompactionPolicy::SizeTiered, true),
+            (50, "FOREVER", tiers, true),
+            (50, "60", tiers, false),
+        ] {
+            let family =
+                Family::new("f".into(), 1).unwrap().with_settings(&[("TTL".into(), ttl.into())].into()).unwrap();
+            assert_eq!(is_worth_unsharing(&file, visible_mib * MIB, &family, policy), is_rewritten);
+        }
     }
 
     #[test]
