@@ -105,3 +105,26 @@ impl Procedure {
         self.steps().map(describe).collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_range_finds_the_successors_that_overlap_it_and_not_those_that_touch_it() {
+        let successor = |(id, start, stop)| Successor { id, range: KeyRange::new(start, stop), is_automatic: false };
+        let all = [(4, "t", ""), (2, "c", "f"), (1, "", "c"), (3, "m", "t")].map(successor);
+        for (start, stop, ids) in [
+            ("", "", &[1, 2, 3, 4][..]),
+            ("", "f", &[1, 2]),
+            ("f", "m", &[]),
+            ("d", "e", &[2]),
+            ("m", "", &[3, 4]),
+            ("x", "", &[4]),
+        ] {
+            let found =
+                Vec::from_iter(Successors::of(&all).overlapping(&KeyRange::new(start, stop)).iter().map(|it| it.id));
+            assert_eq!(found, ids, "from {start:?} to {stop:?}");
+        }
+    }
+}
