@@ -44,12 +44,16 @@ pub async fn page(page_request: PageRequest, Path(name): Path<String>) -> Answer
     let name = name.parse()?;
     page_request.check_active().await?;
     let info = page_request.console.gateway.describe_table(&page_request.call(), &name).await?;
-    let found = search(&page_request, &name).await;
+    let found = async {
+        let scan = scan_for(&page_request)?;
+        search(&page_request, &name, &scan).await.map(|found| results(&page_request, &scan, found))
+    };
+    let found = found.await;
     let body = html! {
         (table::heading(&page_request, &info, "/rows"))
         (form(&page_request))
         @match found {
-            Ok(found) => (results(&page_request, found)),
+            Ok(results) => (results),
             Err(error) => p.notice.bad role="alert" { (show::sentence(error.message())) },
         }
     };
@@ -91,11 +95,11 @@ fn scan_for(page_request: &PageRequest) -> Result<Scan> {
 }
 
 /// Only what will be shown is kept, so a row of any size takes little memory.
-async fn search(page_request: &PageRequest, table: &TableName) -> Result<Found> {
-    let (scan, started) = (scan_for(page_request)?, Instant::now());
+async fn search(page_request: &PageRequest, table: &TableName, scan: &Scan) -> Result<Found> {
+    let started = Instant::now();
     let (mut rows, mut position, mut is_mid_row) = (Vec::<ShownRow>::new(), None, false);
     while !scan.range.is_empty() {
-        let page = page_request.console.gateway.scan(&page_request.call(), table, &scan, position.as_ref()).await?;
+        let page = page_request.console.gateway.scan(&page_request.call(), table, scan, position.as_ref()).await?;
         rows.pop_if(|_| page.restarts_row && is_mid_row);
         for piece in &page.rows {
             match rows.last() {
@@ -162,8 +166,8 @@ fn as_number(value: &[u8]) -> Option<i64> {
     Some(rest.iter().fold(i64::from(*first as i8), |number, &byte| number << 8 | i64::from(byte)))
 }
 
-fn results(page_request: &PageRequest, Found { mut rows, ref end, ref is_paused }: Found) -> Markup {
-    let is_backward = !page_request.param(BEFORE).is_empty();
+fn results(page_request: &PageRequest, scan: &Scan, Found { mut rows, ref end, ref is_paused }: Found) -> Markup {
+    let is_backward = scan.reversed;
     rows.sort_by(|one, other| one.key.cmp(&other.key));
     let lines = html! {
         @for row in &rows {
@@ -183,8 +187,7 @@ fn results(page_request: &PageRequest, Found { mut rows, ref end, ref is_paused 
     let given = |name| Some(page_request.param(name).to_owned()).filter(|key| !key.is_empty());
     let reached = end.as_ref().map(|key| Printable(key).to_string());
     let (previous, next) = if is_backward { (reached, given(BEFORE)) } else { (given(FROM), reached) };
-    let filter = scan_for(page_request).ok().and_then(|scan| scan.select.filter);
-    let is_reversible = !filter.is_some_and(|filter| filter.depends_on_direction());
+    let is_reversible = !scan.select.filter.as_ref().is_some_and(|filter| filter.depends_on_direction());
     let link = |from: &str, before: &str| page_request.with_all(&[(FROM, from), (BEFORE, before)]);
     let display = DISPLAYS.iter().find(|(name, _)| *name == page_request.param("display")).unwrap_or(&DISPLAYS[0]);
     html! {
