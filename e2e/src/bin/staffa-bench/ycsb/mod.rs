@@ -53,19 +53,21 @@ pub async fn run(options: &YcsbOptions) -> Result<()> {
     if options.access_control {
         builder = builder.args(["--authentication"]).env("STAFFA_CLUSTER_SECRET", CLUSTER_SECRET);
     }
-    let connect = async |server: &Server, token: Secret| {
-        let client = if options.access_control { Client::builder().token(token) } else { Client::builder() };
-        client.connect(server.address()).await
+    let connect = async |server: &Server, token: Option<Secret>| {
+        token.into_iter().fold(Client::builder(), |client, token| client.token(token)).connect(server.address()).await
     };
 
     let started = Instant::now();
     let mut server = builder.start().await?;
-    let client = connect(&server, CLUSTER_SECRET.into()).await?;
+    let client = connect(&server, options.access_control.then(|| CLUSTER_SECRET.into())).await?;
     client.admin().list_tables(None).await?;
     println!("first answer {:.0?} after starting", started.elapsed());
 
     let name: TableName = TABLE.parse()?;
-    let token = client.admin().create_token(USER, Identity::new(USER, Vec::new())?).await?;
+    let token = match options.access_control {
+        true => Some(client.admin().create_token(USER, Identity::new(USER, Vec::new())?).await?),
+        false => None,
+    };
     let (table, rows) = (connect(&server, token.clone()).await?.table(name.clone()), options.rows);
     let mut runs = vec![("load".to_owned(), Workload::load(table.clone(), rows), Length::Operations(rows))];
     for letter in options.workloads.to_uppercase().chars() {
@@ -75,8 +77,10 @@ pub async fn run(options: &YcsbOptions) -> Result<()> {
     let schema = TableSchema::new(name.clone()).with_family(FAMILY, &[])?;
     let split_keys = ["user3", "user5", "user7"].map(Into::into).into();
     client.admin().execute(AdminCommand::CreateTable { schema, split_keys }).await?;
-    let grant = Grant::new(USER, Scope::Family(name.clone(), FAMILY.into()), Rights::READ | Rights::WRITE)?;
-    client.admin().execute(AdminCommand::Grant { grant, replace: false }).await?;
+    if options.access_control {
+        let grant = Grant::new(USER, Scope::Family(name.clone(), FAMILY.into()), Rights::READ | Rights::WRITE)?;
+        client.admin().execute(AdminCommand::Grant { grant, replace: false }).await?;
+    }
 
     let usage = || [server.usage()].into_iter().chain(minio.iter().map(Minio::usage)).sum();
     for (name, workload, length) in runs {
