@@ -124,6 +124,21 @@ impl Server {
         self.options.data.as_ref().map_or_else(|| self.scratch.path().join("data"), PathBuf::from)
     }
 
+    /// Takes its StoreFiles out of the kernel's cache.
+    #[cfg(target_os = "linux")]
+    pub fn evict_files(&self) -> Result<()> {
+        use rustix::fs::{Advice, fadvise};
+        for writer in std::fs::read_dir(self.data_dir().join("files"))? {
+            for entry in std::fs::read_dir(writer?.path())? {
+                // The cleaner may have just deleted it.
+                std::fs::File::open(entry?.path())
+                    .iter()
+                    .try_for_each(|file| fadvise(file, 0, None, Advice::DontNeed))?;
+            }
+        }
+        Ok(())
+    }
+
     /// A directory for the caller's own files, which goes with the server.
     pub fn scratch_dir(&self) -> &Path {
         self.scratch.path()

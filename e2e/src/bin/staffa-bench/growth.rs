@@ -1,14 +1,11 @@
 //! How the cost of a write, a read and a restart grows with the data, in a memory budget that holds little of it.
 
-use std::fs::{self, File};
 use std::ops::Range;
-use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
 use fastrand::Rng;
 use futures::{StreamExt, TryStreamExt, stream};
-use rustix::fs::{Advice, fadvise};
 use staffa_client::{AdminCommand, Table};
 use staffa_e2e::{Metrics, Server, rows};
 use tokio::time::Instant;
@@ -37,7 +34,7 @@ pub async fn run(most_rows: u64) -> Result<()> {
 
         // The kernel's cache lies outside the budget, and would hold more of the smaller table. So each is read with
         // none of its files there, and then with all that it needs.
-        evict(&server.data_dir().join("files"))?;
+        server.evict_files()?;
         let from_disk = micros_for_each_read(&server, &table, size, 0..DISK_READS).await?;
         micros_for_each_read(&server, &table, size, DISK_READS..READS).await?;
         let from_kernel = micros_for_each_read(&server, &table, size, 0..READS).await?;
@@ -64,13 +61,4 @@ async fn micros_for_each_read(server: &Server, table: &Table, size: u64, seeds: 
     let read = |seed| rows::read(table, Rng::with_seed(seed).u64(..size));
     stream::iter(seeds).map(Ok).try_for_each_concurrent(READERS, read).await?;
     Ok((server.usage()?.cpu - before).as_secs_f64() * 1e6 / count as f64)
-}
-
-/// Takes every file below `path` out of the kernel's cache.
-fn evict(path: &Path) -> Result<()> {
-    if path.is_dir() {
-        return fs::read_dir(path)?.try_for_each(|entry| evict(&entry?.path()));
-    }
-    // The cleaner may have just deleted it.
-    Ok(File::open(path).iter().try_for_each(|file| fadvise(file, 0, None, Advice::DontNeed))?)
 }

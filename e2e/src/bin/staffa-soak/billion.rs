@@ -28,13 +28,23 @@ const UNFLUSHED_ROWS: u64 = 250_000;
 const READERS: usize = 32;
 /// The first half of them warms the caches.
 const READS: u64 = 600_000;
+/// Few of them share a block.
+const UNCACHED_READS: u64 = 40_000;
 const PATIENCE: Duration = Duration::from_secs(300);
 
 struct Costs {
     write_micros: f64,
-    read_micros: f64,
+    read_micros: ReadMicros,
     restart: Duration,
     peak_mib: u64,
+}
+
+/// The kernel's cache lies outside the budget, and can hold all of the smaller table and little of the larger.
+struct ReadMicros {
+    /// With whatever the kernel keeps. It depends on the machine's memory, so it has no limit.
+    as_found: f64,
+    from_disk: f64,
+    from_kernel: f64,
 }
 
 pub async fn run(rows: u64) -> Result<()> {
@@ -46,11 +56,20 @@ pub async fn run(rows: u64) -> Result<()> {
     let large = grow(&mut server, &name, rows / 10..rows).await?;
     server.discard();
 
-    let (writes, reads) = (large.write_micros / small.write_micros, large.read_micros / small.read_micros);
+    let writes = large.write_micros / small.write_micros;
+    let growth = |of: fn(&ReadMicros) -> f64| of(&large.read_micros) / of(&small.read_micros);
+    let (as_found, from_disk, from_kernel) =
+        (growth(|read| read.as_found), growth(|read| read.from_disk), growth(|read| read.from_kernel));
     let restart = large.restart.as_secs_f64() / small.restart.as_secs_f64();
-    println!("  a write's CPU grew {writes:.2} times, a read's {reads:.2}, and a restart's time {restart:.2}");
+    println!("  a write's CPU grew {writes:.2} times, and a restart's time {restart:.2}");
+    println!(
+        "  a read's CPU grew {as_found:.2} times: {from_kernel:.2} from the kernel's cache, {from_disk:.2} from disk"
+    );
     ensure!(small.peak_mib.max(large.peak_mib) <= BUDGET_MIB, "the server took more than {BUDGET_MIB} MiB");
-    ensure!(writes.max(reads).max(restart) < MAX_GROWTH, "one of them grew {MAX_GROWTH} times or more");
+    ensure!(
+        writes.max(from_kernel).max(from_disk).max(restart) < MAX_GROWTH,
+        "one of them grew {MAX_GROWTH} times or more"
+    );
     Ok(())
 }
 
@@ -62,11 +81,7 @@ async fn grow(server: &mut Server, name: &TableName, added: Range<u64>) -> Resul
     server.until_compacted().await?;
     let write_micros = (server.usage()?.cpu - before).as_secs_f64() * 1e6 / (flushed.end - flushed.start) as f64;
 
-    let table = client.table(name.clone());
-    read(&table, flushed.end, 0..READS / 2).await?;
-    let before = server.usage()?.cpu;
-    read(&table, flushed.end, READS / 2..READS).await?;
-    let read_micros = (server.usage()?.cpu - before).as_secs_f64() * 1e6 / (READS / 2) as f64;
+    let read_micros = measure_reads(server, &client.table(name.clone()), flushed.end).await?;
 
     load(server, name, flushed.end..rows).await?;
     let peak_mib = server.usage()?.peak_resident_bytes >> 20;
@@ -75,7 +90,7 @@ async fn grow(server: &mut Server, name: &TableName, added: Range<u64>) -> Resul
     server.restart().await?;
     let client = server.client().await?.with_timeout(PATIENCE);
     let table = client.table(name.clone());
-    stream::iter(rows - SOURCES..rows).map(Ok).try_for_each_concurrent(READERS, |row| check(&table, row)).await?;
+    read(&table, rows - SOURCES..rows, true).await?;
     let restart = started.elapsed();
 
     let regions = client.admin().list_regions(name).await?;
@@ -86,8 +101,8 @@ async fn grow(server: &mut Server, name: &TableName, added: Range<u64>) -> Resul
     let (files, bytes) = loads.fold((0, 0), |(files, bytes), load| (files + load.files, bytes + load.file_bytes));
     let peak_mib = peak_mib.max(server.usage()?.peak_resident_bytes >> 20);
     println!(
-        "  {rows} rows, {} MB in {files} files and {} regions: {write_micros:.2} µs of CPU a write and {read_micros:.1} \
-         a read, {peak_mib} MiB at most, and {restart:.2?} from a kill -9 to reading the last rows",
+        "  {rows} rows, {} MB in {files} files and {} regions: {write_micros:.2} µs of CPU a write, \
+         {peak_mib} MiB at most, and {restart:.2?} from a kill -9 to reading the last rows",
         bytes / 1_000_000,
         regions.len()
     );
@@ -103,17 +118,34 @@ fn value(number: u64) -> [u8; 8] {
     Rng::with_seed(number).u64(..).to_be_bytes()
 }
 
-async fn read(table: &Table, rows: u64, seeds: Range<u64>) -> Result<()> {
-    stream::iter(seeds)
-        .map(Ok)
-        .try_for_each_concurrent(READERS, |seed| check(table, Rng::with_seed(seed).u64(..rows)))
-        .await
+async fn measure_reads(server: &Server, table: &Table, rows: u64) -> Result<ReadMicros> {
+    let micros = async |seeds: Range<u64>, cache_blocks| {
+        let (before, count) = (server.usage()?.cpu, seeds.end - seeds.start);
+        read(table, seeds.map(|seed| Rng::with_seed(seed).u64(..rows)), cache_blocks).await?;
+        anyhow::Ok((server.usage()?.cpu - before).as_secs_f64() * 1e6 / count as f64)
+    };
+    micros(0..READS / 2, true).await?;
+    let as_found = micros(READS / 2..READS, true).await?;
+    // Reads pay for compactions, which would add to what follows.
+    server.until_compacted().await?;
+    server.evict_files()?;
+    // These leave the block cache as it is, so the second pass misses the same blocks and finds them in the kernel's.
+    let from_disk = micros(READS..READS + UNCACHED_READS, false).await?;
+    let from_kernel = micros(READS..READS + UNCACHED_READS, false).await?;
+    println!(
+        "  a read takes {as_found:.1} µs of CPU: {from_kernel:.1} from the kernel's cache, {from_disk:.1} from disk"
+    );
+    Ok(ReadMicros { as_found, from_disk, from_kernel })
 }
 
-async fn check(table: &Table, number: u64) -> Result<()> {
-    let row = table.get(Get::new(key(number).to_vec())).await?;
-    ensure!(row.value("f", "q") == Some(&value(number)), "row {number} is missing or wrong");
-    Ok(())
+async fn read(table: &Table, numbers: impl Iterator<Item = u64>, cache_blocks: bool) -> Result<()> {
+    let check = async |number| {
+        let mut get = Get::new(key(number).to_vec());
+        get.select.cache_blocks = cache_blocks;
+        ensure!(table.get(get).await?.value("f", "q") == Some(&value(number)), "row {number} is missing or wrong");
+        Ok(())
+    };
+    stream::iter(numbers).map(Ok).try_for_each_concurrent(READERS, &check).await
 }
 
 /// By HBase's RPC, whose puts store no nonce. A nonce would be larger than its row.
