@@ -92,8 +92,10 @@ async fn where_filters_outgrow_the_cache_a_row_takes_one_request_and_filters_in_
     let mut rig = Rig::simple(&[]).await;
     for row in 0..ROWS {
         drop(rig.region.apply(&Mutation::new(key(row)).put("f", "q", "")).await.unwrap());
+        if row % 80_000 == 79_999 {
+            rig.region.flush().await.unwrap();
+        }
     }
-    rig.region.flush().await.unwrap();
     // Its sections have 256 KiB, and the filters take twice that.
     rig.options.memory_bytes = 2 << 20;
     rig.crash_and_reopen().await.unwrap();
