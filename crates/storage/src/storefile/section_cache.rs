@@ -4,7 +4,7 @@
 //! fit long after the filters have ceased to. A get of a row that exists then still reads one block.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
 
 use staffa_model::{BlockId, FileId, Result};
 
@@ -19,6 +19,8 @@ pub struct SectionCache {
     indexes: Tier<Arc<Index>>,
     filters: Tier<Arc<[u8]>>,
     least_bytes: u64,
+    /// For both. Their own capacities are rounded up, and add up to more.
+    capacity: AtomicU64,
     /// How much more room they have earned since the last resize, or lost.
     demand: AtomicI64,
 }
@@ -26,7 +28,8 @@ pub struct SectionCache {
 impl SectionCache {
     pub fn new(least_bytes: usize) -> Self {
         let (indexes, filters) = (tier::new(least_bytes / 2), tier::new(least_bytes / 2));
-        Self { indexes, filters, least_bytes: least_bytes as u64, demand: 0.into() }
+        let least_bytes = least_bytes as u64;
+        Self { indexes, filters, least_bytes, capacity: least_bytes.into(), demand: 0.into() }
     }
 
     pub fn insert(&self, id: BlockId, section: Section) {
@@ -61,8 +64,10 @@ impl SectionCache {
 
     /// Makes the next reader of the section fetch it whole.
     pub fn want_filter(&self, id: &BlockId) {
-        // A fetch that is under way has no entry yet, and must stay shared.
-        self.indexes.remove_if(id, |_| true);
+        if !self.filters.contains_key(id) {
+            // Unlike `remove`, this leaves a fetch that is under way for others to share.
+            self.indexes.remove_if(id, |_| true);
+        }
     }
 
     /// Sections that do not fit take room from data, since every read needs one for each of its files.
@@ -77,26 +82,32 @@ impl SectionCache {
     }
 
     pub fn has_room(&self) -> bool {
-        tier::has_room(&self.indexes) && tier::has_room(&self.filters)
+        let both_have_room = || tier::has_room(&self.indexes) && tier::has_room(&self.filters);
+        if !both_have_room() {
+            self.divide(self.capacity.load(Ordering::Relaxed));
+        }
+        both_have_room()
     }
 
     /// Takes what the sections need of `room`, and returns how much of it data must leave them.
     pub fn resize(&self, room: u64) -> u64 {
-        let (indexes, filters, least) = (self.indexes.weight(), self.filters.weight(), self.least_bytes);
-        let wanted = self.capacity().saturating_add_signed(self.demand.swap(0, Ordering::Relaxed));
-        let bytes = wanted.min(room / 16 * 15).min(indexes + filters + least).max(least);
-        // The two share what is free. Each can also push the other out, a step at a time, until it has half.
-        let claim = |weight: u64| (weight + least / 8).min(bytes / 2);
-        let free = bytes.saturating_sub(indexes + filters);
-        let index_bytes = (indexes + free / 2).clamp(claim(indexes), bytes - claim(filters));
-        self.indexes.set_capacity(index_bytes);
-        self.filters.set_capacity(bytes - index_bytes);
+        let (demand, least) = (self.demand.swap(0, Ordering::Relaxed), self.least_bytes);
+        let wanted = self.capacity.load(Ordering::Relaxed).saturating_add_signed(demand);
+        let bytes = wanted.min(room / 16 * 15).min(self.bytes() + least).max(least);
+        self.capacity.store(bytes, Ordering::Relaxed);
+        self.divide(bytes);
         // Data may use what the sections leave of their least share, but not the room that they are growing into.
         if bytes > least { bytes } else { self.bytes() }
     }
 
-    fn capacity(&self) -> u64 {
-        self.indexes.capacity() + self.filters.capacity()
+    /// Indexes and filters share what is free. Each can also push the other out, a step at a time, until it has half.
+    fn divide(&self, bytes: u64) {
+        let (indexes, filters) = (self.indexes.weight(), self.filters.weight());
+        let claim = |weight: u64| (weight + self.least_bytes / 8).min(bytes / 2);
+        let free = bytes.saturating_sub(indexes + filters);
+        let index_bytes = (indexes + free / 2).clamp(claim(indexes), bytes - claim(filters));
+        self.indexes.set_capacity(index_bytes);
+        self.filters.set_capacity(bytes - index_bytes);
     }
 
     pub fn bytes(&self) -> u64 {
@@ -155,6 +166,20 @@ mod tests {
         assert_eq!(taken, 15 * MIB);
         (0..20_000).for_each(|offset| cache.note_block_miss(id(offset)));
         assert!(cache.resize(16 * MIB) <= 2 * MIB);
+    }
+
+    #[test]
+    fn data_keeps_what_sections_leave_of_their_share() {
+        let cache = SectionCache::new(256 * MIB as usize);
+        cache.insert(id(0), section(601, 20 << 10));
+        assert!((0..10).all(|_| cache.resize(1536 * MIB) == cache.bytes()));
+    }
+
+    #[test]
+    fn filters_can_fill_more_than_half_between_two_resizes() {
+        let cache = SectionCache::new(8 * MIB as usize);
+        (0..1000).take_while(|_| cache.has_room()).for_each(|offset| cache.insert(id(offset), section(600, 20 << 10)));
+        assert!((6 * MIB..8 * MIB).contains(&cache.bytes()));
     }
 
     #[test]
