@@ -85,7 +85,7 @@ impl<'a> FileIterator<'a> {
         }
         // Fetching a filter would cost as much as fetching the block, so it waits until its lack has cost a read.
         let block = self.read_block().await?;
-        if may_hold.is_none() && !block.as_ref().is_some_and(|block| block.has_row(key.row)) {
+        if may_hold.is_none() && !self.was_cached() && !block.as_ref().is_some_and(|block| block.has_row(key.row)) {
             self.chunks.charge_miss();
             sections.want_filter(&id);
         }
