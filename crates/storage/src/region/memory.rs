@@ -80,15 +80,17 @@ impl Memory {
         self.limit_resident_memory();
     }
 
-    /// It can pass over the whole cache, so no write waits for it.
+    /// It can pass over the whole cache, so writers do not call it.
     pub fn limit_resident_memory(&self) {
         let threshold = self.shared_bytes() + FIXED_BYTES.max(self.budget / 8);
         let excess = (self.resident_bytes)().map_or(0, |resident| resident.saturating_sub(threshold));
-        // Not summed, since the allocator takes a while to give back what has been freed.
+        // Not summed, since the allocator takes a while to give back what has been freed. So the process settles a little
+        // above the threshold, which is why that lies below the budget.
         self.withheld_bytes.fetch_max(excess.min(self.budget / 4), Ordering::Relaxed);
         self.resize_cache();
         if excess > 0 {
-            self.source.cache.defragment(self.budget / STEPS);
+            let step = self.budget / STEPS;
+            self.source.cache.defragment(step..=step + excess);
         }
     }
 

@@ -1,6 +1,7 @@
 //! The block cache: data blocks and sections, checked and uncompressed.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
@@ -75,25 +76,26 @@ impl BlockCache {
         self.blocks.set_capacity(room.saturating_sub(self.sections.resize(room)));
     }
 
-    /// Lets the allocator have back what the cache has shrunk by, if that is at least `least_bytes`.
+    /// Lets the allocator have back what the cache has shrunk by, up to the end of `bytes`. Less than its start is left.
     ///
     /// Eviction leaves holes all over the allocator's pages, which only blocks can fill. So this evicts neighbours in
     /// memory, which empties whole pages. Those that are read again go into the holes.
-    pub fn defragment(&self, least_bytes: usize) {
+    pub fn defragment(&self, bytes: RangeInclusive<usize>) {
         let peak = self.peak_bytes.load(Ordering::Relaxed);
         let capacity = self.blocks.capacity() + self.resident.weight() + self.sections.bytes();
-        if peak < capacity + least_bytes as u64 {
+        if peak < capacity + *bytes.start() as u64 {
             return;
         }
+        let spread = capacity.max(peak.saturating_sub(*bytes.end() as u64));
         let blocks = self.blocks.iter().map(|(_, block)| block.as_ptr());
         let mut addresses: Vec<_> = blocks.chain(self.sections.filter_addresses()).collect();
-        let kept = (addresses.len() as f64 * capacity as f64 / peak as f64) as usize;
+        let kept = (addresses.len() as f64 * spread as f64 / peak as f64) as usize;
         if kept < addresses.len() {
             let end = *addresses.select_nth_unstable(kept).1;
             self.blocks.retain(|_, block| block.as_ptr() < end);
             self.sections.keep_filters_below(end);
         }
-        self.peak_bytes.store(capacity, Ordering::Relaxed);
+        self.peak_bytes.store(spread, Ordering::Relaxed);
     }
 
     pub fn bytes(&self) -> u64 {
@@ -148,11 +150,13 @@ mod tests {
         }
         cache.resize(cache.bytes() as usize / 2);
         assert!(end() > Some(15 * MIB));
-        cache.defragment(MIB);
+        cache.defragment(MIB..=5 * MIB);
+        assert!((11 * MIB..13 * MIB).contains(&end().unwrap()));
+        cache.defragment(MIB..=99 * MIB);
         assert!((7 * MIB..9 * MIB).contains(&end().unwrap()));
 
         let kept = cache.bytes();
-        cache.defragment(MIB);
+        cache.defragment(MIB..=99 * MIB);
         assert_eq!(cache.bytes(), kept);
     }
 }
