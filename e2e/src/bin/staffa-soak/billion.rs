@@ -128,10 +128,11 @@ async fn measure_reads(server: &Server, table: &Table, rows: u64) -> Result<Read
     let as_found = micros(READS / 2..READS, true).await?;
     // Reads pay for compactions, which would add to what follows.
     server.until_compacted().await?;
+    // These cache indexes and filters but no data, so each pass after the first misses the same blocks.
+    let same_rows = || micros(READS..READS + UNCACHED_READS, false);
+    same_rows().await?;
     server.evict_files()?;
-    // These leave the block cache as it is, so the second pass misses the same blocks and finds them in the kernel's.
-    let from_disk = micros(READS..READS + UNCACHED_READS, false).await?;
-    let from_kernel = micros(READS..READS + UNCACHED_READS, false).await?;
+    let (from_disk, from_kernel) = (same_rows().await?, same_rows().await?);
     println!(
         "  a read takes {as_found:.1} µs of CPU: {from_kernel:.1} from the kernel's cache, {from_disk:.1} from disk"
     );
