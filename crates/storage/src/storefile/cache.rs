@@ -76,7 +76,7 @@ impl BlockCache {
         self.blocks.set_capacity(room.saturating_sub(self.sections.resize(room)));
     }
 
-    /// Lets the allocator have back what the cache has shrunk by, up to the end of `bytes`. Less than its start is left.
+    /// Lets the allocator have back what the cache has shrunk by. `bytes` is the least that is worth it, and the most to free.
     ///
     /// Eviction leaves holes all over the allocator's pages, which only blocks can fill. So this evicts neighbours in
     /// memory, which empties whole pages. Those that are read again go into the holes.
