@@ -140,8 +140,14 @@ impl Block {
         take_bytes(&self.bytes, &mut self.offset(group))
     }
 
+    /// How many groups have a lower row.
+    #[inline]
+    pub fn groups_before(&self, row: &[u8]) -> usize {
+        self.partition_point(0, |group| self.row(group) < row)
+    }
+
     pub fn has_row(&self, row: &[u8]) -> bool {
-        let group = self.partition_point(0, |group| self.row(group) < row);
+        let group = self.groups_before(row);
         group < self.groups && self.row(group) == row
     }
 
@@ -221,7 +227,7 @@ impl BlockCursor {
         if block.groups <= PREFETCHED_LINES {
             block.prefetch((0..block.groups).map(|group| block.offset(group)));
         }
-        let group = block.partition_point(0, |group| block.row(group) < target.row);
+        let group = block.groups_before(target.row);
         block.prefetch((block.offset(group)..block.offset(group + 1)).step_by(CACHE_LINE_BYTES).take(PREFETCHED_LINES));
         let mut cursor = Self { cell: CellDecoder::with_base(block.base_sequence), block, ..Self::default() };
         cursor.enter(group);

@@ -116,7 +116,7 @@ impl<'a> FileIterator<'a> {
             for block in (0..index.len().min(index.find(&key) + 1)).rev() {
                 self.block = block;
                 let Some(block) = self.read_block().await? else { break };
-                if let Some(group) = block.partition_point(0, |group| block.row(group) < stop).checked_sub(1) {
+                if let Some(group) = block.groups_before(stop).checked_sub(1) {
                     return Ok(Some(block.row(group).to_vec()));
                 }
             }
