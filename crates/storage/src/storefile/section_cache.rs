@@ -81,11 +81,13 @@ impl SectionCache {
         self.demand.fetch_sub((id.length / BLOCK_MISSES_PER_SECTION_MISS).into(), Ordering::Relaxed);
     }
 
+    /// If only one part is full, it first gets room from the other.
     pub fn has_room(&self) -> bool {
         let both_have_room = || tier::has_room(&self.indexes) && tier::has_room(&self.filters);
-        if !both_have_room() {
-            self.divide(self.capacity.load(Ordering::Relaxed));
+        if both_have_room() {
+            return true;
         }
+        self.divide(self.capacity.load(Ordering::Relaxed));
         both_have_room()
     }
 
@@ -166,6 +168,7 @@ mod tests {
         assert_eq!(taken, 15 * MIB);
         (0..20_000).for_each(|offset| cache.note_block_miss(id(offset)));
         assert!(cache.resize(16 * MIB) <= 2 * MIB);
+        assert_eq!(cache.capacity.load(Ordering::Relaxed), 2 * MIB);
     }
 
     #[test]
