@@ -64,22 +64,21 @@ pub async fn run(options: &YcsbOptions) -> Result<()> {
     println!("first answer {:.0?} after starting", started.elapsed());
 
     let name: TableName = TABLE.parse()?;
-    let token = match options.access_control {
-        true => Some(client.admin().create_token(USER, Identity::new(USER, Vec::new())?).await?),
-        false => None,
+    let schema = TableSchema::new(name.clone()).with_family(FAMILY, &[])?;
+    let split_keys = ["user3", "user5", "user7"].map(Into::into).into();
+    client.admin().execute(AdminCommand::CreateTable { schema, split_keys }).await?;
+    let token = if options.access_control {
+        let grant = Grant::new(USER, Scope::Family(name.clone(), FAMILY.into()), Rights::READ | Rights::WRITE)?;
+        client.admin().execute(AdminCommand::Grant { grant, replace: false }).await?;
+        Some(client.admin().create_token(USER, Identity::new(USER, Vec::new())?).await?)
+    } else {
+        None
     };
     let (table, rows) = (connect(&server, token.clone()).await?.table(name.clone()), options.rows);
     let mut runs = vec![("load".to_owned(), Workload::load(table.clone(), rows), Length::Operations(rows))];
     for letter in options.workloads.to_uppercase().chars() {
         let workload = Workload::named(letter, table.clone(), rows).context("--workloads takes the letters A to F")?;
         runs.push((letter.into(), workload, Length::Time(Duration::from_secs(options.seconds.into()))));
-    }
-    let schema = TableSchema::new(name.clone()).with_family(FAMILY, &[])?;
-    let split_keys = ["user3", "user5", "user7"].map(Into::into).into();
-    client.admin().execute(AdminCommand::CreateTable { schema, split_keys }).await?;
-    if options.access_control {
-        let grant = Grant::new(USER, Scope::Family(name.clone(), FAMILY.into()), Rights::READ | Rights::WRITE)?;
-        client.admin().execute(AdminCommand::Grant { grant, replace: false }).await?;
     }
 
     let usage = || [server.usage()].into_iter().chain(minio.iter().map(Minio::usage)).sum();
